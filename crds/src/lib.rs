@@ -1,0 +1,3 @@
+//! The `ClickHouseSink` resource, and the reports that a sidecar makes about it.
+
+pub mod report;

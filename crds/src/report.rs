@@ -1,0 +1,123 @@
+//! What a sidecar says about itself: `GET /status` while it runs, and a termination message when it
+//! exits. Neither ever holds a row's values or a secret.
+//!
+//! Operators and sidecars of different releases meet during an upgrade, so unknown fields are
+//! ignored and fields are only ever added.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The body of `GET /status`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    /// The sidecar's release.
+    pub version: String,
+    /// `metadata.generation` of the manifest in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// Why the newest manifest or Secret was refused. The last good configuration stays in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_problem: Option<Problem>,
+    /// The spill's state.
+    pub spill: SpillReport,
+    /// The spec's tables, then any table that has left the spec but still has data in the spill.
+    pub tables: Vec<TableReport>,
+}
+
+/// Something that needs attention.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Problem {
+    /// One CamelCase word, fit for a condition's reason.
+    pub reason: String,
+    /// The cause and the fix.
+    pub message: String,
+}
+
+/// How full the spill is, and whether it takes writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpillReport {
+    /// Bytes in batch and dead-letter files.
+    pub used_bytes: u64,
+    /// `spill.size`.
+    pub capacity_bytes: u64,
+    /// When requests will be refused, at the recent rate of growth. Absent while it is not growing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_until_full: Option<u64>,
+    /// Why requests are being refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+}
+
+/// One table's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TableReport {
+    /// The table's name.
+    pub name: String,
+    /// Whether the live table matches the spec. Absent until ClickHouse has described it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema_valid: Option<bool>,
+    /// Why the schema is invalid or unknown, or else why batches are not being stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+    /// What a retry does to this table. Absent until ClickHouse has described it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guarantee: Option<Guarantee>,
+    /// Acknowledged, and not yet stored.
+    pub backlog: Backlog,
+    /// Rows held as dead letters on the spill.
+    pub dead_letters: u64,
+    /// Names of fields that matched no column, sorted; at most 20.
+    pub unknown_fields: Vec<String>,
+}
+
+/// The delivery guarantee that really holds for a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guarantee {
+    /// The guarantee.
+    pub level: GuaranteeLevel,
+    /// Why, with the statement that closes each gap.
+    pub reason: String,
+}
+
+/// Whether a retried insert can store its rows twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GuaranteeLevel {
+    /// It can.
+    AtLeastOnce,
+    /// It cannot, within the table's deduplication window.
+    Deduplicated,
+}
+
+/// Data that waits in the spill.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Backlog {
+    /// Batch files.
+    pub batches: u64,
+    /// Rows in them.
+    pub rows: u64,
+    /// Their size on the spill.
+    pub bytes: u64,
+    /// Age of the oldest.
+    pub age_seconds: u64,
+}
+
+/// What `serve` and `drain` leave in the spill, written to `--termination-log` as they exit.
+///
+/// It is written only after the whole spill was read, and has no defaults: a message that does not
+/// parse proves nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remains {
+    /// Batch files not yet stored, counting those that are unreadable or of a newer format.
+    pub waiting_batches: u64,
+    /// Dead letters.
+    pub dead_letters: u64,
+    /// When the last of the dead letters expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letters_expire: Option<Timestamp>,
+}
