@@ -1,0 +1,339 @@
+//! The `spec` of a `ClickHouseSink`. The doc comments become the descriptions in the CRD.
+//!
+//! Unknown fields are ignored, so that a running sidecar can read the manifest of a newer operator.
+
+mod scalars;
+mod validate;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use scalars::{Duration, ParseError, Scalar, Size};
+pub use validate::Invalid;
+
+/// Where rows go, and how they are accepted, kept and delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct SinkSpec {
+    /// The server to write to.
+    pub clickhouse: ClickHouse,
+    /// The tables that producers may write to.
+    pub tables: Vec<Table>,
+    /// When a batch is sent. Whichever limit is reached first closes it.
+    #[serde(default)]
+    pub batch: Batch,
+    /// Inserts in flight per table. 1 keeps the order of rows.
+    #[serde(default = "one")]
+    pub workers: u32,
+    /// How a failed insert is tried again.
+    #[serde(default)]
+    pub retry: Retry,
+    /// The volume that holds rows from their acknowledgement until they are stored.
+    #[serde(default)]
+    pub spill: Spill,
+    /// What becomes of rejected rows.
+    #[serde(default)]
+    pub dead_letters: DeadLetters,
+    /// How producers reach the sink.
+    #[serde(default)]
+    pub ingest: Ingest,
+    /// Standalone runs a StatefulSet behind a Service. Sidecar adds a container to each pod that
+    /// has the label `chsink.dev/sink: NAME`. It cannot be changed.
+    #[serde(default)]
+    pub mode: Mode,
+}
+
+impl Default for SinkSpec {
+    fn default() -> Self {
+        Self {
+            clickhouse: ClickHouse::default(),
+            tables: Vec::new(),
+            batch: Batch::default(),
+            workers: one(),
+            retry: Retry::default(),
+            spill: Spill::default(),
+            dead_letters: DeadLetters::default(),
+            ingest: Ingest::default(),
+            mode: Mode::default(),
+        }
+    }
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// A ClickHouse server and the way to reach it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClickHouse {
+    /// The address of the HTTP interface, such as `http://clickhouse:8123`. Exactly one.
+    pub urls: Vec<String>,
+    /// The database that holds the tables.
+    pub database: String,
+    /// A Secret with the keys `clickhouse-username` and `clickhouse-password`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_secret_ref: Option<SecretRef>,
+    /// A Secret with a CA to trust in `clickhouse-ca.crt`, a client certificate in
+    /// `clickhouse-tls.crt` and `clickhouse-tls.key`, or both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_secret_ref: Option<SecretRef>,
+    /// How inserts are compressed.
+    pub compression: Compression,
+    /// How long to wait for a connection.
+    pub connect_timeout: Duration,
+    /// How long to wait for a reply.
+    pub read_timeout: Duration,
+    /// Extra settings for each insert. One that could lose, duplicate or alter rows is refused.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, Scalar>,
+}
+
+impl Default for ClickHouse {
+    fn default() -> Self {
+        Self {
+            urls: Vec::new(),
+            database: "default".into(),
+            credentials_secret_ref: None,
+            tls_secret_ref: None,
+            compression: Compression::default(),
+            connect_timeout: Duration::from_millis(10_000),
+            read_timeout: Duration::from_millis(60_000),
+            settings: BTreeMap::new(),
+        }
+    }
+}
+
+/// A Secret in the sink's own namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub struct SecretRef {
+    /// The Secret's name.
+    pub name: String,
+}
+
+/// The compression of an insert's body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum Compression {
+    /// The least CPU.
+    #[default]
+    Lz4,
+    /// The fewest bytes.
+    Zstd,
+    /// For proxies that know no other.
+    Gzip,
+    /// No compression.
+    None,
+}
+
+/// A table, and the route `/v1/tables/NAME` that writes to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Table {
+    /// The table's name, without its database.
+    pub name: String,
+    /// Columns to check or map. Every other column takes the field of its name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+    /// What a field that matches no column does: Ignore counts it and names it in status, and
+    /// Reject makes its row a bad row.
+    #[serde(default)]
+    pub unknown_fields: UnknownFields,
+    /// What a bad row does: DeadLetter keeps it, Skip counts and drops it, and Fail refuses the
+    /// whole request.
+    #[serde(default)]
+    pub on_bad_row: OnBadRow,
+}
+
+/// How one column is filled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    /// The column's name. The table must have it.
+    pub name: String,
+    /// The field to take: a path such as `meta.time`, or `$received_at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The type that the column must have, such as `DateTime64(3)`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#type: Option<String>,
+    /// The unit of times that arrive as numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<TimeUnit>,
+    /// The strptime format of times that arrive as text, such as `%d/%m/%Y`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_format: Option<String>,
+    /// Whether a row that lacks the field is a bad row.
+    #[serde(default)]
+    pub required: bool,
+}
+
+/// The unit of a time since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum TimeUnit {
+    Days,
+    Seconds,
+    #[default]
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+/// What a field that matches no column does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum UnknownFields {
+    /// It is counted, and named in status.
+    #[default]
+    Ignore,
+    /// Its row is a bad row.
+    Reject,
+}
+
+/// What a row that does not fit the table does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum OnBadRow {
+    /// It is kept as a dead letter.
+    #[default]
+    DeadLetter,
+    /// It is counted and dropped.
+    Skip,
+    /// The whole request is refused.
+    Fail,
+}
+
+/// The limits of a batch. A request is never split, so the last one may pass them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Batch {
+    /// Rows.
+    pub max_rows: u64,
+    /// Bytes of input.
+    pub max_bytes: Size,
+    /// How long the first row waits, if a worker is free.
+    pub max_wait: Duration,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self {
+            max_rows: 100_000,
+            max_bytes: Size(64 << 20),
+            max_wait: Duration::from_millis(1_000),
+        }
+    }
+}
+
+/// Retry N waits `baseDelay * 2^(N-1)`, at most `maxDelay`, plus jitter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Retry {
+    /// Retries from memory. After them a batch is replayed from the spill until it is stored.
+    pub max_retries: u32,
+    /// The first wait.
+    pub base_delay: Duration,
+    /// The longest wait.
+    pub max_delay: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            max_retries: 5,
+            base_delay: Duration::from_millis(100),
+            max_delay: Duration::from_millis(10_000),
+        }
+    }
+}
+
+/// The volume of each pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spill {
+    /// Its size. Producers are pushed back at 90% of it.
+    pub size: Size,
+}
+
+impl Default for Spill {
+    fn default() -> Self {
+        Self { size: Size(1 << 30) }
+    }
+}
+
+/// Rejected rows, kept on the spill with their reasons.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeadLetters {
+    /// How long they are kept.
+    pub retention: Duration,
+    /// A table in the same database to move them to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+}
+
+impl Default for DeadLetters {
+    fn default() -> Self {
+        Self { retention: Duration::from_millis(168 * 3_600_000), table: None }
+    }
+}
+
+/// The ports, and what a producer must present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ingest {
+    /// The port that takes rows.
+    pub port: u16,
+    /// The read-only port for probes, metrics and status.
+    pub admin_port: u16,
+    /// The largest request, after decompression.
+    pub max_request_bytes: Size,
+    /// The largest record.
+    pub max_record_bytes: Size,
+    /// A Secret with the key `chsink-token`, which producers send as a bearer token or password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_secret_ref: Option<SecretRef>,
+    /// Lets a Standalone sink take rows from anyone who can reach its Service.
+    pub anonymous: bool,
+    /// A `kubernetes.io/tls` Secret. With it, the port speaks HTTPS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_secret_ref: Option<SecretRef>,
+}
+
+impl Default for Ingest {
+    fn default() -> Self {
+        Self {
+            port: 8124,
+            admin_port: 9124,
+            max_request_bytes: Size(64 << 20),
+            max_record_bytes: Size(16 << 20),
+            token_secret_ref: None,
+            anonymous: false,
+            tls_secret_ref: None,
+        }
+    }
+}
+
+/// What the operator runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum Mode {
+    /// A StatefulSet behind a Service.
+    #[default]
+    Standalone,
+    /// A container in each labelled pod.
+    Sidecar,
+}
