@@ -1,0 +1,37 @@
+//! What tests against a real ClickHouse share. Run them under `tools/with-clickhouse`.
+//!
+//! Everything here blocks and owns no async runtime, so it works from any kind of test.
+#![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this fails the test")]
+
+mod database;
+mod pki;
+mod proxy;
+pub mod wire;
+
+use std::time::{Duration, Instant};
+
+pub use database::{Database, agent, server_url};
+pub use pki::{Authority, Identity};
+pub use proxy::{Fault, Proxy, Request};
+
+/// How long a test waits for something that should happen at once. Only a failing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `probe` yields a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep((start.elapsed() / 4).min(Duration::from_millis(250)));
+    }
+}
+
+/// Polls until `holds` does.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
