@@ -69,6 +69,7 @@ impl Authority {
     }
 }
 
+#[expect(deprecated, reason = "the provider that the product itself uses")]
 fn ring() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
