@@ -76,6 +76,7 @@ pub struct TableReport {
 
 /// The delivery guarantee that really holds for a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 pub struct Guarantee {
     /// The guarantee.
     pub level: GuaranteeLevel,
@@ -85,6 +86,7 @@ pub struct Guarantee {
 
 /// Whether a retried insert can store its rows twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 pub enum GuaranteeLevel {
     /// It can.
     AtLeastOnce,
@@ -94,6 +96,7 @@ pub enum GuaranteeLevel {
 
 /// Data that waits in the spill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Backlog {
     /// Batch files.

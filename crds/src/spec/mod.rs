@@ -4,6 +4,7 @@
 
 mod scalars;
 mod validate;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -11,10 +12,23 @@ use serde::{Deserialize, Serialize};
 
 pub use scalars::{Duration, ParseError, Scalar, Size};
 pub use validate::Invalid;
+pub use workload::{Quantities, Resources, Scheduling, Toleration};
 
 /// Where rows go, and how they are accepted, kept and delivered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema, kube::CustomResource))]
+#[cfg_attr(
+    feature = "kubernetes",
+    kube(
+        group = "chsink.dev",
+        version = "v1",
+        kind = "ClickHouseSink",
+        shortname = "chsink",
+        namespaced,
+        status = "crate::status::SinkStatus",
+        doc = "Takes rows over HTTP, makes them durable, and delivers them to ClickHouse tables."
+    )
+)]
 #[serde(rename_all = "camelCase")]
 pub struct SinkSpec {
     /// The server to write to.
@@ -43,6 +57,15 @@ pub struct SinkSpec {
     /// has the label `chsink.dev/sink: NAME`. It cannot be changed.
     #[serde(default)]
     pub mode: Mode,
+    /// Pods of a Standalone sink. `kubectl scale` and autoscalers set it.
+    #[serde(default = "one")]
+    pub replicas: u32,
+    /// CPU and memory of each chsink container. It sizes its threads and buffers from the limits.
+    #[serde(default)]
+    pub resources: Resources,
+    /// Where a Standalone sink's pods run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<Scheduling>,
 }
 
 impl Default for SinkSpec {
@@ -57,6 +80,9 @@ impl Default for SinkSpec {
             dead_letters: DeadLetters::default(),
             ingest: Ingest::default(),
             mode: Mode::default(),
+            replicas: one(),
+            resources: Resources::default(),
+            scheduling: None,
         }
     }
 }
@@ -262,14 +288,31 @@ impl Default for Retry {
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spill {
-    /// Its size. Producers are pushed back at 90% of it.
+    /// Persistent is a claim that outlives its pod and is drained. Ephemeral is an emptyDir, and
+    /// loses what is still waiting when the pod goes. It cannot be changed.
+    pub r#type: SpillType,
+    /// Its size. Producers are pushed back at 90% of it. It can grow, but not shrink.
     pub size: Size,
+    /// The storage class of new claims. Without it, the cluster's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
 }
 
 impl Default for Spill {
     fn default() -> Self {
-        Self { size: Size(1 << 30) }
+        Self { r#type: SpillType::default(), size: Size(1 << 30), storage_class_name: None }
     }
+}
+
+/// The kind of volume under a spill.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum SpillType {
+    /// A claim.
+    #[default]
+    Persistent,
+    /// An emptyDir.
+    Ephemeral,
 }
 
 /// Rejected rows, kept on the spill with their reasons.

@@ -1,0 +1,200 @@
+//! The CustomResourceDefinition: the schema that the types derive, and what only an API server
+//! enforces or shows.
+
+use std::borrow::Cow;
+
+use kube::CustomResourceExt;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use crate::spec::{ClickHouseSink, Duration, Scalar, Size};
+
+macro_rules! schema {
+    ($name:ident, $schema:tt) => {
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+schema!(Duration, {
+    "type": "string",
+    "minLength": 2,
+    "maxLength": 32,
+    "pattern": r"^(([0-9]{1,5}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?|[0-9]{1,5}\.[0-9]{1,3}[hms])$",
+});
+schema!(Size, {
+    "x-kubernetes-int-or-string": true,
+    "minimum": 1,
+    "maxLength": 32,
+    "pattern": r"^[0-9]+(\.[0-9]+)?(k|[MGT]|[KMGT]i)?$",
+});
+schema!(Scalar, { "x-kubernetes-int-or-string": true });
+
+/// The CRD of `ClickHouseSink`, as it is published in `clickhousesinks.yaml`.
+pub fn definition() -> Value {
+    let mut crd = json!(ClickHouseSink::crd());
+    // Deleting the CRD would delete every sink.
+    crd["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    let version = &mut crd["spec"]["versions"][0];
+    version["additionalPrinterColumns"] = printer_columns();
+    version["subresources"]["scale"] = json!({
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.pods.total",
+        "labelSelectorPath": ".status.selector",
+    });
+    let root = &mut version["schema"]["openAPIV3Schema"];
+    forbid_nulls(root);
+    for (path, keywords) in limits() {
+        let schema = field(root, path);
+        for (keyword, value) in keywords.as_object().into_iter().flatten() {
+            schema[keyword] = value.clone();
+        }
+    }
+    for (path, rule, message) in RULES {
+        let rules = &mut field(root, path)["x-kubernetes-validations"];
+        let mut all = rules.as_array().cloned().unwrap_or_default();
+        all.push(json!({"rule": rule, "message": message}));
+        *rules = all.into();
+    }
+    if let Some(urls) = field(root, "spec.clickhouse.urls").as_object_mut() {
+        urls.remove("default");
+    }
+    crd
+}
+
+/// The API server then treats a null as an absent field, and gives it its default.
+fn forbid_nulls(schema: &mut Value) {
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.remove("nullable");
+        keywords.values_mut().for_each(forbid_nulls);
+    }
+}
+
+/// The schema at a dotted path, in which `*` stands for a list's items.
+fn field<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split_terminator('.').fold(root, |schema, step| match step {
+        "*" => &mut schema["items"],
+        name => &mut schema["properties"][name],
+    })
+}
+
+fn limits() -> Vec<(&'static str, Value)> {
+    let keyed = |key| json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]});
+    let filled = json!({"minLength": 1});
+    let port = json!({"minimum": 1024, "maximum": 65535});
+    let object_name = json!({
+        "maxLength": 253,
+        "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+    });
+    let quantity = json!({"minimum": 0, "pattern": r"^[0-9]+(\.[0-9]+)?([mkMGT]|[KMGT]i)?$"});
+    vec![
+        ("spec.clickhouse", json!({"required": ["urls"]})),
+        ("spec.clickhouse.urls", json!({"minItems": 1, "maxItems": 1})),
+        ("spec.clickhouse.urls.*", json!({"maxLength": 2048})),
+        ("spec.clickhouse.database", filled.clone()),
+        ("spec.clickhouse.credentialsSecretRef.name", object_name.clone()),
+        ("spec.clickhouse.tlsSecretRef.name", object_name.clone()),
+        ("spec.tables", keyed("name")),
+        ("spec.tables", json!({"minItems": 1, "maxItems": 256})),
+        ("spec.tables.*.name", json!({"minLength": 1, "maxLength": 255})),
+        ("spec.tables.*.columns", keyed("name")),
+        ("spec.tables.*.columns.*.name", filled.clone()),
+        ("spec.tables.*.columns.*.from", filled.clone()),
+        ("spec.tables.*.columns.*.type", filled.clone()),
+        ("spec.tables.*.columns.*.timeFormat", filled),
+        ("spec.batch.maxRows", json!({"minimum": 1})),
+        ("spec.workers", json!({"minimum": 1, "maximum": 64})),
+        ("spec.retry.maxRetries", json!({"maximum": u32::MAX})),
+        ("spec.spill.storageClassName", object_name.clone()),
+        ("spec.deadLetters.table", json!({"minLength": 1, "maxLength": 255})),
+        ("spec.ingest.port", port.clone()),
+        ("spec.ingest.adminPort", port),
+        ("spec.ingest.tokenSecretRef.name", object_name.clone()),
+        ("spec.ingest.tlsSecretRef.name", object_name),
+        ("spec.replicas", json!({"maximum": 1000})),
+        ("spec.resources.requests.cpu", quantity.clone()),
+        ("spec.resources.requests.memory", quantity.clone()),
+        ("spec.resources.limits.cpu", quantity.clone()),
+        ("spec.resources.limits.memory", quantity),
+        ("status.conditions", keyed("type")),
+    ]
+}
+
+/// Path, CEL rule and message.
+const RULES: [(&str, &str, &str); 12] = [
+    (
+        "",
+        // A StatefulSet's name has 52 characters at most, and a Service's begins with a letter.
+        "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')",
+        "the name must begin with a letter and have at most 45 lower-case letters, digits and '-'",
+    ),
+    (
+        "spec",
+        "self.mode != 'Standalone' || self.ingest.anonymous || has(self.ingest.tokenSecretRef)",
+        "a Standalone sink needs ingest.tokenSecretRef, or ingest.anonymous: true",
+    ),
+    (
+        "spec",
+        "self.mode != 'Sidecar' || (self.replicas == 1 && !has(self.scheduling))",
+        "replicas and scheduling are for Standalone sinks; a sidecar follows its pod",
+    ),
+    (
+        "spec",
+        "!has(self.deadLetters.table) || self.tables.all(t, t.name != self.deadLetters.table)",
+        "deadLetters.table must not be one of spec.tables",
+    ),
+    ("spec.mode", "self == oldSelf", "mode cannot be changed; create another sink"),
+    (
+        "spec.clickhouse.urls.*",
+        "self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')",
+        "give an http or https URL without a user, password or query; use credentialsSecretRef",
+    ),
+    ("spec.spill.type", "self == oldSelf", "spill.type cannot be changed; create another sink"),
+    (
+        "spec.spill",
+        "self.type == 'Persistent' || !has(self.storageClassName)",
+        "an Ephemeral spill has no storage class",
+    ),
+    (
+        "spec.spill.size",
+        "!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",
+        "spill.size cannot shrink",
+    ),
+    ("spec.ingest", "self.port != self.adminPort", "port and adminPort must differ"),
+    (
+        "spec.ingest",
+        "!(self.anonymous && has(self.tokenSecretRef))",
+        "remove either anonymous or tokenSecretRef",
+    ),
+    (
+        "spec.resources",
+        "!has(self.requests) || !has(self.requests.memory) || !has(self.limits) || \
+         !has(self.limits.memory) || \
+         !quantity(string(self.limits.memory)).isLessThan(quantity(string(self.requests.memory)))",
+        "the memory limit must not be below the request",
+    ),
+];
+
+fn printer_columns() -> Value {
+    let condition = |name, field| format!(".status.conditions[?(@.type==\"{name}\")].{field}");
+    json!([
+        {"name": "Mode", "type": "string", "jsonPath": ".spec.mode"},
+        {"name": "Ready", "type": "string", "jsonPath": condition("Ready", "status")},
+        {"name": "Delivering", "type": "string", "jsonPath": condition("Delivering", "status")},
+        {"name": "Pods", "type": "integer", "jsonPath": ".status.pods.ready"},
+        {"name": "Backlog", "type": "integer", "jsonPath": ".status.backlogRows"},
+        {"name": "Draining", "type": "integer", "jsonPath": ".status.claims.draining"},
+        {"name": "Guarantee", "type": "string", "jsonPath": ".status.guarantee"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Reason", "type": "string", "jsonPath": condition("Ready", "reason"), "priority": 1},
+        {"name": "Spill", "type": "string", "jsonPath": ".spec.spill.type", "priority": 1},
+        {"name": "URL", "type": "string", "jsonPath": ".status.url", "priority": 1},
+    ])
+}

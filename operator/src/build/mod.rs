@@ -1,0 +1,147 @@
+//! The objects that a sink needs, as JSON. Nothing here talks to the API.
+
+pub mod claim;
+pub mod container;
+pub mod drain;
+pub mod standalone;
+
+use chsink_crds::spec::SinkSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::names;
+use crate::settings::Settings;
+
+const API_VERSION: &str = "chsink.dev/v1";
+const KIND: &str = "ClickHouseSink";
+const MANIFEST_FILE: &str = "sink.json";
+
+/// What every builder starts from.
+#[derive(Clone, Copy)]
+pub struct Sink<'a> {
+    pub name: &'a str,
+    pub spec: &'a SinkSpec,
+    pub settings: &'a Settings,
+}
+
+impl Sink<'_> {
+    /// The metadata of a child that is deleted with the sink, whose own metadata is `owner`.
+    fn child_metadata(self, owner: &ObjectMeta) -> Value {
+        json!({
+            "name": names::child(self.name),
+            "labels": {names::OWNER_LABEL: self.name, "app.kubernetes.io/managed-by": names::MANAGER},
+            "ownerReferences": [{
+                "apiVersion": API_VERSION,
+                "kind": KIND,
+                "name": self.name,
+                "uid": owner.uid,
+                "controller": true,
+            }],
+        })
+    }
+
+    /// The file that `chsink --config` reads.
+    fn manifest(self, generation: Option<i64>) -> String {
+        let manifest = json!({
+            "apiVersion": API_VERSION,
+            "kind": KIND,
+            "metadata": {"name": self.name, "generation": generation},
+            "spec": without(recorded_spec(self.spec), &["resources"]),
+        });
+        compact(manifest).to_string()
+    }
+
+    pub fn config_map(self, owner: &ObjectMeta) -> Value {
+        let mut metadata = self.child_metadata(owner);
+        metadata["annotations"] =
+            json!({names::GENERATION: owner.generation.unwrap_or_default().to_string()});
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "data": {MANIFEST_FILE: self.manifest(owner.generation)},
+        })
+    }
+
+    /// Where a producer reaches the sink on `host`.
+    fn url(self, host: &str) -> String {
+        let ingest = &self.spec.ingest;
+        let scheme = if ingest.tls_secret_ref.is_some() { "https" } else { "http" };
+        format!("{scheme}://{host}:{}", ingest.port)
+    }
+
+    pub fn loopback_url(self) -> String {
+        self.url("127.0.0.1")
+    }
+
+    pub fn service_url(self, namespace: &str) -> String {
+        self.url(&format!("{}.{namespace}.svc", names::child(self.name)))
+    }
+
+    pub fn pull_secrets(self) -> impl Iterator<Item = Value> {
+        self.settings.image_pull_secrets.iter().map(|name| json!({"name": name}))
+    }
+}
+
+/// The part of a spec that a drain needs. Scaling leaves it as it is.
+pub fn recorded_spec(spec: &SinkSpec) -> Value {
+    without(json!(spec), &["replicas", "scheduling"])
+}
+
+fn without(mut object: Value, fields: &[&str]) -> Value {
+    if let Some(object) = object.as_object_mut() {
+        object.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+    object
+}
+
+/// Removes the nulls and empty lists that stand for absent fields.
+pub fn compact(value: Value) -> Value {
+    let present =
+        |value: &Value| !value.is_null() && value.as_array().is_none_or(|a| !a.is_empty());
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(name, value)| (name, compact(value)))
+            .filter(|(_, value)| present(value))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(compact).filter(present).collect(),
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{self, assert_yaml};
+
+    #[test]
+    fn the_mounted_manifest_reads_back_as_the_spec_that_a_sidecar_needs() {
+        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
+        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let config = sink.config_map(&fixtures::owner());
+        let manifest: Value =
+            serde_json::from_str(config["data"][MANIFEST_FILE].as_str().unwrap()).unwrap();
+        assert_eq!(manifest["metadata"], json!({"name": "events", "generation": 3}));
+        let read: SinkSpec = serde_json::from_value(manifest["spec"].clone()).unwrap();
+        assert_eq!(read, SinkSpec { replicas: 1, scheduling: None, ..spec });
+    }
+
+    #[test]
+    fn a_standalone_sink_is_a_set_a_service_and_a_budget() {
+        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
+        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let owner = fixtures::owner();
+        let built = [standalone::stateful_set, standalone::service, standalone::budget];
+        assert_yaml!("standalone", built.map(|build| build(sink, &owner)));
+    }
+
+    #[test]
+    fn a_drain_job_needs_nothing_that_the_sink_owns() {
+        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
+        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let claim = fixtures::claim("events-chsink-0123456789", names::Role::Sidecar);
+        let job = drain::job(sink, &claim, &claim::Identity::of_standalone(sink), true);
+        assert_yaml!("drain", job);
+    }
+}

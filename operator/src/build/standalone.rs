@@ -1,0 +1,86 @@
+//! The StatefulSet, Service and PodDisruptionBudget of a Standalone sink.
+
+use chsink_crds::spec::SpillType;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::claim::{self, Identity};
+use super::{Sink, compact, container};
+use crate::names::{self, Role};
+
+pub fn stateful_set(sink: Sink, owner: &ObjectMeta) -> Value {
+    let labels = Role::Standalone.labels(sink.name);
+    let persistent = sink.spec.spill.r#type == SpillType::Persistent;
+    let claims = compact(json!([persistent.then(|| {
+        json!({"metadata": {"name": names::SPILL_VOLUME, "labels": labels}, "spec": claim::spec(sink)})
+    })]));
+    let spread = |key: &str| {
+        json!({
+            "topologyKey": key,
+            "maxSkew": 1,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": labels},
+        })
+    };
+    let scheduling = sink.spec.scheduling.clone().unwrap_or_default();
+    let mut pod = Identity::of_standalone(sink).pod_spec();
+    pod["containers"] = json!([container::server(sink)]);
+    pod["volumes"] = container::server_volumes(sink).into();
+    pod["nodeSelector"] = json!(scheduling.node_selector);
+    pod["priorityClassName"] = json!(scheduling.priority_class_name);
+    pod["topologySpreadConstraints"] =
+        json!([spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")]);
+
+    let mut metadata = sink.child_metadata(owner);
+    metadata["annotations"] = json!({names::FINGERPRINT: names::hash(&claims.to_string())});
+    compact(json!({
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        "metadata": metadata,
+        "spec": {
+            "replicas": sink.spec.replicas,
+            "serviceName": names::child(sink.name),
+            // OrderedReady would let one broken pod block a rollback.
+            "podManagementPolicy": "Parallel",
+            "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+            "selector": {"matchLabels": labels},
+            "template": {
+                "metadata": {
+                    "labels": labels,
+                    "annotations": {
+                        names::FINGERPRINT: container::fingerprint(sink),
+                        container::SAFE_TO_EVICT: (!persistent).then_some(names::SPILL_VOLUME),
+                    },
+                },
+                "spec": pod,
+            },
+            "volumeClaimTemplates": claims,
+        },
+    }))
+}
+
+pub fn service(sink: Sink, owner: &ObjectMeta) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": sink.child_metadata(owner),
+        "spec": {
+            "selector": Role::Standalone.labels(sink.name),
+            // By name, so that old and new pods both serve while a change of port rolls out.
+            "ports": [{"name": "ingest", "port": sink.spec.ingest.port, "targetPort": "ingest"}],
+        },
+    })
+}
+
+pub fn budget(sink: Sink, owner: &ObjectMeta) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": sink.child_metadata(owner),
+        "spec": {
+            "selector": {"matchLabels": Role::Standalone.labels(sink.name)},
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        },
+    })
+}

@@ -1,0 +1,93 @@
+//! The labels, annotations and names that the operator puts on objects. Objects outlive releases,
+//! so none of them may change.
+
+use kube::{Resource, ResourceExt};
+use ring::digest;
+use serde_json::{Value, json};
+
+/// The label with which a pod asks for a sidecar. The operator never sets it.
+pub const SINK_LABEL: &str = "chsink.dev/sink";
+/// The sink that an object belongs to. The operator watches nothing without it.
+pub const OWNER_LABEL: &str = "chsink.dev/owner";
+/// A [`Role`].
+pub const ROLE_LABEL: &str = "chsink.dev/role";
+
+/// A hash of what cannot change in place: a pod's container, a set's claims, a Job's whole self.
+pub const FINGERPRINT: &str = "chsink.dev/fingerprint";
+/// The sink's generation. Changing it on a pod makes the kubelet refresh the pod's volumes.
+pub const GENERATION: &str = "chsink.dev/generation";
+/// On a claim, the spec to drain it with when its sink is gone.
+pub const SPEC: &str = "chsink.dev/spec";
+/// On a claim, the identity that wrote it.
+pub const IDENTITY: &str = "chsink.dev/identity";
+/// On a claim, how its last drain ended.
+pub const LAST_DRAIN: &str = "chsink.dev/last-drain";
+/// On a drain pod, the manifest that it mounts.
+pub const MANIFEST: &str = "chsink.dev/manifest";
+
+pub const FINALIZER: &str = "chsink.dev/drain";
+/// The field manager, and the source of Events.
+pub const MANAGER: &str = "chsink-operator";
+
+pub const CONTAINER: &str = "chsink";
+pub const ADMIN_PORT: &str = "chsink-admin";
+pub const SPILL_VOLUME: &str = "chsink-spill";
+
+/// What an object is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Standalone,
+    Sidecar,
+    Drain,
+}
+
+impl Role {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Standalone => "standalone",
+            Self::Sidecar => "sidecar",
+            Self::Drain => "drain",
+        }
+    }
+
+    pub fn is_of(self, object: &impl Resource) -> bool {
+        object.labels().get(ROLE_LABEL).is_some_and(|label| label == self.label())
+    }
+
+    pub fn labels(self, sink: &str) -> Value {
+        json!({OWNER_LABEL: sink, ROLE_LABEL: self.label()})
+    }
+}
+
+impl From<chsink_crds::spec::Mode> for Role {
+    fn from(mode: chsink_crds::spec::Mode) -> Self {
+        match mode {
+            chsink_crds::spec::Mode::Standalone => Self::Standalone,
+            chsink_crds::spec::Mode::Sidecar => Self::Sidecar,
+        }
+    }
+}
+
+pub fn annotation<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
+    object.annotations().get(key).map(String::as_str)
+}
+
+/// The name of a sink's ConfigMap, Service, StatefulSet and PodDisruptionBudget.
+pub fn child(sink: &str) -> String {
+    format!("{sink}-chsink")
+}
+
+/// The name of an injected pod's claim. A pod may have no name yet, so `unique` stands in.
+pub fn pod_claim(sink: &str, unique: &str) -> String {
+    format!("{}-{}", child(sink), hash(unique))
+}
+
+pub fn drain_job(sink: &str, claim: &str) -> String {
+    format!("{sink}-drain-{}", hash(claim))
+}
+
+/// Ten hexadecimal digits, the same in every release.
+pub fn hash(text: &str) -> String {
+    let digest = digest::digest(&digest::SHA256, text.as_bytes());
+    digest.as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()
+}

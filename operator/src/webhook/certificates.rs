@@ -1,0 +1,190 @@
+//! The webhook's self-signed certificates, which the replicas share through one Secret.
+//!
+//! A new certificate joins the CA bundle an hour before any replica serves it, and the old one stays
+//! there, so a rotation refuses no pod.
+
+use std::convert::Infallible;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::names;
+use crate::settings::Settings;
+
+const SECRET_KEY: &str = "certificates.json";
+const VALIDITY: SignedDuration = SignedDuration::from_hours(365 * 24);
+const ROTATION: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// Also the allowance for clocks that disagree.
+const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
+const CHECK_EVERY: Duration = Duration::from_secs(20);
+
+/// The certificate being served.
+#[derive(Debug, Default)]
+pub struct Certificates(RwLock<Option<Arc<CertifiedKey>>>);
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.current()
+    }
+}
+
+impl Certificates {
+    fn current(&self) -> Option<Arc<CertifiedKey>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn ready(&self) -> bool {
+        self.current().is_some()
+    }
+
+    /// Keeps the Secret, the CA bundle and the served certificate in step.
+    pub async fn maintain(&self, client: &Client, settings: &Settings) -> Infallible {
+        loop {
+            let synced = timeout(CHECK_EVERY, sync(client, settings)).await;
+            match synced.map_err(anyhow::Error::from).flatten() {
+                Ok(served) => {
+                    *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(served.into());
+                    sleep(CHECK_EVERY).await;
+                }
+                Err(error) => {
+                    warn!(error = format!("{error:#}"), "cannot update the webhook's certificate");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+}
+
+/// Every write names the version that was read, so of two racing replicas one fails and adopts the
+/// other's certificate.
+async fn sync(client: &Client, settings: &Settings) -> anyhow::Result<CertifiedKey> {
+    let configurations = Api::<MutatingWebhookConfiguration>::all(client.clone());
+    let secrets = Api::<Secret>::default_namespaced(client.clone());
+    let params = PatchParams { field_manager: Some(names::MANAGER.into()), ..Default::default() };
+    // In this order, so that a bundle is never replaced from an older Secret.
+    let configuration = configurations.get(&settings.webhook_configuration).await?;
+    let secret = secrets.get(&settings.name).await?;
+
+    let stored = secret.data.as_ref().and_then(|data| data.get(SECRET_KEY));
+    let stored = stored.and_then(|json| serde_json::from_slice(&json.0).ok());
+    let mut issued: Vec<Issued> = stored.unwrap_or_default();
+    let now = Timestamp::now();
+    if rotate(&mut issued, &format!("{}.{}.svc", settings.name, client.default_namespace()), now)? {
+        let patch = json!({
+            "metadata": {"resourceVersion": secret.resource_version()},
+            "data": {SECRET_KEY: ByteString(serde_json::to_vec(&issued)?)},
+        });
+        secrets.patch(&settings.name, &params, &Patch::Merge(patch)).await?;
+        info!("issued a certificate for the webhook");
+    }
+
+    let bundle = ByteString(issued.iter().flat_map(|it| it.certificate.bytes()).collect());
+    let webhooks = configuration.webhooks.iter().flatten();
+    let stale: Vec<_> = webhooks
+        .filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(&bundle))
+        .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
+        .collect();
+    if !stale.is_empty() {
+        let version = configuration.resource_version();
+        let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": stale});
+        configurations.patch(&configuration.name_any(), &params, &Patch::Strategic(patch)).await?;
+    }
+    to_serve(&issued, now).context("the Secret holds no certificate")?.load()
+}
+
+/// A certificate and its key, as PEM.
+#[derive(Serialize, Deserialize)]
+struct Issued {
+    created: Timestamp,
+    host: String,
+    certificate: String,
+    key: String,
+}
+
+impl Issued {
+    fn new(host: &str, now: Timestamp) -> anyhow::Result<Self> {
+        let key = KeyPair::generate()?;
+        let mut params = CertificateParams::new([host.to_owned()])?;
+        params.distinguished_name.push(rcgen::DnType::CommonName, names::MANAGER);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.not_before = SystemTime::from(now - OVERLAP).into();
+        params.not_after = SystemTime::from(now + VALIDITY).into();
+        let certificate = params.self_signed(&key)?.pem();
+        Ok(Self { created: now, host: host.into(), certificate, key: key.serialize_pem() })
+    }
+
+    fn load(&self) -> anyhow::Result<CertifiedKey> {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
+        Ok(CertifiedKey::from_der(chain, key, &super::cryptography())?)
+    }
+}
+
+/// Leaves at most two usable certificates, oldest first, and says whether it issued one.
+fn rotate(issued: &mut Vec<Issued>, host: &str, now: Timestamp) -> anyhow::Result<bool> {
+    let age = |it: &Issued| now.duration_since(it.created);
+    issued.retain(|it| it.host == host && age(it) < VALIDITY - OVERLAP && it.load().is_ok());
+    if issued.last().is_some_and(|newest| age(newest) < ROTATION) {
+        return Ok(false);
+    }
+    issued.drain(..issued.len().saturating_sub(1));
+    issued.push(Issued::new(host, now)?);
+    Ok(true)
+}
+
+fn to_serve(issued: &[Issued], now: Timestamp) -> Option<&Issued> {
+    issued.iter().rfind(|it| now.duration_since(it.created) >= OVERLAP).or(issued.first())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOST: &str = "chsink.chsink-system.svc";
+
+    #[test]
+    fn every_served_certificate_has_been_in_the_bundle_since_before_it_was_needed() {
+        let (start, step) = (Timestamp::now(), SignedDuration::from_hours(24));
+        let mut issued = Vec::new();
+        assert!(rotate(&mut issued, HOST, start).unwrap());
+        let mut rotations = 0;
+        for now in (1..=400).map(|day| start + step * day) {
+            let trusted: Vec<_> = issued.iter().map(|it| it.certificate.clone()).collect();
+            let before = to_serve(&issued, now).unwrap().certificate.clone();
+            rotations += u32::from(rotate(&mut issued, HOST, now).unwrap());
+            let served = to_serve(&issued, now).unwrap();
+            assert!(trusted.contains(&served.certificate));
+            assert!(issued.len() <= 2 && issued.iter().any(|it| it.certificate == before));
+            assert!(now.duration_since(served.created) <= ROTATION);
+        }
+        assert_eq!(rotations, 4);
+    }
+
+    #[test]
+    fn an_expired_damaged_or_misnamed_certificate_is_replaced_at_once() {
+        let now = Timestamp::now();
+        let damaged = Issued { key: "?".into(), ..Issued::new(HOST, now).unwrap() };
+        let expired = Issued::new(HOST, now - VALIDITY).unwrap();
+        for useless in [damaged, expired, Issued::new("elsewhere", now).unwrap()] {
+            let (old, mut issued) = (useless.certificate.clone(), vec![useless]);
+            assert!(rotate(&mut issued, HOST, now).unwrap());
+            assert_ne!(to_serve(&issued, now).unwrap().certificate, old);
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Pod in, patch out. The patch only adds, so fields that this release does not know survive.
+
+use chsink_crds::spec::{Mode, SpillType};
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::build::{self, Sink, container};
+use crate::names::{self, Role};
+use crate::settings::Settings;
+use crate::validate::{self, StoredSink};
+
+const URL_VARIABLE: &str = "CHSINK_URL";
+/// The image's user.
+const NON_ROOT: i64 = 65532;
+
+/// The patch for a pod that asks for the sink `name`, or the reason to refuse the pod. `unique`
+/// differs for every pod.
+pub fn patch(
+    pod: &Pod,
+    name: &str,
+    stored: Option<&StoredSink>,
+    settings: &Settings,
+    unique: &str,
+) -> Result<Patch, String> {
+    let label = names::SINK_LABEL;
+    let refusal = |why: &str| format!("the label {label} names ClickHouseSink {name:?}, {why}");
+    let stored =
+        stored.ok_or_else(|| refusal("which does not exist in this namespace; create it first"))?;
+    if stored.meta().deletion_timestamp.is_some() {
+        return Err(refusal("which is being deleted"));
+    }
+    let spec = validate::spec(stored)
+        .map_err(|problem| refusal(&format!("which is invalid: {}", problem.message)))?;
+    if spec.mode != Mode::Sidecar {
+        return Err(refusal("which is Standalone; remove the label and send rows to its Service"));
+    }
+    let sink = Sink { name, spec, settings };
+    let pod_spec = pod.spec.as_ref().ok_or("the pod has no spec")?;
+
+    let mut edit = Edit { pod: json!(pod), operations: Vec::new() };
+    // Before the sidecar is inserted, which moves the other init containers.
+    for (list, index, container) in containers(pod_spec) {
+        let has_url = container.env.iter().flatten().any(|variable| variable.name == URL_VARIABLE);
+        if container.name != names::CONTAINER && !has_url {
+            // First, so that the container's own variables can refer to it.
+            let url = json!({"name": URL_VARIABLE, "value": sink.loopback_url()});
+            edit.add(&["spec", list, &index.to_string(), "env", "0"], url);
+        }
+    }
+    // The webhook is called again when a later one changes the pod.
+    let injected = pod.labels().get(names::OWNER_LABEL).is_some_and(|owner| owner == name)
+        && crate::pods::container(pod).is_some();
+    if !injected {
+        check_room(sink, pod_spec)?;
+        add_sidecar(&mut edit, sink, pod, pod_spec, unique);
+    }
+    Ok(Patch(edit.operations))
+}
+
+fn containers(pod: &PodSpec) -> impl Iterator<Item = (&'static str, usize, &Container)> {
+    let init = pod.init_containers.iter().flatten().enumerate();
+    let init = init.map(|(index, container)| ("initContainers", index, container));
+    init.chain(pod.containers.iter().enumerate().map(|(index, it)| ("containers", index, it)))
+}
+
+fn check_room(sink: Sink, pod: &PodSpec) -> Result<(), String> {
+    let ingest = &sink.spec.ingest;
+    for (_, _, container) in containers(pod) {
+        let name = &container.name;
+        if name == names::CONTAINER {
+            return Err(format!("the container name {name:?} is the sidecar's; rename yours"));
+        }
+        for port in container.ports.iter().flatten().map(|port| port.container_port) {
+            if port == i32::from(ingest.port) || port == i32::from(ingest.admin_port) {
+                return Err(format!(
+                    "container {name:?} uses port {port}, as the sidecar does; \
+                     change ingest.port or ingest.adminPort in the sink"
+                ));
+            }
+        }
+    }
+    let ours = [container::CONFIG_VOLUME, container::SECRETS_VOLUME, names::SPILL_VOLUME];
+    match pod.volumes.iter().flatten().find(|volume| ours.contains(&&*volume.name)) {
+        Some(volume) => {
+            Err(format!("the volume name {:?} is the sidecar's; rename yours", volume.name))
+        }
+        None => Ok(()),
+    }
+}
+
+fn add_sidecar(edit: &mut Edit, sink: Sink, pod: &Pod, spec: &PodSpec, unique: &str) {
+    let security = spec.security_context.clone().unwrap_or_default();
+    let mut sidecar = container::server(sink);
+    if security.run_as_user == Some(0) {
+        sidecar["securityContext"]["runAsUser"] = NON_ROOT.into();
+    }
+    // First, so that it starts before and stops after everything that may write to it.
+    edit.add(&["spec", "initContainers", "0"], sidecar);
+    for volume in container::server_volumes(sink) {
+        edit.add(&["spec", "volumes", "-"], volume);
+    }
+
+    if sink.spec.spill.r#type == SpillType::Persistent {
+        let claim = names::pod_claim(sink.name, unique);
+        edit.add(&["spec", "volumes", "-"], container::claim_volume(&claim));
+        if let (None, Some(group)) = (security.fs_group, sink.settings.fs_group) {
+            edit.add(&["spec", "securityContext", "fsGroup"], group.into());
+            if security.fs_group_change_policy.is_none() {
+                edit.add(
+                    &["spec", "securityContext", "fsGroupChangePolicy"],
+                    "OnRootMismatch".into(),
+                );
+            }
+        }
+    } else {
+        let theirs = names::annotation(pod, container::SAFE_TO_EVICT);
+        let volumes: Vec<_> = theirs.into_iter().chain([names::SPILL_VOLUME]).collect();
+        edit.add(&["metadata", "annotations", container::SAFE_TO_EVICT], volumes.join(",").into());
+    }
+
+    for secret in sink.pull_secrets() {
+        if spec.image_pull_secrets.iter().flatten().all(|theirs| secret["name"] != theirs.name) {
+            edit.add(&["spec", "imagePullSecrets", "-"], secret);
+        }
+    }
+    edit.add(&["metadata", "labels", names::OWNER_LABEL], sink.name.into());
+    edit.add(&["metadata", "labels", names::ROLE_LABEL], Role::Sidecar.label().into());
+    edit.add(&["metadata", "annotations", names::FINGERPRINT], container::fingerprint(sink).into());
+}
+
+/// A patch, and the pod as the patch leaves it.
+struct Edit {
+    pod: Value,
+    operations: Vec<PatchOperation>,
+}
+
+impl Edit {
+    /// Adds a value, and the map or list that holds it if the pod has none.
+    fn add(&mut self, path: &[&str], value: Value) {
+        let Some((last, parent)) = path.split_last() else { return };
+        let pointer = |path: &[&str]| PointerBuf::from_tokens(path.iter().copied());
+        if self.pod.pointer(pointer(parent).as_str()).is_none() {
+            let holder =
+                if matches!(*last, "0" | "-") { json!([value]) } else { json!({*last: value}) };
+            return self.add(parent, holder);
+        }
+        let value = build::compact(value);
+        let operation = [PatchOperation::Add(AddOperation { path: pointer(path), value })];
+        // It cannot fail here, and if it did it would also fail in the API server, with a message.
+        let _ = json_patch::patch(&mut self.pod, &operation);
+        self.operations.extend(operation);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{self, assert_yaml};
+
+    fn sink(more: &str) -> StoredSink {
+        let sink = json!({"metadata": fixtures::owner(), "spec": fixtures::spec(more)});
+        serde_json::from_value(sink).unwrap()
+    }
+
+    fn pod(spec: Value) -> Value {
+        json!({"metadata": {"labels": {names::SINK_LABEL: "events"}}, "spec": spec})
+    }
+
+    fn inject(mut pod: Value, sink: Option<&StoredSink>, unique: &str) -> Result<Value, String> {
+        let typed = serde_json::from_value(pod.clone()).unwrap();
+        let patch = patch(&typed, "events", sink, &fixtures::settings(), unique)?;
+        json_patch::patch(&mut pod, &patch).unwrap();
+        Ok(pod)
+    }
+
+    fn plain() -> Value {
+        pod(json!({"containers": [{"name": "app"}]}))
+    }
+
+    #[test]
+    fn a_plain_pod_gains_a_sidecar_a_claim_and_a_url() {
+        assert_yaml!("plain", inject(plain(), Some(&sink("mode: Sidecar")), "a").unwrap());
+    }
+
+    #[test]
+    fn what_a_pod_already_has_is_kept() {
+        let spec = json!({
+            "fromANewerKubernetes": true,
+            "securityContext": {"runAsUser": 0, "fsGroup": 7},
+            "imagePullSecrets": [{"name": "registry"}],
+            "initContainers": [{"name": "setup", "env": [{"name": "TO", "value": "$(CHSINK_URL)"}]}],
+            "containers": [{"name": "app", "env": [{"name": "CHSINK_URL", "value": "mine"}]}],
+            "volumes": [{"name": "data", "emptyDir": {}}],
+        });
+        let after = inject(pod(spec.clone()), Some(&sink("mode: Sidecar")), "a").unwrap();
+        let after = &after["spec"];
+        for field in ["fromANewerKubernetes", "securityContext", "imagePullSecrets", "containers"] {
+            assert_eq!(after[field], spec[field]);
+        }
+        assert_eq!(after["volumes"][0], spec["volumes"][0]);
+        assert_eq!(after["initContainers"][0]["securityContext"]["runAsUser"], NON_ROOT);
+        assert_eq!(
+            after["initContainers"][1]["env"],
+            json!([
+                {"name": "CHSINK_URL", "value": "http://127.0.0.1:8124"},
+                {"name": "TO", "value": "$(CHSINK_URL)"},
+            ])
+        );
+    }
+
+    #[test]
+    fn a_second_call_changes_nothing_and_a_second_pod_gets_another_claim() {
+        let sink = sink("mode: Sidecar");
+        let once = inject(plain(), Some(&sink), "a").unwrap();
+        assert_eq!(inject(once.clone(), Some(&sink), "b").unwrap(), once);
+        let other = inject(plain(), Some(&sink), "b").unwrap();
+        assert_ne!(other["spec"]["volumes"][2], once["spec"]["volumes"][2]);
+    }
+
+    #[test]
+    fn an_ephemeral_spill_needs_no_claim_or_group_and_blocks_no_autoscaler() {
+        let sink = sink("mode: Sidecar\nspill: {type: Ephemeral}");
+        let pod = inject(plain(), Some(&sink), "a").unwrap();
+        assert_eq!(pod["spec"]["volumes"][2], json!({"name": "chsink-spill", "emptyDir": {}}));
+        assert_eq!(pod["spec"]["securityContext"], Value::Null);
+        assert_eq!(pod["metadata"]["annotations"][container::SAFE_TO_EVICT], "chsink-spill");
+    }
+
+    #[test]
+    fn a_pod_that_cannot_have_its_sidecar_is_refused_with_the_reason() {
+        let good = sink("mode: Sidecar");
+        let port =
+            pod(json!({"containers": [{"name": "app", "ports": [{"containerPort": 8124}]}]}));
+        let name = pod(json!({"containers": [{"name": "chsink"}]}));
+        let volume = pod(json!({"containers": [], "volumes": [{"name": "chsink-spill"}]}));
+        for (pod, sink, reason) in [
+            (plain(), None, "does not exist"),
+            (plain(), Some(&sink("")), "is Standalone"),
+            (plain(), Some(&sink("mode: Sidecar\nworkers: 0")), "spec.workers"),
+            (port, Some(&good), "uses port 8124"),
+            (name, Some(&good), "container name"),
+            (volume, Some(&good), "volume name"),
+        ] {
+            let refusal = inject(pod, sink, "a").unwrap_err();
+            assert!(refusal.contains(reason), "{refusal}");
+        }
+    }
+}
