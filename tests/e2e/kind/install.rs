@@ -1,0 +1,67 @@
+//! The two ways to install, with their defaults.
+
+use crate::monitoring::assert_chart_names_real_metrics;
+use crate::operator::assert_reads_no_secret;
+use crate::rig::manifests::{client, list};
+use crate::rig::{IMAGE_TAG, Ledger, Site, run, until};
+
+const EXAMPLE: &str = include_str!("../../../examples/standalone.yaml");
+
+#[test]
+#[ignore = "run by tools/e2e"]
+fn rows_flow_after_helm_install_and_keep_flowing_after_uninstall_and_the_plain_manifest() {
+    Site::alone("install", |site| {
+        let ledger = Ledger::new(site, "events");
+        // Another test may have applied the CRD.
+        site.helm(&format!(
+            "install chsink charts/chsink --set image.tag={IMAGE_TAG} --take-ownership --wait"
+        ));
+        site.create_table("events");
+        site.apply(EXAMPLE);
+        site.apply(list([
+            client("client", "events", "change-me"),
+            client("stranger", "events", "guess"),
+        ]));
+        site.kubectl("wait chsink/events --for condition=Ready --timeout 4m");
+        ledger.send("client");
+        ledger.await_stored_once();
+        until(|| ledger.try_send("stranger", "row"), |status| *status == 401);
+        assert_eq!(
+            site.status("events")["url"],
+            format!("http://events-chsink.{}.svc:8124", site.namespace)
+        );
+        let glance = || site.kubectl("get chsink").split_whitespace().collect::<Vec<_>>().join(" ");
+        let expected = "NAME MODE READY DELIVERING PODS BACKLOG DRAINING GUARANTEE AGE \
+                        events Standalone True True 1 0 0 Deduplicated";
+        until(glance, |glance| glance.starts_with(expected));
+        assert_reads_no_secret(site);
+        assert_chart_names_real_metrics(site, "events-chsink-0");
+
+        site.apply(EXAMPLE.replace("columns:\n", "columns:\n        - {name: colour}\n"));
+        let message = site.await_condition("events", "SchemaValid", "False/SchemaMismatch");
+        site.await_condition("events", "Ready", "False/SchemaMismatch");
+        let described = site.kubectl("describe chsink events");
+        assert!(message.contains("colour") && described.contains("SchemaMismatch"), "{described}");
+        assert!(described.split_once("\nStatus:").unwrap().1.contains("colour"), "{described}");
+        ledger.send("client");
+        site.query("ALTER TABLE events ADD COLUMN IF NOT EXISTS colour String");
+        site.kubectl("wait chsink/events --for condition=Ready --timeout 4m");
+        ledger.await_stored_once();
+
+        site.helm("uninstall chsink --wait");
+        let claims = site.claims();
+        ledger.send("client");
+        ledger.await_stored_once();
+
+        let manifest = include_str!("../../../charts/chsink.yaml");
+        let manifest = manifest.replace("chsink:dev", &format!("chsink:{IMAGE_TAG}"));
+        // Where the test's own operator was, so that it is removed in the same way.
+        let manifest = manifest.replace("chsink-system", &site.operator_namespace);
+        run("kubectl", ["apply", "-f", "-"], &manifest).unwrap();
+        site.apply(EXAMPLE);
+        site.await_condition("events", "Ready", "True/Accepting");
+        site.await_webhook();
+        assert_reads_no_secret(site);
+        assert!(claims.len() == 1 && site.claims() == claims, "{claims:?}");
+    });
+}

@@ -1,0 +1,37 @@
+//! A test's own ClickHouse.
+
+use super::{Site, until, until_eq};
+
+impl Site {
+    /// Waits for ClickHouse to answer, so it suits only statements that can be repeated.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> String {
+        until(|| self.post("clickhouse-0", 8123, "/", sql), |(status, _)| *status == 200).1
+    }
+
+    pub fn create_table(&self, table: &str) {
+        self.query(&format!(
+            "CREATE TABLE IF NOT EXISTS {table} (id UInt64, message String, received DateTime64(3)) \
+             ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000"
+        ));
+    }
+
+    /// This kills it, and a crash during an insert is beyond any guarantee: stop it only when
+    /// everything acknowledged is stored.
+    pub fn stop_clickhouse(&self) {
+        self.kubectl("scale statefulset clickhouse --replicas 0");
+        until_eq(|| self.names("pods", "app=clickhouse").len(), 0);
+    }
+
+    pub fn start_clickhouse(&self) {
+        self.kubectl("scale statefulset clickhouse --replicas 1");
+    }
+
+    /// Changes every user's password from `secret`, in the running server.
+    pub fn change_password(&self, password: &str) {
+        self.kubectl(&format!(
+            "exec clickhouse-0 -- sed -i s/>secret</>{password}</ /data/users.xml"
+        ));
+        self.query("SYSTEM RELOAD USERS");
+    }
+}

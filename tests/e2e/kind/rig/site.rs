@@ -1,0 +1,255 @@
+//! A test's namespace, and the operator that serves it.
+
+use std::fmt::Display;
+use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::thread;
+
+use serde_json::Value;
+
+use super::{Cluster, helm, manifests, name, run, until, until_eq};
+
+pub const IMAGE_TAG: &str = "e2e";
+
+/// An operator that watches every namespace would compete with the other tests' operators.
+static CLUSTER: RwLock<()> = RwLock::new(());
+
+#[expect(dead_code, reason = "the guards are only held")]
+enum Share {
+    Part(RwLockReadGuard<'static, ()>),
+    Whole(RwLockWriteGuard<'static, ()>),
+}
+
+pub struct Site {
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub operator_namespace: String,
+}
+
+impl Site {
+    /// Runs `test` with ClickHouse, its table `events`, and a release with the Helm `values`.
+    pub fn with_operator(label: &str, values: &str, test: impl FnOnce(&Self)) {
+        let share = Share::Part(CLUSTER.read().unwrap_or_else(PoisonError::into_inner));
+        Self::run(label, share, |site| {
+            static CRD: Once = Once::new();
+            CRD.call_once(|| {
+                site.kubectl(
+                    "apply --server-side --force-conflicts --field-manager=helm \
+                     -f crds/clickhousesinks.yaml",
+                );
+                site.kubectl("wait --for condition=Established crd/clickhousesinks.chsink.dev");
+            });
+            site.helm(&format!(
+                "install chsink charts/chsink --set image.tag={IMAGE_TAG},crds.install=false \
+                 --set replicaCount=1,resources.requests.cpu=1m,watchNamespaces={{{}}}{values}",
+                site.namespace
+            ));
+            site.create_table("events");
+            site.await_operator();
+            test(site);
+        });
+    }
+
+    /// Runs `test` with ClickHouse and no operator, while no other test runs.
+    pub fn alone(label: &str, test: impl FnOnce(&Self)) {
+        Self::run(
+            label,
+            Share::Whole(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)),
+            test,
+        );
+    }
+
+    fn run(label: &str, _share: Share, test: impl FnOnce(&Self)) {
+        let clickhouse = manifests::clickhouse();
+        let namespace = format!("{label}-{:04x}", fastrand::u16(..));
+        let operator_namespace = format!("{namespace}-operator");
+        let site = Self { cluster: Cluster::connect(), namespace, operator_namespace };
+        let namespaces = [&site.namespace, &site.operator_namespace];
+        site.apply(manifests::list(namespaces.map(|name| manifests::namespace(name))));
+        site.apply(clickhouse);
+        test(&site);
+
+        // Every test thereby checks that no sink holds up the deletion of its namespace.
+        site.kubectl(&format!("delete namespace {} --wait=false", site.namespace));
+        until_eq(|| site.list("clickhousesinks", "").len(), 0);
+    }
+
+    pub fn try_kubectl(&self, line: &str, input: &str) -> Result<String, String> {
+        let args = ["--namespace", &self.namespace].into_iter().chain(line.split_whitespace());
+        run("kubectl", args, input)
+    }
+
+    /// A later `--namespace` in `line` wins over the test's.
+    #[track_caller]
+    pub fn kubectl(&self, line: &str) -> String {
+        self.try_kubectl(line, "").unwrap()
+    }
+
+    pub fn try_apply(&self, manifest: impl Display) -> Result<String, String> {
+        self.try_kubectl("apply -f -", &manifest.to_string())
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifest: impl Display) {
+        self.try_apply(manifest).unwrap();
+    }
+
+    #[track_caller]
+    pub fn helm(&self, line: &str) {
+        helm(&format!("{line} --namespace {}", self.operator_namespace));
+    }
+
+    pub fn get(&self, plural: &str, name: &str) -> Value {
+        self.cluster.get(&format!("{}/{name}", Cluster::path(&self.namespace, plural)))
+    }
+
+    pub fn list(&self, plural: &str, selector: &str) -> Vec<Value> {
+        self.cluster.list(&self.namespace, plural, selector)
+    }
+
+    pub fn names(&self, plural: &str, selector: &str) -> Vec<String> {
+        self.list(plural, selector).iter().map(name).collect()
+    }
+
+    /// The claims that are not yet deleted.
+    pub fn claims(&self) -> Vec<String> {
+        let claims = self.list("persistentvolumeclaims", "chsink.dev/owner");
+        claims.iter().filter(|it| it["metadata"]["deletionTimestamp"].is_null()).map(name).collect()
+    }
+
+    /// The pods whose drain is running.
+    pub fn drains(&self) -> Vec<String> {
+        self.running("chsink.dev/role=drain")
+    }
+
+    /// The pods that are ready and not being deleted.
+    pub fn running(&self, selector: &str) -> Vec<String> {
+        self.list("pods", selector).iter().filter(|pod| ready(pod)).map(name).collect()
+    }
+
+    /// Waits until no claim, drain Job or drain pod is left, even a terminating one.
+    #[track_caller]
+    pub fn await_nothing_left(&self) {
+        let left = || {
+            let claims = self.names("persistentvolumeclaims", "chsink.dev/owner");
+            let drains = ["jobs", "pods"].map(|plural| self.names(plural, "chsink.dev/role=drain"));
+            [claims, drains.concat()].concat()
+        };
+        until(left, Vec::is_empty);
+    }
+
+    pub fn status(&self, sink: &str) -> Value {
+        self.get("clickhousesinks", sink)["status"].take()
+    }
+
+    /// Waits for a condition of the sink's current generation to be `STATUS/REASON`, and returns
+    /// its message.
+    #[track_caller]
+    pub fn await_condition(&self, sink: &str, type_: &str, expected: &str) -> String {
+        let look = || {
+            let sink = self.get("clickhousesinks", sink);
+            let mut all = sink["status"]["conditions"].as_array().into_iter().flatten();
+            let current = |it: &&Value| it["observedGeneration"] == sink["metadata"]["generation"];
+            all.find(|it| it["type"] == type_).filter(current).cloned().unwrap_or_default()
+        };
+        let (status, reason) = expected.split_once('/').unwrap();
+        let found = until(look, |it| it["status"] == status && it["reason"] == reason);
+        found["message"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn await_event(&self, reason: &str) -> String {
+        let look = || {
+            let events = self.list("events", "");
+            events.iter().find(|it| it["reason"] == reason).map(|it| it["message"].to_string())
+        };
+        until(look, Option::is_some).unwrap()
+    }
+
+    /// Waits until the operator is rolled out and its webhook answers.
+    pub fn await_operator(&self) {
+        let namespace = &self.operator_namespace;
+        self.kubectl(&format!("rollout status deployment --namespace {namespace} --timeout 4m"));
+        self.await_webhook();
+    }
+
+    pub fn await_webhook(&self) {
+        let pod = manifests::pod("probe", manifests::producer("probe", "absent")).to_string();
+        let refusal =
+            || self.try_kubectl("create --dry-run=server -f -", &pod).err().unwrap_or_default();
+        until(refusal, |why| why.contains("does not exist in this"));
+    }
+
+    /// The operator's pod that holds the Lease.
+    pub fn leader(&self) -> String {
+        let leases = Cluster::path(&self.operator_namespace, "leases");
+        let look = || {
+            let holder = self.cluster.get(&format!("{leases}/chsink-operator"));
+            let pods = self.cluster.list(&self.operator_namespace, "pods", "");
+            let mut ready = pods.iter().filter(|pod| ready(pod)).map(name);
+            ready.find(|pod| holder["spec"]["holderIdentity"] == *pod)
+        };
+        until(look, Option::is_some).unwrap()
+    }
+
+    /// The sum of the operator's samples whose name and labels `select` accepts.
+    pub fn operator_metric(&self, pod: &str, select: impl Fn(&str) -> bool) -> f64 {
+        let path =
+            format!("{}/{pod}:8080/proxy/metrics", Cluster::path(&self.operator_namespace, "pods"));
+        let (_, text) = until(|| self.cluster.request(&path, None), |(status, _)| *status == 200);
+        let samples = text.lines().filter(|line| !line.starts_with('#'));
+        let samples =
+            samples.filter_map(|line| line.rsplit_once(' ')).filter(|(name, _)| select(name));
+        samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum::<f64>().abs()
+    }
+
+    /// Requests and, of those, writes that the operator has made, apart from its Lease's.
+    pub fn api_calls(&self, pod: &str) -> (f64, f64) {
+        let call =
+            |it: &str| it.starts_with("chsink_operator_api_requests") && !it.contains("leases");
+        let write = |it: &str| call(it) && !it.contains("GET");
+        (self.operator_metric(pod, call), self.operator_metric(pod, write))
+    }
+
+    /// A POST to a port of one of the test's pods.
+    pub fn post(&self, pod: &str, port: u16, path: &str, body: &str) -> (u16, String) {
+        let pods = Cluster::path(&self.namespace, "pods");
+        self.cluster.request(&format!("{pods}/{pod}:{port}/proxy{path}"), Some(body))
+    }
+
+    fn describe(&self) {
+        let operator = format!("--namespace {}", self.operator_namespace);
+        for line in [
+            "get pods,pvc,jobs,statefulsets -o wide",
+            "get chsink -o jsonpath={.items[*].status}",
+            "get events --sort-by .lastTimestamp",
+            "logs -l chsink.dev/owner -c chsink --prefix --tail 15 --ignore-errors",
+            &format!("get pods {operator}"),
+            &format!("logs -l app.kubernetes.io/name=chsink-operator --tail 60 {operator}"),
+        ] {
+            let (Ok(output) | Err(output)) = self.try_kubectl(line, "");
+            println!("--- kubectl {line}\n{output}");
+        }
+    }
+}
+
+fn ready(pod: &Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+impl Drop for Site {
+    /// Also after a failure, so that a reused cluster is clean.
+    fn drop(&mut self) {
+        let Self { namespace, operator_namespace, .. } = &*self;
+        if thread::panicking() {
+            self.describe();
+            let _ = self.try_kubectl(&format!("delete namespace {namespace} --timeout 60s"), "");
+        }
+        let release = format!("chsink-operator.{operator_namespace}");
+        let kinds = "mutatingwebhookconfigurations,clusterrolebindings,clusterroles";
+        let _ = self.try_kubectl(&format!("delete {kinds} {release} --ignore-not-found"), "");
+        let _ =
+            self.try_kubectl(&format!("delete namespace {operator_namespace} --wait=false"), "");
+    }
+}

@@ -1,0 +1,104 @@
+//! Scaling and growing a Standalone sink.
+
+use serde_json::json;
+
+use crate::rig::manifests::{client, list, sink};
+use crate::rig::{Cluster, Ledger, Site, until, until_eq};
+
+const REPLICAS: &str = "chsink.dev/role=standalone";
+
+/// Waits until every replica holds rows that it cannot deliver.
+fn await_backlogs(site: &Site, replicas: u32) {
+    for ordinal in 0..replicas {
+        let pods = Cluster::path(&site.namespace, "pods");
+        let path = format!("{pods}/events-chsink-{ordinal}:9124/proxy/status");
+        let rows = || site.cluster.get(&path)["tables"][0]["backlog"]["rows"].as_u64();
+        until(rows, |rows| *rows > Some(0));
+    }
+}
+
+#[test]
+#[ignore = "run by tools/e2e"]
+fn scaling_down_in_an_outage_and_up_during_the_drain_loses_no_row() {
+    Site::with_operator("scale", "", |site| {
+        let ledger = Ledger::new(site, "events");
+        site.apply(list([sink("events", "Standalone"), client("client", "events", "")]));
+        site.kubectl("scale chsink events --replicas 3");
+        site.await_condition("events", "Ready", "True/Accepting");
+        let scale = site.get("clickhousesinks", "events/scale");
+        assert_eq!(scale["status"]["replicas"], 3);
+        assert_eq!(site.running(scale["status"]["selector"].as_str().unwrap()).len(), 3);
+        let budget = || site.get("poddisruptionbudgets", "events-chsink")["status"].take();
+        until(budget, |status| status["currentHealthy"] == 3 && status["disruptionsAllowed"] == 1);
+
+        site.stop_clickhouse();
+        ledger.under_traffic("app=client", || {
+            await_backlogs(site, 3);
+            site.kubectl("scale chsink events --replicas 1");
+            until_eq(|| site.drains().len(), 2);
+            site.await_condition("events", "Delivering", "False/Unreachable");
+
+            // One claim goes back to its replica, and the other stays with its drain.
+            site.kubectl("scale chsink events --replicas 2");
+            until_eq(|| site.running(REPLICAS).len(), 2);
+            until_eq(|| site.names("jobs", "").len(), 1);
+            ledger.await_traffic(&["client".into()]);
+            site.start_clickhouse();
+            ledger.await_stored_once();
+        });
+        ledger.await_stored_once();
+        until_eq(|| site.names("jobs", "").len(), 0);
+        until_eq(|| site.status("events")["claims"]["draining"].take(), 0);
+        assert_eq!(site.claims().len(), 3, "a replica's claim lasts as long as its set");
+    });
+}
+
+#[test]
+#[ignore = "run by tools/e2e"]
+fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() {
+    Site::with_operator("grow", "", |site| {
+        let allow_expansion = |allow: bool| {
+            let patch = json!({"allowVolumeExpansion": allow});
+            site.kubectl(&format!("patch storageclass standard --patch {patch}"));
+        };
+        allow_expansion(false);
+        let ledger = Ledger::new(site, "events");
+        let mut sink = sink("events", "Standalone");
+        sink["spec"]["spill"] = json!({"size": "1Mi"});
+        site.apply(list([sink.clone(), client("client", "events", "")]));
+        site.await_condition("events", "Ready", "True/Accepting");
+        let uid = |plural, name| site.get(plural, name)["metadata"]["uid"].take();
+        let pod = uid("pods", "events-chsink-0");
+
+        site.stop_clickhouse();
+        until_eq(|| ledger.try_send("client", &"x".repeat(20_000)), 503);
+        let mut message = String::new();
+        ledger.under_traffic("app=client", || {
+            // Small requests fill the room that the large ones could not use.
+            until(|| ledger.try_send("client", &"x".repeat(2_000)), |status| *status >= 500);
+            message = site.await_condition("events", "Ready", "False/SpillFull");
+        });
+        assert!(message.contains("spill.size"), "{message}");
+
+        sink["spec"]["spill"]["size"] = "64Mi".into();
+        site.apply(sink);
+        let message = site.await_condition("events", "Stalled", "True/ClaimNotExpanded");
+        assert!(message.contains("allowVolumeExpansion"), "{message}");
+        allow_expansion(true);
+        site.await_condition("events", "Ready", "True/Accepting");
+        ledger.send("client");
+
+        let size =
+            |claim: &serde_json::Value| claim["spec"]["resources"]["requests"]["storage"].clone();
+        assert_eq!(size(&site.get("persistentvolumeclaims", &site.claims()[0])), "64Mi");
+        let template =
+            || size(&site.get("statefulsets", "events-chsink")["spec"]["volumeClaimTemplates"][0]);
+        until_eq(template, "64Mi");
+        let owner =
+            || site.get("pods", "events-chsink-0")["metadata"]["ownerReferences"][0]["uid"].take();
+        until_eq(owner, uid("statefulsets", "events-chsink"));
+        assert_eq!(uid("pods", "events-chsink-0"), pod);
+        site.start_clickhouse();
+        ledger.await_stored_once();
+    });
+}
