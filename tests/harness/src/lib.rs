@@ -6,16 +6,33 @@
 mod database;
 mod pki;
 mod proxy;
+mod rig;
+mod server;
+pub mod web_events;
 pub mod wire;
 
+use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use database::{Database, agent, server_url};
 pub use pki::{Authority, Identity};
 pub use proxy::{Fault, Proxy, Request};
+pub use rig::{Outcome, Rig};
+pub use server::{Metrics, Reply, Server};
 
 /// How long a test waits for something that should happen at once. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The root of the clone.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// A Python that has pyarrow.
+pub fn python() -> Command {
+    Command::new(std::env::var_os("CHSINK_TEST_PYTHON").unwrap_or("python3".into()))
+}
 
 /// Polls until `probe` yields a value.
 #[track_caller]
