@@ -1,0 +1,62 @@
+//! `chsink dead-letters list`
+
+use std::io;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::{Choice, Groups};
+use crate::cli::Finished;
+use crate::cli::output::{count, say};
+use crate::schema::TableId;
+use crate::spill::{Kind, Letter};
+
+pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
+    let (mut groups, mut said) = (Groups::default(), Ok(()));
+    for batch in choice.peek(&[Kind::Batch, Kind::Dead])? {
+        if !json {
+            groups.add_letters(&batch, choice.letters(&batch));
+            continue;
+        }
+        let read = batch.rejected(|letter| {
+            if said.is_ok() && choice.has(letter.rejection) {
+                said = say(as_json(&batch.progress.header.table, &letter));
+            }
+            Ok(())
+        });
+        match read {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            _ if said.is_err() => break,
+            _ => {}
+        }
+    }
+    if !json {
+        said = say(count(groups.show()?, "dead letter"));
+    }
+    said.map(|()| Finished::Clean)
+}
+
+fn as_json(
+    table: &TableId,
+    &Letter { record, line, request, rejection, .. }: &Letter,
+) -> serde_json::Value {
+    let mut letter = json!({
+        "database": table.database,
+        "table": table.name,
+        "column": rejection.cause.column,
+        "cause": rejection.cause.cause,
+        "reason": rejection.cause.reason(),
+        "record": String::from_utf8_lossy(record),
+        "line": line,
+        "receivedAt": request.received_at,
+        "rejectedAt": rejection.at,
+        "maybeStored": rejection.fate.is_maybe_stored(),
+    });
+    if let Some(source) = &request.source {
+        letter["file"] = source.as_str().into();
+    }
+    if str::from_utf8(record).is_err() {
+        letter["recordBase64"] = BASE64_STANDARD.encode(record).into();
+    }
+    letter
+}

@@ -1,0 +1,164 @@
+//! `chsink dead-letters replay`
+//!
+//! A file's chosen letters become waiting rows again in one rename, and are then delivered like any
+//! batch. So a replay that is cut off at any point is finished later, under the same tokens.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{Choice, Groups};
+use crate::cli::Finished;
+use crate::cli::output::{count, note, say};
+use crate::cli::target::{TargetArgs, validate};
+use crate::encoder::{Block, Input, Limits};
+use crate::memory::Budget;
+use crate::meters::Meters;
+use crate::spill::{Batch, Fate, Kind, Rejection};
+use crate::workers::{Delivery, Live, Outcome, Shared, Target, input};
+
+pub async fn run(
+    choice: &Choice,
+    target: &TargetArgs,
+    dry_run: bool,
+    allow_duplicates: bool,
+) -> anyhow::Result<Finished> {
+    let config = Arc::new(target.load()?);
+    let (_unchanging, configuration) = watch::channel(Arc::clone(&config));
+    let lock = if dry_run { None } else { Some(choice.lock().await?) };
+    let shared = match &lock {
+        Some((spill, _)) => Some(Arc::new(Shared {
+            spill: Arc::clone(spill),
+            budget: Budget::for_this_container(),
+            meters: Meters::new()?,
+        })),
+        None => None,
+    };
+    let unsafe_to_send =
+        |letter: &Rejection| !allow_duplicates && letter.fate == Fate::MaybeStored { token: None };
+    let chosen = |letter: &Rejection| choice.has(letter) && !unsafe_to_send(letter);
+
+    let (mut tables, mut again, mut stored, mut held, mut unlisted) =
+        (BTreeMap::new(), Groups::default(), 0, 0, 0);
+    for batch in choice.peek(&[Kind::Dead])? {
+        let rows = |keep: &dyn Fn(&Rejection) -> bool| {
+            choice
+                .letters(&batch)
+                .filter(|letter| keep(letter))
+                .map(|letter| letter.records.len() as u64)
+                .sum::<u64>()
+        };
+        let (table, wanted) =
+            (&batch.progress.header.table, rows(&chosen) + batch.progress.waiting_rows());
+        held += rows(&unsafe_to_send);
+        if wanted == 0 || config.table(table).is_none() {
+            unlisted += wanted;
+            continue;
+        }
+        if !tables.contains_key(table) {
+            let live = validate(&config, table).await?;
+            tables.insert(table.clone(), (live, Target::new(table.clone(), configuration.clone())));
+        }
+        let (live, target) = &tables[table];
+        let (Some((spill, dead)), Some(shared)) = (&lock, &shared) else {
+            stored += wanted - rehearse(&batch, live, chosen, &mut again)?;
+            continue;
+        };
+
+        let (name, started) = (&batch.name, Timestamp::now());
+        let before = spill.inventory().totals(table).moved.stored;
+        let load = || {
+            if spill.inventory().get(name).is_some() { spill.load(name, None) } else { Ok(None) }
+        };
+        // An interrupted replay is finished first, so that its tokens are kept.
+        if let Some(interrupted) =
+            spill.load(name, None)?.filter(|batch| batch.progress.waiting_rows() > 0)
+        {
+            deliver(shared, target, interrupted).await?;
+        }
+        if let Some(mut batch) = load()? {
+            let revived = dead.revive(
+                &mut batch,
+                |letter| chosen(letter) && letter.at < started,
+                !allow_duplicates,
+            );
+            revived.with_context(|| format!("cannot rewrite {name}"))?;
+            deliver(shared, target, batch).await?;
+        }
+        if let Some(batch) = load()? {
+            again.add_letters(
+                &batch,
+                batch.progress.rejections.iter().filter(|letter| letter.at >= started),
+            );
+        }
+        stored += spill.inventory().totals(table).moved.stored - before;
+    }
+
+    choice.note_unfinished()?;
+    if held > 0 {
+        note(format_args!(
+            "left {} that ClickHouse may hold already; look in the table, then purge them or pass --allow-duplicates",
+            count(held, "dead letter")
+        ));
+    }
+    if unlisted > 0 {
+        note(format_args!(
+            "left {} of tables that the target does not list",
+            count(unlisted, "dead letter")
+        ));
+    }
+    let rejected = again.show()?;
+    let outcome = if dry_run { "would be stored" } else { "stored" };
+    say(format_args!("{} {outcome}, {rejected} rejected again", count(stored, "row")))?;
+    Ok(Finished::rejecting(rejected + held))
+}
+
+async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> anyhow::Result<()> {
+    let name = batch.name.clone();
+    let delivery = Delivery::new(Arc::clone(shared), Arc::clone(target), name.clone(), None);
+    let mut state = target.state();
+    tokio::select! {
+        closed = delivery.keeping_rejected().run(Some(batch), Outcome::default()) => {
+            ensure!(closed, "the rows are stored, but {name} cannot be rewritten; check the volume");
+            Ok(())
+        }
+        Ok(state) = state.wait_for(|state| state.stalled().is_some()) => {
+            let problem = state.stalled().cloned().unwrap_or_default();
+            bail!("{}; `serve`, `drain` or another replay will finish this one", problem.message)
+        }
+    }
+}
+
+/// Checks the chosen letters as a replay would, short of asking ClickHouse. Returns how many fail.
+fn rehearse(
+    batch: &Batch,
+    live: &Live,
+    chosen: impl Fn(&Rejection) -> bool,
+    again: &mut Groups,
+) -> io::Result<u64> {
+    let (mut block, mut failed) = (Block::new(Arc::clone(&live.plan)), 0);
+    batch.rejected(|letter| {
+        let format = letter.request.format.of_one_record();
+        let found = block.read(
+            Input { format, ..input(letter.request, letter.record) },
+            Limits::NONE,
+            |_| chosen(letter.rejection),
+        );
+        for row in found.map_err(io::Error::other)?.rejected {
+            again.add(
+                &batch.progress.header.table,
+                &row.cause,
+                letter.rejection.fate.is_maybe_stored(),
+                1,
+            );
+            failed += 1;
+        }
+        block.clear();
+        Ok(())
+    })?;
+    Ok(failed)
+}

@@ -1,0 +1,84 @@
+//! `chsink drain`
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use chsink_crds::spec;
+
+use super::Finished;
+use super::output::count;
+use super::running::{POLL, ServiceArgs, existing, stop_signal};
+use super::target::TargetArgs;
+use crate::pipeline::Pipeline;
+use crate::schema::TableId;
+use crate::spill::Kind;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    service: ServiceArgs,
+    /// Send the backlog of table OLD to table NEW, which the target must list; repeatable
+    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
+    retarget: Vec<(String, String)>,
+    /// Give up after this long, such as 10m; without it, ClickHouse is waited for
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<spec::Duration>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (old, new) = text.split_once('=').ok_or("expected OLD=NEW")?;
+    Ok((old.into(), new.into()))
+}
+
+pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::Result<Finished> {
+    let (stop, source) = (stop_signal()?, target.source(false)?);
+    let listed = source.read()?.build()?.table_ids();
+    let resolve = |(old, new): (String, String)| {
+        let table = listed.iter().find(|table| table.is_called(&new)).cloned();
+        table
+            .map(|table| (old, table))
+            .with_context(|| format!("--retarget: the target has no table {new:?}"))
+    };
+    let moves = retarget.into_iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+    let retarget = move |table: &TableId| {
+        moves.iter().find(|(old, _)| table.is_called(old)).map_or(table, |(_, new)| new).clone()
+    };
+
+    let deadline = stop.clone();
+    tokio::spawn(async move {
+        tokio::time::sleep(timeout.map_or(Duration::MAX, |timeout| timeout.0)).await;
+        deadline.cancel();
+    });
+    let start = service.start(source, existing(&service.spill_dir)?, Box::new(retarget));
+    let pipeline =
+        stop.run_until_cancelled(start).await.context("stopped before the spill was free")??;
+    stop.run_until_cancelled(async {
+        while has_deliverable(&pipeline) || pipeline.is_shipping_dead_letters() {
+            tokio::time::sleep(POLL).await;
+        }
+        // A table that has left the spec needs one attempt to say so.
+        pipeline.flush_healthy_tables().await;
+    })
+    .await;
+
+    let remains = service.report_remains(&pipeline)?;
+    if remains.waiting_batches > 0 {
+        let report = pipeline.report();
+        let waiting = report.tables.into_iter().filter(|table| table.backlog.batches > 0);
+        let problems = waiting.filter_map(|table| table.problem).chain(pipeline.unreadable());
+        let why: String = problems.map(|problem| format!(": {}", problem.message)).collect();
+        bail!("the spill still holds {}{why}", count(remains.waiting_batches, "batch"));
+    }
+    tracing::info!(dead_letters = remains.dead_letters, "nothing waits in the spill");
+    Ok(Finished::Clean)
+}
+
+fn has_deliverable(pipeline: &Pipeline) -> bool {
+    let config = pipeline.config();
+    pipeline.spill().inventory().of_kind(Kind::Batch).any(|(_, batch)| {
+        batch.unreadable.is_none()
+            && (config.table(&batch.table).is_some() || batch.waiting_rows == 0)
+    })
+}

@@ -1,0 +1,193 @@
+//! `chsink spill list|export`. Neither changes the spill, so `serve` may be running.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_ipc::writer::StreamWriter;
+use indicatif::HumanBytes;
+
+use super::Finished;
+use super::output::{self, count, note, note_rejected, say};
+use super::running::{cannot_use, existing};
+use super::target::{TargetArgs, validate};
+use crate::encoder::{Block, Limits, Plan};
+use crate::spill::{Batch, Kind, Name, Spill, Unreadable};
+use crate::workers::input;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the batches that wait, oldest first
+    List {
+        /// The spill
+        #[arg(long, value_name = "DIR")]
+        spill_dir: PathBuf,
+    },
+    /// Write each batch's waiting rows as an Arrow IPC stream
+    ///
+    /// With a target, the columns are the table's. Without one, ClickHouse is not needed, and they
+    /// are `received_at` and `record`, which is the record as it was sent.
+    Export {
+        /// The spill
+        #[arg(long, value_name = "DIR")]
+        spill_dir: PathBuf,
+        /// Where the files go
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        out: PathBuf,
+        #[command(flatten)]
+        target: TargetArgs,
+    },
+}
+
+pub async fn run(command: Command) -> anyhow::Result<Finished> {
+    match command {
+        Command::List { spill_dir } => list(&spill_dir),
+        Command::Export { spill_dir, out, target } => export(&spill_dir, &out, &target).await,
+    }
+}
+
+/// Reads the files of some kinds one at a time, oldest first, passing over any that finish meanwhile.
+pub fn peek_all(
+    spill_dir: &Path,
+    kinds: &[Kind],
+) -> anyhow::Result<impl Iterator<Item = (Name, Result<Batch, Unreadable>)> + use<>> {
+    let spill = Spill::new(existing(spill_dir)?);
+    let names = kinds.iter().map(|&kind| spill.list(kind)).collect::<io::Result<Vec<_>>>();
+    let mut names = names.with_context(|| cannot_use(spill_dir))?.concat();
+    names.sort();
+    Ok(names.into_iter().filter_map(move |name| match spill.peek(&name) {
+        Err(Unreadable::Empty) => None,
+        Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => None,
+        batch => Some((name, batch)),
+    }))
+}
+
+fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
+    let (mut rows, mut lines) = (0, Vec::new());
+    for (name, batch) in peek_all(spill_dir, &[Kind::Batch])? {
+        lines.push(match batch.map(|batch| batch.summary()) {
+            Ok(batch) => {
+                rows += batch.waiting_rows;
+                let (table, waiting, size) =
+                    (&batch.table, batch.waiting_rows, HumanBytes(batch.bytes));
+                [
+                    table.to_string(),
+                    waiting.to_string(),
+                    size.to_string(),
+                    format!("{:.0}", batch.created),
+                    name.to_string(),
+                ]
+            }
+            Err(why) => ["?".into(), "?".into(), "?".into(), "?".into(), format!("{name}: {why}")],
+        });
+    }
+    let batches = lines.len() as u64;
+    if batches > 0 {
+        output::table(["TABLE", "ROWS", "SIZE", "CREATED", "FILE"], lines)?;
+    }
+    say(format_args!("{} waiting in {}", count(rows, "row"), count(batches, "batch")))?;
+    for name in Spill::new(existing(spill_dir)?).list(Kind::Damaged)? {
+        say(format_args!("damaged bytes are set aside in {name}"))?;
+    }
+    Ok(Finished::Clean)
+}
+
+async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Result<Finished> {
+    let config = target.is_given().then(|| target.load().map(Arc::new)).transpose()?;
+    let batches = peek_all(spill_dir, &[Kind::Batch])?;
+    std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    let (mut plans, mut sequence, mut rejected, mut damaged) = (BTreeMap::new(), 0, 0, 0);
+    for (name, batch) in batches {
+        let batch = batch.with_context(|| format!("cannot read {name}"))?;
+        let header = &batch.progress.header;
+        if target.table.as_ref().is_some_and(|only| !header.table.is_called(only)) {
+            continue;
+        }
+        if let Some(config) = config.as_ref().filter(|_| !plans.contains_key(&header.table)) {
+            plans.insert(
+                header.table.clone(),
+                Arc::clone(&validate(config, &header.table).await?.plan),
+            );
+        }
+        let exported = match plans.get(&header.table) {
+            Some(plan) => columns(&batch, plan),
+            None => records(&batch),
+        };
+        let exported = exported.with_context(|| format!("cannot export {name}"))?;
+        (rejected, damaged) = (rejected + exported.rejected, damaged + exported.damaged);
+        if let Some(rows) = exported.rows {
+            let (nanos, process) = (header.created.as_nanosecond(), std::process::id());
+            let path = out.join(format!("batch-{nanos}-{process}-{sequence}.arrows"));
+            write(&path, &rows, &batch)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            say(path.display())?;
+            sequence += 1;
+        }
+    }
+    note(format_args!("{} exported", count(sequence, "batch")));
+    if damaged > 0 {
+        bail!("the export lacks {}", count(damaged as u64, "damaged request"));
+    }
+    Ok(Finished::rejecting(rejected))
+}
+
+struct Exported {
+    rows: Option<RecordBatch>,
+    rejected: u64,
+    damaged: usize,
+}
+
+fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
+    let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
+    let damage = batch.read_waiting(&(0..u32::MAX), |data, body| {
+        let found =
+            block.read(input(data, body), Limits::NONE, |record| batch.progress.waits(record));
+        for row in found.map_err(io::Error::other)?.rejected {
+            note_rejected(data.source.as_deref().unwrap_or("request"), &row);
+            rejected += 1;
+        }
+        Ok(())
+    })?;
+    block.finish();
+    Ok(Exported {
+        rows: (block.rows() > 0).then(|| block.to_arrow()).transpose()?,
+        rejected,
+        damaged: damage.len(),
+    })
+}
+
+fn records(batch: &Batch) -> anyhow::Result<Exported> {
+    let (mut times, mut records) =
+        (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
+    let damage = batch.read_waiting(&(0..u32::MAX), |data, body| {
+        let mut numbers = data.records.clone();
+        data.format.spans(body, |span| {
+            if numbers.next().is_some_and(|record| batch.progress.waits(record)) {
+                times.append_value(input(data, body).received_at);
+                records.append_value(&body[span]);
+            }
+        });
+        Ok(())
+    })?;
+    let columns: [(_, ArrayRef); 2] =
+        [("received_at", Arc::new(times.finish())), ("record", Arc::new(records.finish()))];
+    let rows = RecordBatch::try_from_iter(columns)?;
+    Ok(Exported { rows: (rows.num_rows() > 0).then_some(rows), rejected: 0, damaged: damage.len() })
+}
+
+fn write(path: &Path, rows: &RecordBatch, batch: &Batch) -> anyhow::Result<()> {
+    let table = &batch.progress.header.table;
+    let metadata = [
+        ("chsink.database".to_owned(), table.database.clone()),
+        ("chsink.table".to_owned(), table.name.clone()),
+    ];
+    let schema = rows.schema().as_ref().clone().with_metadata(HashMap::from(metadata));
+    let mut writer = StreamWriter::try_new_buffered(File::create_new(path)?, &schema)?;
+    writer.write(rows)?;
+    Ok(writer.into_inner()?.into_inner()?.sync_all()?)
+}

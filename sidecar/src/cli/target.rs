@@ -1,0 +1,118 @@
+//! The flags that say where rows go.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use chsink_crds::spec::{self, SinkSpec};
+
+use super::Usage;
+use super::output::note;
+use crate::config::{Config, Origin, Source};
+use crate::problem::Reason;
+use crate::schema::TableId;
+use crate::workers::{Live, backoff};
+
+#[derive(clap::Args)]
+#[command(
+    next_help_heading = "Target",
+    after_help = "Without --secrets-dir, credentials come from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD."
+)]
+pub struct TargetArgs {
+    /// A ClickHouseSink manifest, the same as for a cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "database"])]
+    config: Option<PathBuf>,
+    /// ClickHouse's HTTP address, instead of a manifest
+    #[arg(long, requires = "table")]
+    url: Option<String>,
+    /// The table; with --config, one of the manifest's
+    #[arg(long, value_name = "NAME")]
+    pub table: Option<String>,
+    /// The database, with --url [default: default]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    database: Option<String>,
+    /// Where the manifest's Secrets are, each key as the file DIR/SECRET/KEY
+    #[arg(long, value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
+}
+
+impl TargetArgs {
+    pub fn is_given(&self) -> bool {
+        self.config.is_some() || self.url.is_some()
+    }
+
+    pub fn source(&self, serving: bool) -> anyhow::Result<Source> {
+        let origin = match (&self.config, &self.url, &self.table) {
+            (Some(path), ..) => Origin::File(path.clone()),
+            (None, Some(url), Some(table)) => {
+                let tables = vec![spec::Table { name: table.clone(), ..Default::default() }];
+                let mut spec = SinkSpec { tables, ..Default::default() };
+                spec.clickhouse.urls = vec![url.clone()];
+                spec.clickhouse.database =
+                    self.database.clone().unwrap_or(spec.clickhouse.database);
+                Origin::Spec(Box::new(spec))
+            }
+            _ => {
+                return Err(
+                    Usage("give --config FILE, or --url URL and --table NAME".into()).into()
+                );
+            }
+        };
+        Ok(Source { origin, secrets_dir: self.secrets_dir.clone(), serving })
+    }
+
+    /// The configuration of a command that a person runs, and who is told what it ignores.
+    pub fn load(&self) -> anyhow::Result<Config> {
+        let snapshot = self.source(false)?.read()?;
+        snapshot.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+        snapshot.build()
+    }
+
+    /// The table that `--table` names, or else all of the spec's.
+    pub fn tables(&self, config: &Config) -> anyhow::Result<Vec<TableId>> {
+        let mut tables = config.table_ids();
+        if let Some(name) = &self.table {
+            tables.retain(|table| table.is_called(name));
+            if tables.is_empty() {
+                return Err(Usage(format!(
+                    "the manifest has no table {name:?}, only {}",
+                    names(config)
+                ))
+                .into());
+            }
+        }
+        Ok(tables)
+    }
+
+    pub fn one_table(&self, config: &Config) -> anyhow::Result<TableId> {
+        let choose = |_| {
+            Usage(format!("choose one of the manifest's tables with --table: {}", names(config)))
+        };
+        let [table] = self.tables(config)?.try_into().map_err(choose)?;
+        Ok(table)
+    }
+}
+
+fn names(config: &Config) -> String {
+    config.spec.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads a table for a command that cannot go on without it, retrying only what time may mend.
+pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<Live>> {
+    let (retry, mut failures) = (&config.spec.retry, 0);
+    loop {
+        let problem = match Live::read(config, table, None, true).await {
+            Ok(live) => {
+                live.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+                return Ok(live);
+            }
+            Err(problem) => problem,
+        };
+        failures += 1;
+        let passing = Reason::Unreachable.is(&problem) || Reason::ClickHouseBusy.is(&problem);
+        if !passing || failures > retry.max_retries {
+            return Err(anyhow!(problem.message));
+        }
+        tokio::time::sleep(backoff(retry, failures)).await;
+    }
+}

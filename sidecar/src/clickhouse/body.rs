@@ -1,0 +1,49 @@
+//! The compressed body of an INSERT.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use chsink_crds::spec::Compression;
+use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
+
+/// It is whole before the request starts: ClickHouse takes half a frame for a complete body.
+#[derive(Clone)]
+pub struct Body {
+    pub(super) bytes: Bytes,
+    pub(super) encoding: Option<&'static str>,
+}
+
+impl Body {
+    pub fn new(
+        compression: Compression,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        let encoding = match compression {
+            Compression::None => write(&mut bytes).map(|()| None)?,
+            Compression::Lz4 => {
+                let blocks = FrameInfo::new().block_size(BlockSize::Max256KB);
+                let mut encoder = FrameEncoder::with_frame_info(blocks, &mut bytes);
+                write(&mut encoder)?;
+                encoder.finish().map(|_| Some("lz4"))?
+            }
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(&mut bytes, 1)?;
+                encoder.include_checksum(true)?;
+                write(&mut encoder)?;
+                encoder.finish().map(|_| Some("zstd"))?
+            }
+            Compression::Gzip => {
+                let mut encoder =
+                    flate2::write::GzEncoder::new(&mut bytes, flate2::Compression::fast());
+                write(&mut encoder)?;
+                encoder.finish().map(|_| Some("gzip"))?
+            }
+        };
+        Ok(Self { bytes: bytes.into(), encoding })
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+}

@@ -1,0 +1,15 @@
+//! Talking to ClickHouse over HTTP: what to ask, which settings to pin, and what its errors mean.
+
+mod body;
+mod client;
+mod error;
+mod guarantee;
+mod settings;
+mod table;
+
+pub use body::Body;
+pub use client::{Client, Credentials, Tls};
+pub use error::{Class, Error};
+pub use guarantee::guarantee;
+pub use settings::{Settings, refused_setting};
+pub use table::Description;

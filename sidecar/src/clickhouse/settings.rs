@@ -1,0 +1,197 @@
+//! The settings that an INSERT carries, so that no server default or user profile can lose a row,
+//! store one twice or convert a value.
+
+use chsink_crds::report::Problem;
+use chsink_crds::spec;
+use serde::Deserialize;
+
+use super::Client;
+use crate::encoder::RowDefaults;
+use crate::problem::Reason;
+use crate::schema::sql;
+
+/// What is at stake if a user's profile fixes a setting at another value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stake {
+    /// Rows could be lost or changed, so nothing is sent.
+    Rows,
+    /// A retry could store rows twice.
+    Duplicates,
+    /// The reply's form, or the blocks of a row format.
+    Little,
+}
+
+const PINS: &[(&str, &str, Stake)] = &[
+    ("async_insert", "0", Stake::Duplicates),
+    ("wait_for_async_insert", "1", Stake::Rows),
+    ("insert_deduplicate", "1", Stake::Duplicates),
+    ("deduplicate_insert", "enable", Stake::Duplicates),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1", Stake::Duplicates),
+    ("use_strict_insert_block_limits", "0", Stake::Duplicates),
+    ("distributed_foreground_insert", "1", Stake::Rows),
+    ("timeout_overflow_mode", "throw", Stake::Rows),
+    ("materialized_views_ignore_errors", "0", Stake::Rows),
+    ("input_format_allow_errors_num", "0", Stake::Rows),
+    ("input_format_allow_errors_ratio", "0", Stake::Rows),
+    ("input_format_skip_unknown_fields", "0", Stake::Rows),
+    ("input_format_null_as_default", "1", Stake::Rows),
+    ("input_format_defaults_for_omitted_fields", "1", Stake::Rows),
+    ("input_format_native_allow_types_conversion", "0", Stake::Rows),
+    ("input_format_native_decode_types_in_binary_format", "0", Stake::Rows),
+    ("input_format_binary_decode_types_in_binary_format", "0", Stake::Rows),
+    ("input_format_with_names_use_header", "1", Stake::Little),
+    ("input_format_with_types_use_header", "1", Stake::Little),
+    ("send_progress_in_http_headers", "0", Stake::Little),
+    ("input_format_parallel_parsing", "0", Stake::Little),
+    ("input_format_max_block_size_bytes", "0", Stake::Little),
+    ("max_insert_block_size_bytes", "0", Stake::Little),
+    ("min_insert_block_size_bytes", "0", Stake::Little),
+];
+
+/// A token covers one block, so these are set above the rows of each insert.
+const BLOCK_ROWS: [&str; 2] = ["max_insert_block_size", "min_insert_block_size_rows"];
+
+/// Settings that chsink gives a value of its own each time, and other names for pinned ones.
+const RESERVED: [&str; 5] = [
+    "insert_deduplication_token",
+    "max_insert_block_size_rows",
+    "insert_distributed_sync",
+    "readonly",
+    "dialect",
+];
+
+/// The first of the spec's settings that would break a guarantee.
+pub fn refused_setting(server: &spec::ClickHouse) -> Option<&str> {
+    let refused = |(name, value): &(&String, &spec::Scalar)| {
+        PINS.iter().any(|(pinned, pin, _)| pinned == name && *pin != value.0)
+            || BLOCK_ROWS.iter().chain(&RESERVED).any(|reserved| reserved == name)
+    };
+    server.settings.iter().find(refused).map(|(name, _)| name.as_str())
+}
+
+/// The settings that this server has and lets this user set.
+pub struct Settings {
+    fixed: Vec<(String, String)>,
+    block_rows: Vec<&'static str>,
+    /// Pins that the user's profile forbids, and that deduplication needs.
+    pub(super) forbidden: Vec<(&'static str, &'static str)>,
+    pub row_defaults: RowDefaults,
+}
+
+#[derive(Deserialize)]
+struct Known {
+    name: String,
+    value: String,
+    readonly: u8,
+    bounded: u8,
+}
+
+impl Settings {
+    pub async fn read(client: &Client, server: &spec::ClickHouse) -> Result<Self, Problem> {
+        let names = PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS).chain(["readonly"]);
+        let names = names.chain(server.settings.keys().map(String::as_str)).map(sql::literal);
+        let select = format!(
+            "SELECT name, value, readonly, min IS NOT NULL OR max IS NOT NULL AS bounded \
+             FROM system.settings WHERE name IN ({})",
+            names.collect::<Vec<_>>().join(", ")
+        );
+        let known: Vec<Known> = client.rows(&select).await.map_err(|error| error.problem())?;
+        let typed =
+            "SELECT name FROM system.formats WHERE name = 'RowBinaryWithNamesAndTypesAndDefaults'";
+        let row_defaults = match client.text(typed).await {
+            Ok(found) if !found.is_empty() => RowDefaults::Typed,
+            Err(error) if !error.is_denied() => return Err(error.problem()),
+            _ => RowDefaults::Bare,
+        };
+        Self::choose(&known, server, &client.user(), row_defaults)
+    }
+
+    fn choose(
+        known: &[Known],
+        server: &spec::ClickHouse,
+        user: &str,
+        row_defaults: RowDefaults,
+    ) -> Result<Self, Problem> {
+        let find = |name: &str| known.iter().find(|setting| setting.name == name);
+        if find("readonly").is_some_and(|readonly| readonly.value != "0") {
+            let message = format!("user {user} is read-only; set readonly = 0 in its profile");
+            return Err(Reason::GrantMissing.because(message));
+        }
+        let free = |name: &&str| find(name).is_some_and(|s| s.readonly == 0 && s.bounded == 0);
+        let block_rows = BLOCK_ROWS.into_iter().filter(free).collect();
+        let mut settings =
+            Self { fixed: Vec::new(), block_rows, forbidden: Vec::new(), row_defaults };
+
+        for &(name, pin, stake) in PINS {
+            match (find(name), stake) {
+                (None, _) => {}
+                (Some(Known { bounded: 1, .. }), Stake::Little) => {}
+                (Some(Known { readonly: 0, .. }), _) => {
+                    settings.fixed.push((name.into(), pin.into()))
+                }
+                (Some(known), _) if known.value == pin => {}
+                (Some(_), Stake::Little) => {}
+                (Some(_), Stake::Duplicates) => settings.forbidden.push((name, pin)),
+                (Some(Known { value, .. }), Stake::Rows) => {
+                    return Err(Reason::SettingRefused.because(format!(
+                        "the profile of user {user} fixes {name} at {value}, which can lose or \
+                         change rows; allow {name} = {pin}"
+                    )));
+                }
+            }
+        }
+        for (name, value) in &server.settings {
+            if find(name).is_none() {
+                let message =
+                    format!("ClickHouse has no setting {name}; correct clickhouse.settings");
+                return Err(Reason::SettingRefused.because(message));
+            }
+            settings.fixed.push((name.clone(), value.0.clone()));
+        }
+        Ok(settings)
+    }
+
+    pub fn for_insert(&self, rows: usize) -> impl Iterator<Item = (&str, String)> {
+        let fixed = self.fixed.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        // Never below the server's default, which also sizes the blocks of views.
+        let block_rows = (rows + 1).max(1 << 20);
+        fixed.chain(self.block_rows.iter().map(move |name| (*name, block_rows.to_string())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn choose(known: &[(&str, &str, u8)]) -> Result<Settings, Problem> {
+        let known = known.iter().map(|&(name, value, readonly)| Known {
+            name: name.into(),
+            value: value.into(),
+            readonly,
+            bounded: 0,
+        });
+        Settings::choose(&known.collect::<Vec<_>>(), &Default::default(), "u", RowDefaults::Bare)
+    }
+
+    #[test]
+    fn only_what_the_server_has_and_allows_is_pinned() {
+        let known = [
+            ("async_insert", "1", 0),
+            ("insert_deduplicate", "0", 1),
+            ("timeout_overflow_mode", "throw", 1),
+        ];
+        let settings = choose(&known).unwrap();
+        assert_eq!(settings.for_insert(1).collect::<Vec<_>>(), [("async_insert", "0".into())]);
+        assert_eq!(settings.forbidden, [("insert_deduplicate", "1")]);
+    }
+
+    #[test]
+    fn a_profile_that_could_lose_rows_or_cannot_write_stops_delivery() {
+        let refusal = |known| choose(&[known]).err().unwrap().message;
+        assert!(
+            refusal(("timeout_overflow_mode", "break", 1))
+                .ends_with("allow timeout_overflow_mode = throw")
+        );
+        assert!(refusal(("readonly", "2", 1)).contains("read-only"));
+    }
+}

@@ -1,0 +1,95 @@
+//! A table as the server describes it. An INSERT-only user can read all of this.
+
+use serde::Deserialize;
+
+use super::{Client, Error};
+use crate::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
+
+/// Older servers lack some of the fields, and a grant on single columns hides others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    pub(super) engine: String,
+    pub(super) engine_full: String,
+    pub(super) create_table_query: String,
+    pub(super) partition_key: String,
+    pub(super) uuid: String,
+    pub(super) target_database: String,
+    pub(super) target_table: String,
+    dependencies_database: Vec<String>,
+    dependencies_table: Vec<String>,
+    zone: String,
+    /// Name, type, kind of default, and its expression.
+    pub(super) fields: Vec<[String; 4]>,
+}
+
+impl Description {
+    /// `None` if there is no such table, or the user has no grant on it.
+    pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, Error> {
+        let (database, name) = (sql::literal(&table.database), sql::literal(&table.name));
+        let select = format!(
+            "SELECT COLUMNS('^(engine|engine_full|create_table_query|partition_key|uuid|\
+             (target|dependencies)_(database|table))$'), timezone() AS zone, \
+             (SELECT groupArray([name, type, default_kind, default_expression]) FROM system.columns \
+             WHERE database = {database} AND table = {name}) AS fields \
+             FROM system.tables WHERE database = {database} AND name = {name}"
+        );
+        Ok(client.rows(&select).await?.pop())
+    }
+
+    /// Whether the user may insert into the table's columns.
+    pub async fn may_insert(&self, client: &Client, table: &TableId) -> Result<bool, Error> {
+        let schema = self.schema();
+        let columns = || schema.insertable().map(|column| column.name.as_str());
+        let list = columns().map(sql::identifier).collect::<Vec<_>>().join(", ");
+        match client.text(&format!("CHECK GRANT INSERT({list}) ON {}", table.sql())).await {
+            // A server from before CHECK GRANT checks an insert of no rows instead.
+            Err(error) if error.is_syntax() => {
+                match client.text(&Client::insert_statement(table, columns(), "Native")).await {
+                    Err(error) if error.is_denied() => Ok(false),
+                    other => other.map(|_| true),
+                }
+            }
+            answer => answer.map(|answer| answer.trim_ascii() != b"0"),
+        }
+    }
+
+    pub fn schema(&self) -> Schema {
+        let column = |[name, type_name, kind, _]: &[String; 4]| TableColumn {
+            name: name.clone(),
+            type_name: type_name.clone(),
+            kind: match kind.as_str() {
+                "" => ColumnKind::Plain,
+                "DEFAULT" | "EPHEMERAL" => ColumnKind::Defaulted,
+                _ => ColumnKind::Computed,
+            },
+        };
+        Schema { columns: self.fields.iter().map(column).collect(), time_zone: self.zone.clone() }
+    }
+
+    /// The materialized views that read the table.
+    pub(super) fn views(&self) -> impl Iterator<Item = TableId> {
+        let names = self.dependencies_database.iter().zip(&self.dependencies_table);
+        names.map(|(database, name)| TableId::new(database, name))
+    }
+
+    /// The text of everything that decides whether the table takes a row. `None` where a grant
+    /// hides it.
+    pub fn definition(&self) -> Option<String> {
+        let Self { create_table_query, uuid, zone, .. } = self;
+        (!create_table_query.is_empty()).then(|| format!("{uuid} {zone} {create_table_query}"))
+    }
+
+    /// Whether the table passes its rows on to others, each of which can fail by itself.
+    pub(super) fn forwards(&self) -> bool {
+        matches!(self.engine.as_str(), "Distributed" | "Buffer" | "MaterializedView" | "Alias")
+    }
+
+    /// Whether an insert is one part, written whole or not at all.
+    pub(super) fn is_atomic(&self) -> bool {
+        self.engine.ends_with("MergeTree")
+            && !self.create_table_query.is_empty()
+            && matches!(self.partition_key.as_str(), "" | "tuple()")
+            && self.dependencies_table.is_empty()
+    }
+}

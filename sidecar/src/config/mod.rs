@@ -1,0 +1,130 @@
+//! The configuration in force: a spec, and what its Secrets hold.
+
+mod manifest;
+mod secrets;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use chsink_crds::report::Problem;
+use chsink_crds::spec::{self, SinkSpec};
+
+use crate::clickhouse::{self, Client};
+use crate::problem::Reason;
+use crate::schema::TableId;
+use crate::tls;
+use manifest::Manifest;
+use secrets::Secrets;
+
+pub struct Config {
+    pub generation: Option<i64>,
+    pub spec: SinkSpec,
+    /// Or which Secret is missing. Without it nothing is sent.
+    pub clickhouse: Result<Client, Problem>,
+    /// Or which Secret is missing. Without it nothing is accepted.
+    pub guard: Result<Guard, Problem>,
+}
+
+/// What protects the ingest port.
+#[derive(Default)]
+pub struct Guard {
+    pub token: Option<String>,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+}
+
+impl Config {
+    pub fn table_id(&self, name: &str) -> TableId {
+        TableId::new(&self.spec.clickhouse.database, name)
+    }
+
+    pub fn table_ids(&self) -> Vec<TableId> {
+        self.spec.tables.iter().map(|table| self.table_id(&table.name)).collect()
+    }
+
+    pub fn table(&self, id: &TableId) -> Option<&spec::Table> {
+        let tables = (id.database == self.spec.clickhouse.database).then_some(&self.spec.tables)?;
+        tables.iter().find(|table| table.name == id.name)
+    }
+
+    pub fn missing_secret(&self) -> Option<&Problem> {
+        self.clickhouse.as_ref().err().or(self.guard.as_ref().err())
+    }
+}
+
+/// Where a configuration comes from.
+#[derive(Clone)]
+pub struct Source {
+    pub origin: Origin,
+    pub secrets_dir: Option<PathBuf>,
+    /// Whether the ingest port's Secrets are needed.
+    pub serving: bool,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    File(PathBuf),
+    Spec(Box<SinkSpec>),
+}
+
+/// Everything that was read, so that a change can be told from none.
+#[derive(PartialEq)]
+pub struct Snapshot {
+    manifest: Manifest,
+    secrets: Secrets,
+}
+
+impl Source {
+    pub fn read(&self) -> anyhow::Result<Snapshot> {
+        let manifest = match &self.origin {
+            Origin::File(path) => {
+                Manifest::read(path).with_context(|| format!("cannot use {}", path.display()))?
+            }
+            Origin::Spec(spec) => Manifest::of((**spec).clone()),
+        };
+        manifest.spec.validate()?;
+        if let Some(name) = clickhouse::refused_setting(&manifest.spec.clickhouse) {
+            bail!(
+                "spec.clickhouse.settings: remove {name}; chsink sets it so that no row is lost, repeated or changed"
+            );
+        }
+        let secrets = Secrets::read(&manifest.spec, self.secrets_dir.as_deref(), self.serving)?;
+        Ok(Snapshot { manifest, secrets })
+    }
+}
+
+impl Snapshot {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let fields = self.manifest.unknown_fields.iter();
+        fields.map(|field| {
+            format!("the manifest's field {field} is unknown to this release, and ignored")
+        })
+    }
+
+    pub fn build(&self) -> anyhow::Result<Config> {
+        let Manifest { generation, spec, .. } = &self.manifest;
+        let missing = |why: &String| Reason::SecretMissing.because(why);
+        let clickhouse = match &self.secrets.clickhouse {
+            Ok((credentials, tls)) => Ok(Client::new(&spec.clickhouse, credentials.clone(), tls)?),
+            Err(why) => Err(missing(why)),
+        };
+        let guard = match &self.secrets.ingest {
+            Ok((token, identity)) => {
+                let tls = identity.as_ref().map(server_config).transpose();
+                Ok(Guard {
+                    token: token.clone(),
+                    tls: tls.context("ingest.tlsSecretRef cannot be used")?,
+                })
+            }
+            Err(why) => Err(missing(why)),
+        };
+        Ok(Config { generation: *generation, spec: spec.clone(), clickhouse, guard })
+    }
+}
+
+fn server_config(identity: &tls::Identity) -> anyhow::Result<Arc<rustls::ServerConfig>> {
+    let (chain, key) = identity.parse()?;
+    let builder = rustls::ServerConfig::builder_with_provider(tls::provider());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(Arc::new(builder.with_single_cert(chain, key)?))
+}

@@ -1,0 +1,116 @@
+//! Secrets, from `DIRECTORY/NAME/KEY` or the environment.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use chsink_crds::spec::{SecretRef, SinkSpec};
+
+use crate::clickhouse::{Credentials, Tls};
+use crate::tls::Identity;
+
+/// Each half is what was read, or says what is not mounted.
+#[derive(PartialEq)]
+pub struct Secrets {
+    pub clickhouse: Result<(Credentials, Tls), String>,
+    /// The token, and the certificate.
+    pub ingest: Result<(Option<String>, Option<Identity>), String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Secret {name} is not mounted, or lacks the key {key}; create it with that key")]
+struct Missing {
+    name: String,
+    key: &'static str,
+}
+
+impl Secrets {
+    pub fn read(spec: &SinkSpec, directory: Option<&Path>, serving: bool) -> anyhow::Result<Self> {
+        let mounted = Mounted(directory);
+        let ingest = if serving { mounted.ingest(spec) } else { Ok((None, None)) };
+        Ok(Self { clickhouse: or_missing(mounted.clickhouse(spec))?, ingest: or_missing(ingest)? })
+    }
+}
+
+fn or_missing<T>(read: anyhow::Result<T>) -> anyhow::Result<Result<T, String>> {
+    match read {
+        Err(error) if error.is::<Missing>() => Ok(Err(error.to_string())),
+        read => read.map(Ok),
+    }
+}
+
+struct Mounted<'a>(Option<&'a Path>);
+
+impl Mounted<'_> {
+    fn clickhouse(&self, spec: &SinkSpec) -> anyhow::Result<(Credentials, Tls)> {
+        let credentials = match (&spec.clickhouse.credentials_secret_ref, self.0) {
+            (Some(secret), Some(_)) => Credentials {
+                user: Some(self.line(secret, "clickhouse-username")?),
+                password: Some(self.line(secret, "clickhouse-password")?),
+            },
+            _ => {
+                let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+                Credentials {
+                    user: variable("CLICKHOUSE_USER"),
+                    password: variable("CLICKHOUSE_PASSWORD"),
+                }
+            }
+        };
+        let Some(secret) = &spec.clickhouse.tls_secret_ref else {
+            return Ok((credentials, Tls::default()));
+        };
+        let identity = match self.optional(secret, "clickhouse-tls.crt")? {
+            Some(chain) => Some(Identity { chain, key: self.file(secret, "clickhouse-tls.key")? }),
+            None => None,
+        };
+        let authority = match identity {
+            Some(_) => self.optional(secret, "clickhouse-ca.crt")?,
+            None => Some(self.file(secret, "clickhouse-ca.crt")?),
+        };
+        Ok((credentials, Tls { authority, identity }))
+    }
+
+    fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<(Option<String>, Option<Identity>)> {
+        let token = |secret| self.line(secret, "chsink-token");
+        let token = spec.ingest.token_secret_ref.as_ref().map(token).transpose()?;
+        if token.as_deref() == Some("") {
+            bail!("the key chsink-token of ingest.tokenSecretRef is empty");
+        }
+        let identity = |secret| {
+            anyhow::Ok(Identity {
+                chain: self.file(secret, "tls.crt")?,
+                key: self.file(secret, "tls.key")?,
+            })
+        };
+        Ok((token, spec.ingest.tls_secret_ref.as_ref().map(identity).transpose()?))
+    }
+
+    /// Editors and `echo` end a file with a newline that is no part of the value.
+    fn line(&self, secret: &SecretRef, key: &'static str) -> anyhow::Result<String> {
+        let bytes = self.file(secret, key)?;
+        let text = io::read_to_string(crate::reader::utf8(bytes.as_slice()))
+            .with_context(|| format!("the key {key} of Secret {} is not text", secret.name))?;
+        Ok(text.trim_end_matches(['\r', '\n']).into())
+    }
+
+    fn file(&self, secret: &SecretRef, key: &'static str) -> anyhow::Result<Vec<u8>> {
+        Ok(self.optional(secret, key)?.ok_or_else(|| Missing { name: secret.name.clone(), key })?)
+    }
+
+    fn optional(
+        &self,
+        SecretRef { name }: &SecretRef,
+        key: &str,
+    ) -> anyhow::Result<Option<Vec<u8>>> {
+        let Some(directory) = self.0 else {
+            bail!(
+                "the spec names Secret {name}; pass --secrets-dir, with the file {name}/{key} in it"
+            );
+        };
+        let path = directory.join(name).join(key);
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+}

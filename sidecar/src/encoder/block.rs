@@ -1,0 +1,151 @@
+//! Checked rows, in columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Plan;
+use super::column::Column;
+
+pub struct Block {
+    pub(super) plan: Arc<Plan>,
+    pub(super) slots: Vec<Slot>,
+    /// The number of the record that each row came from, rising.
+    pub(super) records: Vec<u32>,
+}
+
+/// A column, and the rows that did not supply it. It is padded only when a later row does, so a
+/// column that no row supplies costs nothing.
+pub(super) struct Slot {
+    pub column: Column,
+    pub rows: usize,
+    /// Rising, and never touching.
+    gaps: Vec<Range<usize>>,
+}
+
+impl Slot {
+    /// Marks the rows from its last up to `rows` as absent.
+    pub fn pad(&mut self, rows: usize) {
+        if rows > self.rows {
+            self.column.push_defaults(rows - self.rows);
+            self.add_gap(self.rows..rows);
+            self.rows = rows;
+        }
+    }
+
+    fn add_gap(&mut self, gap: Range<usize>) {
+        match self.gaps.last_mut() {
+            Some(last) if last.end == gap.start => last.end = gap.end,
+            _ => self.gaps.push(gap),
+        }
+    }
+
+    /// Drops whatever `row` has put here.
+    pub fn undo(&mut self, row: usize) {
+        self.rows = self.rows.min(row);
+        self.column.truncate(self.rows);
+    }
+
+    pub fn is_absent(&self, row: usize) -> bool {
+        self.absence(row..row + 1) == Absence::All
+    }
+
+    /// Which of `rows` did not supply the column, once the block is finished.
+    pub fn absence(&self, rows: Range<usize>) -> Absence {
+        match self.gaps.get(self.gaps.partition_point(|gap| gap.end <= rows.start)) {
+            _ if self.rows == 0 => Absence::All,
+            Some(gap) if gap.start <= rows.start && gap.end >= rows.end => Absence::All,
+            Some(gap) if gap.start < rows.end => Absence::Some,
+            _ => Absence::None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Absence {
+    None,
+    Some,
+    All,
+}
+
+impl Block {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let slot = |column: &Column| Slot { column: column.clone(), rows: 0, gaps: Vec::new() };
+        let slots = plan.columns.iter().map(|planned| slot(&planned.empty)).collect();
+        Self { plan, slots, records: Vec::new() }
+    }
+
+    pub fn is_of(&self, plan: &Arc<Plan>) -> bool {
+        Arc::ptr_eq(&self.plan, plan)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The rows that came from `records`.
+    pub fn rows_of(&self, records: &Range<u32>) -> Range<usize> {
+        let row = |record| self.records.partition_point(|&earlier| earlier < record);
+        row(records.start)..row(records.end)
+    }
+
+    /// The bytes that it holds once it is finished.
+    pub fn memory(&self) -> usize {
+        let slot = |slot: &Slot| {
+            slot.column.memory(self.rows() - slot.rows) + size_of_val(slot.gaps.as_slice())
+        };
+        let supplied = self.slots.iter().filter(|slot| slot.rows > 0);
+        supplied.map(slot).sum::<usize>() + size_of_val(self.records.as_slice())
+    }
+
+    /// The same, if `other` were appended.
+    pub fn memory_with(&self, other: &Self) -> usize {
+        let one_sided = |(mine, theirs): (&Slot, &Slot)| match (mine.rows, theirs.rows) {
+            (0, 1..) => mine.column.memory(self.rows()),
+            (1.., 0) => theirs.column.memory(other.rows()),
+            _ => 0,
+        };
+        self.memory()
+            + other.memory()
+            + self.slots.iter().zip(&other.slots).map(one_sided).sum::<usize>()
+    }
+
+    /// A block of no rows under the same plan.
+    pub fn empty(&self) -> Self {
+        Self::new(Arc::clone(&self.plan))
+    }
+
+    /// Drops the rows and keeps their buffers.
+    pub fn clear(&mut self) {
+        self.records.clear();
+        for slot in &mut self.slots {
+            slot.undo(0);
+            slot.gaps.clear();
+        }
+    }
+
+    /// Adds the rows of `other`, whose record numbers count from `first_record`. Adds nothing, and
+    /// returns false, if it was made under another plan.
+    #[must_use]
+    pub fn append(&mut self, other: &Self, first_record: u32) -> bool {
+        if !other.is_of(&self.plan) {
+            return false;
+        }
+        let base = self.rows();
+        for (slot, more) in
+            self.slots.iter_mut().zip(&other.slots).filter(|(_, more)| more.rows > 0)
+        {
+            slot.pad(base);
+            slot.column.append(&more.column);
+            slot.rows += more.rows;
+            more.gaps.iter().for_each(|gap| slot.add_gap(base + gap.start..base + gap.end));
+        }
+        self.records.extend(other.records.iter().map(|record| first_record + record));
+        true
+    }
+
+    /// Gives every supplied column its full length, ready to be written.
+    pub fn finish(&mut self) {
+        let rows = self.rows();
+        self.slots.iter_mut().filter(|slot| slot.rows > 0).for_each(|slot| slot.pad(rows));
+    }
+}

@@ -1,0 +1,140 @@
+//! A table's schema and spec, compiled once into what the encoder needs for each row.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use chsink_crds::spec;
+
+use super::column::Column;
+use super::fields::{Fields, Paths};
+use super::values::{TimeOptions, Unusable};
+use crate::reader::Scalar;
+use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
+
+const RECEIVED_AT: &str = "$received_at";
+
+#[derive(Default)]
+pub struct Plan {
+    /// The columns that can be encoded, in the table's order.
+    pub(super) columns: Vec<Planned>,
+    /// The others. Only a row that supplies one is rejected.
+    pub(super) unsupported: Vec<TableColumn>,
+    pub(super) paths: Paths,
+    pub(super) required: Vec<usize>,
+    pub(super) received_at: Vec<usize>,
+    /// The arrays of each Nested column, which must be of one length in every row.
+    pub(super) nests: Vec<Vec<usize>>,
+    pub(super) rejects_unknown: bool,
+    /// What earlier bodies taught about the order of their fields.
+    pub(super) idle_fields: Mutex<Vec<Fields>>,
+}
+
+pub(super) struct Planned {
+    pub live: TableColumn,
+    pub plain: Type,
+    pub empty: Column,
+}
+
+impl Plan {
+    pub fn compile(table: &spec::Table, schema: &Schema) -> Result<Self, Mismatch> {
+        let mut wrong = schema::check(table, schema);
+        let (mut columns, mut unsupported) = (Vec::new(), Vec::new());
+        let (mut paths, mut refused_paths) = (Vec::new(), Vec::new());
+        let (mut required, mut received_at) = (Vec::new(), Vec::new());
+
+        for live in schema.insertable() {
+            let listed = table.columns.iter().find(|column| column.name == live.name);
+            let from = listed.and_then(|column| column.from.as_deref());
+            let plain = Type::parse(&live.type_name).plain();
+            let empty = match empty_column(&plain, listed, &schema.time_zone) {
+                Ok(Some(empty)) => empty,
+                Ok(None) => {
+                    refused_paths.push(live.name.as_str());
+                    unsupported.push(live.clone());
+                    continue;
+                }
+                Err(why) => {
+                    wrong.push(format!("column {}: {why}", sql::shown(&live.name)));
+                    continue;
+                }
+            };
+            match from {
+                Some(RECEIVED_AT) => received_at.push(columns.len()),
+                _ => paths.push((from.unwrap_or(&live.name), columns.len())),
+            }
+            if listed.is_some_and(|column| column.required) {
+                required.push(columns.len());
+            }
+            columns.push(Planned { live: live.clone(), plain, empty });
+        }
+        if !wrong.is_empty() {
+            return Err(Mismatch(wrong));
+        }
+
+        let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
+        Ok(Self {
+            paths: Paths::new(&paths, &refused_paths, computed.map(|live| live.name.as_str())),
+            nests: nests(&columns),
+            rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
+            idle_fields: Mutex::default(),
+            columns,
+            unsupported,
+            required,
+            received_at,
+        })
+    }
+
+    /// A sentence for each column whose type cannot be encoded.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.unsupported.iter().map(|TableColumn { name, type_name, .. }| {
+            format!(
+                "column {} has the type {type_name}, which chsink does not support; \
+                 a row that supplies it is rejected",
+                sql::shown(name)
+            )
+        })
+    }
+}
+
+/// `None` for an unsupported type that the spec does not ask for.
+fn empty_column(
+    of: &Type,
+    listed: Option<&spec::Column>,
+    server_zone: &str,
+) -> Result<Option<Column>, String> {
+    let options = TimeOptions {
+        server_zone,
+        unit: listed.and_then(|column| column.unit),
+        format: listed.and_then(|column| column.time_format.as_deref()),
+    };
+    let empty = match Column::new(of, options) {
+        Ok(empty) => empty,
+        Err(Unusable::Type) if listed.is_none() => return Ok(None),
+        Err(Unusable::Type) => {
+            return Err(format!("expected a type that chsink supports, found {of}"));
+        }
+        Err(Unusable::Zone(zone)) => {
+            return Err(format!("expected a known time zone, found {zone:?}"));
+        }
+    };
+    let stamped = listed.is_some_and(|column| column.from.as_deref() == Some(RECEIVED_AT));
+    if stamped && empty.clone().push(Scalar::Instant(0)).is_err() {
+        return Err(format!("expected a date, time or String for {RECEIVED_AT}, found {of}"));
+    }
+    if (options.unit.is_some() || options.format.is_some()) && !of.to_string().contains("Date") {
+        return Err(format!("expected a date or time for `unit` or `timeFormat`, found {of}"));
+    }
+    Ok(Some(empty))
+}
+
+/// ClickHouse takes any arrays whose names agree up to the first dot for one Nested column.
+fn nests(columns: &[Planned]) -> Vec<Vec<usize>> {
+    let mut nests = BTreeMap::<_, Vec<_>>::new();
+    for (index, column) in columns.iter().enumerate() {
+        if let (Type::Array(_), Some((nest, _))) = (&column.plain, column.live.name.split_once('.'))
+        {
+            nests.entry(nest).or_default().push(index);
+        }
+    }
+    nests.into_values().filter(|arrays| arrays.len() > 1).collect()
+}

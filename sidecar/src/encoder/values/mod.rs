@@ -1,0 +1,194 @@
+//! The value rules: which scalars a type of fixed width takes, and the bytes that it stores.
+//!
+//! These are the same for every input format. A new type gets a variant of [`Rule`].
+
+mod digits;
+mod number;
+mod symbols;
+mod time;
+mod time_text;
+
+use std::sync::Arc;
+
+use chsink_crds::spec;
+
+use crate::cause::{Cause, excerpt};
+use crate::reader::Scalar;
+use crate::schema::Type;
+
+/// What a column's times mean, beyond its type.
+#[derive(Clone, Copy)]
+pub struct TimeOptions<'a> {
+    pub server_zone: &'a str,
+    pub unit: Option<spec::TimeUnit>,
+    pub format: Option<&'a str>,
+}
+
+/// Why a rule cannot be made for a type.
+#[derive(Debug)]
+pub enum Unusable {
+    Type,
+    Zone(String),
+}
+
+/// The way in which a value broke its rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfit {
+    /// It is not a value of this kind at all.
+    Kind,
+    Range,
+    Fraction,
+    NoUnit,
+    Days,
+    TimeText,
+    TimeFormat,
+    SkippedHour,
+}
+
+#[derive(Clone, Debug)]
+pub enum Rule {
+    Int(number::Int),
+    Float32,
+    Float64,
+    Decimal(number::Decimal),
+    Bool,
+    FixedString(usize),
+    Enum(Arc<symbols::Enum>),
+    Time(Arc<time::Time>),
+    Uuid,
+    Ipv4,
+    Ipv6,
+}
+
+impl Rule {
+    pub fn new(of: &Type, options: TimeOptions) -> Result<Self, Unusable> {
+        let time = |kind, zone: &Option<String>| {
+            let zone = zone.as_deref().unwrap_or(options.server_zone);
+            Ok(Self::Time(Arc::new(time::Time::new(kind, zone, options)?)))
+        };
+        Ok(match of {
+            &Type::Int { bits, signed } => Self::Int(number::Int::new(bits, signed)),
+            Type::Float32 => Self::Float32,
+            Type::Float64 => Self::Float64,
+            &Type::Decimal { precision, scale } => {
+                Self::Decimal(number::Decimal { precision, scale })
+            }
+            Type::Bool => Self::Bool,
+            &Type::FixedString(len) => Self::FixedString(len),
+            Type::Enum { bits, members } => {
+                Self::Enum(Arc::new(symbols::Enum::new(*bits, members)))
+            }
+            Type::Date => time(time::Kind::Date, &None)?,
+            Type::Date32 => time(time::Kind::Date32, &None)?,
+            Type::DateTime { zone } => time(time::Kind::DateTime, zone)?,
+            Type::DateTime64 { scale, zone } => time(time::Kind::DateTime64(*scale), zone)?,
+            Type::Uuid => Self::Uuid,
+            Type::Ipv4 => Self::Ipv4,
+            Type::Ipv6 => Self::Ipv6,
+            _ => return Err(Unusable::Type),
+        })
+    }
+
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Int(int) => int.width(),
+            Self::Decimal(decimal) => decimal.width(),
+            Self::Enum(members) => members.width(),
+            Self::Time(time) => time.width(),
+            Self::FixedString(len) => *len,
+            Self::Bool => 1,
+            Self::Float32 | Self::Ipv4 => 4,
+            Self::Float64 => 8,
+            Self::Uuid | Self::Ipv6 => 16,
+        }
+    }
+
+    /// Appends the type's default, `count` times.
+    pub fn write_defaults(&self, count: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Enum(members) => (0..count).for_each(|_| members.write_default(out)),
+            _ => out.resize(out.len() + count * self.width(), 0),
+        }
+    }
+
+    /// Whether `value` stands for null in a column of this type.
+    #[inline(always)]
+    pub fn is_null(&self, value: Scalar) -> bool {
+        match (value, self) {
+            (Scalar::Text([]), Self::FixedString(_)) => false,
+            (Scalar::Text([]), Self::Enum(members)) => !members.has_name(b""),
+            _ => matches!(value, Scalar::Null | Scalar::Text([])),
+        }
+    }
+
+    /// Appends `value`, or nothing if it does not fit.
+    #[inline(always)]
+    pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        match self {
+            Self::Int(int) => int.write(value, out)?,
+            Self::Float32 => out.extend(number::float32(value)?.to_le_bytes()),
+            Self::Float64 => out.extend(number::float64(value)?.to_le_bytes()),
+            Self::Decimal(decimal) => decimal.write(value, out)?,
+            Self::Bool => out.push(symbols::bool(value)?.into()),
+            Self::FixedString(len) => symbols::write_padded(value, *len, out)?,
+            Self::Enum(members) => members.write(value, out)?,
+            Self::Time(time) => time.write(value, out)?,
+            Self::Uuid => out.extend(symbols::uuid(value)?),
+            Self::Ipv4 => out.extend(symbols::ipv4(value)?.to_bits().to_le_bytes()),
+            Self::Ipv6 => out.extend(symbols::ipv6(value)?.octets()),
+        }
+        Ok(())
+    }
+}
+
+impl Unfit {
+    /// Says, for a person, how `value` is unfit for the type `of`.
+    #[cold]
+    pub fn explain(self, value: String, of: &Type) -> Cause {
+        let of = match of {
+            Type::Enum { bits, .. } => format!("Enum{bits}"),
+            _ => of.to_string(),
+        };
+        let cause = match self {
+            Self::Kind if of.starts_with("Enum") => format!("is not a member of the {of}"),
+            Self::Kind => format!("is not a valid {of}"),
+            Self::Range => format!("does not fit {of}"),
+            Self::Fraction => format!("has a fraction, which {of} cannot hold"),
+            Self::NoUnit => "is not a time from 1974 to 2200 in seconds, milliseconds, \
+                             microseconds or nanoseconds; set the column's `unit`"
+                .into(),
+            Self::Days => format!("does not fit {of} as days since 1970; set the column's `unit`"),
+            Self::TimeText => "is not a valid time in an unambiguous form; \
+                               write RFC 3339, or set the column's `timeFormat`"
+                .into(),
+            Self::TimeFormat => "does not match the column's `timeFormat`".into(),
+            Self::SkippedHour => "falls in an hour that the time zone skips; add an offset".into(),
+        };
+        Cause { value: Some(value), ..Cause::new(cause) }
+    }
+}
+
+/// A scalar as a message quotes it.
+#[cold]
+pub fn quote(value: Scalar) -> String {
+    match value {
+        Scalar::Null => "null".into(),
+        Scalar::Bool(flag) => flag.to_string(),
+        Scalar::Int(number) => number.to_string(),
+        Scalar::Instant(nanos) => time::instant(nanos).to_string(),
+        Scalar::Number(digits) => excerpt(digits),
+        Scalar::Text(text) => format!("{:?}", excerpt(text)),
+    }
+}
+
+/// Appends the low `width` bytes of `value`. The copies are of fixed size, so none is a call.
+#[inline(always)]
+fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
+    match width {
+        1 => out.push(value as u8),
+        2 => out.extend((value as u16).to_le_bytes()),
+        4 => out.extend((value as u32).to_le_bytes()),
+        8 => out.extend((value as u64).to_le_bytes()),
+        _ => out.extend(value.to_le_bytes()),
+    }
+}

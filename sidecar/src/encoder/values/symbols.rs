@@ -1,0 +1,108 @@
+//! Values that are spelt rather than counted: Bool, Enum, FixedString, UUID and addresses.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use foldhash::HashMap;
+
+use super::number::Int;
+use super::{Unfit, write_int};
+use crate::reader::Scalar;
+
+pub fn bool(value: Scalar) -> Result<bool, Unfit> {
+    let among = |text: &[u8], words: [&str; 3]| {
+        words.iter().any(|word| text.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
+    };
+    match value {
+        Scalar::Bool(flag) => Ok(flag),
+        Scalar::Int(number @ (0 | 1)) => Ok(number == 1),
+        Scalar::Text(text) if among(text, ["true", "1", "yes"]) => Ok(true),
+        Scalar::Text(text) if among(text, ["false", "0", "no"]) => Ok(false),
+        _ => Err(Unfit::Kind),
+    }
+}
+
+#[derive(Debug)]
+pub struct Enum {
+    number: Int,
+    by_name: HashMap<Box<[u8]>, i16>,
+    /// In rising order.
+    numbers: Vec<i16>,
+}
+
+impl Enum {
+    pub fn new(bits: u32, members: &[(String, i16)]) -> Self {
+        Self {
+            number: Int::new(bits, true),
+            by_name: members.iter().map(|(name, n)| (name.as_bytes().into(), *n)).collect(),
+            numbers: members.iter().map(|(_, number)| *number).collect(),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.number.width()
+    }
+
+    pub fn has_name(&self, name: &[u8]) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub fn write_default(&self, out: &mut Vec<u8>) {
+        write_int(self.numbers.first().map_or(0, |&least| least.into()), self.width(), out);
+    }
+
+    pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let number = match value {
+            Scalar::Text(text) if let Some(&number) = self.by_name.get(text) => number.into(),
+            Scalar::Text(text) | Scalar::Number(text) => {
+                self.number.parse(text).map_err(|_| Unfit::Kind)?
+            }
+            Scalar::Int(number) => number.into(),
+            _ => return Err(Unfit::Kind),
+        };
+        self.numbers.binary_search_by_key(&number, |&n| n.into()).map_err(|_| Unfit::Kind)?;
+        write_int(number, self.width(), out);
+        Ok(())
+    }
+}
+
+pub fn write_padded(value: Scalar, len: usize, out: &mut Vec<u8>) -> Result<(), Unfit> {
+    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    let padding = len.checked_sub(text.len()).ok_or(Unfit::Range)?;
+    out.extend_from_slice(text);
+    out.resize(out.len() + padding, 0);
+    Ok(())
+}
+
+/// ClickHouse keeps a UUID as two little-endian halves, the high one first.
+#[inline]
+pub fn uuid(value: Scalar) -> Result<[u8; 16], Unfit> {
+    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    let uuid = uuid::Uuid::try_parse_ascii(text.trim_ascii()).map_err(|_| Unfit::Kind)?;
+    Ok(uuid.as_u128().rotate_left(64).to_le_bytes())
+}
+
+fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
+    let text = str::from_utf8(text.trim_ascii()).map_err(|_| Unfit::Kind)?;
+    let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+    bare.parse().map_err(|_| Unfit::Kind)
+}
+
+#[inline]
+pub fn ipv4(value: Scalar) -> Result<Ipv4Addr, Unfit> {
+    match value {
+        Scalar::Text(text) => match address(text)?.to_canonical() {
+            IpAddr::V4(address) => Ok(address),
+            IpAddr::V6(_) => Err(Unfit::Range),
+        },
+        Scalar::Int(bits) => bits.try_into().map(Ipv4Addr::from_bits).map_err(|_| Unfit::Range),
+        _ => Err(Unfit::Kind),
+    }
+}
+
+pub fn ipv6(value: Scalar) -> Result<Ipv6Addr, Unfit> {
+    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    Ok(match address(text)? {
+        IpAddr::V4(address) => address.to_ipv6_mapped(),
+        IpAddr::V6(address) => address,
+    })
+}

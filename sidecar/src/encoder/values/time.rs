@@ -1,0 +1,183 @@
+//! Dates and times.
+
+use std::ops::RangeInclusive;
+
+use chsink_crds::spec::TimeUnit;
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+use super::digits::Digits;
+use super::time_text::{self, Written};
+use super::{TimeOptions, Unfit, Unusable, write_int};
+use crate::reader::Scalar;
+
+const DAY: i64 = 86_400;
+const NANOS: i128 = 1_000_000_000;
+/// 1900 to 2299, which is what Date32 and DateTime64 hold on every supported server.
+const WIDE_DAYS: RangeInclusive<i64> = -25_567..=120_529;
+/// 1974 to 2200 in seconds. It spans less than a factor of 1,000, so only one unit can land in it.
+const LIKELY_SECONDS: RangeInclusive<i128> = 126_230_400..=7_289_654_399;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Date,
+    Date32,
+    DateTime,
+    DateTime64(u32),
+}
+
+#[derive(Debug)]
+pub struct Time {
+    kind: Kind,
+    zone: TimeZone,
+    unit: Option<TimeUnit>,
+    format: Option<String>,
+}
+
+pub fn instant(nanos: i64) -> Timestamp {
+    Timestamp::from_nanosecond(nanos.into()).unwrap_or_default()
+}
+
+impl Time {
+    pub fn new(kind: Kind, zone: &str, options: TimeOptions) -> Result<Self, Unusable> {
+        let zone = TimeZone::get(zone).map_err(|_| Unusable::Zone(zone.into()))?;
+        Ok(Self { kind, zone, unit: options.unit, format: options.format.map(str::to_owned) })
+    }
+
+    pub fn width(&self) -> usize {
+        match self.kind {
+            Kind::Date => 2,
+            Kind::Date32 | Kind::DateTime => 4,
+            Kind::DateTime64(_) => 8,
+        }
+    }
+
+    #[inline]
+    pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let stored = match (value, &self.format) {
+            (Scalar::Text(text), None) if let Some(written) = time_text::iso(text) => {
+                self.of_written(written)?
+            }
+            (Scalar::Int(number), None) => self.of_number(i128::from(number) * NANOS)?,
+            (Scalar::Int(number), _) => {
+                self.of_text(itoa::Buffer::new().format(number).as_bytes())?
+            }
+            (Scalar::Text(text) | Scalar::Number(text), _) => self.of_text(text.trim_ascii())?,
+            (Scalar::Instant(nanos), _) => self.of_nanos(nanos.into())?,
+            (Scalar::Null | Scalar::Bool(_), _) => return Err(Unfit::Kind),
+        };
+        write_int(stored.into(), self.width(), out);
+        Ok(())
+    }
+
+    fn is_date(&self) -> bool {
+        matches!(self.kind, Kind::Date | Kind::Date32)
+    }
+
+    fn of_text(&self, text: &[u8]) -> Result<i64, Unfit> {
+        let format = self.format.as_deref();
+        if let Some(written) = format.and_then(|format| time_text::formatted(format, text)) {
+            return self.of_written(written);
+        }
+        // Under a format such as %Y%m%d, digits that fail are a bad date, not a count of seconds.
+        if format.is_some() && self.unit.is_none() {
+            return Err(Unfit::TimeFormat);
+        }
+        match (Digits::parse(text), format) {
+            (Some(digits), _) => self.of_number(digits.floor(9).ok_or(Unfit::Range)?),
+            (None, Some(_)) => Err(Unfit::TimeFormat),
+            (None, None) => {
+                let written = time_text::iso(text).or_else(|| time_text::worded(text));
+                self.of_written(written.ok_or(Unfit::TimeText)?)
+            }
+        }
+    }
+
+    /// Takes a count of some unit, times 10^9.
+    fn of_number(&self, billionths: i128) -> Result<i64, Unfit> {
+        let per_nanosecond = match self.unit {
+            Some(TimeUnit::Days) => return self.of_days(billionths),
+            None if self.is_date() => return self.of_days(billionths).map_err(|_| Unfit::Days),
+            Some(TimeUnit::Seconds) => 1,
+            Some(TimeUnit::Milliseconds) => 1_000,
+            Some(TimeUnit::Microseconds) => 1_000_000,
+            Some(TimeUnit::Nanoseconds) => NANOS,
+            None if billionths == 0 => 1,
+            None => [1, 1_000, 1_000_000, NANOS]
+                .into_iter()
+                .find(|per| {
+                    let (first, last) = LIKELY_SECONDS.into_inner();
+                    (first * NANOS * per..(last + 1) * NANOS * per).contains(&billionths)
+                })
+                .ok_or(Unfit::NoUnit)?,
+        };
+        self.of_nanos(billionths.div_euclid(per_nanosecond))
+    }
+
+    fn of_days(&self, billionths: i128) -> Result<i64, Unfit> {
+        if self.is_date() {
+            return self.date(billionths.div_euclid(NANOS).try_into().map_err(|_| Unfit::Range)?);
+        }
+        self.of_nanos(billionths.checked_mul(DAY.into()).ok_or(Unfit::Range)?)
+    }
+
+    fn of_nanos(&self, nanos: i128) -> Result<i64, Unfit> {
+        let seconds = i64::try_from(nanos.div_euclid(NANOS)).map_err(|_| Unfit::Range)?;
+        if self.is_date() {
+            let instant = Timestamp::from_second(seconds).map_err(|_| Unfit::Range)?;
+            return self.date(days(self.zone.to_datetime(instant).date()));
+        }
+        self.ticks(seconds, nanos.rem_euclid(NANOS) as u32)
+    }
+
+    #[inline]
+    fn of_written(&self, Written { civil, offset }: Written) -> Result<i64, Unfit> {
+        if self.is_date() {
+            return self.date(days(civil.date()));
+        }
+        let offset = match offset {
+            Some(offset) => offset,
+            None => match self.zone.to_ambiguous_timestamp(civil).offset() {
+                AmbiguousOffset::Unambiguous { offset } => offset,
+                // An hour that is repeated means its first pass, as it does to ClickHouse.
+                AmbiguousOffset::Fold { before, .. } => before,
+                AmbiguousOffset::Gap { .. } => return Err(Unfit::SkippedHour),
+            },
+        };
+        self.ticks(seconds(civil) - i64::from(offset.seconds()), civil.subsec_nanosecond() as u32)
+    }
+
+    fn date(&self, days: i64) -> Result<i64, Unfit> {
+        let range = if let Kind::Date = self.kind { 0..=u16::MAX.into() } else { WIDE_DAYS };
+        if range.contains(&days) { Ok(days) } else { Err(Unfit::Range) }
+    }
+
+    #[inline]
+    fn ticks(&self, seconds: i64, nanos: u32) -> Result<i64, Unfit> {
+        const TENS: [u32; 10] =
+            [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+        let ticks = match self.kind {
+            Kind::DateTime64(scale) if WIDE_DAYS.contains(&seconds.div_euclid(DAY)) => {
+                let part = nanos / TENS[9 - scale as usize];
+                seconds
+                    .checked_mul(TENS[scale as usize].into())
+                    .and_then(|t| t.checked_add(part.into()))
+            }
+            Kind::DateTime => u32::try_from(seconds).ok().map(i64::from),
+            _ => None,
+        };
+        ticks.ok_or(Unfit::Range)
+    }
+}
+
+#[inline]
+fn days(date: Date) -> i64 {
+    date.duration_since(Date::constant(1970, 1, 1)).as_secs() / DAY
+}
+
+#[inline]
+fn seconds(civil: DateTime) -> i64 {
+    let clock = (i64::from(civil.hour()) * 60 + i64::from(civil.minute())) * 60;
+    days(civil.date()) * DAY + clock + i64::from(civil.second())
+}

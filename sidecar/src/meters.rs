@@ -1,0 +1,102 @@
+//! What is counted as it happens. The counts of rows come from the spill's inventory instead.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts};
+
+use crate::schema::TableId;
+use crate::sync::lock;
+
+const MOST_NAMED_FIELDS: usize = 20;
+
+pub struct Meters {
+    requests: IntCounterVec,
+    inserts: IntCounterVec,
+    insert_seconds: HistogramVec,
+    unknown_fields: IntCounterVec,
+    unknown_names: Mutex<BTreeMap<TableId, BTreeSet<String>>>,
+}
+
+impl Meters {
+    pub fn new() -> prometheus::Result<Self> {
+        let counter = |name, help, labels| IntCounterVec::new(Opts::new(name, help), labels);
+        let seconds =
+            HistogramOpts::new("chsink_insert_duration_seconds", "How long inserts took.")
+                .buckets(prometheus::exponential_buckets(0.004, 4.0, 8)?);
+        Ok(Self {
+            requests: counter(
+                "chsink_requests_total",
+                "Ingest requests, by HTTP status.",
+                &["code"][..],
+            )?,
+            inserts: counter(
+                "chsink_inserts_total",
+                "Inserts sent to ClickHouse.",
+                &["table", "outcome"],
+            )?,
+            unknown_fields: counter(
+                "chsink_unknown_fields_total",
+                "Fields that matched no column.",
+                &["table"],
+            )?,
+            insert_seconds: HistogramVec::new(seconds, &["table"])?,
+            unknown_names: Mutex::default(),
+        })
+    }
+
+    /// Starts a table's counters at zero, so that their first rise shows as one.
+    pub fn add_table(&self, table: &TableId) {
+        self.unknown_fields.with_label_values(&[&table.name]);
+        for outcome in ["stored", "failed"] {
+            self.inserts.with_label_values(&[table.name.as_str(), outcome]);
+        }
+    }
+
+    pub fn request(&self, status: &str) {
+        self.requests.with_label_values(&[status]).inc();
+    }
+
+    pub fn insert(&self, table: &TableId, stored: bool, took: Duration) {
+        self.inserts
+            .with_label_values(&[table.name.as_str(), if stored { "stored" } else { "failed" }])
+            .inc();
+        self.insert_seconds.with_label_values(&[&table.name]).observe(took.as_secs_f64());
+    }
+
+    pub fn unknown_fields(&self, table: &TableId, fields: Vec<(String, u64)>) {
+        if fields.is_empty() {
+            return;
+        }
+        let count = fields.iter().map(|(_, count)| count).sum();
+        self.unknown_fields.with_label_values(&[&table.name]).inc_by(count);
+        let mut tables = lock(&self.unknown_names);
+        let names = tables.entry(table.clone()).or_default();
+        for (name, _) in fields {
+            if names.len() < MOST_NAMED_FIELDS {
+                names.insert(name);
+            }
+        }
+    }
+
+    pub fn unknown_names(&self, table: &TableId) -> Vec<String> {
+        lock(&self.unknown_names).get(table).into_iter().flatten().cloned().collect()
+    }
+
+    /// For when the table or its mapping has changed, and may now take the fields.
+    pub fn forget_unknown_names(&self, table: &TableId) {
+        lock(&self.unknown_names).remove(table);
+    }
+
+    pub fn collectors(&self) -> [Box<dyn Collector>; 4] {
+        let Self { requests, inserts, insert_seconds, unknown_fields, .. } = self;
+        [
+            Box::new(requests.clone()),
+            Box::new(inserts.clone()),
+            Box::new(insert_seconds.clone()),
+            Box::new(unknown_fields.clone()),
+        ]
+    }
+}

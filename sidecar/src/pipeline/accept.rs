@@ -1,0 +1,226 @@
+//! A request's way in: checked on a pipeline thread, then synced by its table's lane.
+
+use std::sync::Arc;
+
+use chsink_crds::report::Problem;
+use chsink_crds::spec::OnBadRow;
+use jiff::Timestamp;
+
+use super::Pipeline;
+use super::lane::Awaited;
+use crate::encoder::{self, Block, Findings, Limits, Plan, Rejected, Unacceptable};
+use crate::memory::Reservation;
+use crate::reader::Chunk;
+use crate::schema::TableId;
+use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
+use crate::threads::compute;
+use crate::workers::input;
+
+/// Each rejected row costs memory and a dead letter, far beyond what its bytes cost the producer.
+const MOST_REJECTED: usize = 100_000;
+/// Columns may be this much larger than their input before they are let go.
+const LEAST_BLOCK_BYTES: usize = 8 << 20;
+
+pub struct Request {
+    pub chunk: Chunk,
+    /// The file that it came from.
+    pub source: Option<String>,
+    pub memory: Reservation,
+}
+
+/// A request that is ready for the spill.
+pub struct Prepared {
+    table: TableId,
+    /// Its records are numbered from zero.
+    pub(super) data: Data,
+    pub(super) body: Checked<Vec<u8>>,
+    pub(super) block: Option<Block>,
+    rejected: Vec<Rejected>,
+    unknown: Vec<(String, u64)>,
+    _memory: Reservation,
+}
+
+impl Prepared {
+    pub fn first_line(&self) -> u64 {
+        self.data.first_line
+    }
+}
+
+/// Why nothing of a request was accepted.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("table {0:?} is not in this sink's spec")]
+    UnknownTable(String),
+    #[error(transparent)]
+    Unacceptable(#[from] Unacceptable),
+    #[error("onBadRow is Fail, and line {}: {}", .0.line, .0.cause)]
+    BadRow(Box<Rejected>),
+    #[error("onBadRow is Fail, so rows are refused until they can be checked: {}", .0.as_ref().map_or("the table has not been read yet", |problem| &problem.message))]
+    Unchecked(Option<Problem>),
+    #[error(
+        "the request is larger than the spill can ever hold; send less at once, or raise spill.size"
+    )]
+    LargerThanSpill,
+    #[error(transparent)]
+    Full(Full),
+    #[error("chsink is stopping")]
+    Stopping,
+    /// Unless the write was undone, the rows may yet be delivered.
+    #[error(transparent)]
+    Write(Arc<WriteFailed>),
+}
+
+/// A request that is synced.
+pub struct Receipt {
+    records: Records,
+    /// Records are numbered within the request.
+    pub rejected: Vec<Rejected>,
+    pub checked: bool,
+    outcome: Option<Awaited>,
+}
+
+impl Receipt {
+    pub fn accepted(&self) -> usize {
+        self.records.len() - self.rejected.len()
+    }
+
+    /// Waits until each row is stored or rejected. Returns those that were rejected meanwhile,
+    /// which are added to `rejected` too.
+    pub async fn settled(&mut self) -> Vec<Rejected> {
+        let Some(outcome) = &mut self.outcome else { return Vec::new() };
+        let late = outcome.wait_for(Option::is_some).await.ok().and_then(|late| late.clone());
+        // The sender outlives its delivery unless the process is stopping.
+        let Some(late) = late else { return std::future::pending().await };
+        let from = late.partition_point(|row| row.record < self.records.start);
+        let own = late[from..].iter().take_while(|row| row.record < self.records.end);
+        let own =
+            own.map(|row| Rejected { record: row.record - self.records.start, ..row.clone() });
+        let known = |row: &Rejected| {
+            self.rejected.binary_search_by_key(&row.record, |known| known.record).is_ok()
+        };
+        let new: Vec<_> = own.filter(|row| !known(row)).collect();
+        self.rejected.extend(new.iter().cloned());
+        self.rejected.sort_by_key(|row| row.record);
+        (self.checked, self.outcome) = (true, None);
+        new
+    }
+}
+
+impl Pipeline {
+    /// Holds each row to the table's schema, if that is known.
+    pub async fn check(&self, name: &str, request: Request) -> Result<Arc<Prepared>, Refusal> {
+        let config = self.config();
+        let table = config.table_id(name);
+        let policy =
+            config.table(&table).ok_or_else(|| Refusal::UnknownTable(name.into()))?.on_bad_row;
+        let target = self.target(&table);
+        let mut plan = target.plan();
+        if plan.is_none() && target.is_unasked() {
+            plan = target.fresh_plan().await;
+        }
+
+        let Request { chunk: Chunk { body, format, first_line }, source, mut memory } = request;
+        let received_at = Timestamp::now();
+        let mut data = Data {
+            records: 0..0,
+            received_at,
+            format,
+            first_line,
+            source,
+            unchecked: false,
+            rejected: Vec::new(),
+        };
+        let limits = Limits {
+            record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
+            rejected: MOST_REJECTED,
+            block_bytes: LEAST_BLOCK_BYTES
+                .max(2 * body.len())
+                .min(self.core.workers.budget.block_bytes),
+        };
+        let (mut body, mut read) = encode(body, &data, plan.clone(), limits).await;
+        if read.as_ref().map_or(true, |(found, _)| !found.rejected.is_empty()) {
+            // The table may have been altered to take these rows.
+            let fresh = target.fresh_plan().await;
+            if fresh.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr) {
+                drop(read);
+                plan = fresh;
+                (body, read) = encode(body.bytes, &data, plan.clone(), limits).await;
+            }
+        }
+        let (found, block) = read?;
+        match (policy, found.rejected.first()) {
+            (OnBadRow::Fail, _) if plan.is_none() => {
+                return Err(Refusal::Unchecked(target.state().borrow().problem().cloned()));
+            }
+            (OnBadRow::Fail, Some(first)) => return Err(Refusal::BadRow(Box::new(first.clone()))),
+            _ => {}
+        }
+
+        let fate = if policy == OnBadRow::Skip { Fate::Skipped } else { Fate::Told };
+        let rejection = |Rejected { record, cause, .. }: &Rejected| Rejection {
+            records: *record..record + 1,
+            at: received_at,
+            fate: fate.clone(),
+            cause: cause.clone(),
+        };
+        (data.records, data.unchecked) = (0..found.records, plan.is_none());
+        data.rejected = found.rejected.iter().map(rejection).collect();
+        memory.try_resize(body.bytes.len() + block.as_ref().map_or(0, Block::memory));
+        Ok(Arc::new(Prepared {
+            table,
+            data,
+            body,
+            block,
+            rejected: found.rejected,
+            unknown: found.unknown,
+            _memory: memory,
+        }))
+    }
+
+    /// Returns once the request is on the disk. After a refusal it may be offered again.
+    pub async fn commit(&self, request: &Arc<Prepared>) -> Result<Receipt, Refusal> {
+        let Prepared { table, data, rejected, unknown, .. } = &**request;
+        let mut receipt = Receipt {
+            records: 0..0,
+            rejected: rejected.clone(),
+            checked: !data.unchecked,
+            outcome: None,
+        };
+        if !data.records.is_empty() {
+            let (records, outcome) = self.lane(table).commit(Arc::clone(request)).await?;
+            (receipt.records, receipt.outcome) = (records, Some(outcome));
+            self.meters().unknown_fields(table, unknown.clone());
+        }
+        Ok(receipt)
+    }
+
+    /// Has a table's open batch sent as soon as a worker is free.
+    pub async fn hurry_table(&self, name: &str) {
+        self.lane(&self.config().table_id(name)).hurry().await;
+    }
+}
+
+type Read = Result<(Findings, Option<Block>), Unacceptable>;
+
+/// Without a plan, the records are only counted.
+async fn encode(
+    body: Vec<u8>,
+    data: &Data,
+    plan: Option<Arc<Plan>>,
+    limits: Limits,
+) -> (Checked<Vec<u8>>, Read) {
+    let data = data.clone();
+    compute(move || {
+        let body = Checked::new(body);
+        let input = input(&data, &body.bytes);
+        let read = match plan.map(Block::new) {
+            Some(mut block) => block.read(input, limits, |_| true).map(|found| {
+                let block = (!found.overflowed).then_some(block);
+                (found, block)
+            }),
+            None => encoder::count(input, limits).map(|found| (found, None)),
+        };
+        (body, read)
+    })
+    .await
+}

@@ -1,0 +1,291 @@
+//! One table's batches, from the first request to the last insert. A single task owns them, so
+//! their order needs no lock.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::accept::{Prepared, Refusal};
+use super::open_batch::{OpenBatch, Size};
+use super::{Core, status};
+use crate::encoder::{Plan, Rejected};
+use crate::spill::{Batch, Name, Records};
+use crate::sync::lock;
+use crate::threads::blocking;
+use crate::workers::{Columns, Delivery, Outcome, Target};
+
+/// About what an entry and each of its rejections add to a request's bytes on the disk.
+const OVERHEAD_BYTES: usize = 256;
+const MOST_IN_ONE_SYNC: usize = 4096;
+
+pub type Awaited = watch::Receiver<Option<Arc<Vec<Rejected>>>>;
+type Reply = oneshot::Sender<Result<(Records, Awaited), Refusal>>;
+
+enum Message {
+    Commit(Arc<Prepared>, Reply),
+    Recovered(Name),
+    Hurry(oneshot::Sender<Vec<Awaited>>),
+}
+
+#[derive(Clone)]
+pub struct Lane {
+    pub target: Arc<Target>,
+    /// The bytes of the last request, if it was refused for want of room.
+    refused_bytes: Arc<AtomicU64>,
+    /// It needs no bound, since each request in it holds memory from the budget.
+    inbox: mpsc::UnboundedSender<Message>,
+}
+
+impl Lane {
+    pub(super) fn start(core: Arc<Core>, target: Arc<Target>) -> Self {
+        core.workers.meters.add_table(&target.id);
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let lane = Self { target: Arc::clone(&target), refused_bytes: Arc::default(), inbox };
+        tokio::spawn(Arc::clone(&target).watch());
+        let (queue, outcomes, working) = Default::default();
+        let refused_bytes = Arc::clone(&lane.refused_bytes);
+        let batches = Batches {
+            core,
+            target,
+            refused_bytes,
+            open: None,
+            hurried: false,
+            queue,
+            outcomes,
+            working,
+            plan: None,
+        };
+        tokio::spawn(batches.run(messages));
+        lane
+    }
+
+    pub async fn commit(&self, request: Arc<Prepared>) -> Result<(Records, Awaited), Refusal> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.inbox.send(Message::Commit(request, reply));
+        replied.await.unwrap_or(Err(Refusal::Stopping))
+    }
+
+    pub fn enqueue(&self, batch: Name) {
+        let _ = self.inbox.send(Message::Recovered(batch));
+    }
+
+    /// Ends the open batch's `maxWait`. Returns the outcomes of all batches that are not finished.
+    pub async fn hurry(&self) -> Vec<Awaited> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.inbox.send(Message::Hurry(reply));
+        replied.await.unwrap_or_default()
+    }
+
+    /// Returns once all that was accepted before the call is stored or rejected.
+    pub async fn flush(&self) {
+        for mut outcome in self.hurry().await {
+            if outcome.wait_for(Option::is_some).await.is_err() {
+                // The process is stopping, and must not say that the rows are stored.
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    pub fn refused_bytes(&self) -> u64 {
+        self.refused_bytes.load(Relaxed)
+    }
+}
+
+struct Batches {
+    core: Arc<Core>,
+    target: Arc<Target>,
+    refused_bytes: Arc<AtomicU64>,
+    open: Option<OpenBatch>,
+    hurried: bool,
+    /// Sealed batches, oldest first, with their state and columns unless those were let go.
+    queue: VecDeque<(Name, Option<(Batch, Columns)>)>,
+    /// Of every sealed batch that is not finished.
+    outcomes: BTreeMap<Name, Outcome>,
+    working: JoinSet<Name>,
+    /// The plan under which unknown fields were named.
+    plan: Option<Arc<Plan>>,
+}
+
+impl Batches {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
+        let (mut state, mut messages) = (self.target.state(), Vec::new());
+        loop {
+            let due = self.dispatch();
+            tokio::select! {
+                received = inbox.recv_many(&mut messages, MOST_IN_ONE_SYNC) => match received {
+                    0 => return,
+                    _ => self.handle(std::mem::take(&mut messages)).await,
+                },
+                Some(finished) = self.working.join_next() => match finished {
+                    Ok(name) => drop(self.outcomes.remove(&name)),
+                    Err(error) => tracing::error!(%error, "a worker died; its batch waits for the next start"),
+                },
+                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                _ = state.changed() => self.follow_target(),
+            }
+        }
+    }
+
+    /// Gives batches to free workers. Returns when the open batch is due, if a worker waits for it.
+    fn dispatch(&mut self) -> Option<Instant> {
+        let config = self.target.config();
+        while self.working.len() < config.spec.workers as usize {
+            let Some((name, kept)) = self.queue.pop_front() else {
+                // While all workers are busy the batch grows, so an outage leaves few, large ones.
+                let due = self.open.as_ref()?.opened + config.spec.batch.max_wait.0;
+                if !self.hurried && due > Instant::now() {
+                    return Some(due);
+                }
+                self.seal();
+                continue;
+            };
+            let (batch, columns) = kept.unzip();
+            let outcome = self.outcomes.entry(name.clone()).or_default().clone();
+            let delivery = Delivery::new(
+                Arc::clone(&self.core.workers),
+                Arc::clone(&self.target),
+                name.clone(),
+                columns,
+            );
+            self.working.spawn(async move {
+                delivery.run(batch, outcome).await;
+                name
+            });
+        }
+        None
+    }
+
+    fn seal(&mut self) {
+        self.hurried = false;
+        if let Some(OpenBatch { mut batch, columns, outcome, .. }) =
+            self.open.take().filter(|open| open.batch.is_made())
+        {
+            batch.close();
+            self.outcomes.insert(batch.name.clone(), outcome);
+            self.queue.push_back((batch.name.clone(), columns.map(|columns| (batch, columns))));
+        }
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.target.state().borrow().stalled().is_some()
+    }
+
+    fn follow_target(&mut self) {
+        // Columns that will not be sent soon would only keep memory from other tables.
+        if self.is_stalled() {
+            self.queue.iter_mut().for_each(|(_, kept)| *kept = None);
+            self.open.iter_mut().for_each(|open| open.columns = None);
+        }
+        if let Some(plan) = self.target.plan()
+            && self.plan.replace(Arc::clone(&plan)).is_some_and(|old| !Arc::ptr_eq(&old, &plan))
+        {
+            self.core.workers.meters.forget_unknown_names(&self.target.id);
+        }
+    }
+
+    async fn handle(&mut self, messages: Vec<Message>) {
+        let (mut commits, mut hurries) = (Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                Message::Commit(request, reply) => commits.push((request, reply)),
+                Message::Hurry(reply) => hurries.push(reply),
+                Message::Recovered(name) => {
+                    self.outcomes.entry(name.clone()).or_default();
+                    self.queue.push_back((name, None));
+                }
+            }
+        }
+        if !commits.is_empty() {
+            let admitted = self.admit(commits);
+            self.commit(admitted).await;
+        }
+        for reply in hurries {
+            self.hurried = self.open.is_some();
+            let outcomes =
+                self.outcomes.values().chain(self.open.as_ref().map(|open| &open.outcome));
+            let _ = reply.send(outcomes.map(Outcome::subscribe).collect());
+        }
+    }
+
+    /// Refuses the requests for which there is no room.
+    fn admit(&self, commits: Vec<(Arc<Prepared>, Reply)>) -> Vec<(Arc<Prepared>, Reply)> {
+        let capacity = status::capacity(&self.target.config());
+        let (mut room, full) = self.core.workers.spill.room_for(&self.target.id, &capacity);
+        let admit = |(request, reply): (Arc<Prepared>, Reply)| {
+            let bytes = (request.body.bytes.len()
+                + OVERHEAD_BYTES * (1 + request.data.rejected.len()))
+                as u64;
+            let refusal = if self.core.stopping.load(SeqCst) {
+                Refusal::Stopping
+            } else if bytes > capacity.of_one_table() {
+                Refusal::LargerThanSpill
+            } else if bytes > room {
+                self.refused_bytes.store(bytes, Relaxed);
+                Refusal::Full(full.clone())
+            } else {
+                self.refused_bytes.store(0, Relaxed);
+                room -= bytes;
+                return Some((request, reply));
+            };
+            let _ = reply.send(Err(refusal));
+            None
+        };
+        commits.into_iter().filter_map(admit).collect()
+    }
+
+    /// Writes requests with one sync for each batch that they fill.
+    async fn commit(&mut self, commits: Vec<(Arc<Prepared>, Reply)>) {
+        let limits = self.target.config().spec.batch.clone();
+        let mut commits = commits.into_iter().peekable();
+        while let Some((first, _)) = commits.peek() {
+            // A request is never divided, so only one that is alone can exceed the limits.
+            if self.open.as_ref().is_some_and(|open| open.size.with(first).against(&limits).is_gt())
+            {
+                self.seal();
+            }
+            let mut size = self.open.as_ref().map_or(Size::default(), |open| open.size);
+            let mut group = Vec::new();
+            while let Some(commit) = commits
+                .next_if(|(next, _)| group.is_empty() || size.with(next).against(&limits).is_le())
+            {
+                size = size.with(&commit.0);
+                group.push(commit);
+            }
+            if !self.write(group).await || size.against(&limits).is_ge() {
+                self.seal();
+            }
+        }
+    }
+
+    async fn write(&mut self, group: Vec<(Arc<Prepared>, Reply)>) -> bool {
+        let shared = &self.core.workers;
+        let new = || OpenBatch::new(Batch::new(&shared.spill, self.target.id.clone()));
+        let mut open = self.open.take().unwrap_or_else(new);
+        let pool = (!self.is_stalled()).then(|| shared.budget.columns.clone());
+        let (requests, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let (written, open) = blocking(move || (open.write(&requests, pool.as_ref()), open)).await;
+
+        *lock(&self.core.write_failure) = written.as_ref().err().map(ToString::to_string);
+        let open = self.open.insert(open);
+        match written.map_err(Arc::new) {
+            Ok(records) => {
+                for (reply, records) in replies.into_iter().zip(records) {
+                    let _ = reply.send(Ok((records, open.outcome.subscribe())));
+                }
+                true
+            }
+            Err(failed) => {
+                tracing::error!(table = %self.target.id, "{failed}");
+                for reply in replies {
+                    let _ = reply.send(Err(Refusal::Write(Arc::clone(&failed))));
+                }
+                false
+            }
+        }
+    }
+}

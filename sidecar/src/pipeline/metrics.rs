@@ -1,0 +1,117 @@
+//! The metrics page. The counts of rows are taken at one instant, so that on every page
+//! accepted = stored + waiting + dead-lettered + skipped.
+
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
+
+use super::Pipeline;
+use super::status::Holdings;
+
+type Count = fn(&Holdings) -> u64;
+
+#[rustfmt::skip]
+const COUNTS: [(&str, &str, Count); 9] = [
+    ("rows_accepted_total", "Rows of acknowledged requests, and rows found in the spill.", |h| h.totals.moved.accepted),
+    ("rows_stored_total", "Rows that ClickHouse has confirmed.", |h| h.totals.moved.stored),
+    ("rows_dead_lettered_total", "Rows kept as dead letters or set aside as damaged.", |h| h.totals.moved.dead),
+    ("rows_skipped_total", "Rejected rows dropped under onBadRow: Skip.", |h| h.totals.moved.skipped),
+    ("damaged_entries_total", "Entries of the spill that failed their checksum.", |h| h.totals.damaged_entries),
+    ("rows_waiting", "Acknowledged rows that are not stored yet.", |h| h.backlog.rows),
+    ("backlog_bytes", "Size of the batches that wait.", |h| h.backlog.bytes),
+    ("backlog_age_seconds", "Age of the oldest batch that waits.", |h| h.backlog.age_seconds),
+    ("dead_letters", "Dead letters on the spill.", |h| h.dead_letters),
+];
+
+impl Pipeline {
+    /// In Prometheus's text format.
+    pub fn metrics(&self) -> Result<String> {
+        let page = Page(Registry::new());
+        self.meters().collectors().into_iter().try_for_each(|meter| page.0.register(meter))?;
+        let holdings = self.holdings();
+        let tables = || holdings.iter().map(|(table, held)| (table.name.as_str(), held));
+        for (name, help, count) in COUNTS {
+            page.add(
+                name,
+                help,
+                ["table"],
+                tables().map(|(table, held)| ([table], count(held) as f64)),
+            )?;
+        }
+        let dropped = tables().flat_map(|(table, Holdings { totals, .. })| {
+            [("expired", totals.letters_expired), ("space", totals.letters_dropped_for_space)]
+                .map(|(reason, letters)| ([table, reason], letters as f64))
+        });
+        page.add(
+            "dead_letters_dropped_total",
+            "Dead letters dropped for age or space.",
+            ["table", "reason"],
+            dropped,
+        )?;
+
+        let report = self.report_of(&holdings);
+        let valid =
+            report.tables.iter().filter_map(|t| Some(([t.name.as_str()], t.schema_valid?.into())));
+        page.add(
+            "schema_valid",
+            "Whether the table matches the spec; absent until it is read.",
+            ["table"],
+            valid,
+        )?;
+        let delivering =
+            report.tables.iter().map(|t| ([t.name.as_str()], t.problem.is_none().into()));
+        page.add(
+            "delivering",
+            "Whether nothing keeps rows from the table.",
+            ["table"],
+            delivering,
+        )?;
+
+        let until_full =
+            report.spill.seconds_until_full.map_or(f64::INFINITY, |seconds| seconds as f64);
+        for (name, help, value) in [
+            ("spill_used_bytes", "Size of the spill's files.", report.spill.used_bytes as f64),
+            (
+                "spill_capacity_bytes",
+                "spill.size; requests are refused at 90% of it.",
+                report.spill.capacity_bytes as f64,
+            ),
+            (
+                "spill_time_to_full_seconds",
+                "When requests will be refused, at the last minute's growth.",
+                until_full,
+            ),
+            (
+                "config_valid",
+                "Whether the newest manifest and Secrets are in force.",
+                report.config_problem.is_none().into(),
+            ),
+        ] {
+            page.add(name, help, [], [([], value)])?;
+        }
+        // The encoder spells infinity as Rust does.
+        Ok(TextEncoder::new().encode_to_string(&page.0.gather())?.replace(" inf\n", " +Inf\n"))
+    }
+}
+
+struct Page(Registry);
+
+impl Page {
+    /// Adds a counter if the name ends in `_total`, else a gauge.
+    fn add<'a, const N: usize>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        samples: impl IntoIterator<Item = ([&'a str; N], f64)>,
+    ) -> Result<()> {
+        let (options, samples) = (Opts::new(format!("chsink_{name}"), help), samples.into_iter());
+        if name.ends_with("_total") {
+            let counter = CounterVec::new(options, &labels)?;
+            samples.for_each(|(labels, value)| counter.with_label_values(&labels).inc_by(value));
+            self.0.register(Box::new(counter))
+        } else {
+            let gauge = GaugeVec::new(options, &labels)?;
+            samples.for_each(|(labels, value)| gauge.with_label_values(&labels).add(value));
+            self.0.register(Box::new(gauge))
+        }
+    }
+}

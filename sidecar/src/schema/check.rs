@@ -1,0 +1,46 @@
+//! Holds the spec's columns to the live table.
+
+use std::fmt;
+
+use chsink_crds::spec;
+
+use super::{ColumnKind, Schema, Type, sql};
+
+/// Each way in which a table is not what the spec expects.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Mismatch(pub Vec<String>);
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("; "))
+    }
+}
+
+/// What is wrong with each of the spec's columns that the table lacks or declares otherwise.
+pub fn check(table: &spec::Table, schema: &Schema) -> Vec<String> {
+    let difference = |wanted: &spec::Column| {
+        let name = sql::shown(&wanted.name);
+        let Some(live) = schema.columns.iter().find(|live| live.name == wanted.name) else {
+            let typed = wanted.r#type.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+            return Some(format!("expected column {name}{typed}, found only {}", names(schema)));
+        };
+        if live.kind == ColumnKind::Computed {
+            return Some(format!(
+                "column {name}: expected one that takes values, found MATERIALIZED or ALIAS"
+            ));
+        }
+        let expected = wanted.r#type.as_ref()?;
+        (!Type::parse(expected).describes(&Type::parse(&live.type_name)))
+            .then(|| format!("column {name}: expected {expected}, found {}", live.type_name))
+    };
+    table.columns.iter().filter_map(difference).collect()
+}
+
+fn names(schema: &Schema) -> String {
+    const MOST: usize = 30;
+    let mut names: Vec<_> = schema.columns.iter().take(MOST).map(|c| sql::shown(&c.name)).collect();
+    if schema.columns.len() > MOST {
+        names.push(format!("and {} more", schema.columns.len() - MOST));
+    }
+    names.join(", ")
+}

@@ -1,0 +1,40 @@
+//! Probes, metrics and status.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{Failure, connections, or_list_routes};
+use crate::pipeline::Pipeline;
+
+type Shared = State<Arc<Pipeline>>;
+
+/// Serves until the process ends, so that the last flush can be watched.
+pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>) {
+    let router = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/status", get(async |State(pipeline): Shared| Json(pipeline.report())));
+    let router = or_list_routes(router, "GET /healthz, /readyz, /metrics and /status");
+    connections::serve(listener, router.with_state(pipeline), || None, CancellationToken::new())
+        .await;
+}
+
+async fn ready(State(pipeline): Shared) -> Result<&'static str, Failure> {
+    pipeline.unready().map_or(Ok("ok\n"), |why| Err(Failure(StatusCode::SERVICE_UNAVAILABLE, why)))
+}
+
+async fn metrics(State(pipeline): Shared) -> Result<impl IntoResponse, Failure> {
+    let page = pipeline
+        .metrics()
+        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], page))
+}

@@ -1,0 +1,197 @@
+//! One batch's file, from its first request to its last note.
+
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::disk::{Access, At, File};
+use super::entry::{Data, Entry, Header, Records};
+use super::frame::{self, Checked, Found, Frames};
+use super::inventory::Summary;
+use super::progress::{Moved, Progress, overlap};
+use super::{Name, Spill};
+use crate::schema::TableId;
+
+pub struct Batch {
+    pub(super) spill: Arc<Spill>,
+    pub name: Name,
+    pub progress: Progress,
+    /// The synced length. It is zero until the file is made.
+    pub(super) len: u64,
+    file: Option<Box<dyn File>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("writing to the spill failed: {error}")]
+pub struct WriteFailed {
+    pub error: io::Error,
+    /// The entries are certainly gone, so that they will never be delivered.
+    pub undone: bool,
+}
+
+impl Batch {
+    /// A batch whose file is made with its first entries.
+    pub fn new(spill: &Arc<Spill>, table: TableId) -> Self {
+        let header = Header::new(table);
+        let now = u64::try_from(header.created.as_nanosecond()).unwrap_or(0);
+        let later = |newest: u64| now.max(newest.saturating_add(1));
+        let order = later(spill.newest.update(Relaxed, Relaxed, later));
+        Self::on_disk(spill, Name::batch(order, header.id), Progress::new(header), 0)
+    }
+
+    pub(super) fn on_disk(spill: &Arc<Spill>, name: Name, progress: Progress, len: u64) -> Self {
+        Self { spill: Arc::clone(spill), name, progress, len, file: None }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let Progress { header, letters, .. } = &self.progress;
+        Summary {
+            table: header.table.clone(),
+            bytes: self.len,
+            created: header.created,
+            waiting_rows: self.progress.waiting_rows(),
+            letters: *letters,
+            unreadable: None,
+        }
+    }
+
+    pub fn is_made(&self) -> bool {
+        self.len > 0
+    }
+
+    /// Writes requests with one sync. Their records must be numbered on from the batch's.
+    pub fn append(&mut self, requests: Vec<(Data, Checked<&[u8]>)>) -> Result<(), WriteFailed> {
+        let entries: Vec<_> =
+            requests.into_iter().map(|(data, body)| (Entry::Data(data), body)).collect();
+        self.write(&entries)?;
+        self.apply(entries.into_iter().map(|(entry, _)| entry));
+        Ok(())
+    }
+
+    /// Writes and syncs a note.
+    pub fn note(&mut self, note: &Entry) -> Result<(), WriteFailed> {
+        // The last rows need no note, since the file is about to go.
+        let last = matches!(note, Entry::Stored(records)
+            if self.progress.waiting_in(records).count() as u64 == self.progress.waiting_rows());
+        if !last {
+            self.write(&[(note.clone(), Checked::default())])?;
+        }
+        self.apply([note.clone()]);
+        Ok(())
+    }
+
+    /// Gives back the file's descriptor while the batch waits its turn.
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
+    fn apply(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        let mut moved = Moved::default();
+        entries.into_iter().for_each(|entry| moved += self.progress.apply(entry));
+        self.spill.inventory().update(&self.name, self.summary(), moved);
+    }
+
+    fn write(&mut self, entries: &[(Entry, Checked<&[u8]>)]) -> Result<(), WriteFailed> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.open().map_err(|error| WriteFailed { error, undone: true })?,
+        };
+        match self.write_synced(&*file, entries) {
+            Ok(len) => {
+                (self.len, self.file) = (len, Some(file));
+                Ok(())
+            }
+            Err(error) => {
+                // What a failed sync left in the page cache proves nothing, so it is cut off.
+                let undone = file.set_len(self.len).and_then(|()| file.sync()).is_ok();
+                if !self.is_made() {
+                    // If this fails too, the next start deals with the file.
+                    let _ = self.spill.remove(&self.name);
+                }
+                Err(WriteFailed { error, undone })
+            }
+        }
+    }
+
+    fn open(&self) -> io::Result<Box<dyn File>> {
+        let access = if self.is_made() { Access::Write } else { Access::Create };
+        let file = self.spill.disk.open(&self.name.to_string(), access)?;
+        // Drops a torn tail, or what a failed write left, before anything follows it.
+        if file.len()? > self.len {
+            file.set_len(self.len)?;
+        }
+        Ok(file)
+    }
+
+    fn write_synced(
+        &self,
+        file: &dyn File,
+        entries: &[(Entry, Checked<&[u8]>)],
+    ) -> io::Result<u64> {
+        let header = &self.progress.header;
+        let mut out = BufWriter::with_capacity(1 << 16, At(file, self.len));
+        if !self.is_made() {
+            frame::write_header(&mut out, header)?;
+        }
+        for (entry, body) in entries {
+            frame::write(&mut out, frame::seed(header), entry, *body)?;
+        }
+        out.flush()?;
+        file.sync()?;
+        if !self.is_made() {
+            self.spill.disk.sync_names()?;
+        }
+        Ok(out.get_ref().1)
+    }
+
+    /// Hands `each` the requests for which `wanted` holds, in order. Returns the bytes
+    /// of those that are damaged.
+    pub(super) fn read(
+        &self,
+        wanted: impl Fn(&Records) -> bool,
+        mut each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+    ) -> io::Result<Vec<Range<u64>>> {
+        let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
+        let (_, mut frames) = Frames::open(&*file, self.len).map_err(io::Error::other)?;
+        let (mut body, mut damage) = (Vec::new(), Vec::new());
+        while let Some(found) = frames.next()? {
+            match found {
+                Found::Entry(Entry::Data(data), place) if wanted(&data.records) => {
+                    if frames.body(&place, &mut body)? {
+                        each(&data, &body)?;
+                    } else {
+                        damage.push(place.frame);
+                    }
+                }
+                Found::Damage(bytes) => damage.push(bytes),
+                Found::Entry(..) | Found::Torn(_) => {}
+            }
+        }
+        Ok(damage)
+    }
+
+    /// Hands `each` the requests that have waiting rows among `records`. Returns the bytes of those
+    /// that are damaged.
+    pub fn read_waiting(
+        &self,
+        records: &Records,
+        each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+    ) -> io::Result<Vec<Range<u64>>> {
+        let waits = |held: &Records| self.progress.waiting_in(held).next().is_some();
+        self.read(|held| overlap(held, records) && waits(held), each)
+    }
+
+    /// Like [`Self::read_waiting`], but sets the damage aside, so that its rows can be given up.
+    pub fn read_and_repair(
+        &self,
+        records: &Records,
+        each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.read_waiting(records, each)?.into_iter().try_for_each(|bytes| self.set_aside(bytes))
+    }
+
+    pub(super) fn set_aside(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.spill.set_aside(&self.name, bytes, &self.progress.header.table)
+    }
+}

@@ -1,0 +1,144 @@
+//! Changing dead-letter files. They have a lock of their own, so that a person can work on them
+//! while the spill is being served.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::disk::{Access, At, Lock};
+use super::letters::Verdict;
+use super::recovery::damage;
+use super::{Batch, Fate, Kind, Name, Rejection, Spill};
+
+/// Whoever changes the files from outside writes something new here.
+const LOCK: &str = "dead.lock";
+
+/// The right to change dead-letter files.
+pub struct DeadLetters {
+    spill: Arc<Spill>,
+    _lock: Lock,
+}
+
+#[derive(Clone, Copy)]
+enum Dropped {
+    Expired,
+    ForSpace,
+}
+
+impl DeadLetters {
+    pub fn try_lock(spill: &Arc<Spill>) -> io::Result<Option<Self>> {
+        Ok(spill.disk.try_lock(LOCK)?.map(|_lock| Self { spill: Arc::clone(spill), _lock }))
+    }
+
+    /// Tells a process that serves the spill to take stock again, once this lock is free.
+    pub fn announce(&self) -> io::Result<()> {
+        let file = self.spill.disk.open(LOCK, Access::Write)?;
+        At(&*file, 0).write_all(uuid::Uuid::new_v4().as_bytes())
+    }
+
+    /// What was announced last.
+    pub fn announcement(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        At(&*self.spill.disk.open(LOCK, Access::Read)?, 0).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads every file again. One whose replay was interrupted becomes a batch, and is returned.
+    pub fn take_stock(&self) -> io::Result<Vec<Name>> {
+        let spill = &self.spill;
+        spill.remove_temporaries(Kind::Dead)?;
+        let known = |kind| {
+            spill.inventory().of_kind(kind).map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
+        for name in known(Kind::Dead).iter().chain(&known(Kind::Damaged)) {
+            if spill.measure(name).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+                spill.inventory().lose(name);
+            }
+        }
+        for name in spill.list(Kind::Damaged)? {
+            if spill.inventory().get(&name).is_none() {
+                let (bytes, found) = spill.measure(&name)?;
+                spill.inventory().found(&name, damage(bytes, found));
+            }
+        }
+        let loaded =
+            spill.list(Kind::Dead)?.into_iter().filter_map(|name| spill.load_or_hold(&name));
+        let interrupted = loaded.filter(|batch| batch.progress.waiting_rows() > 0).filter_map(|mut batch| {
+            if let Err(error) = batch.rename(Kind::Batch) {
+                tracing::warn!(file = %batch.name, %error, "cannot take over an interrupted replay");
+            }
+            // It is delivered the same under either name, so the new one need not be synced.
+            Some(batch.name).filter(|name| name.kind == Kind::Batch)
+        });
+        Ok(interrupted.collect())
+    }
+
+    /// Makes the `chosen` letters wait again, as a batch to deliver while this lock is held.
+    pub fn revive(
+        &self,
+        batch: &mut Batch,
+        chosen: impl Fn(&Rejection) -> bool,
+        keep_tokens: bool,
+    ) -> io::Result<()> {
+        let replay = if keep_tokens { Verdict::Replay } else { Verdict::ReplayUnderNewToken };
+        batch.rewrite(|letter| if chosen(letter) { replay } else { Verdict::Keep })
+    }
+
+    /// Deletes the `chosen` letters.
+    pub fn purge(&self, batch: &mut Batch, chosen: impl Fn(&Rejection) -> bool) -> io::Result<()> {
+        batch.rewrite(|letter| if chosen(letter) { Verdict::Drop } else { Verdict::Keep })?;
+        self.spill.disk.sync_names()
+    }
+
+    /// Deletes the files whose newest letter is from before `expired`. Then, while the files take
+    /// more than `most_bytes`, drops the oldest letters that their producers were told about.
+    pub fn trim(&self, expired: Timestamp, most_bytes: u64) -> io::Result<()> {
+        let (mut old, mut droppable, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (name, file) in self.spill.inventory().files() {
+            if name.kind == Kind::Batch || file.unreadable.is_some() || file.waiting_rows > 0 {
+                continue;
+            }
+            if file.letters.newest < expired {
+                old.push(name.clone());
+            } else {
+                bytes += file.charge();
+                droppable.extend((file.letters.told > 0).then(|| name.clone()));
+            }
+        }
+        old.iter().try_for_each(|name| self.drop_letters(name, Dropped::Expired).map(drop))?;
+        for name in droppable {
+            if bytes <= most_bytes {
+                break;
+            }
+            bytes = bytes.saturating_sub(self.drop_letters(&name, Dropped::ForSpace)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the bytes that it freed.
+    fn drop_letters(&self, name: &Name, why: Dropped) -> io::Result<u64> {
+        let Some(before) = self.spill.inventory().get(name).cloned() else { return Ok(0) };
+        match why {
+            Dropped::Expired => self.spill.remove(name)?,
+            Dropped::ForSpace => {
+                if let Some(mut batch) = self.spill.load(name, None).map_err(io::Error::other)? {
+                    self.purge(&mut batch, |letter| letter.fate == Fate::Told)?;
+                }
+            }
+        }
+        let mut inventory = self.spill.inventory();
+        let freed =
+            before.charge().saturating_sub(inventory.get(name).map_or(0, |file| file.charge()));
+        let totals = inventory.totals_mut(&before.table);
+        let (counter, letters, reason) = match why {
+            Dropped::Expired => (&mut totals.letters_expired, before.letters.count, "expired"),
+            Dropped::ForSpace => {
+                (&mut totals.letters_dropped_for_space, before.letters.told, "space")
+            }
+        };
+        *counter += letters;
+        tracing::warn!(table = %before.table, letters, reason, "dead letters were dropped");
+        Ok(freed)
+    }
+}

@@ -1,0 +1,185 @@
+//! The spill's directory, behind a trait so that tests can make it fail and lose power.
+
+use std::any::Any;
+use std::fs::{self, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+pub trait Disk: Send + Sync {
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes new, changed and removed names survive a power cut.
+    fn sync_names(&self) -> io::Result<()>;
+    /// A lock that holds until it is dropped or the process dies, unless another holds it.
+    fn try_lock(&self, name: &str) -> io::Result<Option<Lock>>;
+    fn room(&self) -> io::Result<Room>;
+}
+
+pub trait File: Send + Sync {
+    fn len(&self) -> io::Result<u64>;
+    fn modified(&self) -> io::Result<Timestamp>;
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    fn set_len(&self, len: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+pub type Lock = Box<dyn Any + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Makes the file, or empties it.
+    Create,
+}
+
+/// The volume's size in bytes.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub free: u64,
+    pub total: u64,
+}
+
+/// A place in a file, for the standard library's buffers.
+pub struct At<'a>(pub &'a dyn File, pub u64);
+
+impl Read for At<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|&read| self.1 += read as u64)
+    }
+}
+
+impl Write for At<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_at(bytes, self.1).inspect(|&written| self.1 += written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for At<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.1 = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::Current(step) => self.1.saturating_add_signed(step),
+            SeekFrom::End(step) => self.0.len()?.saturating_add_signed(step),
+        };
+        Ok(self.1)
+    }
+}
+
+/// A real directory.
+pub struct Directory {
+    path: PathBuf,
+    durable: bool,
+}
+
+impl Directory {
+    pub fn existing(path: &Path) -> io::Result<Self> {
+        fs::read_dir(path)?;
+        Ok(Self { path: path.into(), durable: true })
+    }
+
+    /// Makes the directory if it is missing.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
+        fs::create_dir_all(&path)?;
+        for parent in path.ancestors().skip(1).take(missing) {
+            fs::File::open(parent)?.sync_all()?;
+        }
+        Self::existing(&path)
+    }
+
+    /// A directory that is deleted when the process ends, so that syncing it would protect nothing.
+    pub fn scratch(path: &Path) -> Self {
+        Self { path: path.into(), durable: false }
+    }
+
+    fn options(write: bool) -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.read(true).write(write).mode(0o660);
+        options
+    }
+}
+
+impl Disk for Directory {
+    fn list(&self) -> io::Result<Vec<String>> {
+        let names =
+            fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+        names.filter_map(Result::transpose).collect()
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
+        let create = access == Access::Create;
+        let mut options = Self::options(access != Access::Read);
+        let file = options.create(create).truncate(create).open(self.path.join(name))?;
+        Ok(Box::new(Opened { file, durable: self.durable }))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        if self.durable { fs::File::open(&self.path)?.sync_all() } else { Ok(()) }
+    }
+
+    fn try_lock(&self, name: &str) -> io::Result<Option<Lock>> {
+        let file = Self::options(true).create(true).open(self.path.join(name))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn room(&self) -> io::Result<Room> {
+        let volume = rustix::fs::statvfs(&self.path)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
+        Ok(Room { free: bytes(volume.f_bavail), total: bytes(volume.f_blocks) })
+    }
+}
+
+struct Opened {
+    file: fs::File,
+    durable: bool,
+}
+
+impl File for Opened {
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn modified(&self) -> io::Result<Timestamp> {
+        self.file.metadata()?.modified()?.try_into().map_err(io::Error::other)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.file.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.file.write_at(bytes, offset)
+    }
+
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        self.file.set_len(len)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        if self.durable { self.file.sync_data() } else { Ok(()) }
+    }
+}

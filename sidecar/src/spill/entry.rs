@@ -1,0 +1,140 @@
+//! What a spill file says. These types are the format: a change needs a new [`VERSION`].
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::cause::Cause;
+use crate::reader::Format;
+use crate::schema::TableId;
+
+pub const VERSION: u32 = 1;
+
+/// Records are numbered through the whole file, from zero.
+pub type Records = Range<u32>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    /// Random. Tokens are made from it, never from content.
+    pub id: Uuid,
+    pub table: TableId,
+    pub created: Timestamp,
+}
+
+impl Header {
+    pub fn new(table: TableId) -> Self {
+        Self { version: VERSION, id: Uuid::new_v4(), table, created: Timestamp::now() }
+    }
+}
+
+/// Data entries come first. The others are notes on what became of their records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Entry {
+    Data(Data),
+    /// These pieces replace those that they overlap. It is written before they are sent.
+    Pieces(Vec<Piece>),
+    Stored(Records),
+    Rejected(Vec<Rejection>),
+}
+
+/// One request. Its body follows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Data {
+    pub records: Records,
+    pub received_at: Timestamp,
+    pub format: Format,
+    pub first_line: u64,
+    /// The file that `send` read it from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// It was accepted before the table's schema was known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<Rejection>,
+}
+
+impl Data {
+    /// Numbers the records from `first`, where they were numbered from zero.
+    pub fn renumber(&mut self, first: u32) {
+        let ranges = self.rejected.iter_mut().map(|rejection| &mut rejection.records);
+        for records in ranges.chain([&mut self.records]) {
+            *records = records.start + first..records.end + first;
+        }
+    }
+}
+
+/// One INSERT: the records in a range that still wait.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Piece {
+    pub records: Records,
+    pub doubt: Doubt,
+    /// The token of the parked piece that this one replays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+/// Whether an attempt may have stored some of a piece.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Doubt {
+    None,
+    /// Only an attempt made while the table had the definition with this checksum.
+    Under(u32),
+    Any,
+}
+
+impl Doubt {
+    /// The doubt once an attempt under `definition` is lost.
+    pub fn after_attempt(self, definition: u32) -> Self {
+        match self {
+            Self::None => Self::Under(definition),
+            Self::Under(earlier) if earlier == definition => self,
+            Self::Under(_) | Self::Any => Self::Any,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub records: Records,
+    pub at: Timestamp,
+    pub fate: Fate,
+    #[serde(flatten)]
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fate {
+    /// A dead letter that the producer was told about, so that it may be dropped for space.
+    Told,
+    /// A dead letter that was found after the reply.
+    Untold,
+    /// A dead letter that ClickHouse may hold. With the token of its piece it can be replayed
+    /// safely; a row that has left its piece has none.
+    MaybeStored { token: Option<String> },
+    /// Dropped, as `onBadRow: Skip` asks.
+    Skipped,
+    /// Its entry failed its checksum, and was set aside whole.
+    Damaged,
+}
+
+impl Fate {
+    pub fn is_letter(&self) -> bool {
+        !matches!(self, Self::Skipped | Self::Damaged)
+    }
+
+    pub fn is_maybe_stored(&self) -> bool {
+        matches!(self, Self::MaybeStored { .. })
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        if let Self::MaybeStored { token } = self { token.as_deref() } else { None }
+    }
+}

@@ -1,0 +1,228 @@
+//! How entries lie in a file, and how reading gets past damage.
+//!
+//! A frame is a head of six little-endian words (magic, the lengths of its JSON and its body, their
+//! checksums, and a checksum of those), then the JSON, then the body. A file is its header's frame
+//! twice, then a frame for each entry. An entry's head checksum is seeded from the batch id, so that
+//! a body cannot hold something that passes for a frame.
+
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::disk::{At, File};
+use super::entry::{Entry, Header, VERSION};
+
+/// No UTF-8 text holds the first byte.
+const MAGIC: [u8; 4] = *b"\xffCHS";
+const HEAD: u64 = 24;
+const HEADER_SEED: u32 = 0;
+
+pub fn seed(header: &Header) -> u32 {
+    crc32fast::hash(header.id.as_bytes()) | 1
+}
+
+/// A body with its checksum, which is computed where there is time for it.
+#[derive(Clone, Copy, Default)]
+pub struct Checked<B> {
+    pub bytes: B,
+    checksum: u32,
+}
+
+impl<B: AsRef<[u8]>> Checked<B> {
+    pub fn new(bytes: B) -> Self {
+        Self { checksum: crc32fast::hash(bytes.as_ref()), bytes }
+    }
+
+    pub fn borrowed(&self) -> Checked<&[u8]> {
+        Checked { bytes: self.bytes.as_ref(), checksum: self.checksum }
+    }
+}
+
+pub fn write_header(out: &mut impl Write, header: &Header) -> io::Result<()> {
+    (0..2).try_for_each(|_| write(out, HEADER_SEED, header, Checked::default()))
+}
+
+pub fn write(
+    out: &mut impl Write,
+    seed: u32,
+    meaning: &impl Serialize,
+    body: Checked<&[u8]>,
+) -> io::Result<()> {
+    let json = serde_json::to_vec(meaning)?;
+    let len = |bytes: &[u8]| u32::try_from(bytes.len()).map_err(io::Error::other);
+    let words = [len(&json)?, len(body.bytes)?, crc32fast::hash(&json), body.checksum];
+    let words = words.map(u32::to_le_bytes);
+    let checksum = head_checksum(seed, &words);
+    [&MAGIC, words.as_flattened(), &checksum, &json, body.bytes]
+        .into_iter()
+        .try_for_each(|part| out.write_all(part))
+}
+
+fn head_checksum(seed: u32, words: &[[u8; 4]]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+    hasher.update(words.as_flattened());
+    hasher.finalize().to_le_bytes()
+}
+
+/// Where a frame lies. Its body has not been read.
+#[derive(Clone)]
+pub struct Place {
+    pub frame: Range<u64>,
+    body_len: u32,
+    body_checksum: u32,
+}
+
+pub enum Found {
+    Entry(Entry, Place),
+    /// Bytes that are no entry.
+    Damage(Range<u64>),
+    /// The file ends in a write that never finished, and so was never acknowledged.
+    Torn(u64),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The process died while it was making the file.
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file's header is damaged")]
+    Damaged,
+    #[error("the file has format version {0}, from a newer chsink; this one reads {VERSION}")]
+    Newer(u32),
+}
+
+enum Frame {
+    Whole(Vec<u8>, Place),
+    /// The file ends within it.
+    Cut,
+    Bad,
+}
+
+/// Reads a file's frames in order, passing over bodies unless they are asked for.
+pub struct Frames<'a> {
+    reader: BufReader<At<'a>>,
+    /// Where `reader` is.
+    position: u64,
+    next: u64,
+    len: u64,
+    seed: u32,
+}
+
+impl<'a> Frames<'a> {
+    pub fn open(file: &'a dyn File, len: u64) -> Result<(Header, Self), Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+
+        let reader = BufReader::new(At(file, 0));
+        let mut frames = Self { reader, position: 0, next: 0, len, seed: HEADER_SEED };
+        let Some((json, first)) = frames.search(0)? else {
+            return Err(if frames.is_torn(0)? { Unreadable::Empty } else { Unreadable::Damaged });
+        };
+        let Versioned { version } =
+            serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)?;
+        if version > VERSION {
+            return Err(Unreadable::Newer(version));
+        }
+        let header = serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)?;
+        frames.next = 2 * (first.frame.end - first.frame.start);
+        if frames.next > len {
+            return Err(Unreadable::Empty);
+        }
+        frames.seed = seed(&header);
+        Ok((header, frames))
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Found>> {
+        let start = self.next;
+        if start >= self.len {
+            return Ok(None);
+        }
+        if let Frame::Whole(json, place) = self.frame_at(start)? {
+            self.next = place.frame.end;
+            return Ok(Some(match serde_json::from_slice(&json) {
+                Ok(entry) => Found::Entry(entry, place),
+                Err(_) => Found::Damage(place.frame),
+            }));
+        }
+        let resumed = self.search(start + 1)?.map(|(_, place)| place.frame.start);
+        self.next = resumed.unwrap_or(self.len);
+        let torn = resumed.is_none() && self.is_torn(start)?;
+        Ok(Some(if torn { Found::Torn(start) } else { Found::Damage(start..self.next) }))
+    }
+
+    /// Reads a frame's body into `body`, and returns whether it is intact.
+    pub fn body(&mut self, place: &Place, body: &mut Vec<u8>) -> io::Result<bool> {
+        self.read(place.frame.end - u64::from(place.body_len), place.body_len.into(), body)?;
+        Ok(crc32fast::hash(body) == place.body_checksum)
+    }
+
+    fn read(&mut self, offset: u64, len: u64, into: &mut Vec<u8>) -> io::Result<()> {
+        self.reader.seek_relative(offset as i64 - self.position as i64)?;
+        into.resize(len as usize, 0);
+        self.position = offset + len;
+        self.reader.read_exact(into)
+    }
+
+    fn frame_at(&mut self, start: u64) -> io::Result<Frame> {
+        if start + HEAD > self.len {
+            return Ok(Frame::Cut);
+        }
+        let mut bytes = Vec::new();
+        self.read(start, HEAD, &mut bytes)?;
+        let [MAGIC, words @ .., checksum] = bytes.as_chunks().0 else { return Ok(Frame::Bad) };
+        let &[json_len, body_len, json_checksum, body_checksum] = words else {
+            return Ok(Frame::Bad);
+        };
+        if *checksum != head_checksum(self.seed, words) {
+            return Ok(Frame::Bad);
+        }
+        let [json_len, body_len, json_checksum, body_checksum] =
+            [json_len, body_len, json_checksum, body_checksum].map(u32::from_le_bytes);
+        let end = start + HEAD + u64::from(json_len) + u64::from(body_len);
+        if end > self.len {
+            return Ok(Frame::Cut);
+        }
+        self.read(start + HEAD, json_len.into(), &mut bytes)?;
+        Ok(if crc32fast::hash(&bytes) == json_checksum {
+            Frame::Whole(bytes, Place { frame: start..end, body_len, body_checksum })
+        } else {
+            Frame::Bad
+        })
+    }
+
+    /// The first whole frame at or after `from`.
+    fn search(&mut self, from: u64) -> io::Result<Option<(Vec<u8>, Place)>> {
+        let mut window = Vec::new();
+        for start in (from..self.len).step_by(WINDOW) {
+            self.read(start, (self.len - start).min(WINDOW as u64), &mut window)?;
+            for offset in memchr::memchr_iter(MAGIC[0], &window) {
+                if let Frame::Whole(json, place) = self.frame_at(start + offset as u64)? {
+                    return Ok(Some((json, place)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// A write that was cut leaves the start of a frame, or zeros where the file had already grown.
+    fn is_torn(&mut self, from: u64) -> io::Result<bool> {
+        if let Frame::Cut = self.frame_at(from)? {
+            return Ok(true);
+        }
+        let mut window = Vec::new();
+        for start in (from..self.len).step_by(WINDOW) {
+            self.read(start, (self.len - start).min(WINDOW as u64), &mut window)?;
+            if window.iter().any(|&byte| byte != 0) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+const WINDOW: usize = 4096;

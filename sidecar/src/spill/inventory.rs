@@ -1,0 +1,105 @@
+//! What the spill holds and what has passed through it. It is rebuilt from the files at each start,
+//! and every change of a row's state updates its counters and its gauges in one step.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::progress::{Letters, Moved};
+use super::{Kind, Name};
+use crate::schema::TableId;
+
+/// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
+const LEAST_FILE_BYTES: u64 = 8192;
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Unknown for a file that cannot be read.
+    pub table: TableId,
+    pub bytes: u64,
+    pub created: Timestamp,
+    pub waiting_rows: u64,
+    pub letters: Letters,
+    /// Why it cannot be read.
+    pub unreadable: Option<String>,
+}
+
+impl Summary {
+    pub fn charge(&self) -> u64 {
+        self.bytes.max(LEAST_FILE_BYTES)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub moved: Moved,
+    pub bytes: u64,
+    pub damaged_entries: u64,
+    pub letters_expired: u64,
+    pub letters_dropped_for_space: u64,
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    /// Oldest first.
+    files: BTreeMap<Name, Summary>,
+    totals: BTreeMap<TableId, Totals>,
+}
+
+impl Inventory {
+    /// Records a file's new state, and the rows that moved to bring it about.
+    pub(super) fn update(&mut self, name: &Name, summary: Summary, moved: Moved) {
+        self.remove(name);
+        let totals = self.totals_mut(&summary.table);
+        totals.moved += moved;
+        totals.bytes += summary.charge();
+        self.files.insert(name.clone(), summary);
+    }
+
+    /// Records a file as it was read. Rows not known before count as accepted, and rows that damage
+    /// has hidden count as dead.
+    pub(super) fn found(&mut self, name: &Name, summary: Summary) {
+        let known = self.files.get(name).map_or(0, |known| known.waiting_rows);
+        let accepted = summary.waiting_rows.saturating_sub(known);
+        let dead = known.saturating_sub(summary.waiting_rows);
+        self.update(name, summary, Moved { accepted, dead, ..Moved::default() });
+    }
+
+    pub(super) fn remove(&mut self, name: &Name) -> Option<Summary> {
+        let summary = self.files.remove(name)?;
+        self.totals_mut(&summary.table).bytes -= summary.charge();
+        Some(summary)
+    }
+
+    /// Forgets a file that has gone with rows still in it.
+    pub(super) fn lose(&mut self, name: &Name) {
+        if let Some(summary) = self.remove(name) {
+            self.totals_mut(&summary.table).moved.dead += summary.waiting_rows;
+        }
+    }
+
+    pub(super) fn totals_mut(&mut self, table: &TableId) -> &mut Totals {
+        self.totals.entry(table.clone()).or_default()
+    }
+
+    pub fn totals(&self, table: &TableId) -> Totals {
+        self.totals.get(table).copied().unwrap_or_default()
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.totals.values().map(|totals| totals.bytes).sum()
+    }
+
+    pub fn get(&self, name: &Name) -> Option<&Summary> {
+        self.files.get(name)
+    }
+
+    /// Every file, oldest first.
+    pub fn files(&self) -> impl Iterator<Item = (&Name, &Summary)> {
+        self.files.iter()
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Summary)> {
+        self.files().filter(move |(name, _)| name.kind == kind)
+    }
+}

@@ -1,0 +1,178 @@
+//! A batch's rejected rows, and the file that keeps them once the rest is stored.
+//!
+//! That file has the same format as a batch: each letter is a request of one rejected record. So
+//! replaying a letter is writing it again without its rejection.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+
+use super::disk::{Access, At};
+use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
+use super::frame::{self, Checked};
+use super::progress::{Progress, overlap};
+use super::{Batch, Kind};
+use crate::reader::Lines;
+
+/// A rejected record, as its producer sent it.
+pub struct Letter<'a> {
+    pub number: u32,
+    pub record: &'a [u8],
+    pub line: u64,
+    pub request: &'a Data,
+    pub rejection: &'a Rejection,
+}
+
+impl Batch {
+    /// Hands `each` every rejected record, in order, including those that are skipped. Returns the
+    /// bytes that are damaged.
+    pub fn rejected(
+        &self,
+        mut each: impl FnMut(Letter) -> io::Result<()>,
+    ) -> io::Result<Vec<Range<u64>>> {
+        let mut sorted: Vec<_> = self.progress.rejections.iter().collect();
+        if sorted.is_empty() {
+            return Ok(Vec::new());
+        }
+        sorted.sort_by_key(|rejection| rejection.records.start);
+        let among = |records: &Records| {
+            let next = sorted.partition_point(|rejection| rejection.records.end <= records.start);
+            sorted.get(next).filter(|rejection| overlap(&rejection.records, records))
+        };
+        self.read(
+            |records| among(records).is_some(),
+            |request, body| {
+                let mut lines = Lines::new(body, request.first_line);
+                let (mut number, mut result) = (request.records.start, Ok(()));
+                request.format.spans(body, |span| {
+                    if let (Some(rejection), Ok(())) = (among(&(number..number + 1)), &result) {
+                        let line = lines.at(span.start);
+                        result =
+                            each(Letter { number, record: &body[span], line, request, rejection });
+                    }
+                    number += 1;
+                });
+                result
+            },
+        )
+    }
+
+    /// Like [`Self::rejected`], but sets the damage aside, so that the file can then be given up.
+    pub fn rejected_and_repair(
+        &self,
+        each: impl FnMut(Letter) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.rejected(each)?.into_iter().try_for_each(|bytes| self.set_aside(bytes))
+    }
+
+    /// Ends a batch in which no row waits: its file is deleted, or replaced by its dead letters.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.rewrite(|_| Verdict::Keep)?;
+        if self.name.kind == Kind::Batch && self.is_made() {
+            self.rename(Kind::Dead)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn rename(&mut self, kind: Kind) -> io::Result<()> {
+        let name = self.name.as_kind(kind);
+        self.spill.disk.rename(&self.name.to_string(), &name.to_string())?;
+        let mut inventory = self.spill.inventory();
+        inventory.remove(&std::mem::replace(&mut self.name, name));
+        inventory.update(&self.name, self.summary(), Default::default());
+        drop(inventory);
+        self.spill.disk.sync_names()
+    }
+
+    /// Replaces the file, in one step, by the dead letters that `verdict` keeps or replays. With
+    /// none left, it is deleted. No row may be waiting.
+    pub(super) fn rewrite(&mut self, verdict: impl Fn(&Rejection) -> Verdict) -> io::Result<()> {
+        let verdict = |rejection: &Rejection| {
+            if rejection.fate.is_letter() { verdict(rejection) } else { Verdict::Drop }
+        };
+        self.close();
+        if self.progress.rejections.iter().all(|rejection| verdict(rejection) == Verdict::Drop) {
+            self.spill.remove(&self.name)?;
+            self.len = 0;
+            return Ok(());
+        }
+        let temporary = self.name.temporary();
+        let (progress, len) = self.write_letters(&temporary, verdict).inspect_err(|_| {
+            // It would only take room; the next start removes it if this cannot.
+            let _ = self.spill.disk.remove(&temporary);
+        })?;
+        self.spill.disk.rename(&temporary, &self.name.to_string())?;
+        (self.progress, self.len) = (progress, len);
+        self.spill.inventory().found(&self.name, self.summary());
+        self.spill.disk.sync_names()
+    }
+
+    fn write_letters(
+        &self,
+        to: &str,
+        verdict: impl Fn(&Rejection) -> Verdict,
+    ) -> io::Result<(Progress, u64)> {
+        let old = &self.progress.header;
+        let header = Header { created: old.created, ..Header::new(old.table.clone()) };
+        let file = self.spill.disk.open(to, Access::Create)?;
+        let mut out = BufWriter::new(At(&*file, 0));
+        frame::write_header(&mut out, &header)?;
+        let (seed, mut progress) = (frame::seed(&header), Progress::new(header));
+
+        // The rows of a parked piece go back under its token, side by side and with no others.
+        let replayed = |rejection: &&Rejection| verdict(rejection) == Verdict::Replay;
+        let token_of = |rejection: &Rejection| {
+            Some(rejection).filter(replayed).and_then(|r| r.fate.token()).map(str::to_owned)
+        };
+        let tokens: BTreeSet<_> = self.progress.rejections.iter().map(token_of).collect();
+        let mut pieces = Vec::new();
+        for token in tokens {
+            let start = progress.records();
+            self.rejected_and_repair(|letter| {
+                let verdict = verdict(letter.rejection);
+                if verdict == Verdict::Drop || token_of(letter.rejection) != token {
+                    return Ok(());
+                }
+                let entry = letter.as_entry(progress.records(), verdict);
+                frame::write(&mut out, seed, &entry, Checked::new(letter.record))?;
+                progress.apply(entry);
+                Ok(())
+            })?;
+            let doubt = if token.is_some() { Doubt::Any } else { Doubt::None };
+            pieces.push(Piece { records: start..progress.records(), doubt, token });
+        }
+        if progress.waiting_rows() > 0 {
+            let note = Entry::Pieces(pieces);
+            frame::write(&mut out, seed, &note, Checked::default())?;
+            progress.apply(note);
+        }
+        out.flush()?;
+        file.sync()?;
+        Ok((progress, out.get_ref().1))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Keep,
+    Drop,
+    /// Under its piece's token, if it has one.
+    Replay,
+    ReplayUnderNewToken,
+}
+
+impl Letter<'_> {
+    fn as_entry(&self, number: u32, verdict: Verdict) -> Entry {
+        let records = number..number + 1;
+        let rejection = || Rejection { records: records.clone(), ..self.rejection.clone() };
+        Entry::Data(Data {
+            rejected: (verdict == Verdict::Keep).then(rejection).into_iter().collect(),
+            records,
+            received_at: self.request.received_at,
+            format: self.request.format.of_one_record(),
+            first_line: self.line,
+            source: self.request.source.clone(),
+            unchecked: false,
+        })
+    }
+}

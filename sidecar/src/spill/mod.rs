@@ -1,0 +1,97 @@
+//! The spill: what producers sent, one file for each batch, until ClickHouse has it.
+//!
+//! The files are the only record; there is no ledger beside them to disagree. These rules hold:
+//!
+//! - An entry counts only once it, and the name of a new file, are synced.
+//! - After a failed write or sync, the file is cut back to its synced length and takes no more data.
+//! - A file changes only by gaining entries, or by being replaced whole through a rename.
+//! - Damage is copied to a file of its own before anything that it hides is given up.
+//!
+//! `frame` has the layout and `entry` the meaning; `docs/spill.md` describes both. Everything here
+//! blocks.
+
+mod admission;
+mod batch;
+mod dead;
+mod disk;
+mod entry;
+#[cfg(test)]
+pub mod faulty;
+mod frame;
+mod inventory;
+mod letters;
+mod name;
+mod progress;
+mod recovery;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::sync::lock;
+
+pub use admission::{Capacity, Full};
+pub use batch::{Batch, WriteFailed};
+pub use dead::DeadLetters;
+pub use disk::{Directory, Disk, Lock};
+pub use entry::{Data, Doubt, Entry, Fate, Piece, Records, Rejection};
+pub use frame::{Checked, Unreadable};
+pub use inventory::{Inventory, Totals};
+pub use letters::Letter;
+pub use name::{Kind, Name};
+
+pub struct Spill {
+    disk: Box<dyn Disk>,
+    inventory: Mutex<Inventory>,
+    /// The order of the newest batch, so that names rise even when the clock goes back.
+    newest: AtomicU64,
+}
+
+impl Spill {
+    pub fn new(disk: impl Disk + 'static) -> Arc<Self> {
+        Arc::new(Self {
+            disk: Box::new(disk),
+            inventory: Mutex::default(),
+            newest: AtomicU64::new(0),
+        })
+    }
+
+    /// The right to write batches, unless another process has it.
+    pub fn try_lock(&self) -> io::Result<Option<Lock>> {
+        self.disk.try_lock("lock")
+    }
+
+    pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
+        lock(&self.inventory)
+    }
+
+    /// The files of one kind that are on the disk now, oldest first.
+    pub fn list(&self, kind: Kind) -> io::Result<Vec<Name>> {
+        let files = self.disk.list()?;
+        let mut names: Vec<_> = files
+            .iter()
+            .filter_map(|file| Name::parse(file))
+            .filter(|name| name.kind == kind)
+            .collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// Whether the disk takes a synced write.
+    pub fn probe(&self) -> io::Result<()> {
+        let file = self.disk.open("probe", disk::Access::Create)?;
+        io::Write::write_all(&mut disk::At(&*file, 0), &[0; 4096])?;
+        file.sync()?;
+        self.disk.remove("probe")
+    }
+
+    fn remove(&self, name: &Name) -> io::Result<()> {
+        match self.disk.remove(&name.to_string()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => self.inventory().lose(name),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Reading files that an earlier process left, and setting damage aside.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jiff::Timestamp;
+
+use super::disk::{Access, At};
+use super::frame::{Found, Frames, Unreadable};
+use super::inventory::Summary;
+use super::progress::{Letters, Progress};
+use super::{Batch, Kind, Name, Spill};
+use crate::schema::TableId;
+
+impl Spill {
+    /// Reads a file's state and changes nothing, so another process may be writing the spill.
+    pub fn peek(self: &Arc<Self>, name: &Name) -> Result<Batch, Unreadable> {
+        Ok(self.scan(name)?.0)
+    }
+
+    fn scan(self: &Arc<Self>, name: &Name) -> Result<(Batch, Vec<Range<u64>>), Unreadable> {
+        let file = self.disk.open(&name.to_string(), Access::Read)?;
+        let mut len = file.len()?;
+        let (header, mut frames) = Frames::open(&*file, len)?;
+        let (mut progress, mut damage) = (Progress::new(header), Vec::new());
+        while let Some(found) = frames.next()? {
+            match found {
+                Found::Entry(entry, _) => drop(progress.apply(entry)),
+                Found::Damage(bytes) => damage.push(bytes),
+                Found::Torn(start) => len = start,
+            }
+        }
+        Ok((Batch::on_disk(self, name.clone(), progress, len), damage))
+    }
+
+    /// Reads a file's state in order to work on it, as a batch for `table` if that is given.
+    /// `None` means that nothing is left of it: it is gone, empty, or has been set aside whole.
+    pub fn load(
+        self: &Arc<Self>,
+        name: &Name,
+        table: Option<&TableId>,
+    ) -> Result<Option<Batch>, Unreadable> {
+        match self.scan(name) {
+            Ok((mut batch, damage)) => {
+                if let Some(table) = table {
+                    batch.progress.header.table = table.clone();
+                }
+                damage.into_iter().try_for_each(|bytes| batch.set_aside(bytes))?;
+                self.inventory().found(name, batch.summary());
+                return Ok(Some(batch));
+            }
+            Err(Unreadable::Damaged) => {
+                self.set_aside(name, 0..u64::MAX, &table.cloned().unwrap_or_default())?;
+            }
+            Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
+                tracing::error!(file = %name, "a file has vanished from the spill");
+            }
+            Err(Unreadable::Empty) => {}
+            Err(error) => return Err(error),
+        }
+        self.remove(name)?;
+        Ok(None)
+    }
+
+    /// Like [`Self::load`], but a file that cannot be read is listed as such, and kept.
+    pub(super) fn load_or_hold(self: &Arc<Self>, name: &Name) -> Option<Batch> {
+        self.load(name, None).unwrap_or_else(|error| {
+            tracing::error!(file = %name, %error, "a file in the spill cannot be read, and is kept");
+            let bytes = self.measure(name).map_or(0, |(bytes, _)| bytes);
+            let summary = Summary { bytes, unreadable: Some(error.to_string()), ..Summary::default() };
+            self.inventory().found(name, summary);
+            None
+        })
+    }
+
+    /// Takes stock of the batches that are not known yet or could not be read before, under the
+    /// spill's lock. `target` gives the table that a table's rows now go to. Returns the batches to
+    /// deliver, oldest first.
+    pub fn recover(
+        self: &Arc<Self>,
+        names: Vec<Name>,
+        target: impl Fn(&TableId) -> TableId,
+    ) -> Vec<(Name, TableId)> {
+        let recover = |name: Name| {
+            self.newest.fetch_max(name.order(), Relaxed);
+            let batch = self.load_or_hold(&name)?;
+            let (table, mut inventory) = (target(&batch.progress.header.table), self.inventory());
+            if table != batch.progress.header.table {
+                inventory.remove(&name);
+                inventory.totals_mut(&batch.progress.header.table).moved.accepted -=
+                    batch.progress.waiting_rows();
+                inventory.found(&name, Summary { table: table.clone(), ..batch.summary() });
+            }
+            Some((name, table))
+        };
+        names.into_iter().filter_map(recover).collect()
+    }
+
+    /// Deletes the half-written replacements of files of one kind.
+    pub fn remove_temporaries(&self, kind: Kind) -> io::Result<()> {
+        let of_kind = |file: &&String| {
+            file.strip_suffix(".tmp").and_then(Name::parse).is_some_and(|name| name.kind == kind)
+        };
+        self.disk.list()?.iter().filter(of_kind).try_for_each(|file| self.disk.remove(file))
+    }
+
+    /// Copies damaged bytes to a file of their own, once however often they are met.
+    pub(super) fn set_aside(
+        &self,
+        from: &Name,
+        bytes: Range<u64>,
+        table: &TableId,
+    ) -> io::Result<()> {
+        let name = from.damage(bytes.start);
+        if self.measure(&name).is_ok() {
+            return Ok(());
+        }
+        let source = self.disk.open(&from.to_string(), Access::Read)?;
+        let copy = self.disk.open(&name.temporary(), Access::Create)?;
+        let mut damaged = At(&*source, bytes.start).take(bytes.end - bytes.start);
+        let len = io::copy(&mut damaged, &mut At(&*copy, 0))?;
+        copy.sync()?;
+        self.disk.rename(&name.temporary(), &name.to_string())?;
+        self.disk.sync_names()?;
+        tracing::error!(file = %name, %table, bytes = len, "damage in the spill was set aside");
+
+        let mut inventory = self.inventory();
+        inventory.totals_mut(table).damaged_entries += 1;
+        inventory.found(&name, Summary { table: table.clone(), ..damage(len, Timestamp::now()) });
+        Ok(())
+    }
+
+    pub(super) fn measure(&self, name: &Name) -> io::Result<(u64, Timestamp)> {
+        let file = self.disk.open(&name.to_string(), Access::Read)?;
+        Ok((file.len()?, file.modified()?))
+    }
+}
+
+/// A file of damage is kept, and expires, as one dead letter.
+pub(super) fn damage(bytes: u64, found: Timestamp) -> Summary {
+    let letters = Letters { count: 1, told: 0, newest: found };
+    Summary { bytes, created: found, letters, ..Summary::default() }
+}

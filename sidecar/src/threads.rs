@@ -1,0 +1,37 @@
+//! Work that must stay off the async runtime.
+
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
+
+/// The processors that this process may use, which respects a container's CPU limit.
+pub fn processors() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(16)
+}
+
+/// Runs `work` on one of the pipeline threads, of which there is at most one for each processor.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static POOL: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut pool = Builder::new_current_thread();
+        pool.max_blocking_threads(processors()).thread_name("pipeline");
+        #[expect(clippy::expect_used, reason = "a runtime without drivers acquires nothing")]
+        pool.build().expect("the pipeline threads can be made")
+    });
+    join(POOL.spawn_blocking(work)).await
+}
+
+/// Runs `work` on a thread that may wait for the disk.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    join(tokio::task::spawn_blocking(work)).await
+}
+
+/// Waits for a task that is never aborted.
+pub async fn join<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is stopping, and will drop this future too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

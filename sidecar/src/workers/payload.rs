@@ -1,0 +1,96 @@
+//! A piece's columns, read again from its file when they must be, and the request made of them.
+
+use std::io;
+use std::sync::Arc;
+
+use super::Live;
+use crate::clickhouse::{Body, Client};
+use crate::encoder::{Block, Input, Insert, Limits, Plan, Rejected};
+use crate::memory::Reservation;
+use crate::schema::TableId;
+use crate::spill::{Batch, Data, Records};
+
+/// Encoded rows, with the memory that they were granted.
+pub struct Columns {
+    pub block: Block,
+    pub memory: Reservation,
+}
+
+/// A request from the spill, as the encoder takes it.
+pub fn input<'a>(data: &Data, body: &'a [u8]) -> Input<'a> {
+    Input {
+        body,
+        format: data.format,
+        received_at: data.received_at.as_nanosecond() as i64,
+        first_record: data.records.start,
+        first_line: data.first_line,
+    }
+}
+
+/// What became of the waiting rows in a range of records.
+pub(super) struct Reread {
+    pub block: Block,
+    pub overflowed: bool,
+    pub rejected: Vec<Rejected>,
+    pub unknown: Vec<(String, u64)>,
+    /// The rows whose entries are damaged, and have been set aside.
+    pub damaged: Vec<Records>,
+}
+
+pub(super) fn reread(
+    batch: &Batch,
+    records: &Records,
+    plan: Arc<Plan>,
+    block_bytes: usize,
+) -> io::Result<Reread> {
+    let (rejected, unknown, damaged) = Default::default();
+    let mut reread =
+        Reread { block: Block::new(plan), overflowed: false, rejected, unknown, damaged };
+    let (limits, mut next) = (Limits { block_bytes, ..Limits::NONE }, records.start);
+    let wanted = |record| records.contains(&record) && batch.progress.waits(record);
+    batch.read_and_repair(records, |data, body| {
+        reread.damaged.extend(batch.progress.runs_in(&(next..data.records.start)));
+        next = data.records.end;
+        let found =
+            reread.block.read(input(data, body), limits, wanted).map_err(io::Error::other)?;
+        if found.records as usize != data.records.len() {
+            return Err(io::Error::other("an entry holds other records than it says"));
+        }
+        reread.overflowed |= found.overflowed;
+        reread.rejected.extend(found.rejected);
+        if data.unchecked {
+            reread.unknown.extend(found.unknown);
+        }
+        Ok(())
+    })?;
+    reread.damaged.extend(batch.progress.runs_in(&(next..records.end)));
+    Ok(reread)
+}
+
+/// One INSERT, ready to be sent as often as it takes.
+#[derive(Clone)]
+pub(super) struct Payload {
+    pub plan: Arc<Plan>,
+    pub statement: String,
+    pub rows: usize,
+    pub body: Body,
+}
+
+impl Payload {
+    pub fn new(
+        block: &mut Block,
+        records: &Records,
+        table: &TableId,
+        live: &Live,
+    ) -> io::Result<Self> {
+        block.finish();
+        let rows = block.rows_of(records);
+        let insert = Insert::new(block, rows.clone(), live.settings.row_defaults);
+        Ok(Self {
+            plan: Arc::clone(&live.plan),
+            statement: Client::insert_statement(table, insert.columns(), insert.format()),
+            rows: rows.len(),
+            body: Body::new(live.config.spec.clickhouse.compression, |out| insert.write(out))?,
+        })
+    }
+}
