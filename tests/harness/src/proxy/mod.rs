@@ -119,6 +119,11 @@ impl Proxy {
         self.shared.seen.lock().unwrap().clone()
     }
 
+    /// How many inserts have arrived.
+    pub fn insert_count(&self) -> usize {
+        self.shared.seen.lock().unwrap().iter().filter(|request| request.is_insert()).count()
+    }
+
     /// Every insert so far, in order of arrival.
     pub fn inserts(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_insert).collect()

@@ -1,0 +1,65 @@
+//! `chsink drain`.
+
+use chsink_harness::Outcome;
+
+use crate::support::*;
+
+#[track_caller]
+fn drain(rig: &Rig, options: &str) -> Outcome {
+    rig.run(&format!(
+        "drain {SPILL} --secrets-dir secrets --termination-log remains.json {options}"
+    ))
+}
+
+#[test]
+fn it_exits_0_only_when_nothing_waits() {
+    let rig = rig("id UInt8");
+    leave_backlog(&rig, &[rows(250..257)]);
+    rig.proxy.down();
+    assert_mentions(&drain(&rig, "--timeout 1s").exits(1).text(), &["127.0.0.1"]);
+    assert_eq!(remains(&rig).waiting_batches, 1);
+
+    rig.proxy.up();
+    drain(&rig, "").exits(0);
+    assert_stored(&rig, "t", 250..256);
+    assert_eq!((remains(&rig).waiting_batches, remains(&rig).dead_letters), (0, 1));
+}
+
+#[test]
+fn it_outlasts_more_failures_than_max_retries() {
+    let rig = rig("id UInt64");
+    leave_backlog(&rig, &[rows(0..3)]);
+    rig.proxy.fail_next_inserts(vec![Fault::LostReply; 10]);
+    drain(&rig, "").exits(0);
+    assert_stored(&rig, "t", 0..3);
+}
+
+#[test]
+fn an_empty_spill_needs_neither_clickhouse_nor_its_secret() {
+    let rig = rig("id UInt64");
+    rig.configure(json!({"clickhouse": {"credentialsSecretRef": {"name": "deleted"}}}));
+    rig.proxy.down();
+    drain(&rig, "").exits(0);
+    assert_eq!(remains(&rig).waiting_batches, 0);
+}
+
+#[test]
+fn a_spill_that_does_not_exist_is_not_called_empty() {
+    let rig = rig("id UInt64");
+    assert_mentions(
+        &rig.run("drain --config sink.json --spill-dir typo").exits(1).stderr,
+        &["typo"],
+    );
+}
+
+#[test]
+fn retarget_moves_a_backlog_to_another_table() {
+    let rig = rig("id UInt64");
+    leave_backlog(&rig, &[rows(0..3)]);
+    rig.database.query("RENAME TABLE t TO u");
+    rig.configure(json!({"tables": [{"name": "u"}]}));
+    drain(&rig, "--timeout 1s").exits(1);
+    assert_stored(&rig, "u", []);
+    drain(&rig, "--retarget t=u").exits(0);
+    assert_stored(&rig, "u", 0..3);
+}

@@ -1,0 +1,140 @@
+//! SIGKILL at random moments, behind a faulty proxy. `make soak` runs the long version.
+//!
+//! `CHSINK_TEST_KILLS` sets the number of kills, and `CHSINK_TEST_SEED` the seed.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// The server refuses ids that are multiples of this, so kills also land inside bisections.
+const REFUSED: u64 = 4_999;
+/// The sidecar rejects ids that are multiples of this.
+const REJECTED: u64 = 1_009;
+
+/// The ids of one request, and whether it was acknowledged.
+type Sent = (Range<u64>, bool);
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn every_acknowledged_id_is_stored_exactly_once() {
+    let (kills, seed) = (setting("CHSINK_TEST_KILLS", 30), setting("CHSINK_TEST_SEED", 1));
+    let rig = rig(&format!("id UInt64, n UInt8, CONSTRAINT refused CHECK id % {REFUSED} != 0"));
+    rig.configure(json!({"workers": 2, "batch": {"maxRows": 500}, "retry": {"maxRetries": 2, "baseDelay": "1ms"}}));
+    rig.proxy.set_rule(faults(seed));
+
+    let (mut rng, next_id, mut sent) = (Rng::with_seed(seed), AtomicU64::new(0), Vec::new());
+    for _ in 0..kills {
+        if rng.u8(..10) == 0 {
+            die_young(&rig, &mut rng);
+        } else {
+            sent.extend(live_and_die(&rig, &next_id, &mut rng));
+        }
+    }
+    let under_fire = rig.proxy.inserts();
+    let stored_under_fire = rig.database.count("t");
+    rig.run(&format!("drain {SPILL}")).exits(0);
+
+    let dead = letters(&rig).into_iter().map(|letter| {
+        assert_eq!(letter["maybeStored"], false, "{letter}");
+        letter["record"].as_str().unwrap().parse::<Value>().unwrap()["id"].as_u64().unwrap()
+    });
+    let (stored, dead) = (once_each(rig.database.numbers("SELECT id FROM t")), once_each(dead));
+    let is_bad = |id: &u64| id.is_multiple_of(REFUSED) || id.is_multiple_of(REJECTED);
+    assert!(dead.iter().all(is_bad) && !stored.iter().any(is_bad));
+    for (ids, acknowledged) in &sent {
+        let kept = ids.clone().filter(|id| stored.contains(id) || dead.contains(id)).count();
+        let all_or_nothing = kept == ids.clone().count() || (kept == 0 && !acknowledged);
+        assert!(all_or_nothing, "{kept} of {ids:?} were kept; acknowledged: {acknowledged}");
+    }
+    assert_eq!(rig.spilled("damaged").len(), 0);
+
+    let acknowledged = sent.iter().filter(|(_, acknowledged)| *acknowledged);
+    let acknowledged: u64 = acknowledged.map(|(ids, _)| ids.end - ids.start).sum();
+    let faulted = under_fire.iter().filter(|insert| insert.fault.is_some()).count();
+    assert!(acknowledged > 0 && faulted > 0, "the run proved nothing");
+    println!(
+        "{kills} kills, seed {seed}: {acknowledged} rows acknowledged, none lost, none twice. \
+         {} stored ({stored_under_fire} before the last kill) and {} dead letters, counting rows \
+         whose reply a kill cut off. {faulted} of {} inserts met a fault.",
+        stored.len(),
+        dead.len(),
+        under_fire.len(),
+    );
+}
+
+/// Fails a quarter of the inserts, and few enough of the other queries that inserts get their turn.
+fn faults(seed: u64) -> impl FnMut(&chsink_harness::Request) -> Option<Fault> + Send {
+    let (mut rng, faults) = (Rng::with_seed(seed), Fault::transient());
+    move |request| {
+        let percent = if request.is_insert() { 25 } else { 3 };
+        rng.choice(&faults).filter(|_| rng.u8(..100) < percent).cloned()
+    }
+}
+
+/// Kills the sidecar while it starts and recovers.
+fn die_young(rig: &Rig, rng: &mut Rng) {
+    let mut command =
+        rig.command(&format!("serve {SPILL} --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0"));
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    thread::sleep(Duration::from_micros(rng.u64(..30_000)));
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+/// Kills the sidecar under three producers.
+fn live_and_die(rig: &Rig, next_id: &AtomicU64, rng: &mut Rng) -> Vec<Sent> {
+    let (inserts, server) = (rig.proxy.insert_count(), rig.serve());
+    let sent = thread::scope(|scope| {
+        let server = &server;
+        let producers = [(); 3]
+            .map(|()| rng.fork())
+            .map(|rng| scope.spawn(move || produce(server, next_id, rng)));
+        // However slow the machine, some lives must last until they deliver.
+        if rng.bool() {
+            wait_until("an insert starts", || rig.proxy.insert_count() > inserts);
+        }
+        thread::sleep(Duration::from_millis(rng.u64(..400)));
+        server.kill();
+        producers.into_iter().flat_map(|producer| producer.join().unwrap()).collect()
+    });
+    assert_eq!(server.wait(), None, "it ended before it was killed");
+    sent
+}
+
+/// Posts until a request gets no reply. No id is ever sent twice.
+fn produce(server: &Server, next_id: &AtomicU64, mut rng: Rng) -> Vec<Sent> {
+    let mut sent = Vec::new();
+    for _ in 0..10_000 {
+        let count = rng.u64(1..30);
+        let first = next_id.fetch_add(count, Ordering::Relaxed);
+        let row =
+            |id: u64| json!({"id": id, "n": if id.is_multiple_of(REJECTED) { 300 } else { 1 }});
+        let body: String = (first..first + count).map(|id| format!("{}\n", row(id))).collect();
+        let acknowledged =
+            server.try_post("/v1/tables/t", &[], body.as_bytes()).map(|r| r.is(200)).is_ok();
+        sent.push((first..first + count, acknowledged));
+        if !acknowledged {
+            break;
+        }
+        thread::sleep(Duration::from_millis(rng.u64(..20)));
+    }
+    sent
+}
+
+#[track_caller]
+fn once_each(ids: impl IntoIterator<Item = u64>) -> HashSet<u64> {
+    let mut seen = HashSet::new();
+    let twice: Vec<_> = ids.into_iter().filter(|&id| !seen.insert(id)).collect();
+    assert!(twice.is_empty(), "{} ids are there twice, the first being {}", twice.len(), twice[0]);
+    seen
+}

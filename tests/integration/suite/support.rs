@@ -1,0 +1,152 @@
+//! Shorthands that the tests share.
+
+use std::io::{BufReader, Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+
+use chsink_harness::wire::Message;
+pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
+pub use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_chsink-under-test");
+
+/// How the commands that work on a spill name the rig's.
+pub const SPILL: &str = "--config sink.json --spill-dir spill";
+
+/// A rig whose table `t` has these columns.
+pub fn rig(columns: &str) -> Rig {
+    let rig = Rig::new(BINARY);
+    rig.database.create_table("t", columns);
+    rig
+}
+
+/// Starts `serve`, and waits until it checks the rows of `t` as they arrive.
+pub fn serve(rig: &Rig) -> Server {
+    let server = rig.serve();
+    server.await_schema("t");
+    server
+}
+
+/// Leaves a backlog of these requests for `t` in the spill, in one batch if the limits allow.
+pub fn leave_backlog(rig: &Rig, requests: &[String]) {
+    rig.configure(json!({"batch": {"maxWait": "1h"}}));
+    let server = serve(rig);
+    rig.proxy.down();
+    for request in requests {
+        server.accept("t", request);
+    }
+    drop(server);
+    rig.configure(json!({"batch": {"maxWait": "10ms"}}));
+    rig.proxy.up();
+}
+
+/// A JSON line for each id.
+pub fn rows(ids: Range<u64>) -> String {
+    ids.map(|id| format!("{{\"id\":{id}}}\n")).collect()
+}
+
+/// A JSON line for each id, about a kilobyte long.
+pub fn wide_rows(ids: Range<u64>) -> String {
+    ids.map(|id| format!("{{\"id\":{id},\"s\":\"{}\"}}\n", "x".repeat(1000))).collect()
+}
+
+/// Asserts that a table holds each of these ids once, and no other.
+#[track_caller]
+pub fn assert_stored(rig: &Rig, table: &str, ids: impl IntoIterator<Item = u64>) {
+    assert_eq!(rig.database.numbers(&format!("SELECT id FROM {table}")), Vec::from_iter(ids));
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Waits for the metrics to show rows accepted, stored, waiting, dead-lettered and skipped.
+#[track_caller]
+pub fn assert_accounts(server: &Server, expected: [u64; 5]) {
+    let start = std::time::Instant::now();
+    wait_until("the accounts settle", || {
+        accounts(server) == expected || start.elapsed() > PATIENCE / 2
+    });
+    assert_eq!(accounts(server), expected, "accepted, stored, waiting, dead-lettered, skipped");
+}
+
+pub fn accounts(server: &Server) -> [u64; 5] {
+    let metrics = server.metrics();
+    ["accepted_total", "stored_total", "waiting", "dead_lettered_total", "skipped_total"]
+        .map(|name| metrics.sum(&format!("chsink_rows_{name}")) as u64)
+}
+
+/// Waits until `t` reports this reason, and returns the message.
+#[track_caller]
+pub fn await_reason(server: &Server, reason: &str) -> String {
+    let problem = || server.table("t").problem.filter(|problem| problem.reason == reason);
+    eventually(&format!("the reason is {reason}"), problem).message
+}
+
+/// The dead letters on the spill.
+#[track_caller]
+pub fn letters(rig: &Rig) -> Vec<Value> {
+    let list = rig.run("dead-letters list --spill-dir spill --json").exits(0);
+    list.stdout.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// The original records of the dead letters, sorted.
+#[track_caller]
+pub fn dead_records(rig: &Rig) -> Vec<String> {
+    let record = |letter: &Value| letter["record"].as_str().unwrap().to_owned();
+    let mut records: Vec<_> = letters(rig).iter().map(record).collect();
+    records.sort();
+    records
+}
+
+/// What the last `serve` or `drain` said that it left.
+#[track_caller]
+pub fn remains(rig: &Rig) -> chsink_crds::report::Remains {
+    serde_json::from_slice(&std::fs::read(rig.path("remains.json")).unwrap()).unwrap()
+}
+
+/// Gives the sink a user through a mounted Secret.
+pub fn log_in(rig: &Rig, user: &str, password: &str) {
+    rig.write("secrets/login/clickhouse-username", user);
+    rig.write("secrets/login/clickhouse-password", password);
+    rig.configure(json!({"clickhouse": {"credentialsSecretRef": {"name": "login"}}}));
+}
+
+pub const ENCODINGS: [&str; 3] = ["gzip", "zstd", "lz4"];
+
+/// One gzip member, or one zstd or lz4 frame.
+pub fn compress(encoding: &str, bytes: &[u8]) -> Vec<u8> {
+    match encoding {
+        "gzip" => {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        }
+        "zstd" => zstd::encode_all(bytes, 1).unwrap(),
+        _ => {
+            let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        }
+    }
+}
+
+/// A bare connection to the ingest port.
+pub fn connect(server: &Server) -> TcpStream {
+    let stream = TcpStream::connect(server.ingest).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+/// A request for `t` whose framing header need not tell the truth about `body`.
+pub fn raw_request(framing: &str, body: &str) -> Vec<u8> {
+    format!("POST /v1/tables/t HTTP/1.1\r\nhost: localhost\r\n{framing}\r\n\r\n{body}").into()
+}
+
+/// The status of the next reply, if one comes.
+pub fn read_status(stream: impl Read) -> Option<u16> {
+    Message::read(&mut BufReader::new(stream)).ok()?.status()
+}
