@@ -1,0 +1,48 @@
+.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator manifests
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+BENCH := --manifest-path tests/bench/Cargo.toml
+RUNNER = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run || echo test)
+# The tracked scripts whose first line names an interpreter.
+scripts = $(shell git ls-files -z tools .ci "*.py" | xargs -0 awk 'FNR == 1 && /^\#!.*$(1)$$/ { print FILENAME }')
+
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "%-14s %s\n", $$1, $$2 }'
+
+demo: ## Send a few events through chsink into a local ClickHouse
+	cargo build --package chsink
+	@tools/with-clickhouse tools/demo $(TARGET)/debug/chsink
+
+test: ## Run every test that needs no cluster
+	tools/with-clickhouse cargo $(RUNNER) --workspace --exclude chsink-e2e
+
+lint: ## Run rustfmt, clippy, shellcheck and mypy
+	cargo fmt --all --check
+	cargo fmt $(BENCH) --check
+	shellcheck $(call scripts,sh)
+	mypy --strict --scripts-are-modules --cache-dir $(TARGET)/mypy $(call scripts,python3)
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	cargo clippy $(BENCH) --all-targets -- -D warnings
+
+e2e: ## Run the tests on a kind cluster
+	tools/e2e
+
+image: ## Build the container image
+	tools/build-image
+
+soak: ## Kill the sidecar 1,000 times under load, behind a faulty proxy
+	CHSINK_TEST_KILLS=1000 tools/with-clickhouse \
+		cargo test --workspace --exclude chsink-e2e --test integration kills:: -- --nocapture
+
+bench: ## Measure JSON to Native beside the peers
+	tools/with-clickhouse cargo run --release $(BENCH) --bin json
+
+bench-backlog: ## Measure peak memory under a 2 GB backlog
+	cargo build --release --package chsink
+	tools/with-clickhouse cargo run --release $(BENCH) --bin backlog $(TARGET)/release/chsink
+
+bench-operator: ## Measure the operator on a kind cluster
+	tools/e2e --benchmark
+
+manifests: ## Generate the CRD and charts/chsink.yaml again
+	tools/build-manifests
