@@ -19,7 +19,7 @@ test: ## Run every test that needs no cluster
 lint: ## Run rustfmt, clippy, shellcheck and mypy
 	cargo fmt --all --check
 	cargo fmt $(BENCH) --check
-	shellcheck $(call scripts,sh)
+	shellcheck --exclude=SC1091 $(call scripts,sh)
 	mypy --strict --scripts-are-modules --cache-dir $(TARGET)/mypy $(call scripts,python3)
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo clippy $(BENCH) --all-targets -- -D warnings
