@@ -162,9 +162,9 @@ fn tls_config(files: &Tls) -> anyhow::Result<rustls::ClientConfig> {
             anyhow::ensure!(!roots.is_empty(), "clickhouse-ca.crt holds no PEM certificate");
         }
         None => {
-            drop(roots.add_parsable_certificates(
+            roots.add_parsable_certificates(
                 webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned(),
-            ))
+            );
         }
     }
     let builder = rustls::ClientConfig::builder_with_provider(tls::provider())

@@ -16,9 +16,9 @@ pub struct Description {
     pub(super) uuid: String,
     pub(super) target_database: String,
     pub(super) target_table: String,
-    dependencies_database: Vec<String>,
-    dependencies_table: Vec<String>,
-    zone: String,
+    pub(super) dependencies_database: Vec<String>,
+    pub(super) dependencies_table: Vec<String>,
+    pub(super) zone: String,
     /// Name, type, kind of default, and its expression.
     pub(super) fields: Vec<[String; 4]>,
 }

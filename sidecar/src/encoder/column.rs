@@ -10,6 +10,7 @@ use crate::reader::{Malformed, Scalar, Shape, Source};
 use crate::schema::Type;
 
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub enum Column {
     Fixed {
         rule: Rule,
@@ -122,23 +123,17 @@ impl Column {
     /// the column cannot hold.
     #[inline(always)]
     pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        match (self, source.shape()) {
-            (Self::Text { bytes, ends }, Shape::Scalar | Shape::List | Shape::Map) => {
-                push_text(bytes, ends, source.text()?);
-                Ok(true)
-            }
-            (Self::Fixed { rule, bytes, of }, Shape::Scalar)
-                if !matches!(rule, Rule::FixedString(_)) =>
-            {
-                push_fixed(rule, bytes, of, source.scalar()?)
-            }
-            (column, shape) => column.read_nested(source, shape),
-        }
+        let taken = match self {
+            Self::Text { bytes, ends } => copy_text(bytes, ends, source),
+            Self::Fixed { rule, bytes, .. } => rule.take_usual(source, bytes),
+            _ => false,
+        };
+        if taken { Ok(true) } else { self.read_any(source) }
     }
 
-    /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the common cases are.
-    fn read_nested<S: Source>(&mut self, source: &mut S, shape: Shape) -> Result<bool, Fault> {
-        match (self, shape) {
+    /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the usual cases are.
+    fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        match (self, source.shape()) {
             (Self::Nullable { nulls, values }, _) => {
                 let present = values.read_or_default(source)?;
                 nulls.push((!present).into());
@@ -155,24 +150,34 @@ impl Column {
             (Self::Map { ends, keys, values }, Shape::Map) => {
                 let mut end = ends.total();
                 source.enter()?;
-                while let Some(key) = source.next_key()? {
-                    if !keys.push(Scalar::Text(key))? {
-                        return Err(Cause::new("a map's key is empty").into());
-                    }
+                while keys.read_key(source)? {
                     values.read_or_default(source)?;
                     end += 1;
                 }
                 ends.push(end);
             }
-            (
-                column @ Self::Fixed { rule: Rule::FixedString(_), .. },
-                Shape::Scalar | Shape::List | Shape::Map,
-            ) => {
+            (column, Shape::Null) => return column.push(source.scalar()?),
+            (column @ (Self::Text { .. } | Self::Fixed { rule: Rule::FixedString(_), .. }), _) => {
                 return column.push(Scalar::Text(source.text()?));
             }
-            (column, Shape::Null | Shape::Scalar) => return column.push(source.scalar()?),
+            (column, Shape::Scalar) => return column.push(source.scalar()?),
             (column, Shape::List | Shape::Map) => {
                 return Err(column.wrong_shape(excerpt(source.text()?)));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Takes a map's next key as a row, or steps out of the map.
+    #[inline(always)]
+    fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        match (source.next_key()?, self) {
+            (None, _) => return Ok(false),
+            (Some(key), Self::Text { bytes, ends }) => push_text(bytes, ends, key),
+            (Some(key), keys) => {
+                if !keys.push(Scalar::Text(key))? {
+                    return Err(Cause::new("a map's key is empty").into());
+                }
             }
         }
         Ok(true)
@@ -311,7 +316,30 @@ fn push_text(bytes: &mut Vec<u8>, ends: &mut Ends, text: &[u8]) {
     ends.push(bytes.len());
 }
 
+/// The length comes first but is known last, and nearly always takes one byte.
 #[inline(always)]
+fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> bool {
+    let start = bytes.len();
+    bytes.push(0);
+    if !source.copy_plain_text(bytes) {
+        bytes.truncate(start);
+        return false;
+    }
+    match bytes.len() - start - 1 {
+        len @ ..0x80 => bytes[start] = len as u8,
+        len => widen_length(bytes, start, len),
+    }
+    ends.push(bytes.len());
+    true
+}
+
+fn widen_length(bytes: &mut Vec<u8>, start: usize, len: usize) {
+    bytes[start] = len as u8 | 0x80;
+    put_varint(bytes, len >> 7);
+    let text_and_rest = &mut bytes[start + 1..];
+    text_and_rest.rotate_right(text_and_rest.len() - len);
+}
+
 fn push_fixed(rule: &Rule, bytes: &mut Vec<u8>, of: &Type, value: Scalar) -> Result<bool, Fault> {
     if rule.is_null(value) {
         return Ok(false);

@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 
 use crate::cause::excerpt;
-use crate::reader::{Malformed, Source};
+use crate::reader::{Malformed, ShortKey, Source};
 
 /// Past this many, a name is looked up each time that it is met, so that memory stays bounded.
 const MOST_REMEMBERED: usize = 4096;
@@ -119,11 +119,13 @@ fn fold(key: &str) -> String {
     key.trim().to_lowercase()
 }
 
-/// The names that one encoder has met, each with the one that followed it last time.
+/// The names that one encoder has met, so that each is matched to a column only once.
 pub struct Fields {
     /// First a spare for names that are not remembered, then one that starts each level.
     met: Vec<Field>,
     by_name: Vec<HashMap<Box<[u8]>, usize>>,
+    /// Short names by a hash of them, for rows that change their order.
+    recent: Box<[Option<Known>; RECENT]>,
     /// The fields whose `unknown` is not zero.
     unknown: Vec<usize>,
 }
@@ -133,11 +135,21 @@ struct Field {
     name: Box<[u8]>,
     level: usize,
     purpose: Use,
-    next: usize,
     unknown: u64,
+    /// The field that followed it last time.
+    next: Option<Known>,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    key: ShortKey,
+    level: usize,
+    field: usize,
+    purpose: Use,
 }
 
 const SPARE: usize = 0;
+const RECENT: usize = 256;
 
 /// How far the reading of one map has come.
 #[derive(Clone, Copy)]
@@ -158,12 +170,13 @@ impl Fields {
             name: Box::default(),
             level: TOP,
             purpose: Use::Unknown,
-            next: SPARE,
             unknown: 0,
+            next: None,
         };
         Self {
             met: vec![blank; 1 + paths.levels.len()],
             by_name: vec![HashMap::default(); paths.levels.len()],
+            recent: Box::new([None; RECENT]),
             unknown: Vec::new(),
         }
     }
@@ -176,36 +189,53 @@ impl Fields {
         cursor: &mut Cursor,
         source: &mut impl Source,
     ) -> Result<Option<Use>, Malformed> {
-        let expected = self.met[cursor.field].next;
-        let field = &self.met[expected];
-        if expected != SPARE && source.next_key_is(&field.name) {
-            cursor.field = expected;
-            return Ok(Some(field.purpose));
+        if let Some(expected) = &self.met[cursor.field].next
+            && source.key_is(expected.key)
+        {
+            cursor.field = expected.field;
+            return Ok(Some(expected.purpose));
         }
-        let Some(key) = source.next_key()? else { return Ok(None) };
-        let found = match self.by_name[cursor.level].get(key) {
-            Some(&found) => {
-                // The spare is shared by all levels, so it predicts nothing.
-                if cursor.field != SPARE {
-                    self.met[cursor.field].next = found;
-                }
-                found
-            }
-            None => self.meet(paths, cursor.level, key),
+        let Some(key) = source.short_key() else {
+            let Some(name) = source.next_key()? else { return Ok(None) };
+            cursor.field = self.find(paths, cursor.level, name);
+            return Ok(Some(self.met[cursor.field].purpose));
         };
-        cursor.field = found;
-        Ok(Some(self.met[found].purpose))
+        let folded = key.bytes as u64 ^ (key.bytes >> 63) as u64 ^ cursor.level as u64;
+        let place = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+        let known = match self.recent[place] {
+            Some(known) if known.key.bytes == key.bytes && known.level == cursor.level => known,
+            _ => self.find_short(paths, cursor.level, key, place),
+        };
+        // The spare stands for a different name each time.
+        if cursor.field != SPARE && known.field != SPARE {
+            self.met[cursor.field].next = Some(known);
+        }
+        cursor.field = known.field;
+        Ok(Some(known.purpose))
     }
 
     #[cold]
-    fn meet(&mut self, paths: &Paths, level: usize, key: &[u8]) -> usize {
-        let purpose = paths.levels[level].look_up(key);
+    fn find_short(&mut self, paths: &Paths, level: usize, key: ShortKey, place: usize) -> Known {
+        let field = self.find(paths, level, &key.bytes.to_le_bytes()[..key.len]);
+        let known = Known { key, level, field, purpose: self.met[field].purpose };
+        self.recent[place] = (field != SPARE).then_some(known);
+        known
+    }
+
+    fn find(&mut self, paths: &Paths, level: usize, key: &[u8]) -> usize {
+        if let Some(&field) = self.by_name[level].get(key) {
+            return field;
+        }
         let name = key[..key.len().min(LONGEST_REMEMBERED)].into();
-        let field = Field { name, level, purpose, next: SPARE, unknown: 0 };
-        let room = self.met.len() < MOST_REMEMBERED
-            || paths.levels[level].exact.contains_key(&*String::from_utf8_lossy(key));
-        let predictable = key.iter().all(|byte| !matches!(byte, ..b' ' | b'"' | b'\\'));
-        if room && predictable && key.len() <= LONGEST_REMEMBERED {
+        let field = Field {
+            name,
+            level,
+            purpose: paths.levels[level].look_up(key),
+            unknown: 0,
+            next: None,
+        };
+        let room = self.met.len() < MOST_REMEMBERED && key.len() <= LONGEST_REMEMBERED;
+        if room || paths.levels[level].exact.contains_key(&*String::from_utf8_lossy(key)) {
             self.by_name[level].insert(key.into(), self.met.len());
             self.met.push(field);
             return self.met.len() - 1;
@@ -215,16 +245,16 @@ impl Fields {
     }
 
     /// The path of the field that was taken last.
-    pub fn path(&self, paths: &Paths, cursor: Cursor) -> String {
-        let field = &self.met[cursor.field];
+    pub fn path(&self, paths: &Paths, Cursor { field, .. }: Cursor) -> String {
+        let field = &self.met[field];
         format!("{}{}", paths.levels[field.level].prefix, excerpt(&field.name))
     }
 
     /// Counts the field that was taken last as matching no column.
-    pub fn count_unknown(&mut self, cursor: Cursor) {
-        let count = &mut self.met[cursor.field].unknown;
+    pub fn count_unknown(&mut self, Cursor { field, .. }: Cursor) {
+        let count = &mut self.met[field].unknown;
         if *count == 0 {
-            self.unknown.push(cursor.field);
+            self.unknown.push(field);
         }
         *count += 1;
     }

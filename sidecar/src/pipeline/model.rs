@@ -1,1 +1,275 @@
+//! The pipeline against a model, under seeded faults: a disk that fails and loses power, a proxy
+//! that loses replies, and a real ClickHouse whose table keeps changing.
+//!
+//! The model is what each producer was told. In the end every acknowledged row must be stored once
+//! or be a dead letter, no refused row may be stored, and no row at all may be stored twice.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chsink_harness::{Database, Fault, Proxy};
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+
+use super::{Pipeline, Refusal, Request};
+use crate::config::{Origin, Source};
+use crate::memory::Budget;
+use crate::reader::{Chunk, Format};
+use crate::spill::faulty::FaultyDisk;
+use crate::spill::{Kind, Spill};
+
+const STEPS: usize = 70;
+/// Rows with this id are all alike, so only their tokens tell their batches apart.
+const TWIN: u64 = 0;
+
+/// A safeguard to take away, to show that the model misses it.
+#[derive(Clone, Copy, PartialEq)]
+enum Without {
+    Nothing,
+    Sync,
+    /// The table has no window, so that ClickHouse ignores tokens.
+    Tokens,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Told {
+    Accepted,
+    Refused,
+    Nothing,
+}
+
+struct Row {
+    told: Told,
+    /// It breaks a rule of the table as it is now, or as it may become.
+    suspect: bool,
+}
+
+struct World {
+    random: Rng,
+    database: Database,
+    proxy: Proxy,
+    disk: FaultyDisk,
+    process: Option<(Arc<Pipeline>, Runtime)>,
+    rows: BTreeMap<u64, Row>,
+    twins: usize,
+}
+
+impl World {
+    fn new(seed: u64, without: Without) -> Self {
+        let database = Database::create();
+        let window = if without == Without::Tokens { 0 } else { 10_000 };
+        database.query(&format!(
+            "CREATE TABLE t (id UInt64, sign Int8, n UInt16, CONSTRAINT positive CHECK sign > 0) \
+             ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id \
+             SETTINGS non_replicated_deduplication_window = {window}"
+        ));
+        let disk = FaultyDisk::new(seed);
+        disk.state().ignores_sync = without == Without::Sync;
+        let (random, proxy) = (Rng::with_seed(seed), Proxy::start());
+        let mut world =
+            Self { random, database, proxy, disk, process: None, rows: BTreeMap::new(), twins: 0 };
+        world.start();
+        world
+    }
+
+    fn start(&mut self) {
+        let spec = format!(
+            "{{clickhouse: {{urls: ['{}'], database: {}}}, tables: [{{name: t}}], workers: {}, \
+             batch: {{maxRows: 12, maxWait: 5ms}}, retry: {{maxRetries: 2, baseDelay: 1ms, maxDelay: 10ms}}}}",
+            self.proxy.url(),
+            self.database.name(),
+            self.random.u8(1..=3),
+        );
+        let origin = Origin::Spec(serde_saphyr::from_str(&spec).unwrap());
+        let config =
+            Source { origin, secrets_dir: None, serving: false }.read().unwrap().build().unwrap();
+        // With the smaller budget, few batches keep their columns.
+        let budget = Budget::new(*self.random.choice(&[4 << 10, 16 << 20]).unwrap());
+        self.disk.state().failing = 0.0;
+        let spill = Spill::new(self.disk.clone());
+        let lock = spill.try_lock().unwrap().unwrap();
+        let runtime = Runtime::new().unwrap();
+        let start = Pipeline::start(config.into(), spill, lock, budget, Box::new(Clone::clone));
+        self.process = Some((runtime.block_on(start).unwrap(), runtime));
+    }
+
+    fn step(&mut self) {
+        match self.random.u8(..20) {
+            0..10 => self.send(),
+            10 => self.disk.state().failing = *self.random.choice(&[0.0, 0.0, 0.1, 0.4]).unwrap(),
+            11 => self.proxy.fail_randomly(self.random.u64(..), 0.3, Fault::transient()),
+            12 => self.proxy.fail_inserts(Fault::LostReply),
+            13 => self.proxy.heal(),
+            14 => self.alter(),
+            15 | 16 => self.crash(),
+            _ => std::thread::sleep(Duration::from_millis(self.random.u64(..60))),
+        }
+        let (pipeline, _) = self.process.as_ref().unwrap();
+        for held in pipeline.holdings().values() {
+            let moved = held.totals.moved;
+            assert_eq!(
+                moved.accepted,
+                moved.stored + held.backlog.rows + moved.dead + moved.skipped
+            );
+        }
+    }
+
+    /// A few requests at once, so that they share a sync.
+    fn send(&mut self) {
+        let (mut bodies, mut ids) = (Vec::new(), Vec::new());
+        for _ in 0..self.random.u8(1..4) {
+            let first = self.rows.len() as u64 + 1;
+            ids.push(first..first + self.random.u64(1..6));
+            bodies.push(ids[ids.len() - 1].clone().map(|id| self.row(id)).collect());
+        }
+        for (told, ids) in self.offer(bodies).into_iter().zip(ids) {
+            self.rows.range_mut(ids).for_each(|(_, row)| row.told = told);
+        }
+    }
+
+    fn row(&mut self, id: u64) -> String {
+        let (sign, n) = match self.random.u8(..40) {
+            0 => (-1, 1),
+            1 => (1, -1),
+            2 | 3 => (1, 300),
+            _ => (1, 1),
+        };
+        self.rows.insert(id, Row { told: Told::Nothing, suspect: (sign, n) != (1, 1) });
+        format!("{{\"id\":{id},\"sign\":{sign},\"n\":{n},\"extra\":\"x\"}}\n")
+    }
+
+    fn offer(&self, bodies: Vec<String>) -> Vec<Told> {
+        let (pipeline, runtime) = self.process.as_ref().unwrap();
+        let offer = async |body: String| {
+            let chunk = Chunk { body: body.into(), format: Format::JSON, first_line: 1 };
+            let request = Request { chunk, source: None, memory: pipeline.request_memory() };
+            match pipeline.commit(&pipeline.check("t", request).await.unwrap()).await {
+                Ok(_) => Told::Accepted,
+                Err(Refusal::Write(failed)) if !failed.undone => Told::Nothing,
+                Err(_) => Told::Refused,
+            }
+        };
+        runtime.block_on(futures_util::future::join_all(bodies.into_iter().map(offer)))
+    }
+
+    fn alter(&mut self) {
+        let changes = [
+            "ADD COLUMN IF NOT EXISTS extra String",
+            "DROP COLUMN IF EXISTS extra",
+            "MODIFY COLUMN n UInt8",
+            "MODIFY COLUMN n UInt16",
+        ];
+        self.database.query(&format!("ALTER TABLE t {}", self.random.choice(changes).unwrap()));
+    }
+
+    /// The process dies in the middle of whatever it is writing.
+    fn crash(&mut self) {
+        self.disk.state().changes_left = Some(self.random.u32(..10));
+        self.send();
+        self.disk = if self.random.u8(..4) == 0 {
+            self.disk.after_kill()
+        } else {
+            self.disk.after_power_cut()
+        };
+        self.process = None;
+        self.start();
+    }
+
+    fn flush(&self) {
+        let (pipeline, runtime) = self.process.as_ref().unwrap();
+        let flush =
+            async { tokio::time::timeout(Duration::from_secs(120), pipeline.flush()).await };
+        runtime.block_on(flush).unwrap_or_else(|_| panic!("stuck: {:?}", pipeline.report()));
+    }
+
+    /// Mends everything, and lets the pipeline finish.
+    fn settle(&mut self) {
+        self.proxy.heal();
+        self.disk.state().failing = 0.0;
+        self.flush();
+        for _ in 0..2 {
+            assert_eq!(self.offer(vec![format!("{{\"id\":{TWIN},\"sign\":1}}")]), [Told::Accepted]);
+            self.twins += 1;
+            self.flush();
+        }
+        // What a flush has confirmed must hold after one more power cut.
+        self.disk = self.disk.after_power_cut();
+        self.process = None;
+        self.start();
+        self.flush();
+    }
+
+    /// Each dead letter's id, and whether it is marked as maybe stored.
+    fn dead_letters(&self) -> Vec<(u64, bool)> {
+        let (spill, mut letters) = (Spill::new(self.disk.clone()), Vec::new());
+        assert_eq!(spill.list(Kind::Batch).unwrap(), []);
+        for name in spill.list(Kind::Dead).unwrap() {
+            let Ok(batch) = spill.peek(&name) else { continue };
+            let read = batch.rejected(|letter| {
+                let record: serde_json::Value = serde_json::from_slice(letter.record)?;
+                letters.push((
+                    record["id"].as_u64().unwrap(),
+                    letter.rejection.fate.is_maybe_stored(),
+                ));
+                Ok(())
+            });
+            read.unwrap();
+        }
+        letters
+    }
+
+    fn verdict(&self) -> Result<(), String> {
+        let (stored, letters) = (self.database.numbers("SELECT id FROM t"), self.dead_letters());
+        let copies = |id| stored.iter().filter(|&&stored| stored == id).count();
+        for (&id, Row { told, suspect }) in &self.rows {
+            let marks: Vec<_> =
+                letters.iter().filter(|letter| letter.0 == id).map(|letter| letter.1).collect();
+            let fault = match (told, copies(id), marks.as_slice()) {
+                (_, 2.., _) | (_, 1, [false]) | (_, _, [_, _, ..]) => "twice",
+                (Told::Accepted, 0, []) => "lost",
+                (Told::Refused, 1, _) | (Told::Refused, _, [_]) => "kept although refused",
+                (_, _, [false]) if !suspect => "rejected although good",
+                _ => continue,
+            };
+            return Err(format!(
+                "{fault}: row {id}, {told:?}, {} copies, letters {marks:?}",
+                copies(id)
+            ));
+        }
+        let twins = copies(TWIN);
+        if twins == self.twins {
+            Ok(())
+        } else {
+            Err(format!("{twins} of {} identical batches stored", self.twins))
+        }
+    }
+}
+
+fn run(seed: u64, without: Without) -> Result<(), String> {
+    let mut world = World::new(seed, without);
+    (0..STEPS).for_each(|_| world.step());
+    world.settle();
+    world.verdict().map_err(|fault| format!("{fault} (seed {seed})"))
+}
+
+#[test]
+fn every_acknowledged_row_is_stored_once_or_kept_through_any_fault() {
+    let seeds = std::env::var("CHSINK_TEST_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
+    (0..seeds).try_for_each(|seed| run(seed, Without::Nothing)).unwrap();
+}
+
+/// Threads make a seed's run vary, so the first seed to show the fault is looked for.
+fn finds(fault: &str, without: Without) -> bool {
+    (0..30).any(|seed| run(seed, without).is_err_and(|found| found.starts_with(fault)))
+}
+
+#[test]
+fn the_model_finds_a_lost_row_when_files_are_not_synced() {
+    assert!(finds("lost", Without::Sync));
+}
+
+#[test]
+fn the_model_finds_a_duplicate_when_tokens_have_no_effect() {
+    assert!(finds("twice", Without::Tokens));
+}

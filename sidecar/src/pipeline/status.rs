@@ -37,7 +37,7 @@ fn holdings(
         (table, Holdings { totals, ..Holdings::default() })
     };
     let (mut all, now): (BTreeMap<_, _>, _) = (tables.map(start).collect(), Timestamp::now());
-    for (name, file) in inventory.files().filter(|(_, file)| !file.table.name.is_empty()) {
+    for (name, file) in inventory.files() {
         if !all.contains_key(&file.table) {
             all.extend([start(file.table.clone())]);
         }
@@ -57,6 +57,7 @@ fn holdings(
 }
 
 impl Pipeline {
+    /// Files whose table cannot be read are held under an empty name.
     pub(super) fn holdings(&self) -> BTreeMap<TableId, Holdings> {
         let lanes = self.lanes();
         holdings(&self.spill().inventory(), lanes.iter().map(|lane| lane.target.id.clone()))
@@ -84,7 +85,9 @@ impl Pipeline {
             }
         };
         let left = holdings.iter().filter(|(id, held)| {
-            config.table(id).is_none() && held.backlog.batches + held.dead_letters > 0
+            !id.name.is_empty()
+                && config.table(id).is_none()
+                && held.backlog.batches + held.dead_letters > 0
         });
         let ids = config.table_ids().into_iter().chain(left.map(|(id, _)| id.clone()));
         // The table for dead letters is listed only when it needs attention.

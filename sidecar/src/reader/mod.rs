@@ -110,6 +110,14 @@ pub enum Scalar<'a> {
     Instant(i64),
 }
 
+/// A key of under 16 bytes, held as a number so that it is compared in one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShortKey {
+    /// Little-endian, and padded with zeros.
+    pub bytes: u128,
+    pub len: usize,
+}
+
 /// Why a record cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
@@ -154,12 +162,24 @@ pub trait Source {
     fn next_item(&mut self) -> Result<bool, Malformed>;
     /// Takes a map's next key, or steps out of the map.
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed>;
-    /// Takes the next key if it is `name`, which holds no quote, backslash or control character.
-    /// This is only a shortcut, and may always say no.
-    fn next_key_is(&mut self, name: &[u8]) -> bool;
     /// Marks the start of the next value.
     fn mark(&self) -> Self::Mark;
     fn rewind(&mut self, mark: Self::Mark);
+
+    // Shortcuts for the commonest cases. Each may say no to anything, and then takes nothing.
+
+    /// Takes a map's next key if it is short.
+    fn short_key(&mut self) -> Option<ShortKey>;
+    /// Takes a map's next key if it is this one, which [`Self::short_key`] gave earlier.
+    fn key_is(&mut self, key: ShortKey) -> bool;
+    /// Takes text that needs no decoding.
+    fn plain_text(&mut self) -> Option<&[u8]>;
+    /// The same, appended to `out`.
+    fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool;
+    /// Takes a whole number.
+    fn integer(&mut self) -> Option<i64>;
+    /// Takes a number, as the nearest `f64`.
+    fn float(&mut self) -> Option<f64>;
 }
 
 /// A cursor over the records of one body. A broken record costs only itself.

@@ -1,1 +1,196 @@
+use std::fs;
+use std::path::Path;
 
+use jiff::Timestamp;
+
+use super::*;
+use crate::cause::Cause;
+use crate::reader::Format;
+use crate::schema::TableId;
+
+const BODIES: [&str; 3] =
+    ["{\"id\":0}\n{\"id\":1}\n", "[{\"id\":2},{\"id\":300},\n{\"id\":4}]", "{\"id\":5}{\"id\":6}"];
+const ALL: Records = 0..u32::MAX;
+
+fn open(directory: &Path) -> Arc<Spill> {
+    Spill::new(Directory::scratch(directory))
+}
+
+fn rejection(record: u32, fate: Fate) -> Rejection {
+    let cause =
+        Cause { value: Some("300".into()), ..Cause::new("does not fit UInt8").in_column("id") };
+    Rejection { records: record..record + 1, at: Timestamp::UNIX_EPOCH, fate, cause }
+}
+
+/// Three requests, the second with a rejected row. Also gives the file's length after each.
+fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
+    let mut batch = Batch::new(spill, TableId::new("default", "events"));
+    let append = |(body, records): (&str, Records)| {
+        let rejected = records.contains(&3).then(|| rejection(3, Fate::Told)).into_iter().collect();
+        let received_at = Timestamp::UNIX_EPOCH;
+        let data = Data {
+            records,
+            received_at,
+            format: Format::JSON,
+            first_line: 1,
+            source: None,
+            unchecked: false,
+            rejected,
+        };
+        batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
+        batch.summary().bytes
+    };
+    let ends = BODIES.into_iter().zip([0..2, 2..5, 5..7]).map(append).collect();
+    (batch, ends)
+}
+
+fn waiting(batch: &Batch) -> Vec<String> {
+    let mut found = Vec::new();
+    let read = batch.read_and_repair(&ALL, |data, body| {
+        let mut numbers = data.records.clone();
+        data.format.spans(body, |span| {
+            if batch.progress.waits(numbers.next().unwrap()) {
+                found.push(String::from_utf8_lossy(&body[span]).into_owned());
+            }
+        });
+        Ok(())
+    });
+    read.map(|()| found).unwrap()
+}
+
+fn letters(batch: &Batch) -> Vec<(String, u64, Fate)> {
+    let mut found = Vec::new();
+    let read = batch.rejected(|Letter { record, line, rejection, .. }| {
+        found.push((String::from_utf8_lossy(record).into_owned(), line, rejection.fate.clone()));
+        Ok(())
+    });
+    assert_eq!(read.unwrap(), []);
+    found
+}
+
+fn ids(ids: &[u32]) -> Vec<String> {
+    ids.iter().map(|id| format!("{{\"id\":{id}}}")).collect()
+}
+
+/// Loads `bytes` as a batch file. Gives its waiting records, and the files of damage set aside.
+fn recovered(name: &Name, bytes: &[u8]) -> (Vec<String>, usize) {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join(name.to_string()), bytes).unwrap();
+    let spill = open(directory.path());
+    let records = spill.load(name, None).unwrap().as_ref().map(waiting).unwrap_or_default();
+    (records, spill.list(Kind::Damaged).unwrap().len())
+}
+
+#[test]
+fn a_file_cut_at_any_byte_keeps_its_whole_requests_and_shows_no_damage() {
+    let directory = tempfile::tempdir().unwrap();
+    let (batch, ends) = three_requests(&open(directory.path()));
+    let bytes = fs::read(directory.path().join(batch.name.to_string())).unwrap();
+    for len in 0..=bytes.len() {
+        let whole = ends.iter().filter(|&&end| end <= len as u64).count();
+        let expected = ids(&[0, 1, 2, 4, 5, 6][..2 * whole]);
+        assert_eq!(recovered(&batch.name, &bytes[..len]), (expected, 0), "cut at {len}");
+    }
+}
+
+#[test]
+fn a_flipped_bit_at_any_byte_costs_only_its_request_and_is_set_aside() {
+    let directory = tempfile::tempdir().unwrap();
+    let (batch, ends) = three_requests(&open(directory.path()));
+    let bytes = fs::read(directory.path().join(batch.name.to_string())).unwrap();
+    let first_entry = memchr::memmem::find_iter(&bytes, b"\xffCHS").nth(2).unwrap();
+    for place in 0..bytes.len() {
+        let mut damaged = bytes.clone();
+        damaged[place] ^= 1 << (place % 8);
+        let mut expected = ids(&[0, 1, 2, 4, 5, 6]);
+        if place >= first_entry {
+            let request = ends.iter().filter(|&&end| end <= place as u64).count();
+            expected.drain(2 * request..2 * request + 2);
+        }
+        let set_aside = usize::from(place >= first_entry);
+        assert_eq!(recovered(&batch.name, &damaged), (expected, set_aside), "byte {place}");
+    }
+}
+
+#[test]
+fn a_file_of_a_newer_format_is_kept_and_named() {
+    let directory = tempfile::tempdir().unwrap();
+    let spill = open(directory.path());
+    let mut batch = Batch::new(&spill, TableId::default());
+    batch.progress.header.version += 1;
+    batch.append(Vec::new()).unwrap();
+
+    let spill = open(directory.path());
+    assert_eq!(spill.recover(spill.list(Kind::Batch).unwrap(), Clone::clone), []);
+    let why = spill.inventory().get(&batch.name).unwrap().unreadable.clone().unwrap();
+    assert!(why.contains("from a newer chsink"), "{why}");
+    assert_eq!(spill.list(Kind::Batch).unwrap(), [batch.name]);
+}
+
+fn parked() -> Fate {
+    Fate::MaybeStored { token: Some("parked".into()) }
+}
+
+/// A batch with a note of each kind, in which records 5 and 6 wait.
+fn noted(spill: &Arc<Spill>) -> Batch {
+    let (mut batch, _) = three_requests(spill);
+    let piece = |records, doubt| Piece { records, doubt, token: None };
+    for note in [
+        Entry::Pieces(vec![
+            piece(0..2, Doubt::None),
+            piece(2..5, Doubt::Any),
+            piece(5..u32::MAX, Doubt::Under(7)),
+        ]),
+        Entry::Rejected(vec![rejection(0, Fate::Skipped)]),
+        Entry::Stored(0..2),
+        Entry::Rejected(vec![rejection(2, parked()), rejection(4, parked())]),
+    ] {
+        batch.note(&note).unwrap();
+    }
+    batch
+}
+
+#[test]
+fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
+    let directory = tempfile::tempdir().unwrap();
+    let spill = open(directory.path());
+    let mut batch = noted(&spill);
+    batch.note(&Entry::Stored(ALL)).unwrap();
+    batch.finish().unwrap();
+    DeadLetters::try_lock(&spill).unwrap().unwrap().revive(&mut batch, |_| true, true).unwrap();
+
+    let mut batch = open(directory.path()).peek(&batch.name).unwrap();
+    assert_eq!(waiting(&batch), ids(&[300, 2, 4]));
+    let fresh = batch.progress.next_piece().unwrap();
+    assert_eq!((&fresh.records, fresh.doubt, &fresh.token), (&(0..1), Doubt::None, &None));
+    batch.note(&Entry::Stored(fresh.records)).unwrap();
+    let again = batch.progress.next_piece().unwrap();
+    assert_eq!(
+        (&again.records, again.doubt, batch.progress.token(&again).as_str()),
+        (&(1..3), Doubt::Any, "parked")
+    );
+}
+
+/// These files stand for what a release wrote. They are never written again.
+#[test]
+fn files_of_format_version_1_open_whole() {
+    let spill = open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v1"));
+    let only = |kind| spill.peek(&spill.list(kind).unwrap()[0]).unwrap();
+    let dead = [
+        ("{\"id\":2}".into(), 1, parked()),
+        ("{\"id\":300}".into(), 1, Fate::Told),
+        ("{\"id\":4}".into(), 2, parked()),
+    ];
+
+    let mut batch = only(Kind::Batch);
+    assert_eq!(batch.progress.header.table, TableId::new("default", "events"));
+    assert_eq!(waiting(&batch), ids(&[5, 6]));
+    assert_eq!(letters(&batch)[1..], dead);
+    let piece = batch.progress.next_piece().unwrap();
+    assert_eq!(piece.doubt, Doubt::Under(7));
+    assert_eq!(batch.progress.token(&piece), "21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295");
+
+    let finished = only(Kind::Dead);
+    assert_eq!(letters(&finished), dead);
+    assert_eq!(finished.progress.rejections[1], rejection(1, Fate::Told));
+}

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use crate::cause::{Cause, excerpt};
-use crate::reader::Scalar;
+use crate::reader::{Scalar, Source};
 use crate::schema::Type;
 
 /// What a column's times mean, beyond its type.
@@ -121,8 +121,34 @@ impl Rule {
         }
     }
 
-    /// Appends `value`, or nothing if it does not fit.
+    /// Takes and appends the next value if it has its usual form and fits. Anything else is left
+    /// for [`Self::write`], which stores the same bytes.
     #[inline(always)]
+    pub fn take_usual(&self, source: &mut impl Source, out: &mut Vec<u8>) -> bool {
+        let start = source.mark();
+        let taken = match self {
+            Self::Int(int) => source.integer().and_then(|number| int.write_i64(number, out).ok()),
+            Self::Float64 => {
+                source.float().map(|number| out.extend_from_slice(&number.to_le_bytes()))
+            }
+            Self::Time(time) => source.plain_text().and_then(|text| time.write_iso(text, out)),
+            Self::Uuid => source
+                .plain_text()
+                .and_then(symbols::uuid_text)
+                .map(|id| out.extend_from_slice(&id.to_le_bytes())),
+            Self::Ipv4 => source
+                .plain_text()
+                .and_then(symbols::dotted)
+                .map(|bits| out.extend_from_slice(&bits.to_le_bytes())),
+            _ => return false,
+        };
+        if taken.is_none() {
+            source.rewind(start);
+        }
+        taken.is_some()
+    }
+
+    /// Appends `value`, or nothing if it does not fit.
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         match self {
             Self::Int(int) => int.write(value, out)?,
@@ -133,7 +159,7 @@ impl Rule {
             Self::FixedString(len) => symbols::write_padded(value, *len, out)?,
             Self::Enum(members) => members.write(value, out)?,
             Self::Time(time) => time.write(value, out)?,
-            Self::Uuid => out.extend(symbols::uuid(value)?),
+            Self::Uuid => out.extend(symbols::uuid(value)?.to_le_bytes()),
             Self::Ipv4 => out.extend(symbols::ipv4(value)?.to_bits().to_le_bytes()),
             Self::Ipv6 => out.extend(symbols::ipv6(value)?.octets()),
         }
@@ -186,9 +212,9 @@ pub fn quote(value: Scalar) -> String {
 fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
     match width {
         1 => out.push(value as u8),
-        2 => out.extend((value as u16).to_le_bytes()),
-        4 => out.extend((value as u32).to_le_bytes()),
-        8 => out.extend((value as u64).to_le_bytes()),
-        _ => out.extend(value.to_le_bytes()),
+        2 => out.extend_from_slice(&(value as u16).to_le_bytes()),
+        4 => out.extend_from_slice(&(value as u32).to_le_bytes()),
+        8 => out.extend_from_slice(&(value as u64).to_le_bytes()),
+        _ => out.extend_from_slice(&value.to_le_bytes()),
     }
 }

@@ -24,10 +24,14 @@ impl Int {
     }
 
     #[inline(always)]
+    pub fn write_i64(self, number: i64, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let fits = (self.least..=self.most).contains(&number);
+        fits.then(|| write_int(number.into(), self.width(), out)).ok_or(Unfit::Range)
+    }
+
     pub fn write(self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let number = match value {
-            Scalar::Int(number) if (self.least..=self.most).contains(&number) => number.into(),
-            Scalar::Int(_) => return Err(Unfit::Range),
+            Scalar::Int(number) => return self.write_i64(number, out),
             Scalar::Bool(flag) => flag.into(),
             Scalar::Number(text) | Scalar::Text(text) => self.parse(text)?,
             Scalar::Null | Scalar::Instant(_) => return Err(Unfit::Kind),

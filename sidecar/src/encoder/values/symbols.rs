@@ -1,5 +1,6 @@
 //! Values that are spelt rather than counted: Bool, Enum, FixedString, UUID and addresses.
 
+use std::hint::select_unpredictable;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use foldhash::HashMap;
@@ -73,12 +74,34 @@ pub fn write_padded(value: Scalar, len: usize, out: &mut Vec<u8>) -> Result<(), 
     Ok(())
 }
 
-/// ClickHouse keeps a UUID as two little-endian halves, the high one first.
-#[inline]
-pub fn uuid(value: Scalar) -> Result<[u8; 16], Unfit> {
+pub fn uuid(value: Scalar) -> Result<u128, Unfit> {
     let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
-    let uuid = uuid::Uuid::try_parse_ascii(text.trim_ascii()).map_err(|_| Unfit::Kind)?;
-    Ok(uuid.as_u128().rotate_left(64).to_le_bytes())
+    uuid_text(text.trim_ascii()).ok_or(Unfit::Kind)
+}
+
+/// ClickHouse keeps a UUID as two little-endian halves, the high one first.
+#[inline(always)]
+pub fn uuid_text(text: &[u8]) -> Option<u128> {
+    Some(uuid::Uuid::try_parse_ascii(text).ok()?.as_u128().rotate_left(64))
+}
+
+/// An IPv4 address in its one standard form. The lengths of its parts cannot be predicted, so they
+/// are computed with, where the standard library branches on them.
+#[inline(always)]
+pub fn dotted(text: &[u8]) -> Option<u32> {
+    let digit = |at: usize| u32::from(text.get(at).copied().unwrap_or(b'.').wrapping_sub(b'0'));
+    let (mut bits, mut at, mut valid) = (0, 0, true);
+    for _ in 0..4 {
+        let [first, second, third] = [digit(at), digit(at + 1), digit(at + 2)];
+        let (two, three) = (second < 10, (second < 10) & (third < 10));
+        let part = select_unpredictable(two, first * 10 + second, first);
+        let part = select_unpredictable(three, part * 10 + third, part);
+        at += 1 + usize::from(two) + usize::from(three);
+        valid &= (first < 10) & (part < 256) & !(two & (first == 0));
+        valid &= text.get(at).is_none_or(|&dot| dot == b'.');
+        (bits, at) = (bits << 8 | part, at + 1);
+    }
+    (valid && at == text.len() + 1).then_some(bits)
 }
 
 fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
@@ -105,4 +128,26 @@ pub fn ipv6(value: Scalar) -> Result<Ipv6Addr, Unfit> {
         IpAddr::V4(address) => address.to_ipv6_mapped(),
         IpAddr::V6(address) => address,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dotted_addresses_read_as_the_standard_library_reads_them() {
+        let (mut random, mut valid) = (fastrand::Rng::with_seed(7), 0);
+        let parts = [
+            "0", "1", "9", "10", "99", "100", "255", "7", "42", "256", "01", "", "1000", "1:", "+1",
+        ];
+        for _ in 0..50_000 {
+            let address: Vec<_> =
+                (0..random.u8(3..6)).map(|_| random.choice(parts).unwrap()).collect();
+            let address = address.join(".");
+            let expected = address.parse().ok().map(Ipv4Addr::to_bits);
+            assert_eq!(dotted(address.as_bytes()), expected, "{address}");
+            valid += usize::from(expected.is_some());
+        }
+        assert!(valid > 1000);
+    }
 }

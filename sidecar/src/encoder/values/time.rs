@@ -53,12 +53,14 @@ impl Time {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn write_iso(&self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let written = time_text::iso(text).filter(|_| self.format.is_none())?;
+        self.of_written(written).ok().map(|stored| write_int(stored.into(), self.width(), out))
+    }
+
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let stored = match (value, &self.format) {
-            (Scalar::Text(text), None) if let Some(written) = time_text::iso(text) => {
-                self.of_written(written)?
-            }
             (Scalar::Int(number), None) => self.of_number(i128::from(number) * NANOS)?,
             (Scalar::Int(number), _) => {
                 self.of_text(itoa::Buffer::new().format(number).as_bytes())?
@@ -131,7 +133,7 @@ impl Time {
         self.ticks(seconds, nanos.rem_euclid(NANOS) as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_written(&self, Written { civil, offset }: Written) -> Result<i64, Unfit> {
         if self.is_date() {
             return self.date(days(civil.date()));
@@ -153,7 +155,7 @@ impl Time {
         if range.contains(&days) { Ok(days) } else { Err(Unfit::Range) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ticks(&self, seconds: i64, nanos: u32) -> Result<i64, Unfit> {
         const TENS: [u32; 10] =
             [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
@@ -171,12 +173,12 @@ impl Time {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn days(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_secs() / DAY
 }
 
-#[inline]
+#[inline(always)]
 fn seconds(civil: DateTime) -> i64 {
     let clock = (i64::from(civil.hour()) * 60 + i64::from(civil.minute())) * 60;
     days(civil.date()) * DAY + clock + i64::from(civil.second())

@@ -15,7 +15,7 @@ pub struct Written {
 
 /// RFC 3339 and its relatives: a space for `T`, slashes in the date, no seconds, no time, a comma
 /// before the fraction, and any spelling of the offset.
-#[inline]
+#[inline(always)]
 pub fn iso(text: &[u8]) -> Option<Written> {
     let (&[y0, y1, y2, y3, dash, m0, m1, again, d0, d1], rest) = text.split_first_chunk()?;
     if !matches!(dash, b'-' | b'/') || again != dash {
@@ -53,11 +53,14 @@ fn two(tens: u8, ones: u8) -> Option<i8> {
 
 #[inline(always)]
 fn fraction(text: &[u8]) -> Option<(i32, &[u8])> {
-    const PLACES: [i32; 9] =
-        [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
+    const UNITS: [i32; 10] =
+        [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
     let (digits @ [_, ..], rest) = take_digits(text) else { return None };
-    let nanos = digits.iter().zip(PLACES).map(|(digit, place)| i32::from(digit - b'0') * place);
-    Some((nanos.sum(), rest))
+    let kept = &digits[..digits.len().min(9)];
+    Some((
+        kept.iter().fold(0, |sum, digit| sum * 10 + i32::from(digit - b'0')) * UNITS[kept.len()],
+        rest,
+    ))
 }
 
 fn offset(text: &[u8]) -> Option<Offset> {

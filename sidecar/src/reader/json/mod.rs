@@ -1,12 +1,13 @@
 //! JSON: lines, concatenated or pretty-printed objects, or an array of objects.
 
 mod framing;
+mod numbers;
 mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
 
-use super::{MAX_DEPTH, Malformed, Scalar, Shape, Source};
+use super::{MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 
 pub use framing::{Framing, last_boundary};
 
@@ -58,56 +59,38 @@ impl<'a> Reader<'a> {
         Ok(&self.scratch)
     }
 
+    /// What follows the opening quote, if a key is next and is laid out as writers usually do.
     #[inline(always)]
-    fn number(&mut self) -> Result<Scalar<'a>, Malformed> {
-        let rest = self.rest();
-        let sign = usize::from(rest.first() == Some(&b'-'));
-        let (mut end, mut value) = (sign, 0_i64);
-        while let Some(digit @ b'0'..=b'9') = rest.get(end) {
-            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-            end += 1;
+    fn opened_key(&self) -> Option<&'a [u8]> {
+        match (self.first, self.rest()) {
+            (false, [b',', b'"', text @ ..] | [b',', b' ', b'"', text @ ..])
+            | (true, [b'"', text @ ..]) => Some(text),
+            _ => None,
         }
-        let (whole_end, digits) = (end, end - sign);
-        if digits == 0 {
-            return self.word();
-        }
-        if digits > 1 && rest[sign] == b'0' {
-            return Err(Malformed::Number);
-        }
-        let digits_from = |from: usize| {
-            let digits = rest.iter().skip(from).take_while(|byte| byte.is_ascii_digit()).count();
-            if digits == 0 { Err(Malformed::Number) } else { Ok(from + digits) }
-        };
-        if rest.get(end) == Some(&b'.') {
-            end = digits_from(end + 1)?;
-        }
-        if let Some(b'e' | b'E') = rest.get(end) {
-            let signed = matches!(rest.get(end + 1), Some(b'+' | b'-'));
-            end = digits_from(end + 1 + usize::from(signed))?;
-        }
-        self.at += end;
-        // Eighteen digits cannot overflow, and -0 keeps its sign for a float.
-        Ok(match (end == whole_end && digits <= 18, sign, value) {
-            (true, 0, _) => Scalar::Int(value),
-            (true, _, 1..) => Scalar::Int(-value),
-            _ => Scalar::Number(&rest[..end]),
-        })
     }
 
-    /// Besides JSON's three words, the three that Python writes for floats.
-    fn word(&mut self) -> Result<Scalar<'a>, Malformed> {
-        let (len, word) = match self.rest() {
-            [b'n', b'u', b'l', b'l', ..] => (4, Scalar::Null),
-            [b't', b'r', b'u', b'e', ..] => (4, Scalar::Bool(true)),
-            [b'f', b'a', b'l', b's', b'e', ..] => (5, Scalar::Bool(false)),
-            rest => [&b"NaN"[..], b"Infinity", b"-Infinity"]
-                .into_iter()
-                .find(|word| rest.starts_with(word))
-                .map(|word| (word.len(), Scalar::Number(word)))
-                .ok_or(Malformed::Value)?,
-        };
-        self.at += len;
-        Ok(word)
+    /// Takes the key that was opened, if it and its colon end after `len` plain bytes.
+    #[inline(always)]
+    fn close_key(&mut self, text: &[u8], len: usize) -> bool {
+        let Some([b'"', b':', value @ ..]) = text.get(len..) else { return false };
+        (self.at, self.first) = (self.body.len() - value.len(), false);
+        true
+    }
+
+    /// What follows the opening quote, if a string is next.
+    #[inline(always)]
+    fn opened_string(&mut self) -> Option<&'a [u8]> {
+        (self.peek() == b'"').then(|| self.body.get(self.at + 1..))?
+    }
+
+    /// Takes the string that was opened, if it ends after `len` plain bytes.
+    #[inline(always)]
+    fn close_string(&mut self, text: &[u8], len: usize) -> bool {
+        let closed = text.get(len) == Some(&b'"');
+        if closed {
+            self.at += len + 2;
+        }
+        closed
     }
 
     /// Passes the comma before the next member, or the bracket after the last.
@@ -156,7 +139,12 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
-        if self.peek() == b'"' { self.string().map(Scalar::Text) } else { self.number() }
+        if self.peek() == b'"' {
+            return self.string().map(Scalar::Text);
+        }
+        let (scalar, len) = numbers::unquoted(self.rest())?;
+        self.at += len;
+        Ok(scalar)
     }
 
     #[inline(always)]
@@ -220,43 +208,73 @@ impl Source for Reader<'_> {
     }
 
     #[inline(always)]
-    fn next_key_is(&mut self, name: &[u8]) -> bool {
-        let key = match (self.first, self.rest()) {
-            (false, [b',', b'"', key @ ..] | [b',', b' ', b'"', key @ ..])
-            | (true, [b'"', key @ ..]) => key,
-            _ => return false,
-        };
-        match key.split_at_checked(name.len()) {
-            Some((found, [b'"', b':', value @ ..])) if same(found, name) => {
-                self.at = self.body.len() - value.len();
-                self.first = false;
-                true
-            }
-            _ => false,
-        }
-    }
-
-    #[inline(always)]
     fn mark(&self) -> Self::Mark {
         (self.at, self.depth)
     }
 
+    #[inline(always)]
     fn rewind(&mut self, mark: Self::Mark) {
         (self.at, self.depth) = mark;
         self.first = false;
     }
+
+    #[inline(always)]
+    fn short_key(&mut self) -> Option<ShortKey> {
+        let text = self.opened_key()?;
+        let block = text.first_chunk()?;
+        let len = scan::stops(block).trailing_zeros() as usize;
+        let bytes = u128::from_le_bytes(*block) & LOW_BYTES.get(len)?;
+        self.close_key(text, len).then_some(ShortKey { bytes, len })
+    }
+
+    #[inline(always)]
+    fn key_is(&mut self, key: ShortKey) -> bool {
+        let Some(text) = self.opened_key() else { return false };
+        let found = text.first_chunk().zip(LOW_BYTES.get(key.len));
+        found.is_some_and(|(block, mask)| u128::from_le_bytes(*block) & mask == key.bytes)
+            && self.close_key(text, key.len)
+    }
+
+    #[inline(always)]
+    fn plain_text(&mut self) -> Option<&[u8]> {
+        let text = self.opened_string()?;
+        let len = scan::plain_len(text);
+        self.close_string(text, len).then(|| &text[..len])
+    }
+
+    #[inline(always)]
+    fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
+        let Some(text) = self.opened_string() else { return false };
+        let len = scan::copy_plain(text, out);
+        self.close_string(text, len) || {
+            out.truncate(out.len() - len);
+            false
+        }
+    }
+
+    #[inline(always)]
+    fn integer(&mut self) -> Option<i64> {
+        self.peek();
+        let (number, len) = numbers::integer(self.rest())?;
+        self.at += len;
+        Some(number)
+    }
+
+    #[inline(always)]
+    fn float(&mut self) -> Option<f64> {
+        self.peek();
+        let (number, len) = numbers::float(self.rest())?;
+        self.at += len;
+        Some(number)
+    }
 }
 
-/// Compares slices of one length. Keys are short, and two overlapping words beat a call to `memcmp`.
-#[inline(always)]
-fn same(a: &[u8], b: &[u8]) -> bool {
-    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk::<N>() && a.last_chunk::<N>() == b.last_chunk::<N>()
+/// Masks that keep the lowest 0 to 15 bytes.
+const LOW_BYTES: [u128; 16] = {
+    let (mut masks, mut len) = ([0; 16], 0);
+    while len < 16 {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
     }
-    match b.len() {
-        2..4 => ends::<2>(a, b),
-        4..8 => ends::<4>(a, b),
-        8..=16 => ends::<8>(a, b),
-        _ => a == b,
-    }
-}
+    masks
+};

@@ -1,53 +1,73 @@
 //! Finds where plain text ends inside a JSON string. The only `unsafe` in chsink is here.
 
 /// The offset of the first quote, backslash or control character, or the length if there is none.
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
 #[inline(always)]
 pub fn plain_len(bytes: &[u8]) -> usize {
-    use std::arch::x86_64::{
-        _mm_cmpeq_epi8, _mm_loadu_si128, _mm_min_epu8, _mm_movemask_epi8, _mm_or_si128,
-        _mm_set1_epi8,
-    };
+    scan(bytes, |_| {})
+}
 
+/// The same, and appends that much of `bytes` to `out`. Copying whole blocks as they are scanned
+/// spares a second guess at the length, in `memcpy`.
+#[inline(always)]
+pub fn copy_plain(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let start = out.len();
+    let len = scan(bytes, |block| out.extend_from_slice(block));
+    out.truncate(start + len);
+    len
+}
+
+#[inline(always)]
+fn scan(bytes: &[u8], mut each: impl FnMut(&[u8])) -> usize {
     let mut rest = bytes;
-    while let Some((block, after)) = rest.split_first_chunk::<16>() {
-        // SAFETY: every x86-64 processor has SSE2, and the load reads exactly the 16 bytes of
-        // `block`, at any alignment.
-        let stops = unsafe {
-            let block = _mm_loadu_si128(block.as_ptr().cast());
-            let quotes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'"' as i8));
-            let backslashes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'\\' as i8));
-            let controls = _mm_cmpeq_epi8(_mm_min_epu8(block, _mm_set1_epi8(0x1f)), block);
-            _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls))
-        };
+    while let Some((block, after)) = rest.split_first_chunk::<32>() {
+        each(block);
+        let halves = block.as_chunks().0;
+        let stops = stops(&halves[0]) | stops(&halves[1]) << 16;
         if stops != 0 {
             return bytes.len() - rest.len() + stops.trailing_zeros() as usize;
         }
         rest = after;
     }
-    bytes.len() - rest.len() + portable_plain_len(rest)
+    each(rest);
+    bytes.len() - rest.len() + rest.iter().take_while(|&&byte| is_plain(byte)).count()
+}
+
+/// The lowest bit set is that of the first byte that is not plain.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+#[inline(always)]
+pub fn stops(block: &[u8; 16]) -> u32 {
+    use std::arch::x86_64::{
+        _mm_cmpeq_epi8, _mm_loadu_si128, _mm_min_epu8, _mm_movemask_epi8, _mm_or_si128,
+        _mm_set1_epi8,
+    };
+
+    // SAFETY: every x86-64 processor has SSE2, and the load reads exactly the 16 bytes of `block`,
+    // at any alignment.
+    unsafe {
+        let block = _mm_loadu_si128(block.as_ptr().cast());
+        let quotes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'"' as i8));
+        let backslashes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'\\' as i8));
+        let controls = _mm_cmpeq_epi8(_mm_min_epu8(block, _mm_set1_epi8(0x1f)), block);
+        _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls)) as u32
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub use portable_plain_len as plain_len;
+pub use portable_stops as stops;
 
-/// The same, eight bytes at a time in an ordinary register.
-pub fn portable_plain_len(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
+/// The same, in ordinary registers.
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+pub fn portable_stops(block: &[u8; 16]) -> u32 {
+    const ONES: u128 = u128::MAX / 0xff;
     // Sets the top bit of the lowest byte that is under `limit`; a borrow only disturbs higher ones.
-    let under = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| under(word ^ (ONES * u64::from(byte)), 1);
+    let under = |word: u128, limit: u8| word.wrapping_sub(ONES * u128::from(limit)) & !word;
+    let equal = |word: u128, byte: u8| under(word ^ (ONES * u128::from(byte)), 1);
 
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let stops = (equal(word, b'"') | equal(word, b'\\') | under(word, 0x20)) & (ONES << 7);
-        if stops != 0 {
-            return index * 8 + stops.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&byte| is_plain(byte)).count()
+    let word = u128::from_le_bytes(*block);
+    let stops = (equal(word, b'"') | equal(word, b'\\') | under(word, 0x20)) & (ONES << 7);
+    (1 << (stops.trailing_zeros() / 8)) & 0xffff
 }
 
 fn is_plain(byte: u8) -> bool {
@@ -58,17 +78,24 @@ fn is_plain(byte: u8) -> bool {
 mod tests {
     use super::*;
 
+    fn check(bytes: &[u8]) {
+        let expected = bytes.iter().take_while(|&&byte| is_plain(byte)).count();
+        let mut copy = vec![1];
+        assert_eq!((plain_len(bytes), copy_plain(bytes, &mut copy)), (expected, expected));
+        assert_eq!(copy[1..], bytes[..expected]);
+        if let Some(block) = bytes.first_chunk() {
+            assert_eq!(portable_stops(block).trailing_zeros(), stops(block).trailing_zeros());
+        }
+    }
+
     #[test]
     fn both_scanners_agree_on_every_byte_at_every_place() {
         for filler in [b' ', b'!', b'#', b']', 0x7f, 0x80, 0xa2, 0xff] {
-            for byte in 0..=255 {
-                for place in 0..45 {
-                    let mut bytes = [filler; 45];
-                    bytes[place] = byte;
-                    let expected = if is_plain(byte) { 45 } else { place };
-                    assert_eq!(plain_len(&bytes), expected);
-                    assert_eq!(portable_plain_len(&bytes), expected);
-                }
+            for (byte, place) in (0..=255).flat_map(|byte| (0..45).map(move |place| (byte, place)))
+            {
+                let mut bytes = [filler; 45];
+                bytes[place] = byte;
+                check(&bytes);
             }
         }
     }
@@ -77,9 +104,7 @@ mod tests {
     fn both_scanners_find_the_first_of_several_stops() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let bytes: Vec<u8> = (0..random.usize(..70)).map(|_| random.u8(0x18..)).collect();
-            let expected = bytes.iter().take_while(|&&byte| is_plain(byte)).count();
-            assert_eq!((plain_len(&bytes), portable_plain_len(&bytes)), (expected, expected));
+            check(&(0..random.usize(..99)).map(|_| random.u8(0x18..)).collect::<Vec<_>>());
         }
     }
 }
