@@ -68,7 +68,11 @@ async fn main() -> anyhow::Result<()> {
 fn start_logging() {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    if io::stderr().is_terminal() { logs.init() } else { logs.json().flatten_event(true).init() }
+    if io::stderr().is_terminal() {
+        logs.init()
+    } else {
+        logs.json().flatten_event(true).with_span_list(false).init()
+    }
 }
 
 /// Listens on IPv6 and IPv4, or on IPv4 where the pod has no IPv6.

@@ -92,7 +92,7 @@ async fn watch(shared: &Arc<Shared>, namespace: Option<&str>) -> anyhow::Result<
         };
         let waker = wakers.entry(key).or_insert_with_key(|key| {
             let waker = Arc::default();
-            let span = info_span!("sink", namespace = key.namespace, name = key.name);
+            let span = info_span!("sink", namespace = key.namespace, sink = key.name);
             let reconciler = Reconciler::new(key.clone(), Arc::clone(shared), Arc::clone(&cache));
             tasks.spawn(work(reconciler, Arc::clone(&waker)).instrument(span));
             waker

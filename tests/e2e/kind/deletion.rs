@@ -16,7 +16,7 @@ fn a_sink_deleted_with_a_backlog_is_drained_though_the_operator_is_killed_meanwh
         (0..5).for_each(|_| ledger.send("client"));
 
         // In the foreground, the sink's children go before it does.
-        site.kubectl("delete chsink events --cascade foreground --wait=false");
+        site.kubectl("delete chsink events --cascade=foreground --wait=false");
         until_eq(|| site.drains().len(), 1);
         site.await_condition("events", "Ready", "False/Deleting");
 

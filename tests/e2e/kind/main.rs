@@ -8,10 +8,10 @@
 mod benchmark;
 mod changes;
 mod deletion;
-mod install;
 mod monitoring;
 mod operator;
 mod rig;
 mod sidecar;
 mod standalone;
 mod status;
+mod whole_cluster;

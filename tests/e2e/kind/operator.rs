@@ -44,11 +44,12 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
         for sink in ["shared", "events"] {
             site.await_condition(sink, "Delivering", "True/Delivering");
             site.await_condition(sink, "Ready", "True/Accepting");
-            until_eq(|| site.status(sink)["backlogRows"].take(), 0);
         }
         assert!(site.api_calls(&leader).1 > 0.0, "writes are counted");
-        // The last write's Events follow it.
-        until_eq(|| writes_in_passes(2.0), 0.0);
+        // A backlog that status still shows is a write to come.
+        let backlog = |sink| site.status(sink)["backlogRows"].as_u64();
+        let unsettled = || (writes_in_passes(3.0), ["shared", "events"].map(backlog));
+        until_eq(unsettled, (0.0, [Some(0); 2]));
         // Four passes over each sink outlast the 30 s for which figures are held back.
         assert_eq!(writes_in_passes(8.0), 0.0);
 

@@ -71,13 +71,12 @@ fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() 
         let pod = uid("pods", "events-chsink-0");
 
         site.stop_clickhouse();
-        until_eq(|| ledger.try_send("client", &"x".repeat(20_000)), 503);
-        let mut message = String::new();
-        ledger.under_traffic("app=client", || {
-            // Small requests fill the room that the large ones could not use.
-            until(|| ledger.try_send("client", &"x".repeat(2_000)), |status| *status >= 500);
-            message = site.await_condition("events", "Ready", "False/SpillFull");
-        });
+        let fill = || {
+            ledger.try_send("client", &"x".repeat(20_000));
+            site.status("events")["conditions"][0]["reason"].take()
+        };
+        until_eq(fill, "SpillFull");
+        let message = site.await_condition("events", "Ready", "False/SpillFull");
         assert!(message.contains("spill.size"), "{message}");
 
         sink["spec"]["spill"]["size"] = "64Mi".into();

@@ -39,7 +39,6 @@ fn a_wrong_password_a_missing_secret_table_or_grant_and_an_unbound_claim_name_th
             ("class", "ClaimUnbound", "spill.storageClassName"),
         ] {
             let message = site.await_condition(sink, "Ready", &format!("False/{reason}"));
-            println!("{reason}: {message}");
             assert!(message.contains(fix), "{message}");
             site.await_event(reason);
         }

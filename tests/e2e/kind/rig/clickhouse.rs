@@ -1,6 +1,6 @@
 //! A test's own ClickHouse.
 
-use super::{Site, until, until_eq};
+use super::{Site, manifests, until, until_eq};
 
 impl Site {
     /// Waits for ClickHouse to answer, so it suits only statements that can be repeated.
@@ -27,11 +27,10 @@ impl Site {
         self.kubectl("scale statefulset clickhouse --replicas 1");
     }
 
-    /// Changes every user's password from `secret`, in the running server.
+    /// This server reads its users only as it starts. Detaching `events` first lets inserts that
+    /// are under way finish, and the restart attaches it again.
     pub fn change_password(&self, password: &str) {
-        self.kubectl(&format!(
-            "exec clickhouse-0 -- sed -i s/>secret</>{password}</ /data/users.xml"
-        ));
-        self.query("SYSTEM RELOAD USERS");
+        self.query("DETACH TABLE IF EXISTS events SYNC");
+        self.apply(manifests::clickhouse(password));
     }
 }

@@ -118,8 +118,13 @@ pub fn workload(kind: &str, replicas: u32, template: Value) -> Value {
     object("apps/v1", kind, app, spec)
 }
 
-pub fn clickhouse() -> Value {
-    let command = json!(["python3", "/clickhouse-server.py", "/data", "8123", "0.0.0.0"]);
+/// A ClickHouse whose users have `password`.
+pub fn clickhouse(password: &str) -> Value {
+    let script = format!(
+        "sed 's/>secret</>{password}</' /clickhouse-server.py >/data/server.py && \
+         exec python3 /data/server.py /data 8123 0.0.0.0"
+    );
+    let command = json!(["sh", "-c", script]);
     let mut template = template("clickhouse", command);
     let pod = &mut template["spec"];
     pod["securityContext"]["fsGroup"] = 1000.into();
@@ -131,5 +136,5 @@ pub fn clickhouse() -> Value {
         "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
     }]);
     let service = json!({"selector": {"app": "clickhouse"}, "ports": [{"port": 8123}]});
-    list([set, object("v1", "Service", "clickhouse", service), login("login", "writer", "secret")])
+    list([set, object("v1", "Service", "clickhouse", service)])
 }

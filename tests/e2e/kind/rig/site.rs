@@ -59,13 +59,14 @@ impl Site {
     }
 
     fn run(label: &str, _share: Share, test: impl FnOnce(&Self)) {
-        let clickhouse = manifests::clickhouse();
+        let clickhouse = manifests::clickhouse("secret");
         let namespace = format!("{label}-{:04x}", fastrand::u16(..));
         let operator_namespace = format!("{namespace}-operator");
         let site = Self { cluster: Cluster::connect(), namespace, operator_namespace };
         let namespaces = [&site.namespace, &site.operator_namespace];
         site.apply(manifests::list(namespaces.map(|name| manifests::namespace(name))));
         site.apply(clickhouse);
+        site.apply(manifests::login("login", "writer", "secret"));
         test(&site);
 
         // Every test thereby checks that no sink holds up the deletion of its namespace.

@@ -1,4 +1,5 @@
-//! The two ways to install, with their defaults.
+//! The two ways to install, with their defaults. This test needs the cluster to itself, so the
+//! module's name sorts last: no other test then queues behind it.
 
 use crate::monitoring::assert_chart_names_real_metrics;
 use crate::operator::assert_reads_no_secret;
