@@ -47,6 +47,7 @@ fn a_new_password_a_new_table_and_a_chart_upgrade_restart_no_producer() {
             sidecar["spec"]["tables"] = json!([{"name": "events"}, {"name": "clicks"}]);
             site.apply(&sidecar);
             site.await_condition("events", "Ready", "True/Accepting");
+            site.await_condition("events", "SchemaValid", "True/SchemaMatches");
             producers.iter().for_each(|pod| clicks.send(pod));
             clicks.await_stored_once();
 
@@ -56,11 +57,11 @@ fn a_new_password_a_new_table_and_a_chart_upgrade_restart_no_producer() {
             ));
             site.await_operator();
             until_eq(
-                || site.status("events")["pods"].take(),
+                || site.status("events")["pods"].clone(),
                 json!({"total": 2, "ready": 2, "outdated": 2}),
             );
             let image =
-                || site.get("pods", "shared-chsink-0")["spec"]["containers"][0]["image"].take();
+                || site.get("pods", "shared-chsink-0")["spec"]["containers"][0]["image"].clone();
             until_eq(image, format!("localhost/chsink:{next}"));
             site.await_condition("shared", "Ready", "True/Accepting");
             events.await_traffic(&everyone);

@@ -43,7 +43,7 @@ fn a_claim_outlasts_its_sinks_deadline_and_its_secret_and_is_then_drained() {
         let ledger = Ledger::new(site, "events");
         site.kubectl("delete secret login");
         site.apply(list([sink("events", "Sidecar"), job("once", "events", &ledger.row_for_job())]));
-        until_eq(|| site.get("jobs", "once")["status"]["succeeded"].take(), 1);
+        until_eq(|| site.get("jobs", "once")["status"]["succeeded"].clone(), 1);
         site.kubectl("delete chsink/events job/once --timeout 4m");
         site.await_event("ClaimsLeft");
 

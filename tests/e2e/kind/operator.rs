@@ -55,7 +55,7 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
 
         site.kubectl("delete service shared-chsink");
         site.kubectl("scale statefulset shared-chsink --replicas 2");
-        until_eq(|| site.get("statefulsets", "shared-chsink")["spec"]["replicas"].take(), 1);
+        until_eq(|| site.get("statefulsets", "shared-chsink")["spec"]["replicas"].clone(), 1);
         ledger.send("client");
         ledger.await_stored_once();
     });

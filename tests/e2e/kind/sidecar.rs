@@ -30,7 +30,7 @@ fn a_rollout_and_a_forced_deletion_during_an_outage_lose_no_row_and_leave_no_cla
             site.kubectl(&format!("delete pod {} --force --grace-period 0", new[0]));
             ledger.await_traffic(&until(|| site.running("app=web"), |pods| pods.len() == 2));
         });
-        until_eq(|| site.status("events")["claims"]["draining"].take(), 3);
+        until_eq(|| site.status("events")["claims"]["draining"].clone(), 3);
         until_eq(|| site.drains().len(), 2);
         assert_eq!(site.names("jobs", "chsink.dev/role=drain").len(), 2, "maxDrains holds");
         assert_eq!(site.claims().len(), 5);
@@ -53,14 +53,14 @@ fn a_job_that_writes_one_row_completes_and_the_row_is_stored_even_after_an_outag
         assert_eq!(ledger.row_for_job(), r#"{"id":0}"#);
         let example = include_str!("../../../examples/sidecar.yaml");
         site.apply(example.replace("docker.io/curlimages/curl:8.11.1", &image()));
-        until_eq(|| site.get("jobs", "hello")["status"]["succeeded"].take(), 1);
+        until_eq(|| site.get("jobs", "hello")["status"]["succeeded"].clone(), 1);
         ledger.await_stored_once();
         until_eq(|| site.claims().len(), 0);
 
         site.stop_clickhouse();
         site.apply(cron_job("nightly", &job("nightly", "local-events", &ledger.row_for_job())));
         site.kubectl("create job tonight --from cronjob/nightly");
-        until_eq(|| site.get("jobs", "tonight")["status"]["succeeded"].take(), 1);
+        until_eq(|| site.get("jobs", "tonight")["status"]["succeeded"].clone(), 1);
         until_eq(|| site.drains().len(), 1);
         site.start_clickhouse();
         ledger.await_stored_once();
@@ -99,7 +99,7 @@ fn stateful_and_bare_pods_get_sidecars_and_dead_letters_keep_a_claim_until_they_
         let (_, reply) = site.post("ordered-0", 8080, "/v1/tables/events", r#"{"id": "many"}"#);
         assert!(reply.contains(r#""rejected":1"#), "{reply}");
         site.kubectl("delete statefulset ordered");
-        until_eq(|| site.status("events")["claims"]["retainedNames"].take(), json!(claims));
+        until_eq(|| site.status("events")["claims"]["retainedNames"].clone(), json!(claims));
         site.await_event("ClaimRetained");
 
         kept["spec"]["deadLetters"] = json!({"retention": "1s"});

@@ -28,7 +28,7 @@ fn scaling_down_in_an_outage_and_up_during_the_drain_loses_no_row() {
         let scale = site.get("clickhousesinks", "events/scale");
         assert_eq!(scale["status"]["replicas"], 3);
         assert_eq!(site.running(scale["status"]["selector"].as_str().unwrap()).len(), 3);
-        let budget = || site.get("poddisruptionbudgets", "events-chsink")["status"].take();
+        let budget = || site.get("poddisruptionbudgets", "events-chsink")["status"].clone();
         until(budget, |status| status["currentHealthy"] == 3 && status["disruptionsAllowed"] == 1);
 
         site.stop_clickhouse();
@@ -48,7 +48,7 @@ fn scaling_down_in_an_outage_and_up_during_the_drain_loses_no_row() {
         });
         ledger.await_stored_once();
         until_eq(|| site.names("jobs", "").len(), 0);
-        until_eq(|| site.status("events")["claims"]["draining"].take(), 0);
+        until_eq(|| site.status("events")["claims"]["draining"].clone(), 0);
         assert_eq!(site.claims().len(), 3, "a replica's claim lasts as long as its set");
     });
 }
@@ -67,13 +67,13 @@ fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() 
         sink["spec"]["spill"] = json!({"size": "1Mi"});
         site.apply(list([sink.clone(), client("client", "events", "")]));
         site.await_condition("events", "Ready", "True/Accepting");
-        let uid = |plural, name| site.get(plural, name)["metadata"]["uid"].take();
+        let uid = |plural, name| site.get(plural, name)["metadata"]["uid"].clone();
         let pod = uid("pods", "events-chsink-0");
 
         site.stop_clickhouse();
         let fill = || {
             ledger.try_send("client", &"x".repeat(20_000));
-            site.status("events")["conditions"][0]["reason"].take()
+            site.status("events")["conditions"][0]["reason"].clone()
         };
         until_eq(fill, "SpillFull");
         let message = site.await_condition("events", "Ready", "False/SpillFull");
@@ -94,7 +94,7 @@ fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() 
             || size(&site.get("statefulsets", "events-chsink")["spec"]["volumeClaimTemplates"][0]);
         until_eq(template, "64Mi");
         let owner =
-            || site.get("pods", "events-chsink-0")["metadata"]["ownerReferences"][0]["uid"].take();
+            || site.get("pods", "events-chsink-0")["metadata"]["ownerReferences"][0]["uid"].clone();
         until_eq(owner, uid("statefulsets", "events-chsink"));
         assert_eq!(uid("pods", "events-chsink-0"), pod);
         site.start_clickhouse();

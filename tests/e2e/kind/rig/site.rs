@@ -139,7 +139,7 @@ impl Site {
     }
 
     pub fn status(&self, sink: &str) -> Value {
-        self.get("clickhousesinks", sink)["status"].take()
+        self.get("clickhousesinks", sink)["status"].clone()
     }
 
     /// Waits for a condition of the sink's current generation to be `STATUS/REASON`, and returns
