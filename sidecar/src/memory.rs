@@ -2,12 +2,18 @@
 //! other.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const WITHOUT_LIMIT: usize = 160 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
 /// The unit of a permit.
 const KIB: usize = 1024;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("too many requests are in progress")]
+pub struct Busy;
 
 pub struct Budget {
     /// Requests, from their first byte until they are synced.
@@ -91,6 +97,11 @@ impl Reservation {
         drop(self.held.as_mut().and_then(|held| held.split(spare)));
         self.overdraft = None;
         true
+    }
+
+    /// Like [`Self::resize`], for a producer who would rather be told to come back.
+    pub async fn resize_soon(&mut self, bytes: usize) -> Result<(), Busy> {
+        tokio::time::timeout(PATIENCE, self.resize(bytes)).await.map_err(|_| Busy)
     }
 
     /// Waits until `bytes` may be used.

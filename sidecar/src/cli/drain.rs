@@ -9,6 +9,7 @@ use super::Finished;
 use super::output::count;
 use super::running::{POLL, ServiceArgs, existing, stop_signal};
 use super::target::TargetArgs;
+use crate::config::Origin;
 use crate::pipeline::Pipeline;
 use crate::schema::TableId;
 use crate::spill::Kind;
@@ -33,7 +34,11 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::Result<Finished> {
-    let (stop, source) = (stop_signal()?, target.source(false)?);
+    let (stop, mut source) = (stop_signal()?, target.source(false)?);
+    if let Origin::Spec(spec) = &mut source.origin {
+        // The spill's real size is unknown, so no dead letter is dropped to fit a guess.
+        spec.spill.size = spec::Size(u64::MAX);
+    }
     let listed = source.read()?.build()?.table_ids();
     let resolve = |(old, new): (String, String)| {
         let table = listed.iter().find(|table| table.is_called(&new)).cloned();

@@ -215,8 +215,7 @@ async fn read(
     blocking(move || {
         inputs.read(max_record_bytes, |name, chunk| {
             let (pipeline, table) = (Arc::clone(&pipeline), table.clone());
-            let request =
-                Request { chunk, source: Some(name.into()), memory: pipeline.request_memory() };
+            let request = Request { chunk, source: Some(name.into()), memory: None };
             let checking = tokio::spawn(async move { pipeline.check(&table, request).await });
             to_commit.blocking_send((name.into(), checking)).is_ok()
         })

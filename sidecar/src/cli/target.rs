@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use chsink_crds::spec::{self, SinkSpec};
@@ -50,6 +51,10 @@ impl TargetArgs {
                 spec.clickhouse.urls = vec![url.clone()];
                 spec.clickhouse.database =
                     self.database.clone().unwrap_or(spec.clickhouse.database);
+                if !serving {
+                    // The spill may be a sink's whose retention is longer than the default.
+                    spec.dead_letters.retention = spec::Duration(Duration::MAX);
+                }
                 Origin::Spec(Box::new(spec))
             }
             _ => {

@@ -63,8 +63,7 @@ impl Client {
             // A redirect would carry the password to another host.
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(server.connect_timeout.0)
-            .timeout(server.connect_timeout.0.min(server.read_timeout.0) + server.read_timeout.0)
-            .read_timeout(server.read_timeout.0)
+            .timeout(server.read_timeout.0)
             // Shorter than any supported server keeps an idle connection.
             .pool_idle_timeout(Duration::from_secs(5))
             .build()?;

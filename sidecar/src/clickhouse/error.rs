@@ -59,6 +59,8 @@ impl Error {
         let says = |text| message.contains(text);
         Class::Hold(match *code {
             TOO_MANY_PARTS if says("Too many partitions") => return Class::Partitions,
+            // Inside a function, these speak of a value, not of the request or a column.
+            32 | 33 | 70 if self.is_from_expression() => return Class::Data,
             // A cut body, a timeout, too many queries or parts, or no memory, disk, shard or Keeper.
             3 | 32 | 33 | 159 | 202 | 209 | 210 | 216 | 241 | 242 | 243 | 252 | 279 | 285 | 319
             | 999 => Reason::ClickHouseBusy,
@@ -91,8 +93,6 @@ impl Error {
             | 675
             | 676
             | 691 => return Class::Data,
-            // Inside a function, it is a value that cannot be converted, not a column.
-            70 if self.is_from_expression() => return Class::Data,
             16 | 43 | 44 | 47 | 50 | 53 | 70 => Reason::SchemaMismatch,
             _ => Reason::InsertFailed,
         })
@@ -103,7 +103,7 @@ impl Error {
     }
 
     /// A view fails after its source has stored the rows.
-    fn is_from_view(&self) -> bool {
+    pub fn is_from_view(&self) -> bool {
         self.says("while pushing to view") || self.says("while writing suffix to view")
     }
 
@@ -112,10 +112,11 @@ impl Error {
     }
 
     /// Whether a refusal of the rows proves that `table` stored none of them. Parsing, constraints
-    /// and the count of partitions come before any write. An expression can fail between two parts.
+    /// and the count of partitions come before any write. An expression, or an engine's check of a
+    /// sign column (117), can fail between two parts.
     pub fn is_before_writing(&self, table: &Description) -> bool {
         let checked_first =
-            matches!(self, Self::Server { code: 6 | 27 | 117 | 190 | 252 | 349 | 469 | 691, .. });
+            matches!(self, Self::Server { code: 6 | 27 | 190 | 252 | 349 | 469 | 691, .. });
         let first = checked_first && !self.is_from_expression() || table.is_atomic();
         first && !self.is_from_view() && !table.forwards()
     }

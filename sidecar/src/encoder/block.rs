@@ -123,6 +123,14 @@ impl Block {
         }
     }
 
+    pub(super) fn clear_if_over(&mut self, bytes: usize) -> bool {
+        let over = self.memory() > bytes;
+        if over {
+            self.clear();
+        }
+        over
+    }
+
     /// Adds the rows of `other`, whose record numbers count from `first_record`. Adds nothing, and
     /// returns false, if it was made under another plan.
     #[must_use]

@@ -8,6 +8,7 @@ mod arrow;
 mod block;
 mod column;
 mod fields;
+mod fill;
 mod nested;
 mod plan;
 mod row;
@@ -42,6 +43,7 @@ pub struct Input<'a> {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub record_bytes: usize,
+    /// Reading stops once more rows than this are rejected.
     pub rejected: usize,
     /// Past this, rows are still checked but no longer kept. A few bytes of input can fill many
     /// bytes of a wide table.
@@ -58,8 +60,6 @@ impl Limits {
 pub enum Unacceptable {
     #[error("the record on line {line} is larger than maxRecordBytes ({limit} bytes)")]
     RecordTooLarge { line: u64, limit: usize },
-    #[error("more than {limit} rows are rejected; the first is on line {}: {}", .first.line, .first.cause)]
-    TooManyRejected { limit: usize, first: Box<Rejected> },
     #[error("{0}")]
     Unfinished(&'static str),
 }
@@ -81,6 +81,8 @@ pub struct Findings {
     pub unknown: Vec<(String, u64)>,
     /// The block passed its limit, and lacks rows.
     pub overflowed: bool,
+    /// Too many rows were rejected, and the rest of the body is unread.
+    pub stopped: bool,
 }
 
 impl Block {
@@ -155,19 +157,15 @@ impl<W: Fn(u32) -> bool> Reading<'_, W> {
                     block.slots.iter_mut().for_each(|slot| slot.undo(row));
                     found.rejected.push(Rejected { record, line: lines.at(span.start), cause });
                     if found.rejected.len() > limits.rejected {
-                        let first = Box::new(found.rejected.swap_remove(0));
-                        return Err(Unacceptable::TooManyRejected {
-                            limit: limits.rejected,
-                            first,
-                        });
+                        return Ok(Findings { stopped: true, ..found });
                     }
                 }
             }
-            if found.records % 256 == 0 && block.memory() > limits.block_bytes {
-                found.overflowed = true;
-                block.clear();
+            if found.records % 256 == 0 {
+                found.overflowed |= block.clear_if_over(limits.block_bytes);
             }
         }
+        found.overflowed |= block.clear_if_over(limits.block_bytes);
         records.unfinished().map_or(Ok(found), |why| Err(Unacceptable::Unfinished(why)))
     }
 }

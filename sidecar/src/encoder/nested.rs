@@ -2,7 +2,8 @@
 
 use super::Plan;
 use super::block::Slot;
-use super::column::{Column, Fault};
+use super::column::Column;
+use super::fill::Fault;
 use crate::cause::Cause;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;

@@ -2,8 +2,9 @@
 
 use super::Plan;
 use super::block::Slot;
-use super::column::{Column, Fault};
+use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
+use super::fill::Fault;
 use crate::cause::Cause;
 use crate::reader::{Malformed, Scalar, Shape, Source};
 

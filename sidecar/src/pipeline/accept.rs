@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Pipeline;
 use super::lane::Awaited;
 use crate::encoder::{self, Block, Findings, Limits, Plan, Rejected, Unacceptable};
-use crate::memory::Reservation;
+use crate::memory::{Busy, Reservation};
 use crate::reader::Chunk;
 use crate::schema::TableId;
 use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
@@ -18,6 +18,11 @@ use crate::workers::input;
 
 /// Each rejected row costs memory and a dead letter, far beyond what its bytes cost the producer.
 const MOST_REJECTED: usize = 100_000;
+/// More than these are read only with memory reserved for all that are allowed.
+const FEW_REJECTED: usize = 100;
+const BYTES_PER_REJECTED: usize = 1024;
+/// Any of them may be rejected later, when the request can no longer be refused.
+const MOST_UNCHECKED: u32 = 500_000;
 /// Columns may be this much larger than their input before they are let go.
 const LEAST_BLOCK_BYTES: usize = 8 << 20;
 
@@ -25,7 +30,8 @@ pub struct Request {
     pub chunk: Chunk,
     /// The file that it came from.
     pub source: Option<String>,
-    pub memory: Reservation,
+    /// `None` where the caller bounds its requests itself.
+    pub memory: Option<Reservation>,
 }
 
 /// A request that is ready for the spill.
@@ -37,10 +43,16 @@ pub struct Prepared {
     pub(super) block: Option<Block>,
     rejected: Vec<Rejected>,
     unknown: Vec<(String, u64)>,
-    _memory: Reservation,
+    _memory: Option<Reservation>,
 }
 
 impl Prepared {
+    /// About what it takes in the spill, once its rejected rows are dead letters.
+    pub(super) fn spill_bytes(&self) -> u64 {
+        const BYTES_PER_ENTRY: usize = 256;
+        (self.body.bytes.len() + BYTES_PER_ENTRY * (1 + self.rejected.len())) as u64
+    }
+
     pub fn first_line(&self) -> u64 {
         self.data.first_line
     }
@@ -63,6 +75,14 @@ pub enum Refusal {
     LargerThanSpill,
     #[error(transparent)]
     Full(Full),
+    #[error("more than {MOST_REJECTED} rows are rejected; the first is on line {}: {}", .0.line, .0.cause)]
+    TooManyRejected(Box<Rejected>),
+    #[error(
+        "a request may hold {MOST_UNCHECKED} rows until the table's schema is known; send less at once"
+    )]
+    TooManyUnchecked,
+    #[error(transparent)]
+    Busy(#[from] Busy),
     #[error("chsink is stopping")]
     Stopping,
     /// Unless the write was undone, the rows may yet be delivered.
@@ -130,29 +150,42 @@ impl Pipeline {
             unchecked: false,
             rejected: Vec::new(),
         };
-        let limits = Limits {
+        let mut limits = Limits {
             record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
-            rejected: MOST_REJECTED,
+            rejected: FEW_REJECTED,
             block_bytes: LEAST_BLOCK_BYTES
                 .max(2 * body.len())
                 .min(self.core.workers.budget.block_bytes),
         };
-        let (mut body, mut read) = encode(body, &data, plan.clone(), limits).await;
-        if read.as_ref().map_or(true, |(found, _)| !found.rejected.is_empty()) {
+        let (mut body, read) = encode(body, &data, plan.clone(), limits).await;
+        let (mut found, mut block) = read?;
+        if !found.rejected.is_empty() {
             // The table may have been altered to take these rows.
             let fresh = target.fresh_plan().await;
-            if fresh.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr) {
-                drop(read);
-                plan = fresh;
+            let altered = fresh.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr);
+            if altered || found.stopped && policy != OnBadRow::Fail {
+                drop(block);
+                if let Some(memory) = &mut memory {
+                    let most = MOST_REJECTED.min(body.bytes.len() / 2);
+                    memory.resize_soon(2 * body.bytes.len() + most * BYTES_PER_REJECTED).await?;
+                }
+                (plan, limits.rejected) = (fresh, MOST_REJECTED);
+                let read;
                 (body, read) = encode(body.bytes, &data, plan.clone(), limits).await;
+                (found, block) = read?;
             }
         }
-        let (found, block) = read?;
         match (policy, found.rejected.first()) {
             (OnBadRow::Fail, _) if plan.is_none() => {
                 return Err(Refusal::Unchecked(target.state().borrow().problem().cloned()));
             }
             (OnBadRow::Fail, Some(first)) => return Err(Refusal::BadRow(Box::new(first.clone()))),
+            (_, Some(first)) if found.stopped => {
+                return Err(Refusal::TooManyRejected(Box::new(first.clone())));
+            }
+            _ if plan.is_none() && found.records > MOST_UNCHECKED => {
+                return Err(Refusal::TooManyUnchecked);
+            }
             _ => {}
         }
 
@@ -164,8 +197,12 @@ impl Pipeline {
             cause: cause.clone(),
         };
         (data.records, data.unchecked) = (0..found.records, plan.is_none());
-        data.rejected = found.rejected.iter().map(rejection).collect();
-        memory.try_resize(body.bytes.len() + block.as_ref().map_or(0, Block::memory));
+        found.rejected.iter().for_each(|row| rejection(row).add_to(&mut data.rejected));
+        if let Some(memory) = &mut memory {
+            let rejected = found.rejected.len() * BYTES_PER_REJECTED;
+            memory
+                .try_resize(body.bytes.len() + block.as_ref().map_or(0, Block::memory) + rejected);
+        }
         Ok(Arc::new(Prepared {
             table,
             data,

@@ -2,9 +2,9 @@
 //! their order needs no lock.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -19,8 +19,8 @@ use crate::sync::lock;
 use crate::threads::blocking;
 use crate::workers::{Columns, Delivery, Outcome, Target};
 
-/// About what an entry and each of its rejections add to a request's bytes on the disk.
-const OVERHEAD_BYTES: usize = 256;
+/// A sealed batch with more is read from its file when its turn comes.
+const MOST_REJECTIONS_KEPT: usize = 1000;
 const MOST_IN_ONE_SYNC: usize = 4096;
 
 pub type Awaited = watch::Receiver<Option<Arc<Vec<Rejected>>>>;
@@ -29,14 +29,14 @@ type Reply = oneshot::Sender<Result<(Records, Awaited), Refusal>>;
 enum Message {
     Commit(Arc<Prepared>, Reply),
     Recovered(Name),
-    Hurry(oneshot::Sender<Vec<Awaited>>),
+    Hurry(oneshot::Sender<Vec<watch::Receiver<bool>>>),
 }
 
 #[derive(Clone)]
 pub struct Lane {
     pub target: Arc<Target>,
-    /// The bytes of the last request, if it was refused for want of room.
-    refused_bytes: Arc<AtomicU64>,
+    /// The bytes and time of the last request, if it was refused for want of room.
+    refused: Arc<Mutex<Option<(u64, Instant)>>>,
     /// It needs no bound, since each request in it holds memory from the budget.
     inbox: mpsc::UnboundedSender<Message>,
 }
@@ -45,14 +45,14 @@ impl Lane {
     pub(super) fn start(core: Arc<Core>, target: Arc<Target>) -> Self {
         core.workers.meters.add_table(&target.id);
         let (inbox, messages) = mpsc::unbounded_channel();
-        let lane = Self { target: Arc::clone(&target), refused_bytes: Arc::default(), inbox };
+        let lane = Self { target: Arc::clone(&target), refused: Arc::default(), inbox };
         tokio::spawn(Arc::clone(&target).watch());
         let (queue, outcomes, working) = Default::default();
-        let refused_bytes = Arc::clone(&lane.refused_bytes);
+        let refused = Arc::clone(&lane.refused);
         let batches = Batches {
             core,
             target,
-            refused_bytes,
+            refused,
             open: None,
             hurried: false,
             queue,
@@ -75,7 +75,7 @@ impl Lane {
     }
 
     /// Ends the open batch's `maxWait`. Returns the outcomes of all batches that are not finished.
-    pub async fn hurry(&self) -> Vec<Awaited> {
+    pub async fn hurry(&self) -> Vec<watch::Receiver<bool>> {
         let (reply, replied) = oneshot::channel();
         let _ = self.inbox.send(Message::Hurry(reply));
         replied.await.unwrap_or_default()
@@ -84,22 +84,23 @@ impl Lane {
     /// Returns once all that was accepted before the call is stored or rejected.
     pub async fn flush(&self) {
         for mut outcome in self.hurry().await {
-            if outcome.wait_for(Option::is_some).await.is_err() {
+            if outcome.wait_for(|finished| *finished).await.is_err() {
                 // The process is stopping, and must not say that the rows are stored.
                 std::future::pending::<()>().await;
             }
         }
     }
 
-    pub fn refused_bytes(&self) -> u64 {
-        self.refused_bytes.load(Relaxed)
+    /// The bytes of the last request and how long ago it came, if there was no room for it.
+    pub fn refused(&self) -> Option<(u64, Duration)> {
+        lock(&self.refused).map(|(bytes, at)| (bytes, at.elapsed()))
     }
 }
 
 struct Batches {
     core: Arc<Core>,
     target: Arc<Target>,
-    refused_bytes: Arc<AtomicU64>,
+    refused: Arc<Mutex<Option<(u64, Instant)>>>,
     open: Option<OpenBatch>,
     hurried: bool,
     /// Sealed batches, oldest first, with their state and columns unless those were let go.
@@ -166,6 +167,8 @@ impl Batches {
             self.open.take().filter(|open| open.batch.is_made())
         {
             batch.close();
+            let columns =
+                columns.filter(|_| batch.progress.rejections.len() <= MOST_REJECTIONS_KEPT);
             self.outcomes.insert(batch.name.clone(), outcome);
             self.queue.push_back((batch.name.clone(), columns.map(|columns| (batch, columns))));
         }
@@ -208,7 +211,7 @@ impl Batches {
             self.hurried = self.open.is_some();
             let outcomes =
                 self.outcomes.values().chain(self.open.as_ref().map(|open| &open.outcome));
-            let _ = reply.send(outcomes.map(Outcome::subscribe).collect());
+            let _ = reply.send(outcomes.map(|outcome| outcome.finished.subscribe()).collect());
         }
     }
 
@@ -217,18 +220,16 @@ impl Batches {
         let capacity = status::capacity(&self.target.config());
         let (mut room, full) = self.core.workers.spill.room_for(&self.target.id, &capacity);
         let admit = |(request, reply): (Arc<Prepared>, Reply)| {
-            let bytes = (request.body.bytes.len()
-                + OVERHEAD_BYTES * (1 + request.data.rejected.len()))
-                as u64;
+            let bytes = request.spill_bytes();
             let refusal = if self.core.stopping.load(SeqCst) {
                 Refusal::Stopping
             } else if bytes > capacity.of_one_table() {
                 Refusal::LargerThanSpill
             } else if bytes > room {
-                self.refused_bytes.store(bytes, Relaxed);
+                *lock(&self.refused) = Some((bytes, Instant::now()));
                 Refusal::Full(full.clone())
             } else {
-                self.refused_bytes.store(0, Relaxed);
+                *lock(&self.refused) = None;
                 room -= bytes;
                 return Some((request, reply));
             };
@@ -275,7 +276,7 @@ impl Batches {
         match written.map_err(Arc::new) {
             Ok(records) => {
                 for (reply, records) in replies.into_iter().zip(records) {
-                    let _ = reply.send(Ok((records, open.outcome.subscribe())));
+                    let _ = reply.send(Ok((records, open.outcome.late.subscribe())));
                 }
                 true
             }

@@ -143,7 +143,7 @@ impl World {
         let (pipeline, runtime) = self.process.as_ref().unwrap();
         let offer = async |body: String| {
             let chunk = Chunk { body: body.into(), format: Format::JSON, first_line: 1 };
-            let request = Request { chunk, source: None, memory: pipeline.request_memory() };
+            let request = Request { chunk, source: None, memory: None };
             match pipeline.commit(&pipeline.check("t", request).await.unwrap()).await {
                 Ok(_) => Told::Accepted,
                 Err(Refusal::Write(failed)) if !failed.undone => Told::Nothing,

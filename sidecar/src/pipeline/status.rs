@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chsink_crds::report::{Backlog, Problem, Remains, Report, SpillReport, TableReport};
 use jiff::Timestamp;
@@ -15,6 +16,8 @@ use crate::schema::TableId;
 use crate::spill::{Capacity, Full, Inventory, Kind, Totals};
 use crate::sync::lock;
 use crate::workers::Target;
+
+const REFUSAL_SHOWN_FOR: Duration = Duration::from_secs(5);
 
 pub fn capacity(config: &Config) -> Capacity {
     Capacity { bytes: config.spec.spill.size.0, tables: config.table_ids() }
@@ -138,7 +141,10 @@ impl Pipeline {
     fn why_full(&self, config: &Config, lane: &Lane) -> Option<Full> {
         config.table(&lane.target.id)?;
         let (room, full) = self.spill().room_for(&lane.target.id, &capacity(config));
-        (room < lane.refused_bytes().max(1)).then_some(full)
+        // With no batch to make room, waiting for it would keep smaller requests away for good.
+        let waiting = self.spill().inventory().of_kind(Kind::Batch).next().is_some();
+        let wanted = lane.refused().filter(|(_, ago)| waiting || *ago < REFUSAL_SHOWN_FOR);
+        (room < wanted.map_or(1, |(bytes, _)| bytes)).then_some(full)
     }
 
     /// The first batch that cannot be read, and so cannot be delivered.

@@ -7,13 +7,13 @@ use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::Failure;
 use crate::memory::Reservation;
 use crate::threads::compute;
 
-/// How long a body may stall, and how long a request may wait for memory.
+/// How long a body may stall.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A body that trickles in holds memory that others need.
 const LEAST_BYTES_PER_SECOND: f64 = 32_768.0;
@@ -74,9 +74,8 @@ impl Reading<'_> {
     }
 
     async fn reserve(&mut self, bytes: usize) -> Result<(), Failure> {
-        let busy =
-            |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress");
-        timeout(PATIENCE, self.memory.resize(bytes)).await.map_err(busy)
+        let busy = |busy| Failure::new(StatusCode::SERVICE_UNAVAILABLE, busy);
+        self.memory.resize_soon(bytes).await.map_err(busy)
     }
 
     async fn receive(&mut self, mut body: Body) -> Result<Vec<u8>, Failure> {

@@ -86,6 +86,9 @@ pub async fn serve(
             }
         };
         let _ = stream.set_nodelay(true);
+        // Ends a connection whose client has stopped reading its replies.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEADERS));
         let (router, stop, tls) = (router.clone(), stop.clone(), tls().map(TlsAcceptor::from));
         tokio::spawn(async move {
             match tls {

@@ -20,6 +20,7 @@ use super::{Failure, auth, body, connections, or_list_routes};
 use crate::encoder::Unacceptable;
 use crate::pipeline::{Pipeline, Receipt, Refusal, Request};
 use crate::reader::{Chunk, Format};
+use crate::threads::join;
 
 /// How long `?wait=stored` waits.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
@@ -118,13 +119,21 @@ async fn ingest(
     }
     let format = format(options.format.as_deref(), &headers)?;
 
-    let mut memory = pipeline.request_memory();
-    let body =
-        body::read(&headers, body, config.spec.ingest.max_request_bytes.0, &mut memory).await?;
-    let request = Request { chunk: Chunk { body, format, first_line: 1 }, source: None, memory };
-    let prepared = pipeline.check(&table, request).await?;
-    let mut receipt = pipeline.commit(&prepared).await?;
-    drop(prepared);
+    let (limit, name, accepting) =
+        (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&pipeline));
+    // In a task of its own, so that a client who hangs up frees no memory that is still in use.
+    let accept = tokio::spawn(async move {
+        let mut memory = accepting.request_memory();
+        let body = body::read(&headers, body, limit, &mut memory).await?;
+        let request = Request {
+            chunk: Chunk { body, format, first_line: 1 },
+            source: None,
+            memory: Some(memory),
+        };
+        let prepared = accepting.check(&name, request).await?;
+        Ok::<_, Failure>(accepting.commit(&prepared).await?)
+    });
+    let mut receipt = join(accept).await?;
 
     let mut stored = None;
     if let Some(Wait::Stored) = options.wait {
@@ -171,12 +180,17 @@ impl From<Refusal> for Failure {
         let status = match &refusal {
             Refusal::UnknownTable(_) => StatusCode::NOT_FOUND,
             Refusal::Unacceptable(Unacceptable::Unfinished(_)) => StatusCode::BAD_REQUEST,
-            Refusal::Unacceptable(_) | Refusal::LargerThanSpill => StatusCode::PAYLOAD_TOO_LARGE,
+            Refusal::Unacceptable(_) | Refusal::TooManyRejected(_) | Refusal::LargerThanSpill => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             Refusal::BadRow(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Refusal::Write(failed) if !failed.undone => StatusCode::INTERNAL_SERVER_ERROR,
-            Refusal::Unchecked(_) | Refusal::Full(_) | Refusal::Stopping | Refusal::Write(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Refusal::Unchecked(_)
+            | Refusal::TooManyUnchecked
+            | Refusal::Busy(_)
+            | Refusal::Full(_)
+            | Refusal::Stopping
+            | Refusal::Write(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal)
     }

@@ -11,7 +11,9 @@ pub struct Capacity {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Full {
-    #[error("the spill is full; restore delivery to ClickHouse, or raise spill.size")]
+    #[error(
+        "the spill is full; restore delivery, replay or purge dead letters, or raise spill.size"
+    )]
     Spill,
     #[error("table {0} has used its part of the spill; restore its delivery, or raise spill.size")]
     Table(TableId),

@@ -65,11 +65,9 @@ impl DeadLetters {
         let loaded =
             spill.list(Kind::Dead)?.into_iter().filter_map(|name| spill.load_or_hold(&name));
         let interrupted = loaded.filter(|batch| batch.progress.waiting_rows() > 0).filter_map(|mut batch| {
-            if let Err(error) = batch.rename(Kind::Batch) {
-                tracing::warn!(file = %batch.name, %error, "cannot take over an interrupted replay");
-            }
-            // It is delivered the same under either name, so the new one need not be synced.
-            Some(batch.name).filter(|name| name.kind == Kind::Batch)
+            let renamed = batch.rename(Kind::Batch);
+let warn = |error: &io::Error| tracing::warn!(file = %batch.name, %error, "cannot take over a replay");
+renamed.inspect_err(warn).ok().map(|()| batch.name)
         });
         Ok(interrupted.collect())
     }

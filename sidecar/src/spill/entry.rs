@@ -109,6 +109,21 @@ pub struct Rejection {
     pub cause: Cause,
 }
 
+impl Rejection {
+    /// Joins it to the last of `earlier` where it can, since one mistake often rejects every row.
+    pub fn add_to(self, earlier: &mut Vec<Self>) {
+        match earlier.last_mut() {
+            Some(last)
+                if last.records.end == self.records.start
+                    && (last.at, &last.fate, &last.cause) == (self.at, &self.fate, &self.cause) =>
+            {
+                last.records.end = self.records.end;
+            }
+            _ => earlier.push(self),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fate {

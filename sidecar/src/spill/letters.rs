@@ -74,14 +74,14 @@ impl Batch {
         Ok(())
     }
 
+    /// The new name needs no sync: recovery reads from the file itself what is left to do.
     pub(super) fn rename(&mut self, kind: Kind) -> io::Result<()> {
         let name = self.name.as_kind(kind);
         self.spill.disk.rename(&self.name.to_string(), &name.to_string())?;
         let mut inventory = self.spill.inventory();
         inventory.remove(&std::mem::replace(&mut self.name, name));
         inventory.update(&self.name, self.summary(), Default::default());
-        drop(inventory);
-        self.spill.disk.sync_names()
+        Ok(())
     }
 
     /// Replaces the file, in one step, by the dead letters that `verdict` keeps or replays. With

@@ -15,6 +15,8 @@ pub struct Progress {
     pieces: Vec<Piece>,
     pub rejections: Vec<Rejection>,
     pub letters: Letters,
+    /// The file was written from dead letters, so any rows that wait are being replayed.
+    pub is_of_letters: bool,
 }
 
 /// The dead letters in a file.
@@ -48,13 +50,22 @@ impl Progress {
     pub fn new(header: Header) -> Self {
         let whole = Piece { records: 0..u32::MAX, doubt: Doubt::None, token: None };
         let (waiting, rejections, letters) = Default::default();
-        Self { header, waiting, waiting_rows: 0, pieces: vec![whole], rejections, letters }
+        Self {
+            header,
+            waiting,
+            waiting_rows: 0,
+            pieces: vec![whole],
+            rejections,
+            letters,
+            is_of_letters: false,
+        }
     }
 
     pub fn apply(&mut self, entry: Entry) -> Moved {
         let mut moved = Moved::default();
         let rejected = match entry {
             Entry::Data(data) => {
+                self.is_of_letters = data.format == data.format.of_one_record();
                 // Records are missing from the numbering where an entry was damaged.
                 self.waiting.resize(self.waiting.len().max(data.records.start as usize), false);
                 moved.accepted = data.records.end.saturating_sub(self.records()).into();
@@ -84,7 +95,7 @@ impl Progress {
                 self.letters.told += if rejection.fate == Fate::Told { rows } else { 0 };
                 self.letters.newest = self.letters.newest.max(rejection.at);
             }
-            self.rejections.push(rejection);
+            rejection.add_to(&mut self.rejections);
         }
         moved
     }

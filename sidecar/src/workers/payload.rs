@@ -27,10 +27,15 @@ pub fn input<'a>(data: &Data, body: &'a [u8]) -> Input<'a> {
     }
 }
 
+/// More than this are noted before reading goes on, so that they never all need memory at once.
+const MOST_REJECTED: usize = 50_000;
+
 /// What became of the waiting rows in a range of records.
 pub(super) struct Reread {
     pub block: Block,
     pub overflowed: bool,
+    /// Reading stopped early, and must be done again once `rejected` is noted.
+    pub stopped: bool,
     pub rejected: Vec<Rejected>,
     pub unknown: Vec<(String, u64)>,
     /// The rows whose entries are damaged, and have been set aside.
@@ -44,16 +49,28 @@ pub(super) fn reread(
     block_bytes: usize,
 ) -> io::Result<Reread> {
     let (rejected, unknown, damaged) = Default::default();
-    let mut reread =
-        Reread { block: Block::new(plan), overflowed: false, rejected, unknown, damaged };
-    let (limits, mut next) = (Limits { block_bytes, ..Limits::NONE }, records.start);
+    let mut reread = Reread {
+        block: Block::new(plan),
+        overflowed: false,
+        stopped: false,
+        rejected,
+        unknown,
+        damaged,
+    };
+    let mut next = records.start;
     let wanted = |record| records.contains(&record) && batch.progress.waits(record);
     batch.read_and_repair(records, |data, body| {
         reread.damaged.extend(batch.progress.runs_in(&(next..data.records.start)));
         next = data.records.end;
+        if reread.stopped {
+            return Ok(());
+        }
+        let rejected = MOST_REJECTED.saturating_sub(reread.rejected.len());
+        let limits = Limits { block_bytes, rejected, ..Limits::NONE };
         let found =
             reread.block.read(input(data, body), limits, wanted).map_err(io::Error::other)?;
-        if found.records as usize != data.records.len() {
+        reread.stopped = found.stopped;
+        if !found.stopped && found.records as usize != data.records.len() {
             return Err(io::Error::other("an entry holds other records than it says"));
         }
         reread.overflowed |= found.overflowed;

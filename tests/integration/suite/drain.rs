@@ -63,3 +63,15 @@ fn retarget_moves_a_backlog_to_another_table() {
     drain(&rig, "--retarget t=u").exits(0);
     assert_stored(&rig, "u", 0..3);
 }
+
+#[test]
+fn a_drain_without_the_manifest_expires_no_dead_letter() {
+    let rig = rig("id UInt64");
+    rig.write("spill/old.damaged", "bytes");
+    let file = std::fs::File::open(rig.path("spill/old.damaged")).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30)).unwrap();
+    rig.run(&format!("drain --url {} --table t --spill-dir spill", rig.proxy.url())).exits(0);
+    assert_eq!(rig.spilled("damaged").len(), 1);
+    rig.run(&format!("drain {SPILL}")).exits(0);
+    assert_eq!(rig.spilled("damaged").len(), 0);
+}

@@ -184,3 +184,14 @@ fn a_rejected_row_leaves_no_trace_in_the_columns_that_it_had_filled() {
         ["a\t[['b']]\t{'c':[1]}\td\t5\t1", "e\t[[],['f']]\t{'g':[2]}\th\t5\t2"]
     );
 }
+
+#[test]
+fn an_absent_value_is_the_same_whether_or_not_another_row_supplies_its_column() {
+    let rig =
+        rig("id UInt64, a Date32, b Date, c DateTime64(3), e Enum8('x' = 5, 'y' = -1), i IPv6");
+    let server = serve(&rig);
+    let full = r#"{"id":9,"a":"2020-01-01","b":1,"c":1741064767,"e":"x","i":"::1"}"#;
+    server.accept("t?wait=stored", rows(0..1));
+    server.accept("t?wait=stored", rows(1..2) + full);
+    assert_eq!(rig.database.query("SELECT uniqExact(a, b, c, e, i) FROM t WHERE id < 2"), "1");
+}

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
@@ -18,7 +19,7 @@ use crate::cli::target::{TargetArgs, validate};
 use crate::encoder::{Block, Input, Limits};
 use crate::memory::Budget;
 use crate::meters::Meters;
-use crate::spill::{Batch, Fate, Kind, Rejection};
+use crate::spill::{Batch, Kind, Rejection};
 use crate::workers::{Delivery, Live, Outcome, Shared, Target, input};
 
 pub async fn run(
@@ -38,9 +39,6 @@ pub async fn run(
         })),
         None => None,
     };
-    let unsafe_to_send =
-        |letter: &Rejection| !allow_duplicates && letter.fate == Fate::MaybeStored { token: None };
-    let chosen = |letter: &Rejection| choice.has(letter) && !unsafe_to_send(letter);
 
     let (mut tables, mut again, mut stored, mut held, mut unlisted) =
         (BTreeMap::new(), Groups::default(), 0, 0, 0);
@@ -52,11 +50,10 @@ pub async fn run(
                 .map(|letter| letter.records.len() as u64)
                 .sum::<u64>()
         };
-        let (table, wanted) =
-            (&batch.progress.header.table, rows(&chosen) + batch.progress.waiting_rows());
-        held += rows(&unsafe_to_send);
-        if wanted == 0 || config.table(table).is_none() {
-            unlisted += wanted;
+        let table = &batch.progress.header.table;
+        let all = rows(&|_| true) + batch.progress.waiting_rows();
+        if all == 0 || config.table(table).is_none() {
+            unlisted += all;
             continue;
         }
         if !tables.contains_key(table) {
@@ -64,8 +61,19 @@ pub async fn run(
             tables.insert(table.clone(), (live, Target::new(table.clone(), configuration.clone())));
         }
         let (live, target) = &tables[table];
+        // Only a token that every table on the way remembers makes a second sending safe.
+        let remembers = live.guarantee.level == GuaranteeLevel::Deduplicated;
+        let chosen = |letter @ Rejection { fate, .. }: &Rejection| {
+            let safe = !fate.is_maybe_stored() || remembers && fate.token().is_some();
+            choice.has(letter) && (safe || allow_duplicates)
+        };
+        let left = rows(&|letter| !chosen(letter));
+        held += left;
+        if left == all {
+            continue;
+        }
         let (Some((spill, dead)), Some(shared)) = (&lock, &shared) else {
-            stored += wanted - rehearse(&batch, live, chosen, &mut again)?;
+            stored += all - left - rehearse(&batch, live, chosen, &mut again)?;
             continue;
         };
 
@@ -122,7 +130,7 @@ async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> an
     let delivery = Delivery::new(Arc::clone(shared), Arc::clone(target), name.clone(), None);
     let mut state = target.state();
     tokio::select! {
-        closed = delivery.keeping_rejected().run(Some(batch), Outcome::default()) => {
+        closed = delivery.run(Some(batch), Outcome::default()) => {
             ensure!(closed, "the rows are stored, but {name} cannot be rewritten; check the volume");
             Ok(())
         }

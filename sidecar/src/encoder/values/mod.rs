@@ -107,6 +107,7 @@ impl Rule {
     pub fn write_defaults(&self, count: usize, out: &mut Vec<u8>) {
         match self {
             Self::Enum(members) => (0..count).for_each(|_| members.write_default(out)),
+            Self::Time(time) => (0..count).for_each(|_| time.write_default(out)),
             _ => out.resize(out.len() + count * self.width(), 0),
         }
     }

@@ -73,6 +73,12 @@ impl Time {
         Ok(())
     }
 
+    /// ClickHouse's default is the earliest day for Date32, and 1970 for the others.
+    pub fn write_default(&self, out: &mut Vec<u8>) {
+        let default = if let Kind::Date32 = self.kind { *WIDE_DAYS.start() } else { 0 };
+        write_int(default.into(), self.width(), out);
+    }
+
     fn is_date(&self) -> bool {
         matches!(self.kind, Kind::Date | Kind::Date32)
     }

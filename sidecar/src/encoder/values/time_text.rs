@@ -30,9 +30,9 @@ pub fn iso(text: &[u8]) -> Option<Written> {
         }
         _ => return None,
     };
-    let (second, (nanos, rest)) = match rest {
-        &[b':', s0, s1, b'.' | b',', ref rest @ ..] => (two(s0, s1)?, fraction(rest)?),
-        &[b':', s0, s1, ref rest @ ..] => (two(s0, s1)?, (0, rest)),
+    let (second, (nanos, rest)) = match *rest {
+        [b':', s0, s1, b'.' | b',', ref rest @ ..] => (two(s0, s1)?, fraction(rest)?),
+        [b':', s0, s1, ref rest @ ..] => (two(s0, s1)?, (0, rest)),
         _ => (0, (0, rest)),
     };
     // ClickHouse has no leap seconds.

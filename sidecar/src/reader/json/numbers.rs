@@ -48,8 +48,8 @@ fn word(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
 #[inline(always)]
 pub fn integer(bytes: &[u8]) -> Option<(i64, usize)> {
     let (negative, magnitude, len) = whole(bytes)?;
-    let ends = !matches!(bytes.get(len)?, b'.' | b'e' | b'E') && !(negative && magnitude == 0);
-    ends.then_some((if negative { -(magnitude as i64) } else { magnitude as i64 }, len))
+    let is_float = matches!(bytes.get(len)?, b'.' | b'e' | b'E') || negative && magnitude == 0;
+    (!is_float).then_some((if negative { -(magnitude as i64) } else { magnitude as i64 }, len))
 }
 
 /// A number of up to 15 digits, with at most 7 after its point and no exponent. Its digits and its

@@ -1,0 +1,106 @@
+//! Getting a piece's INSERT, from the columns in memory or from the file.
+
+use std::io;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Attempts, Delivery, SharedBatch};
+use crate::cause::Cause;
+use crate::encoder::{Block, Rejected};
+use crate::spill::{Doubt, Entry, Fate, Records, Rejection};
+use crate::sync::lock;
+use crate::threads::compute;
+use crate::workers::Live;
+use crate::workers::payload::{self, Payload};
+
+const MOST_VALUES_QUOTED: usize = 1000;
+
+impl Delivery {
+    /// The piece's INSERT. `None` if the piece has no rows left, or had to be split.
+    pub(super) async fn prepare(
+        &mut self,
+        batch: &SharedBatch,
+        attempts: &Attempts,
+        live: &Arc<Live>,
+    ) -> io::Result<Option<Payload>> {
+        let records = attempts.piece.records.clone();
+        let covers = |(block, held): &(Block, Records)| {
+            block.is_of(&live.plan) && held.start <= records.start && records.end <= held.end
+        };
+        let (mut block, held) = match self.block.take().filter(covers) {
+            Some(kept) => kept,
+            None => match self.reread(batch, attempts, live).await? {
+                Some(block) => (block, records.clone()),
+                None => return Ok(None),
+            },
+        };
+        // Columns are kept only for the pieces of a split, which would otherwise each read the file.
+        let keep = records != (0..u32::MAX);
+        let (table, live) = (self.target.id.clone(), Arc::clone(live));
+        let (payload, block) = compute(move || {
+            let payload = Payload::new(&mut block, &records, &table, &live);
+            (payload, keep.then_some(block))
+        })
+        .await;
+        let payload = payload?;
+        self.block = block.map(|block| (block, held));
+        self.hold_while_sending(payload.body.len());
+        Ok((payload.rows > 0).then_some(payload))
+    }
+
+    /// Sending can take long, so it leaves the memory for reading files to other tables if it can.
+    fn hold_while_sending(&mut self, body_bytes: usize) {
+        let bytes = body_bytes + self.block.as_ref().map_or(0, |(block, _)| block.memory());
+        let mut among_columns = self.shared.budget.columns.reservation();
+        if self.memory.try_resize(bytes) {
+            return;
+        }
+        if among_columns.try_resize(bytes) {
+            self.memory = among_columns;
+        } else if self.block.take().is_some() {
+            self.hold_while_sending(body_bytes);
+        }
+    }
+
+    /// Encodes the piece from the file, and notes the rows that it has lost by that.
+    async fn reread(
+        &mut self,
+        batch: &SharedBatch,
+        attempts: &Attempts,
+        live: &Live,
+    ) -> io::Result<Option<Block>> {
+        self.let_go();
+        let file_bytes = lock(batch).summary().bytes;
+        self.memory.resize((file_bytes as usize).saturating_mul(2)).await;
+
+        // A piece that was tried once has fitted, and may not be split for its size.
+        let several = lock(batch).progress.waiting_in(&attempts.piece.records).nth(1).is_some();
+        let may_split = several && attempts.doubt == Doubt::None;
+        let most = if may_split { self.shared.budget.block_bytes } else { usize::MAX };
+        let (file, records, plan) =
+            (Arc::clone(batch), attempts.piece.records.clone(), Arc::clone(&live.plan));
+        let reread = compute(move || payload::reread(&lock(&file), &records, plan, most)).await?;
+        self.shared.meters.unknown_fields(&self.target.id, reread.unknown);
+
+        let (fate, at) = (self.fate_of_bad_row(batch, live, attempts.doubt), Timestamp::now());
+        let mut lost = Vec::new();
+        for (index, Rejected { record, mut cause, .. }) in reread.rejected.into_iter().enumerate() {
+            // The letter keeps its record anyway, and rows without their value are noted as one.
+            cause.value = cause.value.filter(|_| index < MOST_VALUES_QUOTED);
+            Rejection { records: record..record + 1, at, fate: fate.clone(), cause }
+                .add_to(&mut lost);
+        }
+        let cause = Cause::new("its entry in the spill is damaged, and was set aside");
+        let damaged =
+            |records| Rejection { records, at, fate: Fate::Damaged, cause: cause.clone() };
+        lost.extend(reread.damaged.into_iter().map(damaged));
+        if !lost.is_empty() {
+            self.note(batch, Entry::Rejected(lost)).await;
+        }
+        if reread.overflowed {
+            self.split(batch, &attempts.piece.records).await;
+        }
+        Ok((!reread.overflowed && !reread.stopped).then_some(reread.block))
+    }
+}
