@@ -30,7 +30,7 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
         true => (target.tables(&config)?, None),
         false => (vec![target.one_table(&config)?], Some(inputs.open()?)),
     };
-    let for_letters = config.spec.dead_letters.table.as_ref().map(|name| config.table_id(name));
+    let for_letters = config.dead_letter_table();
     let (mut usable, mut failed) = (Vec::new(), 0);
     for table in tables.iter().chain(&for_letters) {
         match Live::read(&config, table, None, true).await {

@@ -17,7 +17,7 @@ use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
 use crate::encoder::{Block, Limits, Plan};
-use crate::spill::{Batch, Kind, Name, Spill, Unreadable};
+use crate::spill::{ALL_RECORDS, Batch, Kind, Name, Spill, Unreadable};
 use crate::workers::input;
 
 #[derive(clap::Subcommand)]
@@ -144,7 +144,7 @@ struct Exported {
 
 fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
-    let damage = batch.read_waiting(&(0..u32::MAX), |data, body| {
+    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         let found =
             block.read(input(data, body), Limits::NONE, |record| batch.progress.waits(record));
         for row in found.map_err(io::Error::other)?.rejected {
@@ -164,7 +164,7 @@ fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
 fn records(batch: &Batch) -> anyhow::Result<Exported> {
     let (mut times, mut records) =
         (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
-    let damage = batch.read_waiting(&(0..u32::MAX), |data, body| {
+    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         let mut numbers = data.records.clone();
         data.format.spans(body, |span| {
             if numbers.next().is_some_and(|record| batch.progress.waits(record)) {

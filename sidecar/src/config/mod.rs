@@ -47,6 +47,10 @@ impl Config {
         tables.iter().find(|table| table.name == id.name)
     }
 
+    pub fn dead_letter_table(&self) -> Option<TableId> {
+        self.spec.dead_letters.table.as_ref().map(|name| self.table_id(name))
+    }
+
     pub fn missing_secret(&self) -> Option<&Problem> {
         self.clickhouse.as_ref().err().or(self.guard.as_ref().err())
     }

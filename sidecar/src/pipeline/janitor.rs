@@ -71,7 +71,7 @@ async fn watch_dead_letters(pipeline: Arc<Pipeline>) {
     let (mut validator, mut failures, mut due) = (JoinSet::new(), 0, Instant::now());
     loop {
         let config = pipeline.config();
-        let table = config.spec.dead_letters.table.as_ref().map(|name| config.table_id(name));
+        let table = config.dead_letter_table();
         if table.as_ref() != pipeline.dead_letter_table().as_ref().map(|target| &target.id) {
             let target = table.map(|table| Target::new(table, pipeline.config.subscribe()));
             validator.shutdown().await;

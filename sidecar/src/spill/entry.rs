@@ -15,6 +15,9 @@ pub const VERSION: u32 = 1;
 /// Records are numbered through the whole file, from zero.
 pub type Records = Range<u32>;
 
+/// Whatever a batch holds. It is also the range of its first piece, and so part of its token.
+pub const ALL_RECORDS: Records = 0..u32::MAX;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub version: u32,

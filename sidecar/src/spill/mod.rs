@@ -36,7 +36,7 @@ pub use admission::{Capacity, Full};
 pub use batch::{Batch, WriteFailed};
 pub use dead::DeadLetters;
 pub use disk::{Directory, Disk, Lock};
-pub use entry::{Data, Doubt, Entry, Fate, Piece, Records, Rejection};
+pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Records, Rejection};
 pub use frame::{Checked, Unreadable};
 pub use inventory::{Inventory, Totals};
 pub use letters::Letter;

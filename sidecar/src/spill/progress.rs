@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use jiff::Timestamp;
 
-use super::entry::{Doubt, Entry, Fate, Header, Piece, Records, Rejection};
+use super::entry::{ALL_RECORDS, Doubt, Entry, Fate, Header, Piece, Records, Rejection};
 
 pub struct Progress {
     pub header: Header,
@@ -48,7 +48,7 @@ impl AddAssign for Moved {
 
 impl Progress {
     pub fn new(header: Header) -> Self {
-        let whole = Piece { records: 0..u32::MAX, doubt: Doubt::None, token: None };
+        let whole = Piece { records: ALL_RECORDS, doubt: Doubt::None, token: None };
         let (waiting, rejections, letters) = Default::default();
         Self {
             header,
@@ -148,7 +148,7 @@ impl Progress {
 
     /// The first piece with rows to send.
     pub fn next_piece(&mut self) -> Option<Piece> {
-        let first = self.waiting_in(&(0..u32::MAX)).next()?;
+        let first = self.waiting_in(&ALL_RECORDS).next()?;
         self.pieces.retain(|piece| piece.records.end > first);
         Some(match self.pieces.first() {
             Some(piece) if piece.records.start <= first => piece.clone(),

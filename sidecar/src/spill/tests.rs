@@ -10,7 +10,6 @@ use crate::schema::TableId;
 
 const BODIES: [&str; 3] =
     ["{\"id\":0}\n{\"id\":1}\n", "[{\"id\":2},{\"id\":300},\n{\"id\":4}]", "{\"id\":5}{\"id\":6}"];
-const ALL: Records = 0..u32::MAX;
 
 fn open(directory: &Path) -> Arc<Spill> {
     Spill::new(Directory::scratch(directory))
@@ -46,7 +45,7 @@ fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
 
 fn waiting(batch: &Batch) -> Vec<String> {
     let mut found = Vec::new();
-    let read = batch.read_and_repair(&ALL, |data, body| {
+    let read = batch.read_and_repair(&ALL_RECORDS, |data, body| {
         let mut numbers = data.records.clone();
         data.format.spans(body, |span| {
             if batch.progress.waits(numbers.next().unwrap()) {
@@ -155,7 +154,7 @@ fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
     let directory = tempfile::tempdir().unwrap();
     let spill = open(directory.path());
     let mut batch = noted(&spill);
-    batch.note(&Entry::Stored(ALL)).unwrap();
+    batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
     batch.finish().unwrap();
     DeadLetters::try_lock(&spill).unwrap().unwrap().revive(&mut batch, |_| true, true).unwrap();
 

@@ -33,9 +33,11 @@ pub struct Live {
 
 /// What the spec expects of a table, which may be the one for dead letters.
 pub fn expected(config: &Config, id: &TableId) -> Option<spec::Table> {
-    let for_letters =
-        config.spec.dead_letters.table.as_ref().filter(|name| config.table_id(name) == *id);
-    config.table(id).cloned().or_else(|| for_letters.map(|name| dead_letter_table::spec(name)))
+    let for_letters = config.dead_letter_table().filter(|table| table == id);
+    config
+        .table(id)
+        .cloned()
+        .or_else(|| for_letters.map(|table| dead_letter_table::spec(&table.name)))
 }
 
 impl Live {

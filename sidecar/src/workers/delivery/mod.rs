@@ -15,7 +15,9 @@ use crate::encoder::{Block, Rejected};
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
 use crate::problem::Reason;
-use crate::spill::{Batch, Doubt, Entry, Fate, Name, Piece, Records, Rejection, Spill};
+use crate::spill::{
+    ALL_RECORDS, Batch, Doubt, Entry, Fate, Name, Piece, Records, Rejection, Spill,
+};
 use crate::sync::lock;
 use crate::threads::blocking;
 
@@ -71,7 +73,7 @@ impl Delivery {
         columns: Option<Columns>,
     ) -> Self {
         let (block, memory) = match columns {
-            Some(Columns { block, memory }) => (Some((block, 0..u32::MAX)), memory),
+            Some(Columns { block, memory }) => (Some((block, ALL_RECORDS)), memory),
             None => (None, shared.budget.replay.reservation()),
         };
         Self { shared, target, name, failures: 0, suspicious: false, block, memory }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Attempts, Delivery, SharedBatch};
 use crate::cause::Cause;
 use crate::encoder::{Block, Rejected};
-use crate::spill::{Doubt, Entry, Fate, Records, Rejection};
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Records, Rejection};
 use crate::sync::lock;
 use crate::threads::compute;
 use crate::workers::Live;
@@ -36,7 +36,7 @@ impl Delivery {
             },
         };
         // Columns are kept only for the pieces of a split, which would otherwise each read the file.
-        let keep = records != (0..u32::MAX);
+        let keep = records != ALL_RECORDS;
         let (table, live) = (self.target.id.clone(), Arc::clone(live));
         let (payload, block) = compute(move || {
             let payload = Payload::new(&mut block, &records, &table, &live);
