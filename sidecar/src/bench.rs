@@ -22,7 +22,7 @@ impl JsonToNative {
         block.clear();
         let input = Input {
             body: json,
-            format: Format::JSON,
+            format: &Format::JSON,
             received_at: 0,
             first_record: 0,
             first_line: 1,

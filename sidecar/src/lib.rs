@@ -13,6 +13,8 @@ mod cli;
 mod clickhouse;
 mod config;
 mod encoder;
+pub mod job;
+mod library;
 mod memory;
 mod meters;
 mod pipeline;
@@ -28,3 +30,4 @@ mod workers;
 
 #[doc(hidden)]
 pub use cli::main;
+pub use library::*;

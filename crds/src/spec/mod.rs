@@ -96,8 +96,13 @@ fn one() -> u32 {
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClickHouse {
-    /// The address of the HTTP interface, such as `http://clickhouse:8123`. Exactly one.
+    /// The address of the HTTP interface, such as `http://clickhouse:8123`. Several are
+    /// replicas of the same data. Give this or `shards`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<String>,
+    /// Servers that each hold a part of the data, and are written to directly.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<Shard>,
     /// The database that holds the tables.
     pub database: String,
     /// A Secret with the keys `clickhouse-username` and `clickhouse-password`.
@@ -107,6 +112,8 @@ pub struct ClickHouse {
     /// `clickhouse-tls.crt` and `clickhouse-tls.key`, or both.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_secret_ref: Option<SecretRef>,
+    /// The format of inserts. All store the same values.
+    pub insert_format: InsertFormat,
     /// How inserts are compressed.
     pub compression: Compression,
     /// How long to wait for a connection.
@@ -122,15 +129,43 @@ impl Default for ClickHouse {
     fn default() -> Self {
         Self {
             urls: Vec::new(),
+            shards: Vec::new(),
             database: "default".into(),
             credentials_secret_ref: None,
             tls_secret_ref: None,
+            insert_format: InsertFormat::default(),
             compression: Compression::default(),
             connect_timeout: Duration::from_millis(10_000),
             read_timeout: Duration::from_millis(60_000),
             settings: BTreeMap::new(),
         }
     }
+}
+
+/// One shard of a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub struct Shard {
+    /// Names the shard in status and in the spill, so keep it when the addresses change.
+    pub name: String,
+    /// The addresses of its replicas.
+    pub urls: Vec<String>,
+    /// Its share of the rows, as in ClickHouse's `remote_servers`.
+    #[serde(default = "one")]
+    pub weight: u32,
+}
+
+/// The format of an insert's body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum InsertFormat {
+    /// The least CPU for the server.
+    #[default]
+    Native,
+    /// RowBinary, with names and types.
+    RowBinary,
+    /// An Arrow IPC stream.
+    ArrowStream,
 }
 
 /// A Secret in the sink's own namespace.
@@ -170,10 +205,51 @@ pub struct Table {
     /// Reject makes its row a bad row.
     #[serde(default)]
     pub unknown_fields: UnknownFields,
+    /// A String, Map or JSON column that collects the fields that match no column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_fields_column: Option<String>,
     /// What a bad row does: DeadLetter keeps it, Skip counts and drops it, and Fail refuses the
     /// whole request.
     #[serde(default)]
     pub on_bad_row: OnBadRow,
+    /// The records are changes, which are applied as the table's engine needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog: Option<Changelog>,
+    /// With `shards`: an integer column or its hash, such as `xxHash64(user_id)`. Rows go where a
+    /// Distributed table with this sharding key would put them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard_by: Option<String>,
+}
+
+/// How a table's records describe changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub struct Changelog {
+    /// The records' envelope.
+    pub format: ChangelogFormat,
+    /// How Debezium events without a schema write decimals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimals: Option<Decimals>,
+}
+
+/// The envelope of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum ChangelogFormat {
+    /// `operation`, `weight`, `emit_timestamp` and `event`.
+    ZSet,
+    /// Debezium's JSON, with or without its schema.
+    Debezium,
+}
+
+/// Debezium's `decimal.handling.mode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum Decimals {
+    /// `precise`, its default.
+    Base64,
+    /// `string`.
+    Text,
 }
 
 /// How one column is filled.

@@ -72,11 +72,11 @@ fn try_files(inputs: &Inputs, live: &Live) -> anyhow::Result<Finished> {
     let limits = Limits { record_bytes, block_bytes: 0, ..Limits::NONE };
     let (mut block, mut unknown) = (Block::new(Arc::clone(&live.plan)), BTreeMap::new());
     let (mut records, mut rejected, mut refusal) = (0, 0, Ok(()));
-    inputs.read(record_bytes, |name, chunk| {
+    inputs.read(&crate::reader::Cutting::of(&live.config.spec), |name, chunk| {
         let received_at = jiff::Timestamp::now().as_nanosecond() as i64;
         let input = Input {
             body: &chunk.body,
-            format: chunk.format,
+            format: &chunk.format,
             received_at,
             first_record: 0,
             first_line: chunk.first_line,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::reader::{self, Chunk, Chunks, Format};
+use crate::reader::{Chunk, Cutting, Kind};
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -16,12 +16,13 @@ pub struct InputArgs {
     pub files: Vec<PathBuf>,
     /// The records' format: json [default: by the file's name, else json]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<Kind>,
 }
 
 /// Inputs that are all known to exist.
 pub struct Inputs {
     files: Vec<PathBuf>,
+    format: Option<Kind>,
     /// It shows only on a terminal.
     pub progress: ProgressBar,
 }
@@ -36,8 +37,7 @@ impl InputArgs {
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
         let mut total = Some(0);
         for path in &files {
-            let len = measure(path, self.format)
-                .with_context(|| format!("cannot read {}", path.display()))?;
+            let len = measure(path).with_context(|| format!("cannot read {}", path.display()))?;
             total = total.zip(len).map(|(total, len)| total + len);
         }
         let (progress, template) = match total {
@@ -46,11 +46,15 @@ impl InputArgs {
             }
             None => (ProgressBar::no_length(), "{spinner} {bytes} {bytes_per_sec}"),
         };
-        Ok(Inputs { files, progress: progress.with_style(ProgressStyle::with_template(template)?) })
+        Ok(Inputs {
+            files,
+            format: self.format,
+            progress: progress.with_style(ProgressStyle::with_template(template)?),
+        })
     }
 }
 
-fn measure(path: &Path, format: Option<Format>) -> anyhow::Result<Option<u64>> {
+fn measure(path: &Path) -> anyhow::Result<Option<u64>> {
     if is_standard_input(path) {
         return Ok(None);
     }
@@ -59,10 +63,6 @@ fn measure(path: &Path, format: Option<Format>) -> anyhow::Result<Option<u64>> {
     if metadata.is_file() {
         File::open(path)?;
     }
-    if format.is_none() {
-        Format::name_for_extension(&path.extension().unwrap_or_default().to_string_lossy())
-            .parse::<Format>()?;
-    }
     Ok(metadata.is_file().then_some(metadata.len()))
 }
 
@@ -70,7 +70,7 @@ impl Inputs {
     /// Hands `each` the chunks of every input in turn, with its name, until `each` returns false.
     pub fn read(
         &self,
-        max_record_bytes: usize,
+        cutting: &Cutting,
         mut each: impl FnMut(&str, Chunk) -> bool,
     ) -> anyhow::Result<()> {
         for path in &self.files {
@@ -81,13 +81,11 @@ impl Inputs {
                     true => (Box::new(io::stdin()), true),
                     false => (Box::new(File::open(path)?), !path.is_file()),
                 };
-                let mut chunks = Chunks::new(
-                    reader::utf8(self.progress.wrap_read(input)),
-                    live,
-                    max_record_bytes,
-                );
-                while let Some(chunk) = chunks.next()? {
-                    if !each(&name, chunk) {
+                let extension = path.extension().unwrap_or_default().to_string_lossy();
+                let kind = self.format.unwrap_or_else(|| Kind::of_extension(&extension));
+                let cutting = Cutting { live, fields: cutting.fields.clone(), ..*cutting };
+                for chunk in kind.chunks(self.progress.wrap_read(input), &cutting) {
+                    if !each(&name, chunk?) {
                         return Ok(false);
                     }
                 }

@@ -211,9 +211,9 @@ async fn read(
     inputs: Inputs,
     to_commit: mpsc::Sender<Named<Checking>>,
 ) -> anyhow::Result<()> {
-    let max_record_bytes = pipeline.config().spec.ingest.max_record_bytes.0 as usize;
+    let cutting = crate::reader::Cutting::of(&pipeline.config().spec);
     blocking(move || {
-        inputs.read(max_record_bytes, |name, chunk| {
+        inputs.read(&cutting, |name, chunk| {
             let (pipeline, table) = (Arc::clone(&pipeline), table.clone());
             let request = Request { chunk, source: Some(name.into()), memory: None };
             let checking = tokio::spawn(async move { pipeline.check(&table, request).await });

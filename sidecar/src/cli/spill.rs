@@ -165,14 +165,12 @@ fn records(batch: &Batch) -> anyhow::Result<Exported> {
     let (mut times, mut records) =
         (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
-        let mut numbers = data.records.clone();
-        data.format.spans(body, |span| {
-            if numbers.next().is_some_and(|record| batch.progress.waits(record)) {
-                times.append_value(input(data, body).received_at);
-                records.append_value(&body[span]);
-            }
-        });
-        Ok(())
+        let waits = |index| batch.progress.waits(data.records.start + index);
+        data.format.cut(body, &waits, &mut |cut| {
+            times.append_value(input(data, body).received_at);
+            records.append_value(cut.format.show(&cut.body));
+            Ok(())
+        })
     })?;
     let columns: [(_, ArrayRef); 2] =
         [("received_at", Arc::new(times.finish())), ("record", Arc::new(records.finish()))];

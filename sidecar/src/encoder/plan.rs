@@ -8,7 +8,7 @@ use chsink_crds::spec;
 use super::column::Column;
 use super::fields::{Fields, Paths};
 use super::values::{TimeOptions, Unusable};
-use crate::reader::Scalar;
+use crate::reader::{Scalar, Ticks};
 use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
@@ -20,6 +20,7 @@ pub struct Plan {
     /// The others. Only a row that supplies one is rejected.
     pub(super) unsupported: Vec<TableColumn>,
     pub(super) paths: Paths,
+    fields: Vec<String>,
     pub(super) required: Vec<usize>,
     pub(super) received_at: Vec<usize>,
     /// The arrays of each Nested column, which must be of one length in every row.
@@ -74,6 +75,7 @@ impl Plan {
         let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
         Ok(Self {
             paths: Paths::new(&paths, &refused_paths, computed.map(|live| live.name.as_str())),
+            fields: paths.iter().map(|(path, _)| path.to_string()).collect(),
             nests: nests(&columns),
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
             idle_fields: Mutex::default(),
@@ -82,6 +84,11 @@ impl Plan {
             required,
             received_at,
         })
+    }
+
+    /// The names of the fields that fill columns.
+    pub fn fields(&self) -> Vec<String> {
+        self.fields.clone()
     }
 
     /// A sentence for each column whose type cannot be encoded.
@@ -118,7 +125,7 @@ fn empty_column(
         }
     };
     let stamped = listed.is_some_and(|column| column.from.as_deref() == Some(RECEIVED_AT));
-    if stamped && empty.clone().push(Scalar::Instant(0)).is_err() {
+    if stamped && empty.clone().push(Scalar::Instant(Ticks::of_nanos(0))).is_err() {
         return Err(format!("expected a date, time or String for {RECEIVED_AT}, found {of}"));
     }
     if (options.unit.is_some() || options.format.is_some()) && !of.to_string().contains("Date") {

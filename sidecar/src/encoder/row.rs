@@ -6,7 +6,7 @@ use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
 use super::fill::Fault;
 use crate::cause::Cause;
-use crate::reader::{Malformed, Scalar, Shape, Source};
+use crate::reader::{Malformed, Scalar, Shape, Source, Ticks};
 
 pub struct RowReader<'a> {
     plan: &'a Plan,
@@ -56,7 +56,9 @@ impl<'a> RowReader<'a> {
         for &column in &self.plan.received_at {
             let slot = &mut slots[column];
             slot.pad(self.row);
-            if let Err(Fault::Unfit(cause)) = slot.column.push(Scalar::Instant(received_at)) {
+            if let Err(Fault::Unfit(cause)) =
+                slot.column.push(Scalar::Instant(Ticks::of_nanos(received_at)))
+            {
                 return Err(cause.in_column(name(column)));
             }
             slot.rows += 1;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use super::*;
+use crate::reader::Format;
 use crate::schema::Schema;
 
 const NOW: i64 = 1_741_064_767_089_000_000;
@@ -17,7 +18,7 @@ fn plan(columns: &[(&str, &str)], table: &str) -> Arc<Plan> {
 fn input(body: &str) -> Input<'_> {
     Input {
         body: body.as_bytes(),
-        format: Format::JSON,
+        format: &Format::JSON,
         received_at: NOW,
         first_record: 0,
         first_line: 1,

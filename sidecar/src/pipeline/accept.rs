@@ -139,7 +139,7 @@ impl Pipeline {
             plan = target.fresh_plan().await;
         }
 
-        let Request { chunk: Chunk { body, format, first_line }, source, mut memory } = request;
+        let Request { chunk: Chunk { body, format, first_line, .. }, source, mut memory } = request;
         let received_at = Timestamp::now();
         let mut data = Data {
             records: 0..0,

@@ -11,6 +11,7 @@
 //! Each table has a lane of its own, so that one table's trouble holds up no other.
 
 mod accept;
+mod framing;
 mod janitor;
 mod lane;
 mod metrics;

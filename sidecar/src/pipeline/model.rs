@@ -142,7 +142,7 @@ impl World {
     fn offer(&self, bodies: Vec<String>) -> Vec<Told> {
         let (pipeline, runtime) = self.process.as_ref().unwrap();
         let offer = async |body: String| {
-            let chunk = Chunk { body: body.into(), format: Format::JSON, first_line: 1 };
+            let chunk = Chunk::new(body.into(), Format::JSON);
             let request = Request { chunk, source: None, memory: None };
             match pipeline.commit(&pipeline.check("t", request).await.unwrap()).await {
                 Ok(_) => Told::Accepted,

@@ -1,9 +1,10 @@
-//! Cuts a stream of any length into bodies of whole records.
+//! Bodies of whole records, and what every format needs to cut a stream into them.
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::json::{self, Framing};
-use super::{Format, Lines};
+use chsink_crds::spec::SinkSpec;
+
+use super::Format;
 
 /// Small enough that a body and its columns stay in the processor's cache.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -20,92 +21,117 @@ pub struct Chunk {
     pub body: Vec<u8>,
     pub format: Format,
     pub first_line: u64,
+    /// The place of its table among the spec's, where the input gives one.
+    pub table: Option<usize>,
 }
 
-pub struct Chunks<R> {
-    input: BufReader<R>,
+impl Chunk {
+    /// All of an input.
+    pub fn new(body: Vec<u8>, format: Format) -> Self {
+        Self { body, format, first_line: 1, table: None }
+    }
+}
+
+/// What decides where an input is cut.
+#[derive(Clone)]
+pub struct Cutting {
     /// The input may pause, and what it has given should not wait for the rest.
-    live: bool,
-    /// Records may be pending that the last cut did not reach.
-    after_cut: bool,
-    pending: Vec<u8>,
-    ended: bool,
-    in_array: bool,
-    line: u64,
-    chunk_bytes: usize,
-    max_record_bytes: usize,
+    pub live: bool,
+    /// The size to aim for.
+    pub chunk_bytes: usize,
+    pub record_bytes: usize,
+    /// A batch's limits. A chunk is never divided between batches.
+    pub batch_rows: u64,
+    pub batch_bytes: u64,
+    /// The fields that the table takes, if it is known.
+    pub fields: Option<Vec<String>>,
 }
 
-impl<R: Read> Chunks<R> {
-    pub fn new(input: R, live: bool, max_record_bytes: usize) -> Self {
-        let (pending, chunk_bytes) = (Vec::new(), CHUNK_BYTES);
+impl Cutting {
+    pub fn of(spec: &SinkSpec) -> Self {
         Self {
-            input: BufReader::with_capacity(READ_BYTES, input),
-            live,
-            after_cut: false,
-            pending,
-            ended: false,
-            in_array: false,
-            line: 1,
-            chunk_bytes,
-            max_record_bytes,
+            live: false,
+            chunk_bytes: CHUNK_BYTES,
+            record_bytes: spec.ingest.max_record_bytes.0 as usize,
+            batch_rows: spec.batch.max_rows,
+            batch_bytes: spec.batch.max_bytes.0,
+            fields: None,
         }
     }
 
     #[cfg(test)]
-    pub fn of_size(self, chunk_bytes: usize) -> Self {
-        Self { chunk_bytes, ..self }
+    pub fn of_size(chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, ..Self::of(&SinkSpec::default()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the record on line {line} is larger than maxRecordBytes ({limit} bytes)")]
+pub struct RecordTooLarge {
+    pub line: u64,
+    pub limit: usize,
+}
+
+/// What has been read of a stream and not yet cut off.
+pub struct Pending<'a, R> {
+    input: BufReader<R>,
+    cutting: &'a Cutting,
+    /// Records may be pending that the last cut did not reach.
+    after_cut: bool,
+    pub bytes: Vec<u8>,
+    pub ended: bool,
+}
+
+impl<'a, R: Read> Pending<'a, R> {
+    pub fn new(input: R, cutting: &'a Cutting) -> Self {
+        let input = BufReader::with_capacity(READ_BYTES, input);
+        Self { input, cutting, after_cut: false, bytes: Vec::new(), ended: false }
     }
 
-    /// The next chunk, or `None` at the end of the input.
-    pub fn next(&mut self) -> io::Result<Option<Chunk>> {
-        let mut wanted = self.chunk_bytes;
-        let (cut, in_array) = loop {
+    /// Reads until `find` makes something of the pending bytes, or the input ends. They begin on
+    /// `line`, and it is an error if they outgrow a record first.
+    pub fn read_until<T>(
+        &mut self,
+        line: u64,
+        mut find: impl FnMut(&[u8]) -> Option<T>,
+    ) -> io::Result<Option<T>> {
+        let &Cutting { chunk_bytes, record_bytes, .. } = self.cutting;
+        let mut wanted = chunk_bytes;
+        loop {
             if !std::mem::take(&mut self.after_cut) {
                 self.fill(wanted)?;
             }
             if self.ended {
-                break (self.pending.len(), self.in_array);
+                return Ok(None);
             }
-            if let Some(cut) = json::last_boundary(&self.pending, self.in_array) {
-                break cut;
+            if let Some(found) = find(&self.bytes) {
+                return Ok(Some(found));
             }
-            if self.pending.len() > self.max_record_bytes.saturating_add(self.chunk_bytes) {
-                let (line, limit) = (self.line, self.max_record_bytes);
-                return Err(io::Error::other(format!(
-                    "the record on line {line} is larger than maxRecordBytes ({limit} bytes)"
-                )));
+            if self.bytes.len() > record_bytes.saturating_add(chunk_bytes) {
+                return Err(io::Error::other(RecordTooLarge { line, limit: record_bytes }));
             }
-            wanted = wanted.max(self.pending.len().saturating_mul(2));
-        };
-        if cut == 0 {
-            return Ok(None);
+            wanted = wanted.max(self.bytes.len().saturating_mul(2));
         }
-        let framing = match (self.in_array, self.ended) {
-            (false, true) => Framing::Stream,
-            (true, true) => Framing::ArrayEnd,
-            (false, false) => Framing::Part,
-            (true, false) => Framing::ArrayPart,
-        };
-        let rest = self.pending.split_off(cut);
-        let body = std::mem::replace(&mut self.pending, rest);
-        let first_line = self.line;
-        self.line = Lines::new(&body, first_line).at(cut);
-        (self.in_array, self.after_cut) = (in_array, self.live);
-        Ok(Some(Chunk { body, format: Format::Json(framing), first_line }))
+    }
+
+    /// Takes the first `len` pending bytes.
+    pub fn cut(&mut self, len: usize) -> Vec<u8> {
+        self.after_cut = self.cutting.live;
+        let rest = self.bytes.split_off(len);
+        std::mem::replace(&mut self.bytes, rest)
     }
 
     /// Reads until `wanted` bytes are pending, or the input pauses or ends.
-    fn fill(&mut self, wanted: usize) -> io::Result<()> {
-        self.pending.reserve_exact(wanted.saturating_sub(self.pending.len()));
-        while self.pending.len() < wanted && !self.ended {
+    pub fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        self.bytes.reserve_exact(wanted.saturating_sub(self.bytes.len()));
+        while self.bytes.len() < wanted && !self.ended {
             let ready = self.input.fill_buf()?;
             let (len, paused) =
-                (ready.len().min(wanted - self.pending.len()), ready.len() < READ_BYTES);
-            self.pending.extend_from_slice(&ready[..len]);
+                (ready.len().min(wanted - self.bytes.len()), ready.len() < READ_BYTES);
+            self.bytes.extend_from_slice(&ready[..len]);
             self.input.consume(len);
             self.ended = len == 0;
-            if paused && self.live && self.pending.len() < self.chunk_bytes {
+            if paused && self.cutting.live && self.bytes.len() < self.cutting.chunk_bytes {
                 break;
             }
         }

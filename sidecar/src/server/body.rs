@@ -28,6 +28,7 @@ pub async fn read(
     headers: &HeaderMap,
     body: Body,
     limit: u64,
+    is_text: bool,
     memory: &mut Reservation,
 ) -> Result<Vec<u8>, Failure> {
     let decoder = decoder(headers)?;
@@ -36,7 +37,7 @@ pub async fn read(
     if let Some(decoder) = decoder.filter(|_| !bytes.is_empty()) {
         bytes = reading.decode(bytes, decoder).await?;
     }
-    if encoding_rs::Encoding::for_bom(&bytes).is_some() {
+    if is_text && encoding_rs::Encoding::for_bom(&bytes).is_some() {
         bytes = reading.decode(bytes, |text| Ok(Box::new(crate::reader::utf8(text)))).await?;
     }
     Ok(bytes)

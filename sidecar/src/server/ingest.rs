@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Failure, auth, body, connections, or_list_routes};
 use crate::encoder::Unacceptable;
 use crate::pipeline::{Pipeline, Receipt, Refusal, Request};
-use crate::reader::{Chunk, Format};
+use crate::reader::Kind;
 use crate::threads::join;
 
 /// How long `?wait=stored` waits.
@@ -117,19 +117,16 @@ async fn ingest(
     if config.table(&config.table_id(&table)).is_none() {
         return Err(Refusal::UnknownTable(table).into());
     }
-    let format = format(options.format.as_deref(), &headers)?;
+    let kind = format(options.format.as_deref(), &headers)?;
 
     let (limit, name, accepting) =
         (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&pipeline));
     // In a task of its own, so that a client who hangs up frees no memory that is still in use.
     let accept = tokio::spawn(async move {
         let mut memory = accepting.request_memory();
-        let body = body::read(&headers, body, limit, &mut memory).await?;
-        let request = Request {
-            chunk: Chunk { body, format, first_line: 1 },
-            source: None,
-            memory: Some(memory),
-        };
+        let body = body::read(&headers, body, limit, kind.is_text(), &mut memory).await?;
+        let chunk = accepting.chunk(&name, kind, body).await?;
+        let request = Request { chunk, source: None, memory: Some(memory) };
         let prepared = accepting.check(&name, request).await?;
         Ok::<_, Failure>(accepting.commit(&prepared).await?)
     });
@@ -146,11 +143,11 @@ async fn ingest(
     Ok((status, Json(reply(receipt, stored))))
 }
 
-fn format(named: Option<&str>, headers: &HeaderMap) -> Result<Format, Failure> {
+fn format(named: Option<&str>, headers: &HeaderMap) -> Result<Kind, Failure> {
     let content_type =
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let name = named.unwrap_or_else(|| Format::name_for_media_type(content_type));
-    name.parse().map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
+    let kind = named.map_or_else(|| Ok(Kind::of_media_type(content_type)), str::parse);
+    kind.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
 }
 
 fn reply(receipt: Receipt, stored: Option<bool>) -> Reply {

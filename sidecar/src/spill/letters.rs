@@ -12,12 +12,14 @@ use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
 use super::frame::{self, Checked};
 use super::progress::{Progress, overlap};
 use super::{Batch, Kind};
-use crate::reader::Lines;
+use crate::reader::Format;
 
 /// A rejected record, as its producer sent it.
 pub struct Letter<'a> {
     pub number: u32,
     pub record: &'a [u8],
+    /// The format of `record`.
+    pub format: &'a Format,
     pub line: u64,
     pub request: &'a Data,
     pub rejection: &'a Rejection,
@@ -42,17 +44,19 @@ impl Batch {
         self.read(
             |records| among(records).is_some(),
             |request, body| {
-                let mut lines = Lines::new(body, request.first_line);
-                let (mut number, mut result) = (request.records.start, Ok(()));
-                request.format.spans(body, |span| {
-                    if let (Some(rejection), Ok(())) = (among(&(number..number + 1)), &result) {
-                        let line = lines.at(span.start);
-                        result =
-                            each(Letter { number, record: &body[span], line, request, rejection });
-                    }
-                    number += 1;
-                });
-                result
+                let first = request.records.start;
+                let rejection = |index: u32| among(&(first + index..first + index + 1));
+                request.format.cut(body, &|index| rejection(index).is_some(), &mut |cut| {
+                    let Some(rejection) = rejection(cut.index) else { return Ok(()) };
+                    each(Letter {
+                        number: first + cut.index,
+                        record: &cut.body,
+                        format: &cut.format,
+                        line: request.first_line + cut.lines_before,
+                        request,
+                        rejection,
+                    })
+                })
             },
         )
     }
@@ -169,7 +173,7 @@ impl Letter<'_> {
             rejected: (verdict == Verdict::Keep).then(rejection).into_iter().collect(),
             records,
             received_at: self.request.received_at,
-            format: self.request.format.of_one_record(),
+            format: self.format.clone(),
             first_line: self.line,
             source: self.request.source.clone(),
             unchecked: false,

@@ -65,7 +65,7 @@ impl Progress {
         let mut moved = Moved::default();
         let rejected = match entry {
             Entry::Data(data) => {
-                self.is_of_letters = data.format == data.format.of_one_record();
+                self.is_of_letters = data.format.is_one_record();
                 // Records are missing from the numbering where an entry was damaged.
                 self.waiting.resize(self.waiting.len().max(data.records.start as usize), false);
                 moved.accepted = data.records.end.saturating_sub(self.records()).into();

@@ -46,13 +46,11 @@ fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
 fn waiting(batch: &Batch) -> Vec<String> {
     let mut found = Vec::new();
     let read = batch.read_and_repair(&ALL_RECORDS, |data, body| {
-        let mut numbers = data.records.clone();
-        data.format.spans(body, |span| {
-            if batch.progress.waits(numbers.next().unwrap()) {
-                found.push(String::from_utf8_lossy(&body[span]).into_owned());
-            }
-        });
-        Ok(())
+        let waits = |index| batch.progress.waits(data.records.start + index);
+        data.format.cut(body, &waits, &mut |cut| {
+            found.push(String::from_utf8_lossy(&cut.body).into_owned());
+            Ok(())
+        })
     });
     read.map(|()| found).unwrap()
 }

@@ -17,10 +17,10 @@ pub struct Columns {
 }
 
 /// A request from the spill, as the encoder takes it.
-pub fn input<'a>(data: &Data, body: &'a [u8]) -> Input<'a> {
+pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> Input<'a> {
     Input {
         body,
-        format: data.format,
+        format: &data.format,
         received_at: data.received_at.as_nanosecond() as i64,
         first_record: data.records.start,
         first_line: data.first_line,

@@ -150,7 +150,7 @@ fn rehearse(
 ) -> io::Result<u64> {
     let (mut block, mut failed) = (Block::new(Arc::clone(&live.plan)), 0);
     batch.rejected(|letter| {
-        let format = letter.request.format.of_one_record();
+        let format = letter.format;
         let found = block.read(
             Input { format, ..input(letter.request, letter.record) },
             Limits::NONE,

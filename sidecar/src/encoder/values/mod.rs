@@ -13,7 +13,7 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Scalar, Source};
+use crate::reader::{Scalar, Source, json_text};
 use crate::schema::Type;
 
 /// What a column's times mean, beyond its type.
@@ -199,12 +199,12 @@ impl Unfit {
 #[cold]
 pub fn quote(value: Scalar) -> String {
     match value {
-        Scalar::Null => "null".into(),
-        Scalar::Bool(flag) => flag.to_string(),
-        Scalar::Int(number) => number.to_string(),
-        Scalar::Instant(nanos) => time::instant(nanos).to_string(),
-        Scalar::Number(digits) => excerpt(digits),
-        Scalar::Text(text) => format!("{:?}", excerpt(text)),
+        Scalar::Text(text) | Scalar::Bytes(text) => format!("{:?}", excerpt(text)),
+        _ => {
+            let mut text = Vec::new();
+            json_text::write_bare(value, &mut text);
+            excerpt(&text)
+        }
     }
 }
 

@@ -34,7 +34,7 @@ impl Int {
             Scalar::Int(number) => return self.write_i64(number, out),
             Scalar::Bool(flag) => flag.into(),
             Scalar::Number(text) | Scalar::Text(text) => self.parse(text)?,
-            Scalar::Null | Scalar::Instant(_) => return Err(Unfit::Kind),
+            _ => return Err(Unfit::Kind),
         };
         write_int(number, self.width(), out);
         Ok(())
@@ -78,7 +78,7 @@ fn float<F: fast_float2::FastFloat>(
         Scalar::Text(text) => text.trim_ascii(),
         Scalar::Int(number) => return Ok(from_int(number)),
         Scalar::Bool(flag) => return Ok(from_int(flag.into())),
-        Scalar::Null | Scalar::Instant(_) => return Err(Unfit::Kind),
+        _ => return Err(Unfit::Kind),
     };
     let number = fast_float2::parse(text).map_err(|_| Unfit::Kind)?;
     if is_infinite(number) && text.iter().any(u8::is_ascii_digit) {
@@ -113,7 +113,7 @@ impl Decimal {
                     |(whole, cut): (u128, _)| whole.checked_add((cut == Cut::HalfOrMore).into());
                 (digits.negative, digits.scaled(self.scale.into()).and_then(round))
             }
-            Scalar::Null | Scalar::Bool(_) | Scalar::Instant(_) => return Err(Unfit::Kind),
+            _ => return Err(Unfit::Kind),
         };
         let fits = |magnitude: &u128| *magnitude < 10_u128.pow(self.precision);
         let magnitude = magnitude.filter(fits).ok_or(Unfit::Range)? as i128;

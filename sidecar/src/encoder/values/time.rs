@@ -66,8 +66,8 @@ impl Time {
                 self.of_text(itoa::Buffer::new().format(number).as_bytes())?
             }
             (Scalar::Text(text) | Scalar::Number(text), _) => self.of_text(text.trim_ascii())?,
-            (Scalar::Instant(nanos), _) => self.of_nanos(nanos.into())?,
-            (Scalar::Null | Scalar::Bool(_), _) => return Err(Unfit::Kind),
+            (Scalar::Instant(ticks), _) => self.of_nanos(ticks.nanos())?,
+            _ => return Err(Unfit::Kind),
         };
         write_int(stored.into(), self.width(), out);
         Ok(())

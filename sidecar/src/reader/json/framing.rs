@@ -1,5 +1,7 @@
 //! Where JSON records begin and end, and where reading goes on after a broken one.
 
+use std::borrow::Cow;
+use std::io;
 use std::ops::Range;
 
 use memchr::{memchr, memrchr, memrchr_iter};
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Reader;
 use super::strings::outside_strings;
-use crate::reader::{Malformed, Records, Source};
+use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -27,7 +29,22 @@ pub enum Framing {
     OneRecord,
 }
 
-pub struct State {
+impl Layout for Framing {
+    fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
+        Reader::new(body, *self)
+    }
+
+    fn is_one_record(&self) -> bool {
+        *self == Self::OneRecord
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
+}
+
+pub struct State<'a> {
+    lines: Lines<'a>,
     framing: Framing,
     in_array: bool,
     /// The whole body is UTF-8, so no record needs a check of its own.
@@ -35,10 +52,11 @@ pub struct State {
     start: usize,
 }
 
-impl State {
-    pub fn new(body: &[u8], framing: Framing) -> Self {
+impl<'a> State<'a> {
+    pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let in_array = matches!(framing, Framing::ArrayPart | Framing::ArrayEnd);
-        Self { framing, in_array, utf8: simdutf8::basic::from_utf8(body).is_ok(), start: 0 }
+        let utf8 = simdutf8::basic::from_utf8(body).is_ok();
+        Self { lines: Lines::new(body), framing, in_array, utf8, start: 0 }
     }
 }
 
@@ -91,10 +109,18 @@ impl Records for Reader<'_> {
         (start..self.at, read)
     }
 
-    fn unfinished(&self) -> Option<&'static str> {
+    fn unfinished(&self) -> Option<String> {
         let last = matches!(self.frame.framing, Framing::Stream | Framing::ArrayEnd);
         (last && self.frame.in_array)
-            .then_some("the input ends inside a JSON array; it may have been cut short")
+            .then(|| "the input ends inside a JSON array; it may have been cut short".into())
+    }
+
+    fn lines_before(&mut self, span: &Range<usize>) -> u64 {
+        self.frame.lines.before(span.start)
+    }
+
+    fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
+        Ok((Format::Json(Framing::OneRecord), self.body[span].into()))
     }
 }
 

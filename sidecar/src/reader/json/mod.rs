@@ -1,5 +1,6 @@
 //! JSON: lines, concatenated or pretty-printed objects, or an array of objects.
 
+mod chunks;
 mod framing;
 mod numbers;
 mod scan;
@@ -9,7 +10,8 @@ mod tests;
 
 use super::{MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 
-pub use framing::{Framing, last_boundary};
+pub use chunks::Chunks;
+pub use framing::Framing;
 
 pub struct Reader<'a> {
     body: &'a [u8],
@@ -19,7 +21,7 @@ pub struct Reader<'a> {
     first: bool,
     /// Holds text that cannot be borrowed from the body.
     scratch: Vec<u8>,
-    frame: framing::State,
+    frame: framing::State<'a>,
 }
 
 impl<'a> Reader<'a> {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::reader::{Chunks, Format, Records};
+use crate::reader::{Cutting, Records};
 
 fn records(body: &str) -> Vec<(&str, bool)> {
     let mut reader = Reader::new(body.as_bytes(), Framing::Stream);
@@ -38,9 +38,10 @@ fn tree(reader: &mut Reader) -> Result<Value, Malformed> {
         Shape::Null | Shape::Scalar => match reader.scalar()? {
             Scalar::Null => Value::Null,
             Scalar::Bool(flag) => flag.into(),
-            Scalar::Int(number) | Scalar::Instant(number) => number.into(),
+            Scalar::Int(number) => number.into(),
             Scalar::Number(digits) => serde_json::from_slice(digits).unwrap_or_default(),
             Scalar::Text(bytes) => text(bytes).into(),
+            other => panic!("JSON has no {other:?}"),
         },
     })
 }
@@ -171,13 +172,14 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
             })
             .collect();
         for size in 1..body.len().min(120) {
-            let mut chunks = Chunks::new(body.as_bytes(), size % 2 == 0, 1 << 20).of_size(size);
+            let cutting = Cutting { live: size % 2 == 0, ..Cutting::of_size(size) };
             let mut found = Vec::new();
-            while let Some(chunk) = chunks.next().unwrap() {
-                let mut lines = crate::reader::Lines::new(&chunk.body, chunk.first_line);
-                Format::spans(chunk.format, &chunk.body, |span| {
-                    found.push((chunk.body[span.clone()].to_vec(), lines.at(span.start)));
+            for chunk in Chunks::new(body.as_bytes(), &cutting).map(Result::unwrap) {
+                let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
+                    found.push((cut.body.to_vec(), chunk.first_line + cut.lines_before));
+                    Ok(())
                 });
+                cut.unwrap();
             }
             assert_eq!(found, expected, "chunks of {size} from {body}");
         }
@@ -187,6 +189,7 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
 #[test]
 fn a_record_that_never_ends_is_refused_at_the_limit() {
     let endless = std::io::Read::chain(&b"{\"a\":\""[..], std::io::repeat(b'x'));
-    let error = Chunks::new(endless, false, 4096).of_size(64).next().err().unwrap();
+    let cutting = Cutting { record_bytes: 4096, ..Cutting::of_size(64) };
+    let error = Chunks::new(endless, &cutting).next().unwrap().err().unwrap();
     assert!(error.to_string().contains("line 1 is larger than maxRecordBytes"), "{error}");
 }

@@ -1,0 +1,153 @@
+//! A body's records into a block's rows.
+
+use std::sync::Arc;
+
+use super::Block;
+use super::fields::Fields;
+use super::row::RowReader;
+use crate::cause::Cause;
+use crate::reader::{Consumer, Format, RecordTooLarge, Records};
+use crate::sync::lock;
+
+/// A body as a producer sent it.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub body: &'a [u8],
+    pub format: &'a Format,
+    /// Nanoseconds since 1970.
+    pub received_at: i64,
+    pub first_record: u32,
+    pub first_line: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub record_bytes: usize,
+    /// Reading stops once more rows than this are rejected.
+    pub rejected: usize,
+    /// Past this, rows are still checked but no longer kept. A few bytes of input can fill many
+    /// bytes of a wide table.
+    pub block_bytes: usize,
+}
+
+impl Limits {
+    pub const NONE: Self =
+        Self { record_bytes: usize::MAX, rejected: usize::MAX, block_bytes: usize::MAX };
+}
+
+/// Why a whole body is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unacceptable {
+    #[error(transparent)]
+    RecordTooLarge(RecordTooLarge),
+    #[error("{0}")]
+    Unfinished(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejected {
+    pub record: u32,
+    pub line: u64,
+    pub cause: Cause,
+}
+
+/// What reading a body found.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// All of its records, rejected ones too.
+    pub records: u32,
+    pub rejected: Vec<Rejected>,
+    /// Fields that matched no column, and how often.
+    pub unknown: Vec<(String, u64)>,
+    /// The block passed its limit, and lacks rows.
+    pub overflowed: bool,
+    /// Too many rows were rejected, and the rest of the body is unread.
+    pub stopped: bool,
+}
+
+impl Block {
+    /// Adds a row for each good record of `input` whose number is `wanted`.
+    pub fn read(
+        &mut self,
+        input: Input,
+        limits: Limits,
+        wanted: impl Fn(u32) -> bool,
+    ) -> Result<Findings, Unacceptable> {
+        input.format.read(input.body, Reading { block: self, input, limits, wanted })
+    }
+}
+
+/// Counts the records of a body that cannot be checked yet.
+pub fn count(input: Input, limits: Limits) -> Result<Findings, Unacceptable> {
+    Block::new(Arc::default()).read(input, limits, |_| false)
+}
+
+struct Reading<'a, W> {
+    block: &'a mut Block,
+    input: Input<'a>,
+    limits: Limits,
+    wanted: W,
+}
+
+impl<W: Fn(u32) -> bool> Consumer for Reading<'_, W> {
+    type Output = Result<Findings, Unacceptable>;
+
+    fn consume(mut self, mut records: impl Records) -> Self::Output {
+        let plan = Arc::clone(&self.block.plan);
+        let idle = lock(&plan.idle_fields).pop();
+        let mut fields = idle.unwrap_or_else(|| Fields::new(&plan.paths));
+        let findings = self.read_all(RowReader::new(&plan, &mut fields), &mut records);
+        let unknown = fields.take_unknown(&plan.paths);
+        lock(&plan.idle_fields).push(fields);
+        Ok(Findings { unknown, ..findings? })
+    }
+}
+
+impl<W: Fn(u32) -> bool> Reading<'_, W> {
+    fn read_all(
+        &mut self,
+        mut rows: RowReader,
+        records: &mut impl Records,
+    ) -> Result<Findings, Unacceptable> {
+        let Self { block, input, limits, wanted } = self;
+        let mut found = Findings::default();
+
+        while records.begin() {
+            let (record, row) = (input.first_record + found.records, block.rows());
+            found.records += 1;
+            let (span, verdict) = if wanted(record) {
+                let read = rows.read(&mut block.slots, row, records);
+                match records.end(read) {
+                    (span, Ok(())) => {
+                        (span, Some(rows.complete(&mut block.slots, input.received_at)))
+                    }
+                    (span, Err(malformed)) => (span, Some(Err(records.explain(malformed)))),
+                }
+            } else {
+                (records.skip_record(), None)
+            };
+            if span.len() > limits.record_bytes {
+                let (line, limit) =
+                    (input.first_line + records.lines_before(&span), limits.record_bytes);
+                return Err(Unacceptable::RecordTooLarge(RecordTooLarge { line, limit }));
+            }
+            match verdict {
+                None => {}
+                Some(Ok(())) => block.records.push(record),
+                Some(Err(cause)) => {
+                    block.slots.iter_mut().for_each(|slot| slot.undo(row));
+                    let line = input.first_line + records.lines_before(&span);
+                    found.rejected.push(Rejected { record, line, cause });
+                    if found.rejected.len() > limits.rejected {
+                        return Ok(Findings { stopped: true, ..found });
+                    }
+                }
+            }
+            if found.records % 256 == 0 {
+                found.overflowed |= block.clear_if_over(limits.block_bytes);
+            }
+        }
+        found.overflowed |= block.clear_if_over(limits.block_bytes);
+        records.unfinished().map_or(Ok(found), |why| Err(Unacceptable::Unfinished(why)))
+    }
+}

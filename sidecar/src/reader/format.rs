@@ -1,0 +1,112 @@
+//! What a body is, as the spill records it.
+
+use std::borrow::Cow;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Framing, Records, json_text};
+
+/// A body's format, with the options that decide where its records begin. It is kept in the spill,
+/// where rows are named by number, so a variant must count its records the same way for ever.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Format {
+    Json(Framing),
+    Values(super::values::Options),
+    Binary(super::binary::Options),
+    Csv(super::csv::Options),
+    Arrow(super::arrow::Options),
+    Yson(super::yson::Options),
+}
+
+macro_rules! with_layout {
+    ($format:expr, $layout:ident => $then:expr) => {
+        match $format {
+            Format::Json($layout) => $then,
+            Format::Values($layout) => $then,
+            Format::Binary($layout) => $then,
+            Format::Csv($layout) => $then,
+            Format::Arrow($layout) => $then,
+            Format::Yson($layout) => $then,
+        }
+    };
+}
+
+/// One format's options.
+pub trait Layout {
+    fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a;
+    /// Whether it came from [`Records::alone`].
+    fn is_one_record(&self) -> bool;
+    /// Whether a person can read a body as it is.
+    fn is_text(&self) -> bool;
+}
+
+/// Something that works on any reader, compiled once for each.
+pub trait Consumer {
+    type Output;
+    fn consume(self, records: impl Records) -> Self::Output;
+}
+
+/// One record, cut from its body.
+pub struct Cut<'a> {
+    /// Its place among the body's records, from zero.
+    pub index: u32,
+    pub lines_before: u64,
+    pub format: Format,
+    pub body: Cow<'a, [u8]>,
+}
+
+impl Format {
+    pub const JSON: Self = Self::Json(Framing::Stream);
+
+    /// Opens `body` with this format's reader and hands that to `consumer`.
+    pub fn read<C: Consumer>(&self, body: &[u8], consumer: C) -> C::Output {
+        with_layout!(self, layout => consumer.consume(layout.open(body)))
+    }
+
+    pub fn is_one_record(&self) -> bool {
+        with_layout!(self, layout => layout.is_one_record())
+    }
+
+    /// Hands `each` the records of `body` whose index is `wanted`, readable or not.
+    pub fn cut(
+        &self,
+        body: &[u8],
+        wanted: &dyn Fn(u32) -> bool,
+        each: &mut dyn FnMut(Cut) -> io::Result<()>,
+    ) -> io::Result<()> {
+        with_layout!(self, layout => cut(layout.open(body), wanted, each))
+    }
+
+    /// A body of one record as a person reads it: as it was sent, or as JSON if that is binary.
+    pub fn show<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
+        with_layout!(self, layout => match layout.is_text() {
+            true => record.into(),
+            false => as_json(layout.open(record)).map_or(record.into(), Cow::Owned),
+        })
+    }
+}
+
+fn cut(
+    mut records: impl Records,
+    wanted: &dyn Fn(u32) -> bool,
+    each: &mut dyn FnMut(Cut) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut index = 0;
+    while records.begin() {
+        let span = records.skip_record();
+        if wanted(index) {
+            let lines_before = records.lines_before(&span);
+            let (format, body) = records.alone(span)?;
+            each(Cut { index, lines_before, format, body })?;
+        }
+        index += 1;
+    }
+    Ok(())
+}
+
+fn as_json(mut records: impl Records) -> Option<Vec<u8>> {
+    let mut json = Vec::new();
+    (records.begin() && json_text::write(&mut records, &mut json).is_ok()).then_some(json)
+}

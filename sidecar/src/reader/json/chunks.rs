@@ -1,0 +1,45 @@
+//! Cuts a stream of JSON into bodies of whole records.
+
+use std::io::{self, Read};
+
+use super::framing::{Framing, last_boundary};
+use crate::reader::chunks::Pending;
+use crate::reader::{Chunk, Cutting, Format, Lines};
+
+pub struct Chunks<'a, R> {
+    pending: Pending<'a, R>,
+    in_array: bool,
+    line: u64,
+}
+
+impl<'a, R: Read> Chunks<'a, R> {
+    pub fn new(input: R, cutting: &'a Cutting) -> Self {
+        Self { pending: Pending::new(input, cutting), in_array: false, line: 1 }
+    }
+
+    fn cut(&mut self) -> io::Result<Option<Chunk>> {
+        let found =
+            self.pending.read_until(self.line, |bytes| last_boundary(bytes, self.in_array))?;
+        let (cut, in_array) = found.unwrap_or((self.pending.bytes.len(), self.in_array));
+        if cut == 0 {
+            return Ok(None);
+        }
+        let framing = match (self.in_array, self.pending.ended) {
+            (false, true) => Framing::Stream,
+            (true, true) => Framing::ArrayEnd,
+            (false, false) => Framing::Part,
+            (true, false) => Framing::ArrayPart,
+        };
+        let (body, first_line) = (self.pending.cut(cut), self.line);
+        (self.line, self.in_array) = (first_line + Lines::new(&body).before(cut), in_array);
+        Ok(Some(Chunk { first_line, ..Chunk::new(body, Format::Json(framing)) }))
+    }
+}
+
+impl<R: Read> Iterator for Chunks<'_, R> {
+    type Item = io::Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.cut().transpose()
+    }
+}

@@ -1,0 +1,83 @@
+//! The formats as users name them, and how input of each becomes bodies.
+
+use std::io::{self, Read};
+
+use super::{Chunk, Cutting, Format, arrow, json, utf8, yson};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Json,
+    Csv,
+    Tsv,
+    Yson,
+    Arrow,
+}
+
+type Chunks<'a> = Box<dyn Iterator<Item = io::Result<Chunk>> + 'a>;
+
+impl Kind {
+    /// Most clients send JSON under whatever Content-Type is their default.
+    pub fn of_media_type(media_type: &str) -> Self {
+        let media_type = media_type.to_ascii_lowercase();
+        let parts = [
+            ("csv", Self::Csv),
+            ("tab-separated", Self::Tsv),
+            ("yson", Self::Yson),
+            ("arrow", Self::Arrow),
+        ];
+        let named = parts.into_iter().find(|(part, _)| media_type.contains(part));
+        named.map_or(Self::Json, |(_, kind)| kind)
+    }
+
+    pub fn of_extension(extension: &str) -> Self {
+        match extension.to_ascii_lowercase().as_str() {
+            "tab" => Self::Tsv,
+            "arrows" | "feather" => Self::Arrow,
+            name => name.parse().unwrap_or(Self::Json),
+        }
+    }
+
+    /// Whether its input is text, and so may be in any encoding that a byte-order mark names.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Json | Self::Csv | Self::Tsv)
+    }
+
+    /// Cuts a stream of any length into bodies of whole records.
+    pub fn chunks<'a>(self, input: impl Read + 'a, cutting: &'a Cutting) -> Chunks<'a> {
+        match self {
+            Self::Json => Box::new(json::Chunks::new(utf8(input), cutting)),
+            Self::Yson => Box::new(yson::chunks(input, cutting)),
+            Self::Arrow => Box::new(arrow::chunks(input, cutting)),
+            _ => Box::new(std::iter::once(Err(io::Error::other("no reader")))),
+        }
+    }
+
+    /// Takes all of an input as one body. Text is UTF-8 already.
+    pub fn whole(self, body: Vec<u8>, cutting: &Cutting) -> io::Result<Chunk> {
+        match self {
+            Self::Json => Ok(Chunk::new(body, Format::JSON)),
+            Self::Yson => yson::whole(body, cutting),
+            Self::Arrow => arrow::whole(body, cutting),
+            _ => Err(io::Error::other("no reader")),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the format {0:?} is not supported; use json, csv, tsv, yson or arrow")]
+pub struct UnknownFormat(String);
+
+impl std::str::FromStr for Kind {
+    type Err = UnknownFormat;
+
+    fn from_str(name: &str) -> Result<Self, UnknownFormat> {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "json" | "jsonl" | "ndjson" => Self::Json,
+            "csv" => Self::Csv,
+            "tsv" => Self::Tsv,
+            "yson" => Self::Yson,
+            "arrow" => Self::Arrow,
+            _ => return Err(UnknownFormat(name.into())),
+        })
+    }
+}

@@ -1,0 +1,233 @@
+//! The cursor that every format offers to the columns.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+
+use super::{Format, MAX_DEPTH};
+use crate::cause::Cause;
+
+/// What kind of value comes next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Null,
+    Scalar,
+    List,
+    Map,
+}
+
+/// A value that holds no others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    UInt(u64),
+    Float(f64),
+    /// It is kept apart because its shortest digits are not those of the `f64` that equals it.
+    Float32(f32),
+    /// A number as decimal text, so that no digit is lost before the column's type is known.
+    /// Decimals and wide integers of binary formats are offered so too.
+    Number(&'a [u8]),
+    /// From a binary format it may be any bytes.
+    Text(&'a [u8]),
+    /// Bytes that the format declares to be no text. Sixteen fill a UUID or an IPv6 address, in
+    /// network order; other columns take them as they take text.
+    Bytes(&'a [u8]),
+    /// Days since 1970.
+    Date(i64),
+    /// The time since 1970 in UTC.
+    Instant(Ticks),
+    /// A time of day, or a duration.
+    Clock(Ticks),
+}
+
+/// `count` units of 10^-`scale` seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticks {
+    pub count: i64,
+    /// From 0 to 9.
+    pub scale: u8,
+}
+
+impl Ticks {
+    pub fn of_nanos(count: i64) -> Self {
+        Self { count, scale: 9 }
+    }
+
+    pub fn nanos(self) -> i128 {
+        i128::from(self.count) * 10_i128.pow(9 - u32::from(self.scale.min(9)))
+    }
+}
+
+/// The kind of column that takes the next value. Some formats cannot be read without it: a YSON
+/// string may be a decimal, and a CSV cell a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    Integer,
+    Float,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Uuid,
+    Date,
+    DateTime,
+    Clock,
+    /// An Array, Map, Tuple or JSON.
+    Container,
+    Other,
+}
+
+/// What is known of a record besides its fields. A column takes it with `from: $name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meta {
+    TableIndex,
+    RowIndex,
+    RangeIndex,
+    GroupIndex,
+    Operation,
+    Weight,
+    EmitTimestamp,
+}
+
+/// A key of under 16 bytes, held as a number so that it is compared in one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShortKey {
+    /// Little-endian, and padded with zeros.
+    pub bytes: u128,
+    pub len: usize,
+}
+
+/// Why a record cannot be read. The hot path returns it, so it holds no text; a reader that has
+/// more to say does so in [`Records::explain`].
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("the record is not a JSON object")]
+    NotAnObject,
+    #[error("invalid JSON: expected a value")]
+    Value,
+    #[error("invalid JSON: expected a field name in double quotes, then ':'")]
+    Key,
+    #[error("invalid JSON: expected ',' or '}}'")]
+    ObjectEnd,
+    #[error("invalid JSON: expected ',' or ']'")]
+    ListEnd,
+    #[error("invalid JSON: a string is not closed, or holds a control character")]
+    String,
+    #[error("invalid JSON: a string holds an unknown escape")]
+    Escape,
+    #[error("invalid JSON: a number is misspelt")]
+    Number,
+    #[error("the record nests more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("the record is not UTF-8; save the file as UTF-8")]
+    NotUtf8,
+    #[error(transparent)]
+    Values(#[from] super::values::Fault),
+    #[error(transparent)]
+    Binary(#[from] super::binary::Fault),
+    #[error(transparent)]
+    Csv(#[from] super::csv::Fault),
+    #[error(transparent)]
+    Arrow(#[from] super::arrow::Fault),
+    #[error(transparent)]
+    Yson(#[from] super::yson::Fault),
+}
+
+/// A cursor over the values of one record.
+pub trait Source {
+    /// A place to come back to.
+    type Mark: Copy;
+
+    /// Looks at the next value without taking it.
+    fn shape(&mut self) -> Shape;
+    /// Takes a null or a scalar.
+    fn scalar(&mut self) -> Result<Scalar<'_>, Malformed>;
+    /// Takes any value: text as it is, anything else as its JSON text.
+    fn text(&mut self) -> Result<&[u8], Malformed>;
+    /// Takes any value and drops it.
+    fn skip(&mut self) -> Result<(), Malformed>;
+    /// Steps into a list or a map.
+    fn enter(&mut self) -> Result<(), Malformed>;
+    /// Moves to a list's next item, or out of the list.
+    fn next_item(&mut self) -> Result<bool, Malformed>;
+    /// Takes a map's next key, or steps out of the map.
+    fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed>;
+    /// Marks the start of the next value.
+    fn mark(&self) -> Self::Mark;
+    fn rewind(&mut self, mark: Self::Mark);
+
+    /// [`Self::shape`], for a column of this kind.
+    fn shape_for(&mut self, _: Want) -> Shape {
+        self.shape()
+    }
+    /// [`Self::scalar`], for a column of this kind.
+    fn scalar_for(&mut self, _: Want) -> Result<Scalar<'_>, Malformed> {
+        self.scalar()
+    }
+    /// The ClickHouse type of the next value, where the format gives one. A Variant or Dynamic
+    /// column keeps it.
+    fn declared_type(&mut self) -> Option<&str> {
+        None
+    }
+
+    // Shortcuts for the commonest cases. Each may say no to anything, and then takes nothing.
+
+    /// Takes a map's next key if it is short.
+    fn short_key(&mut self) -> Option<ShortKey> {
+        None
+    }
+    /// Takes a map's next key if it is this one, which [`Self::short_key`] gave earlier.
+    fn key_is(&mut self, _: ShortKey) -> bool {
+        false
+    }
+    /// Takes text that needs no decoding.
+    fn plain_text(&mut self) -> Option<&[u8]> {
+        None
+    }
+    /// The same, appended to `out`.
+    fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
+        self.plain_text().map(|text| out.extend_from_slice(text)).is_some()
+    }
+    /// Takes a whole number.
+    fn integer(&mut self) -> Option<i64> {
+        None
+    }
+    /// Takes a number, as the nearest `f64`.
+    fn float(&mut self) -> Option<f64> {
+        None
+    }
+}
+
+/// A cursor over the records of one body. A broken record costs only itself.
+pub trait Records: Source {
+    /// Moves to the start of the next record, which must then be read whole as a map.
+    fn begin(&mut self) -> bool;
+    /// Ends the record, given how reading it went. Returns where it lies, whose length is held to
+    /// `maxRecordBytes`, and whether it is sound.
+    fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>);
+    /// After the last record: why the body is cut short or cannot be read on. All of it is refused.
+    fn unfinished(&self) -> Option<String>;
+    /// How many lines come before the record that just ended. A format without lines counts records.
+    fn lines_before(&mut self, span: &Range<usize>) -> u64;
+    /// The record that just ended as a body of its own, which reads the same. Dead letters are that.
+    fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)>;
+
+    /// Of the record that is being read, or just ended.
+    fn meta(&self, _: Meta) -> Scalar<'_> {
+        Scalar::Null
+    }
+    /// Says what is wrong with the record that just ended.
+    fn explain(&self, malformed: Malformed) -> Cause {
+        Cause::new(malformed)
+    }
+
+    /// Ends the record unread.
+    fn skip_record(&mut self) -> Range<usize> {
+        let read =
+            if self.shape() == Shape::Map { self.skip() } else { Err(Malformed::NotAnObject) };
+        self.end(read).0
+    }
+}
