@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Snapshot, Source};
 use crate::memory::Budget;
+pub use crate::pipeline::feed::cannot_use;
 use crate::pipeline::{Pipeline, Retarget};
 use crate::problem::Reason;
 use crate::spill::{Directory, Spill};
@@ -68,10 +69,6 @@ impl ServiceArgs {
         }
         Ok(remains)
     }
-}
-
-pub fn cannot_use(spill_dir: &Path) -> String {
-    format!("cannot use the spill in {}", spill_dir.display())
 }
 
 /// A spill that a command only works on, so that a mistyped path is an error and not an empty spill.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
@@ -12,13 +12,13 @@ use tokio::task::JoinHandle;
 use super::Finished;
 use super::inputs::{InputArgs, Inputs};
 use super::output::{count, note, note_rejected};
-use super::running::{POLL, cannot_use, stop_signal};
+use super::running::stop_signal;
 use super::target::{TargetArgs, validate};
 use crate::encoder::Rejected;
 use crate::memory::Budget;
+use crate::pipeline::feed::Feed;
 use crate::pipeline::{Pipeline, Prepared, Receipt, Refusal, Request};
 use crate::schema::TableId;
-use crate::spill::{Directory, Kind, Spill};
 use crate::threads::{blocking, join, processors};
 
 #[derive(clap::Args)]
@@ -40,42 +40,23 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
     let live = validate(&config, &table).await?;
 
     let stop = stop_signal()?;
-    let scratch =
-        spill_dir.is_none().then(|| tempfile::TempDir::with_prefix("chsink-")).transpose();
-    let scratch =
-        scratch.context("cannot make a temporary directory; set TMPDIR or pass --spill-dir")?;
-    let path = spill_dir
-        .as_deref()
-        .or(scratch.as_ref().map(|scratch| scratch.path()))
-        .context("no spill")?;
-    let disk =
-        if scratch.is_some() { Ok(Directory::scratch(path)) } else { Directory::create(path) };
-    let spill = Spill::new(disk.with_context(|| cannot_use(path))?);
-    let lock = spill.try_lock().with_context(|| cannot_use(path))?;
-    let lock =
-        lock.with_context(|| format!("another process is using the spill in {}", path.display()))?;
-    let pipeline =
-        Pipeline::start(config, spill, lock, Budget::for_this_container(), Box::new(Clone::clone));
-    let pipeline = pipeline.await.with_context(|| cannot_use(path))?;
-    pipeline.target(&table).assume(live);
+    let feed = Feed::start(config, spill_dir.as_deref(), Budget::for_this_container()).await?;
+    feed.pipeline.target(&table).assume(live);
 
-    let load =
-        Load { pipeline, table, durable: scratch.is_none(), progress: inputs.progress.clone() };
+    let load = Load { feed, table, progress: inputs.progress.clone() };
     let loaded = stop
         .run_until_cancelled(load.run(inputs))
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
-    load.pipeline.stop_accepting().await;
+    load.feed.pipeline.stop_accepting().await;
     let rejected = load.summarize();
     loaded.map(|()| Finished::rejecting(rejected))
 }
 
 struct Load {
-    pipeline: Arc<Pipeline>,
+    feed: Feed,
     table: TableId,
-    /// The spill outlives the command.
-    durable: bool,
     progress: ProgressBar,
 }
 
@@ -88,7 +69,7 @@ impl Load {
         let (to_commit, checking) = mpsc::channel(processors());
         let (to_settle, receipts) = mpsc::unbounded_channel();
         let reading = tokio::spawn(read(
-            Arc::clone(&self.pipeline),
+            Arc::clone(&self.feed.pipeline),
             self.table.name.clone(),
             inputs,
             to_commit,
@@ -100,30 +81,20 @@ impl Load {
             };
             let accepted = tokio::select! {
                 accepted = accept => accepted,
-                error = self.stalled(), if !self.durable => return Err(error),
+                error = self.stalled(), if !self.feed.is_durable() => return Err(error),
             };
             // What was accepted before a failure to read more is still delivered.
             tokio::select! {
-                () = self.deliver() => Ok(accepted),
+                () = self.feed.deliver(&self.table) => Ok(accepted),
                 error = self.stalled() => accepted.and(Err(error)),
             }
         };
         tokio::try_join!(accept_and_deliver, self.settle(receipts).map(Ok))?.0
     }
 
-    async fn deliver(&self) {
-        self.pipeline.flush_table(&self.table).await;
-        while self.pipeline.is_shipping_dead_letters() {
-            tokio::time::sleep(POLL).await;
-        }
-    }
-
     /// Returns once a batch is out of retries.
     async fn stalled(&self) -> anyhow::Error {
-        let mut state = self.pipeline.target(&self.table).state();
-        let stalled = state.wait_for(|state| state.stalled().is_some()).await;
-        let problem = stalled.ok().and_then(|state| state.stalled().cloned());
-        anyhow!(problem.unwrap_or_default().message)
+        anyhow!(self.feed.stalled(&self.table).await.message)
     }
 
     /// Makes the checked chunks durable, in the order of the input.
@@ -134,39 +105,16 @@ impl Load {
     ) -> anyhow::Result<()> {
         while let Some((name, checked)) = checking.recv().await {
             let prepared = join(checked).await.with_context(|| format!("stopped in {name}"))?;
-            let receipt = loop {
-                let stalled = self.pipeline.target(&self.table).state().borrow().stalled().cloned();
-                // Running far ahead of ClickHouse would only mean encoding the rows twice.
-                let (batches, workers) =
-                    (self.batches(), self.pipeline.config().spec.workers as usize);
-                if batches <= workers + 1 || stalled.is_some() {
-                    match (self.pipeline.commit(&prepared).await, stalled) {
-                        (Ok(receipt), _) => break receipt,
-                        (Err(Refusal::Full(_)), None) if batches > 0 => {
-                            self.pipeline.hurry_table(&self.table.name).await
-                        }
-                        (Err(refusal), stalled) => {
-                            let why = stalled
-                                .map(|problem| format!(": {}", problem.message))
-                                .unwrap_or_default();
-                            bail!(
-                                "stopped in {name} before line {}: {refusal}{why}",
-                                prepared.first_line()
-                            );
-                        }
-                    }
-                }
-                tokio::time::sleep(POLL / 10).await;
-            };
+            let receipt = self.feed.commit_in_step(&self.table, &prepared).await;
+            let receipt = receipt.map_err(|refusal| {
+                let stall = self.feed.stall(&self.table);
+                let why = stall.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
+                anyhow!("stopped in {name} before line {}: {refusal}{why}", prepared.first_line())
+            })?;
             self.show(&name, &receipt.rejected);
             let _ = to_settle.send((name, receipt));
         }
         Ok(())
-    }
-
-    fn batches(&self) -> usize {
-        let inventory = self.pipeline.spill().inventory();
-        inventory.of_kind(Kind::Batch).filter(|(_, batch)| batch.table == self.table).count()
     }
 
     /// Shows the rows that ClickHouse refuses.
@@ -184,13 +132,13 @@ impl Load {
 
     /// Says what became of the rows, and returns how many were rejected.
     fn summarize(&self) -> u64 {
-        let moved = self.pipeline.spill().inventory().totals(&self.table).moved;
+        let moved = self.feed.pipeline.spill().inventory().totals(&self.table).moved;
         let rejected = moved.dead + moved.skipped;
-        let unknown = self.pipeline.meters().unknown_names(&self.table);
+        let unknown = self.feed.pipeline.meters().unknown_names(&self.table);
         if !unknown.is_empty() {
             note(format_args!("warning: these fields match no column: {}", unknown.join(", ")));
         }
-        let waiting = match (moved.accepted - moved.stored - rejected, self.durable) {
+        let waiting = match (moved.accepted - moved.stored - rejected, self.feed.is_durable()) {
             (0, _) => String::new(),
             (rows, true) => format!(", {rows} waiting in the spill for `chsink drain`"),
             (rows, false) => format!(", {rows} read but not confirmed"),

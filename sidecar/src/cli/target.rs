@@ -10,9 +10,9 @@ use chsink_crds::spec::{self, SinkSpec};
 use super::Usage;
 use super::output::note;
 use crate::config::{Config, Origin, Source};
-use crate::problem::Reason;
+use crate::pipeline::feed::read_table;
 use crate::schema::TableId;
-use crate::workers::{Live, backoff};
+use crate::workers::Live;
 
 #[derive(clap::Args)]
 #[command(
@@ -102,22 +102,9 @@ fn names(config: &Config) -> String {
     config.spec.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-/// Reads a table for a command that cannot go on without it, retrying only what time may mend.
+/// Reads a table for a command that cannot go on without it, and shows its warnings.
 pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<Live>> {
-    let (retry, mut failures) = (&config.spec.retry, 0);
-    loop {
-        let problem = match Live::read(config, table, None, true).await {
-            Ok(live) => {
-                live.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
-                return Ok(live);
-            }
-            Err(problem) => problem,
-        };
-        failures += 1;
-        let passing = Reason::Unreachable.is(&problem) || Reason::ClickHouseBusy.is(&problem);
-        if !passing || failures > retry.max_retries {
-            return Err(anyhow!(problem.message));
-        }
-        tokio::time::sleep(backoff(retry, failures)).await;
-    }
+    let live = read_table(config, table).await.map_err(|problem| anyhow!(problem.message))?;
+    live.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+    Ok(live)
 }

@@ -98,6 +98,13 @@ impl Source {
 }
 
 impl Snapshot {
+    /// Replaces the user and password that were read.
+    pub fn log_in(&mut self, credentials: clickhouse::Credentials) {
+        if let Ok((read, _)) = &mut self.secrets.clickhouse {
+            *read = credentials;
+        }
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let fields = self.manifest.unknown_fields.iter();
         fields.map(|field| {

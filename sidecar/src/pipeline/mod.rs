@@ -11,6 +11,7 @@
 //! Each table has a lane of its own, so that one table's trouble holds up no other.
 
 mod accept;
+pub mod feed;
 mod framing;
 mod janitor;
 mod lane;

@@ -27,6 +27,16 @@ pub enum Framing {
     ArrayEnd,
     /// Exactly one record, however broken.
     OneRecord,
+    /// Lines that the library made of Rust values. Their strings may hold any bytes.
+    ByteLines,
+    /// Exactly one of those.
+    OneByteLine,
+}
+
+impl Framing {
+    fn holds_any_bytes(self) -> bool {
+        matches!(self, Self::ByteLines | Self::OneByteLine)
+    }
 }
 
 impl Layout for Framing {
@@ -35,7 +45,7 @@ impl Layout for Framing {
     }
 
     fn is_one_record(&self) -> bool {
-        *self == Self::OneRecord
+        matches!(self, Self::OneRecord | Self::OneByteLine)
     }
 
     fn is_text(&self) -> bool {
@@ -47,7 +57,7 @@ pub struct State<'a> {
     lines: Lines<'a>,
     framing: Framing,
     in_array: bool,
-    /// The whole body is UTF-8, so no record needs a check of its own.
+    /// The whole body is UTF-8, or need not be, so no record needs a check of its own.
     utf8: bool,
     start: usize,
 }
@@ -55,7 +65,7 @@ pub struct State<'a> {
 impl<'a> State<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let in_array = matches!(framing, Framing::ArrayPart | Framing::ArrayEnd);
-        let utf8 = simdutf8::basic::from_utf8(body).is_ok();
+        let utf8 = framing.holds_any_bytes() || simdutf8::basic::from_utf8(body).is_ok();
         Self { lines: Lines::new(body), framing, in_array, utf8, start: 0 }
     }
 }
@@ -68,7 +78,7 @@ impl Records for Reader<'_> {
             self.at += match self.rest() {
                 [] => return false,
                 [b'{', ..] => break,
-                _ if self.frame.framing == Framing::OneRecord => break,
+                _ if self.frame.framing.is_one_record() => break,
                 [b',', ..] => 1,
                 // Files joined with `cat` keep their byte-order marks.
                 rest if rest.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
@@ -94,7 +104,7 @@ impl Records for Reader<'_> {
     #[inline]
     fn end(&mut self, mut read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
         let start = self.frame.start;
-        if self.frame.framing == Framing::OneRecord {
+        if self.frame.framing.is_one_record() {
             if !self.rest().trim_ascii().is_empty() {
                 read = read.and(Err(Malformed::ObjectEnd));
             }
@@ -120,7 +130,9 @@ impl Records for Reader<'_> {
     }
 
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
-        Ok((Format::Json(Framing::OneRecord), self.body[span].into()))
+        let bytes = self.frame.framing.holds_any_bytes();
+        let framing = if bytes { Framing::OneByteLine } else { Framing::OneRecord };
+        Ok((Format::Json(framing), self.body[span].into()))
     }
 }
 

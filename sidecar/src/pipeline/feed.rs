@@ -1,0 +1,138 @@
+//! A pipeline whose own process feeds it, as `send` and the library's writer do. There is no
+//! producer to refuse, so a feeder waits instead.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use chsink_crds::report::Problem;
+use tempfile::TempDir;
+
+use super::{Pipeline, Prepared, Receipt, Refusal};
+use crate::config::Config;
+use crate::memory::Budget;
+use crate::problem::Reason;
+use crate::schema::TableId;
+use crate::spill::{Directory, Kind, Spill};
+use crate::workers::{Live, backoff};
+
+const POLL: Duration = Duration::from_millis(5);
+
+pub struct Feed {
+    pub pipeline: Arc<Pipeline>,
+    scratch: Option<TempDir>,
+}
+
+impl Feed {
+    /// Starts on `spill_dir`, or else on a directory that is deleted with this value.
+    pub async fn start(
+        config: Arc<Config>,
+        spill_dir: Option<&Path>,
+        budget: Budget,
+    ) -> anyhow::Result<Self> {
+        let (path, disk, scratch) = match spill_dir {
+            Some(path) => (path.to_owned(), Directory::create(path), None),
+            None => {
+                let scratch = TempDir::with_prefix("chsink-").context(
+                    "cannot make a temporary directory; set TMPDIR or name a spill directory",
+                )?;
+                (scratch.path().to_owned(), Ok(Directory::scratch(scratch.path())), Some(scratch))
+            }
+        };
+        let spill = Spill::new(disk.with_context(|| cannot_use(&path))?);
+        let lock = spill.try_lock().with_context(|| cannot_use(&path))?;
+        let lock = lock
+            .with_context(|| format!("another process is using the spill in {}", path.display()))?;
+        let pipeline = Pipeline::start(config, spill, lock, budget, Box::new(Clone::clone)).await;
+        Ok(Self { pipeline: pipeline.with_context(|| cannot_use(&path))?, scratch })
+    }
+
+    /// Whether the spill outlives the process.
+    pub fn is_durable(&self) -> bool {
+        self.scratch.is_none()
+    }
+
+    /// Commits no faster than `table` is delivered, since running far ahead of ClickHouse would
+    /// only mean encoding the rows twice. A full spill is a refusal only if waiting cannot help.
+    pub async fn commit_in_step(
+        &self,
+        table: &TableId,
+        request: &Arc<Prepared>,
+    ) -> Result<Receipt, Refusal> {
+        loop {
+            let (batches, stalled) = (self.batches(table), self.stall(table).is_some());
+            if batches <= self.pipeline.config().spec.workers as usize + 1 || stalled {
+                match self.pipeline.commit(request).await {
+                    Err(Refusal::Full(_)) if batches > 0 && !stalled => {
+                        self.pipeline.hurry_table(&table.name).await;
+                    }
+                    outcome => return outcome,
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Commits as soon as the spill has room, however long that takes.
+    pub async fn commit_when_room(
+        &self,
+        table: &TableId,
+        request: &Arc<Prepared>,
+    ) -> Result<Receipt, Refusal> {
+        loop {
+            match self.pipeline.commit(request).await {
+                Err(Refusal::Full(_)) => self.pipeline.hurry_table(&table.name).await,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(POLL * 4).await;
+        }
+    }
+
+    fn batches(&self, table: &TableId) -> usize {
+        let inventory = self.pipeline.spill().inventory();
+        inventory.of_kind(Kind::Batch).filter(|(_, batch)| batch.table == *table).count()
+    }
+
+    /// Returns once all that `table` has accepted is stored or rejected, and dead letters have
+    /// reached their table.
+    pub async fn deliver(&self, table: &TableId) {
+        self.pipeline.flush_table(table).await;
+        while self.pipeline.is_shipping_dead_letters() {
+            tokio::time::sleep(POLL * 10).await;
+        }
+    }
+
+    /// Why a batch of `table` is out of retries, if one is.
+    pub fn stall(&self, table: &TableId) -> Option<Problem> {
+        self.pipeline.target(table).state().borrow().stalled().cloned()
+    }
+
+    /// Returns once a batch of `table` is out of retries.
+    pub async fn stalled(&self, table: &TableId) -> Problem {
+        let mut state = self.pipeline.target(table).state();
+        let stalled = state.wait_for(|state| state.stalled().is_some()).await;
+        stalled.ok().and_then(|state| state.stalled().cloned()).unwrap_or_default()
+    }
+}
+
+pub fn cannot_use(spill_dir: &Path) -> String {
+    format!("cannot use the spill in {}", spill_dir.display())
+}
+
+/// Whether time alone may mend it.
+pub fn may_pass(problem: &Problem) -> bool {
+    Reason::Unreachable.is(problem) || Reason::ClickHouseBusy.is(problem)
+}
+
+/// Reads a table for a caller that cannot go on without it, retrying only what time may mend.
+pub async fn read_table(config: &Arc<Config>, table: &TableId) -> Result<Arc<Live>, Problem> {
+    let (retry, mut failures) = (&config.spec.retry, 0);
+    loop {
+        match Live::read(config, table, None, true).await {
+            Err(problem) if may_pass(&problem) && failures < retry.max_retries => failures += 1,
+            read => return read,
+        }
+        tokio::time::sleep(backoff(retry, failures)).await;
+    }
+}
