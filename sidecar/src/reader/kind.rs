@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::{Chunk, Cutting, Format, arrow, json, utf8, yson};
+use super::{Chunk, Cutting, Format, arrow, csv, json, utf8, yson};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -48,7 +48,9 @@ impl Kind {
             Self::Json => Box::new(json::Chunks::new(utf8(input), cutting)),
             Self::Yson => Box::new(yson::chunks(input, cutting)),
             Self::Arrow => Box::new(arrow::chunks(input, cutting)),
-            _ => Box::new(std::iter::once(Err(io::Error::other("no reader")))),
+            Self::Csv | Self::Tsv => {
+                Box::new(csv::Chunks::new(self == Self::Tsv, utf8(input), cutting))
+            }
         }
     }
 
@@ -58,7 +60,7 @@ impl Kind {
             Self::Json => Ok(Chunk::new(body, Format::JSON)),
             Self::Yson => yson::whole(body, cutting),
             Self::Arrow => arrow::whole(body, cutting),
-            _ => Err(io::Error::other("no reader")),
+            Self::Csv | Self::Tsv => csv::whole(self == Self::Tsv, body, cutting),
         }
     }
 }

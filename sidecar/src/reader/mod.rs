@@ -28,3 +28,8 @@ pub use source::{Malformed, Meta, Records, Scalar, Shape, ShortKey, Source, Tick
 
 /// How deep lists and maps may nest.
 const MAX_DEPTH: u32 = 128;
+
+/// A field's name without what does not tell it from another: case and outer spaces.
+pub fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}

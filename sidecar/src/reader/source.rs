@@ -125,6 +125,8 @@ pub enum Malformed {
     #[error("the record is not UTF-8; save the file as UTF-8")]
     NotUtf8,
     #[error(transparent)]
+    Literal(#[from] super::literal::Fault),
+    #[error(transparent)]
     Values(#[from] super::values::Fault),
     #[error(transparent)]
     Binary(#[from] super::binary::Fault),
@@ -159,6 +161,26 @@ pub trait Source {
     fn mark(&self) -> Self::Mark;
     fn rewind(&mut self, mark: Self::Mark);
 
+    /// [`Self::skip`], for a format whose values do not say how long they are.
+    #[inline(always)]
+    fn skip_by_walking(&mut self) -> Result<(), Malformed> {
+        match self.shape() {
+            Shape::Null | Shape::Scalar => drop(self.scalar()?),
+            Shape::List => {
+                self.enter()?;
+                while self.next_item()? {
+                    self.skip()?;
+                }
+            }
+            Shape::Map => {
+                self.enter()?;
+                while self.next_key()?.is_some() {
+                    self.skip()?;
+                }
+            }
+        }
+        Ok(())
+    }
     /// [`Self::shape`], for a column of this kind.
     fn shape_for(&mut self, _: Want) -> Shape {
         self.shape()

@@ -1,25 +1,94 @@
-//! PLACEHOLDER
+//! CSV and TSV. A body holds rows only; what its header said is in its [`Options`].
 
-use std::io::{self, Read};
+mod chunks;
+mod header;
+mod numbers;
+mod rows;
+mod split;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Cutting, Framing, Layout, Records};
+use super::{Layout, Records};
+
+pub use chunks::{Chunks, whole};
+pub use header::{Columns, NeedsSchema, of_clickhouse};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Options;
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    dialect: Dialect,
+    separator: char,
+    names: Vec<String>,
+    /// The input has shown a number with a decimal comma, so a point may group thousands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    decimal_comma: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    one_record: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Dialect {
+    /// RFC 4180, with any separator.
+    Csv,
+    /// Databases write it with backslash escapes and spreadsheets with quotes; each cell shows which.
+    Tsv,
+    /// TSV whose header is quoted, or whose lines end as a spreadsheet's do.
+    SpreadsheetTsv,
+    /// As the server reads them, with no allowance for what people do to files.
+    ClickHouseCsv,
+    ClickHouseTsv,
+}
+
+impl Dialect {
+    fn is_exact(self) -> bool {
+        matches!(self, Self::ClickHouseCsv | Self::ClickHouseTsv)
+    }
+
+    fn has_escapes(self) -> bool {
+        matches!(self, Self::Tsv | Self::SpreadsheetTsv | Self::ClickHouseTsv)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {}
+pub enum Fault {
+    #[error(
+        "a quoted cell is not closed, or text follows its closing quote; write a quote as \"\""
+    )]
+    Quote,
+    #[error("the row does not have the header's number of cells")]
+    Cells,
+    #[error(
+        "may hold its quotes or be quoted by them; \
+         give the format as csv to remove them, or write \\\" to keep them"
+    )]
+    MaybeQuoted,
+    #[error("may have a decimal mark or a thousands separator; write it without the separator")]
+    MaybeGrouped,
+}
+
+impl Options {
+    fn syntax(&self) -> split::Syntax {
+        split::Syntax {
+            dialect: self.dialect,
+            separator: self.separator as u8,
+            width: self.names.len(),
+        }
+    }
+}
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        Framing::Stream.open(body)
+        rows::Rows::new(body, self)
     }
+
     fn is_one_record(&self) -> bool {
-        false
+        self.one_record
     }
+
     fn is_text(&self) -> bool {
-        false
+        true
     }
 }

@@ -12,6 +12,7 @@ use super::{MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 
 pub use chunks::Chunks;
 pub use framing::Framing;
+pub use strings::unescape;
 
 pub struct Reader<'a> {
     body: &'a [u8],
@@ -155,22 +156,7 @@ impl Source for Reader<'_> {
     }
 
     fn skip(&mut self) -> Result<(), Malformed> {
-        match self.shape() {
-            Shape::Null | Shape::Scalar => drop(self.scalar()?),
-            Shape::List => {
-                self.enter()?;
-                while self.next_item()? {
-                    self.skip()?;
-                }
-            }
-            Shape::Map => {
-                self.enter()?;
-                while self.next_key()?.is_some() {
-                    self.skip()?;
-                }
-            }
-        }
-        Ok(())
+        self.skip_by_walking()
     }
 
     #[inline(always)]

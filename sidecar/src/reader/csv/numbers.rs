@@ -1,0 +1,59 @@
+//! Numbers as people write them: `1,5`, `1.234,50`, `1 234` and `1,234.50`.
+
+use super::{Fault, Options};
+
+/// Whether a cell between semicolons shows that its writer's decimal mark is the comma.
+pub fn shows_decimal_comma(body: &[u8]) -> bool {
+    let is_number = |cell: &[u8]| {
+        let in_number = |byte: &u8| byte.is_ascii_digit() || b"-.,".contains(byte);
+        let last_mark = cell.iter().rfind(|byte| !byte.is_ascii_digit());
+        cell.iter().all(in_number) && last_mark == Some(&b',') && cell.len() > 2
+    };
+    memchr::memchr(b',', body).is_some()
+        && body.split(|byte| b";\"\r\n".contains(byte)).any(|cell| is_number(cell.trim_ascii()))
+}
+
+/// `text` with a point for its decimal mark and no grouping, if it is a number that needs that.
+pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<String>, Fault> {
+    let semicolons = options.separator == ';';
+    let point_may_group = semicolons && (whole || options.decimal_comma);
+    let mut marks = text.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b'-');
+    match (marks.next(), marks.next()) {
+        (None, _) => return Ok(None),
+        (Some(b'.'), None) if !point_may_group => return Ok(None),
+        _ => {}
+    }
+    let Ok(text) = str::from_utf8(text) else { return Ok(None) };
+    let (number, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
+    let digits = number.trim_start_matches(['+', '-']);
+    let sign = &number[..number.len() - digits.len()];
+
+    let grouped = ungroup(digits).filter(|_| exponent.is_empty());
+    let decimal = digits.rfind([',', '.']).and_then(|at| {
+        let (integer, mark, fraction) = (&digits[..at], &digits[at..=at], &digits[at + 1..]);
+        let integer = if is_digits(integer) { Some(integer.into()) } else { ungroup(integer) };
+        let integer = integer.filter(|_| is_digits(fraction) && !digits[..at].contains(mark))?;
+        Some((format!("{integer}.{fraction}"), mark))
+    });
+    let digits = match (decimal, grouped) {
+        (Some((decimal, ",")), Some(_)) if semicolons => decimal,
+        (Some((decimal, ".")), Some(_)) if !point_may_group => decimal,
+        (Some(_), Some(_)) => return Err(Fault::MaybeGrouped),
+        (Some((digits, _)), None) | (None, Some(digits)) => digits,
+        (None, None) => return Ok(None),
+    };
+    Ok(Some(format!("{sign}{digits}{exponent}")))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The digits of `12,345,678`, with any one mark between its groups of three.
+fn ungroup(text: &str) -> Option<String> {
+    let mark = text.chars().find(|c| ",. '’\u{a0}\u{202f}".contains(*c))?;
+    let mut groups = text.split(mark);
+    let first = groups.next().filter(|first| first.len() <= 3 && !first.starts_with('0'))?;
+    let regular = is_digits(first) && groups.all(|group| group.len() == 3 && is_digits(group));
+    regular.then(|| text.replace(mark, ""))
+}
