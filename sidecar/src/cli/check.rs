@@ -1,20 +1,17 @@
 //! `chsink check`
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
 use super::Finished;
-use super::inputs::{InputArgs, Inputs};
+use super::inputs::{Destinations, InputArgs, Inputs};
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
-use crate::encoder::{Block, Input, Limits};
+use super::trial::Trial;
 use crate::schema::TableId;
 use crate::threads::blocking;
 use crate::workers::Live;
-
-const MOST_FIELDS_NAMED: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,9 +23,10 @@ pub struct Args {
 
 pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
-    let (tables, inputs) = match inputs.files.is_empty() {
-        true => (target.tables(&config)?, None),
-        false => (vec![target.one_table(&config)?], Some(inputs.open()?)),
+    let inputs = (!inputs.files.is_empty()).then(|| inputs.open()).transpose()?;
+    let tables = match &inputs {
+        Some(inputs) => inputs.tables(&target, &config)?,
+        None => target.tables(&config)?,
     };
     let for_letters = config.dead_letter_table();
     let (mut usable, mut failed) = (Vec::new(), 0);
@@ -47,10 +45,10 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     if failed > 0 {
         bail!("{} cannot be written to", count(failed, "table"));
     }
-    match inputs.zip(usable.into_iter().next()) {
-        Some((inputs, live)) => blocking(move || try_files(&inputs, &live)).await,
-        None => Ok(Finished::Clean),
-    }
+    let Some(inputs) = inputs else { return Ok(Finished::Clean) };
+    let tables = tables.into_iter().zip(usable).collect();
+    let to = Destinations { tables, by_index: target.table.is_none() };
+    blocking(move || try_files(&inputs, &to)).await
 }
 
 fn describe(table: &TableId, live: &Live) -> anyhow::Result<()> {
@@ -67,43 +65,24 @@ fn describe(table: &TableId, live: &Live) -> anyhow::Result<()> {
     reasons.chain(warnings).try_for_each(say)
 }
 
-fn try_files(inputs: &Inputs, live: &Live) -> anyhow::Result<Finished> {
-    let record_bytes = live.config.spec.ingest.max_record_bytes.0 as usize;
-    let limits = Limits { record_bytes, block_bytes: 0, ..Limits::NONE };
-    let (mut block, mut unknown) = (Block::new(Arc::clone(&live.plan)), BTreeMap::new());
-    let (mut records, mut rejected, mut refusal) = (0, 0, Ok(()));
-    inputs.read(&crate::reader::Cutting::of(&live.config.spec), |name, chunk| {
-        let received_at = jiff::Timestamp::now().as_nanosecond() as i64;
-        let input = Input {
-            body: &chunk.body,
-            format: &chunk.format,
-            received_at,
-            first_record: 0,
-            first_line: chunk.first_line,
-        };
-        block.clear();
-        refusal = block
-            .read(input, limits, |_| true)
-            .with_context(|| format!("cannot read {name}"))
-            .map(|found| {
-                inputs
-                    .progress
-                    .suspend(|| found.rejected.iter().for_each(|row| note_rejected(name, row)));
-                records += u64::from(found.records);
-                rejected += found.rejected.len() as u64;
-                for (field, rows) in found.unknown {
-                    if unknown.len() < MOST_FIELDS_NAMED || unknown.contains_key(&field) {
-                        *unknown.entry(field).or_insert(0) += rows;
-                    }
-                }
-            });
+fn try_files(inputs: &Inputs, to: &Destinations) -> anyhow::Result<Finished> {
+    let mut trials: Vec<_> = to.tables.iter().map(|(_, live)| Trial::new(live)).collect();
+    let mut refusal = Ok(());
+    inputs.read(to, |name, table, chunk| {
+        let read = trials[table].read(name, &chunk).with_context(|| format!("cannot read {name}"));
+        refusal = read.map(|rejected| {
+            inputs.progress.suspend(|| rejected.iter().for_each(|row| note_rejected(name, row)));
+        });
         refusal.is_ok()
     })?;
     inputs.progress.finish_and_clear();
     refusal?;
-    for (field, rows) in unknown {
-        say(format_args!("the field {field:?} matches no column, in {}", count(rows, "row")))?;
+    let rejected = trials.iter().map(|trial| trial.rejected).sum();
+    for ((table, _), trial) in to.tables.iter().zip(trials) {
+        if to.tables.len() > 1 {
+            say(format_args!("\n{table}:"))?;
+        }
+        trial.report()?;
     }
-    say(format_args!("{} would be stored, {rejected} rejected", count(records - rejected, "row")))?;
     Ok(Finished::rejecting(rejected))
 }

@@ -3,18 +3,24 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::output::count;
+use super::target::TargetArgs;
+use crate::config::Config;
 use crate::reader::{Chunk, Cutting, Kind};
+use crate::schema::TableId;
+use crate::workers::Live;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// Files of records; `-` is standard input
+    /// Files of records, which may end in .gz or .zst; `-` is standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The records' format: json [default: by the file's name, else json]
+    /// The records' format: json, csv, tsv, yson or arrow [default: by the file's name, else json]
     #[arg(long)]
     format: Option<Kind>,
 }
@@ -66,13 +72,64 @@ fn measure(path: &Path) -> anyhow::Result<Option<u64>> {
     Ok(metadata.is_file().then_some(metadata.len()))
 }
 
+type Decoder = fn(Box<dyn Read>) -> io::Result<Box<dyn Read>>;
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+/// How a file's name says that it is compressed, and the name without that.
+fn unpacked(path: &Path) -> (Decoder, PathBuf) {
+    let decoder: Decoder = match extension(path).as_str() {
+        "gz" => |input| Ok(Box::new(flate2::read::MultiGzDecoder::new(input))),
+        "zst" => |input| Ok(Box::new(zstd::Decoder::new(input)?)),
+        _ => return (Ok, path.into()),
+    };
+    (decoder, path.with_extension(""))
+}
+
+/// The tables that the inputs go to.
+pub struct Destinations {
+    pub tables: Vec<(TableId, Arc<Live>)>,
+    /// The caller named none, so YSON's `table_index` picks.
+    pub by_index: bool,
+}
+
+impl Destinations {
+    fn of(&self, chunk: &Chunk) -> io::Result<usize> {
+        match chunk.table.filter(|_| self.by_index).unwrap_or(0) {
+            index if index < self.tables.len() => Ok(index),
+            index => Err(io::Error::other(format!(
+                "record {} has table_index {index}, but the manifest lists {}; \
+                 add to its tables, or send every row to one with --table",
+                chunk.first_line,
+                count(self.tables.len() as u64, "table"),
+            ))),
+        }
+    }
+}
+
 impl Inputs {
-    /// Hands `each` the chunks of every input in turn, with its name, until `each` returns false.
+    fn kind(&self, path: &Path) -> Kind {
+        self.format.unwrap_or_else(|| Kind::of_extension(&extension(&unpacked(path).1)))
+    }
+
+    /// The one table that the rows go to, or all of the manifest's if each row says which.
+    pub fn tables(&self, target: &TargetArgs, config: &Config) -> anyhow::Result<Vec<TableId>> {
+        match self.files.iter().all(|path| self.kind(path) == Kind::Yson) {
+            true => target.tables(config),
+            false => Ok(vec![target.one_table(config)?]),
+        }
+    }
+
+    /// Hands `each` the chunks of every input in turn, with its name and the place of its table
+    /// among `to`, until `each` returns false.
     pub fn read(
         &self,
-        cutting: &Cutting,
-        mut each: impl FnMut(&str, Chunk) -> bool,
+        to: &Destinations,
+        mut each: impl FnMut(&str, usize, Chunk) -> bool,
     ) -> anyhow::Result<()> {
+        let (_, first) = to.tables.first().context("there is no table")?;
         for path in &self.files {
             let name =
                 if is_standard_input(path) { "stdin".into() } else { path.display().to_string() };
@@ -81,11 +138,12 @@ impl Inputs {
                     true => (Box::new(io::stdin()), true),
                     false => (Box::new(File::open(path)?), !path.is_file()),
                 };
-                let extension = path.extension().unwrap_or_default().to_string_lossy();
-                let kind = self.format.unwrap_or_else(|| Kind::of_extension(&extension));
-                let cutting = Cutting { live, fields: cutting.fields.clone(), ..*cutting };
-                for chunk in kind.chunks(self.progress.wrap_read(input), &cutting) {
-                    if !each(&name, chunk?) {
+                let input = unpacked(path).0(Box::new(self.progress.wrap_read(input)))?;
+                let fields = Some(first.plan.fields());
+                let cutting = Cutting { live, fields, ..Cutting::of(&first.config.spec) };
+                for chunk in self.kind(path).chunks(input, &cutting) {
+                    let chunk = chunk?;
+                    if !each(&name, to.of(&chunk)?, chunk) {
                         return Ok(false);
                     }
                 }

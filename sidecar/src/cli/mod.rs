@@ -9,7 +9,9 @@ mod running;
 mod send;
 mod serve;
 mod spill;
+mod suggest;
 mod target;
+mod trial;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
+use futures_util::future::{join_all, select_all};
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::Finished;
-use super::inputs::{InputArgs, Inputs};
+use super::inputs::{Destinations, InputArgs, Inputs};
 use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
+use super::suggest::closest;
 use super::target::{TargetArgs, validate};
 use crate::encoder::Rejected;
 use crate::memory::Budget;
@@ -20,6 +22,7 @@ use crate::pipeline::feed::Feed;
 use crate::pipeline::{Pipeline, Prepared, Receipt, Refusal, Request};
 use crate::schema::TableId;
 use crate::threads::{blocking, join, processors};
+use crate::workers::Live;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,36 +36,40 @@ pub struct Args {
 }
 
 pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Finished> {
-    let config = target.load()?;
-    let table = target.one_table(&config)?;
+    let config = Arc::new(target.load()?);
     let inputs = inputs.open()?;
-    let config = Arc::new(config);
-    let live = validate(&config, &table).await?;
+    let mut to = Destinations { tables: Vec::new(), by_index: target.table.is_none() };
+    for table in inputs.tables(&target, &config)? {
+        let live = validate(&config, &table).await?;
+        to.tables.push((table, live));
+    }
 
     let stop = stop_signal()?;
     let feed = Feed::start(config, spill_dir.as_deref(), Budget::for_this_container()).await?;
-    feed.pipeline.target(&table).assume(live);
+    for (table, live) in &to.tables {
+        feed.pipeline.target(table).assume(Arc::clone(live));
+    }
 
-    let load = Load { feed, table, progress: inputs.progress.clone() };
+    let load = Load { feed, to: Arc::new(to), progress: inputs.progress.clone() };
     let loaded = stop
         .run_until_cancelled(load.run(inputs))
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
     load.feed.pipeline.stop_accepting().await;
-    let rejected = load.summarize();
+    let rejected = load.to.tables.iter().map(|(table, live)| load.summarize(table, live)).sum();
     loaded.map(|()| Finished::rejecting(rejected))
 }
 
 struct Load {
     feed: Feed,
-    table: TableId,
+    to: Arc<Destinations>,
     progress: ProgressBar,
 }
 
 /// A chunk on its way, with the name of its input.
 type Named<T> = (String, T);
-type Checking = JoinHandle<Result<Arc<Prepared>, Refusal>>;
+type Checking = (TableId, JoinHandle<Result<Arc<Prepared>, Refusal>>);
 
 impl Load {
     async fn run(&self, inputs: Inputs) -> anyhow::Result<()> {
@@ -70,7 +77,7 @@ impl Load {
         let (to_settle, receipts) = mpsc::unbounded_channel();
         let reading = tokio::spawn(read(
             Arc::clone(&self.feed.pipeline),
-            self.table.name.clone(),
+            Arc::clone(&self.to),
             inputs,
             to_commit,
         ));
@@ -85,7 +92,7 @@ impl Load {
             };
             // What was accepted before a failure to read more is still delivered.
             tokio::select! {
-                () = self.feed.deliver(&self.table) => Ok(accepted),
+                _ = join_all(self.tables().map(|table| self.feed.deliver(table))) => Ok(accepted),
                 error = self.stalled() => accepted.and(Err(error)),
             }
         };
@@ -94,7 +101,13 @@ impl Load {
 
     /// Returns once a batch is out of retries.
     async fn stalled(&self) -> anyhow::Error {
-        anyhow!(self.feed.stalled(&self.table).await.message)
+        let (problem, ..) =
+            select_all(self.tables().map(|table| Box::pin(self.feed.stalled(table)))).await;
+        anyhow!(problem.message)
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &TableId> {
+        self.to.tables.iter().map(|(table, _)| table)
     }
 
     /// Makes the checked chunks durable, in the order of the input.
@@ -103,11 +116,11 @@ impl Load {
         mut checking: mpsc::Receiver<Named<Checking>>,
         to_settle: mpsc::UnboundedSender<Named<Receipt>>,
     ) -> anyhow::Result<()> {
-        while let Some((name, checked)) = checking.recv().await {
+        while let Some((name, (table, checked))) = checking.recv().await {
             let prepared = join(checked).await.with_context(|| format!("stopped in {name}"))?;
-            let receipt = self.feed.commit_in_step(&self.table, &prepared).await;
+            let receipt = self.feed.commit_in_step(&table, &prepared).await;
             let receipt = receipt.map_err(|refusal| {
-                let stall = self.feed.stall(&self.table);
+                let stall = self.feed.stall(&table);
                 let why = stall.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
                 anyhow!("stopped in {name} before line {}: {refusal}{why}", prepared.first_line())
             })?;
@@ -131,12 +144,18 @@ impl Load {
     }
 
     /// Says what became of the rows, and returns how many were rejected.
-    fn summarize(&self) -> u64 {
-        let moved = self.feed.pipeline.spill().inventory().totals(&self.table).moved;
+    fn summarize(&self, table: &TableId, live: &Live) -> u64 {
+        let moved = self.feed.pipeline.spill().inventory().totals(table).moved;
         let rejected = moved.dead + moved.skipped;
-        let unknown = self.feed.pipeline.meters().unknown_names(&self.table);
+        let unknown = self.feed.pipeline.meters().unknown_names(table);
         if !unknown.is_empty() {
-            note(format_args!("warning: these fields match no column: {}", unknown.join(", ")));
+            let fields = live.plan.fields();
+            let named = unknown.iter().map(|name| match closest(name, &fields) {
+                Some(field) => format!("{name} (did you mean {field}?)"),
+                None => name.clone(),
+            });
+            let named = named.collect::<Vec<_>>().join(", ");
+            note(format_args!("warning: these fields match no column: {named}"));
         }
         let waiting = match (moved.accepted - moved.stored - rejected, self.feed.is_durable()) {
             (0, _) => String::new(),
@@ -144,9 +163,8 @@ impl Load {
             (rows, false) => format!(", {rows} read but not confirmed"),
         };
         note(format_args!(
-            "{} stored in {}, {rejected} rejected{waiting}",
+            "{} stored in {table}, {rejected} rejected{waiting}",
             count(moved.stored, "row"),
-            self.table
         ));
         rejected
     }
@@ -155,17 +173,17 @@ impl Load {
 /// Reads the inputs and starts to check each chunk, a few ahead of the one that is being written.
 async fn read(
     pipeline: Arc<Pipeline>,
-    table: String,
+    to: Arc<Destinations>,
     inputs: Inputs,
     to_commit: mpsc::Sender<Named<Checking>>,
 ) -> anyhow::Result<()> {
-    let cutting = crate::reader::Cutting::of(&pipeline.config().spec);
     blocking(move || {
-        inputs.read(&cutting, |name, chunk| {
-            let (pipeline, table) = (Arc::clone(&pipeline), table.clone());
+        inputs.read(&to, |name, index, chunk| {
+            let (id, _) = &to.tables[index];
+            let (pipeline, table) = (Arc::clone(&pipeline), id.name.clone());
             let request = Request { chunk, source: Some(name.into()), memory: None };
             let checking = tokio::spawn(async move { pipeline.check(&table, request).await });
-            to_commit.blocking_send((name.into(), checking)).is_ok()
+            to_commit.blocking_send((name.into(), (id.clone(), checking))).is_ok()
         })
     })
     .await

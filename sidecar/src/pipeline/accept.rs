@@ -73,6 +73,9 @@ pub enum Refusal {
         "the request is larger than the spill can ever hold; send less at once, or raise spill.size"
     )]
     LargerThanSpill,
+    /// What the body decodes to is beyond a limit.
+    #[error("{0}")]
+    TooLarge(String),
     #[error(transparent)]
     Full(Full),
     #[error("more than {MOST_REJECTED} rows are rejected; the first is on line {}: {}", .0.line, .0.cause)]
@@ -81,6 +84,8 @@ pub enum Refusal {
         "a request may hold {MOST_UNCHECKED} rows until the table's schema is known; send less at once"
     )]
     TooManyUnchecked,
+    #[error(transparent)]
+    NeedsSchema(#[from] crate::reader::csv::NeedsSchema),
     #[error(transparent)]
     Busy(#[from] Busy),
     #[error("chsink is stopping")]

@@ -4,17 +4,34 @@ use std::io;
 
 use super::{Pipeline, Refusal};
 use crate::encoder::Unacceptable;
+use crate::reader::csv::NeedsSchema;
 use crate::reader::{Chunk, Cutting, Format, Kind, RecordTooLarge};
 use crate::threads::compute;
 
 impl Pipeline {
-    /// Decides how `body` is read, which for some formats takes the table's columns.
-    pub async fn chunk(&self, _table: &str, kind: Kind, body: Vec<u8>) -> Result<Chunk, Refusal> {
+    /// Decides how `body` is read, which for CSV takes the table's columns.
+    pub async fn chunk(&self, table: &str, kind: Kind, body: Vec<u8>) -> Result<Chunk, Refusal> {
         if kind == Kind::Json {
             return Ok(Chunk::new(body, Format::JSON));
         }
-        let cutting = Cutting::of(&self.config().spec);
-        Ok(compute(move || kind.whole(body, &cutting)).await.map_err(unacceptable)?)
+        let config = self.config();
+        let (target, mut cutting) =
+            (self.target(&config.table_id(table)), Cutting::of(&config.spec));
+        if matches!(kind, Kind::Csv | Kind::Tsv) {
+            let plan = match target.plan() {
+                None if target.is_unasked() => target.fresh_plan().await,
+                plan => plan,
+            };
+            cutting.fields = plan.map(|plan| plan.fields());
+        }
+        let chunk = compute(move || kind.whole(body, &cutting)).await;
+        chunk.map_err(|error| match error.downcast::<NeedsSchema>() {
+            Ok(needs) => needs.into(),
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                Refusal::TooLarge(error.to_string())
+            }
+            Err(error) => unacceptable(error).into(),
+        })
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Cutting {
     /// The size to aim for.
     pub chunk_bytes: usize,
     pub record_bytes: usize,
+    /// The most that compressed data may become at once.
+    pub request_bytes: usize,
     /// A batch's limits. A chunk is never divided between batches.
     pub batch_rows: u64,
     pub batch_bytes: u64,
@@ -53,6 +55,7 @@ impl Cutting {
             live: false,
             chunk_bytes: CHUNK_BYTES,
             record_bytes: spec.ingest.max_record_bytes.0 as usize,
+            request_bytes: spec.ingest.max_request_bytes.0 as usize,
             batch_rows: spec.batch.max_rows,
             batch_bytes: spec.batch.max_bytes.0,
             fields: None,

@@ -177,13 +177,15 @@ impl From<Refusal> for Failure {
         let status = match &refusal {
             Refusal::UnknownTable(_) => StatusCode::NOT_FOUND,
             Refusal::Unacceptable(Unacceptable::Unfinished(_)) => StatusCode::BAD_REQUEST,
-            Refusal::Unacceptable(_) | Refusal::TooManyRejected(_) | Refusal::LargerThanSpill => {
-                StatusCode::PAYLOAD_TOO_LARGE
-            }
+            Refusal::Unacceptable(_)
+            | Refusal::TooManyRejected(_)
+            | Refusal::LargerThanSpill
+            | Refusal::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Refusal::BadRow(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Refusal::Write(failed) if !failed.undone => StatusCode::INTERNAL_SERVER_ERROR,
             Refusal::Unchecked(_)
             | Refusal::TooManyUnchecked
+            | Refusal::NeedsSchema(_)
             | Refusal::Busy(_)
             | Refusal::Full(_)
             | Refusal::Stopping

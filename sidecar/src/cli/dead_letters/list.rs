@@ -38,8 +38,9 @@ pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
 
 fn as_json(
     table: &TableId,
-    &Letter { record, line, request, rejection, .. }: &Letter,
+    &Letter { record, format, line, request, rejection, .. }: &Letter,
 ) -> serde_json::Value {
+    let record = &*format.show(record);
     let mut letter = json!({
         "database": table.database,
         "table": table.name,

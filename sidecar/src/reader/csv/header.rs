@@ -14,7 +14,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const MOST_LINES: usize = 100;
 const LONGEST_LINE: usize = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("the header cannot be told from a title until the table's columns are known")]
 pub struct NeedsSchema;
 
