@@ -7,6 +7,7 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use crate::spec::validate::{MOST_REPLICAS, MOST_SHARDS, MOST_WEIGHT};
 use crate::spec::{ClickHouseSink, Duration, Scalar, Size};
 
 macro_rules! schema {
@@ -63,9 +64,6 @@ pub fn definition() -> Value {
         all.push(json!({"rule": rule, "message": message}));
         *rules = all.into();
     }
-    if let Some(urls) = field(root, "spec.clickhouse.urls").as_object_mut() {
-        urls.remove("default");
-    }
     crd
 }
 
@@ -88,6 +86,7 @@ fn field<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
 fn limits() -> Vec<(&'static str, Value)> {
     let keyed = |key| json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]});
     let filled = json!({"minLength": 1});
+    let urls = json!({"minItems": 1, "maxItems": MOST_REPLICAS});
     let port = json!({"minimum": 1024, "maximum": 65535});
     let object_name = json!({
         "maxLength": 253,
@@ -95,15 +94,21 @@ fn limits() -> Vec<(&'static str, Value)> {
     });
     let quantity = json!({"minimum": 0, "pattern": r"^[0-9]+(\.[0-9]+)?([mkMGT]|[KMGT]i)?$"});
     vec![
-        ("spec.clickhouse", json!({"required": ["urls"]})),
-        ("spec.clickhouse.urls", json!({"minItems": 1, "maxItems": 1})),
+        ("spec.clickhouse.urls", urls.clone()),
         ("spec.clickhouse.urls.*", json!({"maxLength": 2048})),
+        ("spec.clickhouse.shards", json!({"minItems": 1, "maxItems": MOST_SHARDS})),
+        ("spec.clickhouse.shards.*.name", json!({"maxLength": 63, "pattern": "^[-A-Za-z0-9_.]+$"})),
+        ("spec.clickhouse.shards.*.urls", urls),
+        // A rule's cost is this length times the most URLs that all shards can have.
+        ("spec.clickhouse.shards.*.urls.*", json!({"maxLength": 512})),
+        ("spec.clickhouse.shards.*.weight", json!({"maximum": MOST_WEIGHT})),
         ("spec.clickhouse.database", filled.clone()),
         ("spec.clickhouse.credentialsSecretRef.name", object_name.clone()),
         ("spec.clickhouse.tlsSecretRef.name", object_name.clone()),
         ("spec.tables", keyed("name")),
         ("spec.tables", json!({"minItems": 1, "maxItems": 256})),
         ("spec.tables.*.name", json!({"minLength": 1, "maxLength": 255})),
+        ("spec.tables.*.shardBy", json!({"minLength": 1, "maxLength": 1024})),
         ("spec.tables.*.columns", keyed("name")),
         ("spec.tables.*.columns.*.name", filled.clone()),
         ("spec.tables.*.columns.*.from", filled.clone()),
@@ -127,8 +132,12 @@ fn limits() -> Vec<(&'static str, Value)> {
     ]
 }
 
+const URL_RULE: &str = "self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')";
+const URL_FIX: &str =
+    "give an http or https URL without a user, password or query; use credentialsSecretRef";
+
 /// Path, CEL rule and message.
-const RULES: [(&str, &str, &str); 12] = [
+const RULES: &[(&str, &str, &str)] = &[
     (
         "",
         // A StatefulSet's name has 52 characters at most, and a Service's begins with a letter.
@@ -150,12 +159,25 @@ const RULES: [(&str, &str, &str); 12] = [
         "!has(self.deadLetters.table) || self.tables.all(t, t.name != self.deadLetters.table)",
         "deadLetters.table must not be one of spec.tables",
     ),
+    (
+        "spec",
+        "self.replicas <= 1 || self.tables.all(t, !has(t.changelog))",
+        "a sink with a changelog has one replica, since only one spill keeps its changes in order",
+    ),
+    (
+        "spec.tables.*.changelog",
+        "self.format == 'Debezium' || !has(self.decimals)",
+        "decimals is only for the format Debezium",
+    ),
     ("spec.mode", "self == oldSelf", "mode cannot be changed; create another sink"),
     (
-        "spec.clickhouse.urls.*",
-        "self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')",
-        "give an http or https URL without a user, password or query; use credentialsSecretRef",
+        "spec",
+        "has(self.clickhouse.shards) || self.tables.all(t, !has(t.shardBy))",
+        "shardBy needs clickhouse.shards",
     ),
+    ("spec.clickhouse", "has(self.urls) != has(self.shards)", "give either urls or shards"),
+    ("spec.clickhouse.urls.*", URL_RULE, URL_FIX),
+    ("spec.clickhouse.shards.*.urls.*", URL_RULE, URL_FIX),
     ("spec.spill.type", "self == oldSelf", "spill.type cannot be changed; create another sink"),
     (
         "spec.spill",

@@ -23,6 +23,20 @@ pub struct Report {
     pub spill: SpillReport,
     /// The spec's tables, then any table that has left the spec but still has data in the spill.
     pub tables: Vec<TableReport>,
+    /// Absent until `/v1/changes` skips an event for want of its table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted_tables: Option<UnlistedTables>,
+}
+
+/// Debezium events that were skipped, because the spec has no Debezium table of their table's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct UnlistedTables {
+    /// How many, since the pod started.
+    pub events: u64,
+    /// The tables that are still not listed, sorted; at most 20.
+    pub names: Vec<String>,
 }
 
 /// Something that needs attention.
@@ -63,6 +77,9 @@ pub struct TableReport {
     /// Why the schema is invalid or unknown, or else why batches are not being stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+    /// The addresses that are passed over, and why. Others may still take the rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<ReplicaReport>,
     /// What a retry does to this table. Absent until ClickHouse has described it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guarantee: Option<Guarantee>,
@@ -72,6 +89,19 @@ pub struct TableReport {
     pub dead_letters: u64,
     /// Names of fields that matched no column, sorted; at most 20.
     pub unknown_fields: Vec<String>,
+}
+
+/// An address of ClickHouse that is in trouble.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplicaReport {
+    /// Its shard, or empty without `shards`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub shard: String,
+    /// As the spec has it.
+    pub url: String,
+    /// What is wrong.
+    pub problem: Problem,
 }
 
 /// The delivery guarantee that really holds for a table.

@@ -3,7 +3,8 @@
 //! Unknown fields are ignored, so that a running sidecar can read the manifest of a newer operator.
 
 mod scalars;
-mod validate;
+mod shard_key;
+pub(crate) mod validate;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use scalars::{Duration, ParseError, Scalar, Size};
+pub use shard_key::{ShardHash, ShardKey};
 pub use validate::Invalid;
 pub use workload::{Quantities, Resources, Scheduling, Toleration};
 
@@ -38,7 +40,7 @@ pub struct SinkSpec {
     /// When a batch is sent. Whichever limit is reached first closes it.
     #[serde(default)]
     pub batch: Batch,
-    /// Inserts in flight per table. 1 keeps the order of rows.
+    /// Inserts in flight per table and shard. 1 keeps the order of rows.
     #[serde(default = "one")]
     pub workers: u32,
     /// How a failed insert is tried again.
@@ -150,7 +152,7 @@ pub struct Shard {
     pub name: String,
     /// The addresses of its replicas.
     pub urls: Vec<String>,
-    /// Its share of the rows, as in ClickHouse's `remote_servers`.
+    /// Its share of the rows, as in ClickHouse's `remote_servers`. With 0 it gets only its backlog.
     #[serde(default = "one")]
     pub weight: u32,
 }
@@ -216,7 +218,8 @@ pub struct Table {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog: Option<Changelog>,
     /// With `shards`: an integer column or its hash, such as `xxHash64(user_id)`. Rows go where a
-    /// Distributed table with this sharding key would put them.
+    /// Distributed table with this sharding key would put them. Without it, each batch goes whole
+    /// to one shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_by: Option<String>,
 }

@@ -4,7 +4,12 @@ use std::collections::HashSet;
 
 use url::Url;
 
-use super::{ClickHouse, SecretRef, SinkSpec, Table};
+use super::{ChangelogFormat, ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
+
+/// The spill names a row's shard in one byte, and the API server prices its rules by these.
+pub(crate) const MOST_SHARDS: usize = 128;
+pub(crate) const MOST_REPLICAS: usize = 16;
+pub(crate) const MOST_WEIGHT: u32 = 1_000_000;
 
 /// A field that breaks a rule, and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +30,10 @@ impl SinkSpec {
         require(!self.tables.is_empty(), "tables", "name at least one table")?;
         names("tables", self.tables.iter().map(|table| &table.name))?;
         self.tables.iter().enumerate().try_for_each(|(index, table)| columns(index, table))?;
+        for (index, table) in self.tables.iter().enumerate() {
+            shard_by(&format!("tables[{index}].shardBy"), table, &self.clickhouse)?;
+        }
+        changelogs(self)?;
 
         for (field, positive) in [
             ("clickhouse.connectTimeout", !self.clickhouse.connect_timeout.0.is_zero()),
@@ -62,17 +71,12 @@ impl SinkSpec {
     }
 }
 
-/// The messages never repeat a URL, which may hold a password.
 fn server(server: &ClickHouse) -> Result<(), Invalid> {
-    let field = "clickhouse.urls";
-    require(server.urls.len() == 1, field, "give exactly one, such as http://clickhouse:8123")?;
-    for url in &server.urls {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        require(url.is_some(), field, "give an http or https URL, such as http://clickhouse:8123")?;
-        let anonymous = url.iter().all(|url| url.username().is_empty() && url.password().is_none());
-        require(anonymous, field, "move the user and password to credentialsSecretRef")?;
-        let plain = url.iter().all(|url| url.query().is_none() && url.fragment().is_none());
-        require(plain, field, "remove the query; use the fields database and settings")?;
+    if server.shards.is_empty() {
+        urls("clickhouse.urls", &server.urls)?;
+    } else {
+        require(server.urls.is_empty(), "clickhouse.urls", "remove either it or shards")?;
+        shards(server)?;
     }
     require(!server.database.is_empty(), "clickhouse.database", "name a database")?;
     for name in server.settings.keys() {
@@ -80,6 +84,71 @@ fn server(server: &ClickHouse) -> Result<(), Invalid> {
         require(word, "clickhouse.settings", &format!("{name:?} is not the name of a setting"))?;
     }
     Ok(())
+}
+
+fn changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
+    for (index, table) in spec.tables.iter().enumerate() {
+        let Some(changelog) = table.changelog else { continue };
+        require(
+            table.is_debezium() || changelog.decimals.is_none(),
+            &format!("tables[{index}].changelog.decimals"),
+            "remove it; it is only for the format Debezium",
+        )?;
+        let fix = "set it to 1, since only one spill keeps a changelog's changes in order";
+        require(spec.replicas <= 1, "replicas", fix)?;
+    }
+    Ok(())
+}
+
+impl Table {
+    /// Whether its records are Debezium's events.
+    pub fn is_debezium(&self) -> bool {
+        self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
+    }
+}
+
+/// The messages never repeat a URL, which may hold a password.
+fn urls(field: &str, urls: &[String]) -> Result<(), Invalid> {
+    require(!urls.is_empty(), field, "give at least one, such as http://clickhouse:8123")?;
+    require(urls.len() <= MOST_REPLICAS, field, &format!("give {MOST_REPLICAS} or fewer"))?;
+    let mut seen = HashSet::new();
+    for url in urls {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        require(url.is_some(), field, "give an http or https URL, such as http://clickhouse:8123")?;
+        let anonymous = url.iter().all(|url| url.username().is_empty() && url.password().is_none());
+        require(anonymous, field, "move the user and password to credentialsSecretRef")?;
+        let plain = url.iter().all(|url| url.query().is_none() && url.fragment().is_none());
+        require(plain, field, "remove the query; use the fields database and settings")?;
+        require(seen.insert(url), field, "an address is listed twice; remove one")?;
+    }
+    Ok(())
+}
+
+fn shards(ClickHouse { shards, .. }: &ClickHouse) -> Result<(), Invalid> {
+    let list = "clickhouse.shards";
+    require(shards.len() <= MOST_SHARDS, list, &format!("give {MOST_SHARDS} or fewer"))?;
+    names(list, shards.iter().map(|shard| &shard.name))?;
+    for (index, shard) in shards.iter().enumerate() {
+        let field = |name| format!("{list}[{index}].{name}");
+        // It becomes part of tokens and of metrics' labels.
+        let plain = shard.name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+        let fix = "use at most 63 letters, digits, '-', '_' and '.'";
+        require(plain && shard.name.len() <= 63, &field("name"), fix)?;
+        urls(&field("urls"), &shard.urls)?;
+        let fix = format!("set it to {MOST_WEIGHT} or less");
+        require(shard.weight <= MOST_WEIGHT, &field("weight"), &fix)?;
+    }
+    require(shards.iter().any(|shard| shard.weight > 0), list, "give one a weight above zero")
+}
+
+fn shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(), Invalid> {
+    let Some(key) = &table.shard_by else {
+        let fix = "set it, so that all changes to a row reach the same shard";
+        return require(table.changelog.is_none() || server.shards.len() < 2, field, fix);
+    };
+    let fix = "remove it, or list clickhouse.shards; a Distributed table has its own key";
+    require(!server.shards.is_empty(), field, fix)?;
+    key.parse::<ShardKey>().map(drop).map_err(|fix| Invalid { field: field.into(), fix })
 }
 
 fn columns(table_index: usize, table: &Table) -> Result<(), Invalid> {
@@ -124,6 +193,8 @@ mod tests {
     use super::*;
 
     const SERVER: &str = "clickhouse: {urls: ['http://clickhouse:8123']}";
+    const SHARDS: &str =
+        "clickhouse: {shards: [{name: a, urls: ['http://a']}, {name: b, urls: ['http://b']}]}";
     const TABLES: &str = "tables: [{name: events}]";
 
     fn spec(lines: &[&str]) -> SinkSpec {
@@ -141,7 +212,24 @@ mod tests {
     #[test]
     fn each_broken_rule_names_its_field() {
         let cases: &[(&[&str], &str)] = &[
-            (&["clickhouse: {}", TABLES], "clickhouse.urls: give exactly one"),
+            (&["clickhouse: {}", TABLES], "clickhouse.urls: give at least one"),
+            (&["clickhouse: {urls: ['http://a', 'http://A:80/']}", TABLES], "clickhouse.urls: an"),
+            (
+                &["clickhouse: {urls: ['http://a'], shards: [{name: a, urls: []}]}", TABLES],
+                "clickhouse.urls: remove either",
+            ),
+            (
+                &["clickhouse: {shards: [{name: a, urls: ['http://u:hunter2@a']}]}", TABLES],
+                "clickhouse.shards[0].urls: move",
+            ),
+            (&["clickhouse: {shards: [{name: a b, urls: []}]}", TABLES], "clickhouse.shards[0].na"),
+            (
+                &["clickhouse: {shards: [{name: a, urls: ['http://a'], weight: 0}]}", TABLES],
+                "clickhouse.shards: give one a weight",
+            ),
+            (&[SERVER, "tables: [{name: a, shardBy: id}]"], "tables[0].shardBy: remove it, or"),
+            (&[SHARDS, "tables: [{name: a, shardBy: rand()}]"], "tables[0].shardBy: remove it:"),
+            (&[SHARDS, "tables: [{name: a, changelog: {format: ZSet}}]"], "tables[0].shardBy: set"),
             (&["clickhouse: {urls: ['ch:9000']}", TABLES], "clickhouse.urls: give an http"),
             (&["clickhouse: {urls: ['http://u:hunter2@ch']}", TABLES], "clickhouse.urls: move"),
             (
@@ -152,6 +240,14 @@ mod tests {
             (&[SERVER, "tables: []"], "tables: name at least one"),
             (&[SERVER, "tables: [{name: a}, {name: a}]"], "tables[1].name: \"a\" is listed twice"),
             (&[SERVER, "tables: [{name: a, columns: [{name: ''}]}]"], "tables[0].columns[0].name"),
+            (
+                &[SERVER, "tables: [{name: a, changelog: {format: ZSet}}]", "replicas: 2"],
+                "replicas",
+            ),
+            (
+                &[SERVER, "tables: [{name: a, changelog: {format: ZSet, decimals: Text}}]"],
+                "tables[0].changelog.decimals",
+            ),
             (&[SERVER, TABLES, "workers: 0"], "workers: set it above zero"),
             (&[SERVER, TABLES, "spill: {size: 0}"], "spill.size"),
             (&[SERVER, TABLES, "ingest: {port: 9124}"], "ingest.adminPort"),

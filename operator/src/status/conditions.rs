@@ -153,7 +153,10 @@ fn delivering(observed: &Observed, Finding(valid, cause): &Finding) -> Finding {
         .or_else(|| claim_problem(observed, State::draining));
     match (fault, valid) {
         (Some(fault), _) => no(fault),
-        (None, Some(true)) => yes("Delivering", "ClickHouse stores what the sink accepts"),
+        (None, Some(true)) => match observed.tables().find_map(replica_problem) {
+            Some(why) => yes("ReplicaSkipped", format!("other replicas take the rows of {why}")),
+            None => yes("Delivering", "ClickHouse stores what the sink accepts"),
+        },
         (None, _) => Finding(*valid, cause.clone()),
     }
 }
@@ -202,6 +205,10 @@ fn about(subject: String, Problem { reason, message }: &Problem) -> Problem {
 
 fn table_problem(table: &TableReport) -> Option<Problem> {
     Some(about(format!("table {}", table.name), table.problem.as_ref()?))
+}
+
+fn replica_problem(table: &TableReport) -> Option<String> {
+    Some(format!("table {}: {}", table.name, table.replicas.first()?.problem.message))
 }
 
 fn config_problem(observed: &Observed) -> Option<Problem> {

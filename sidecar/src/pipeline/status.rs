@@ -81,6 +81,7 @@ impl Pipeline {
                 name: if in_database { target.id.name.clone() } else { target.id.to_string() },
                 schema_valid: state.schema_valid,
                 problem: state.problem().cloned(),
+                replicas: Vec::new(),
                 guarantee: state.live.as_ref().map(|live| live.guarantee.clone()),
                 backlog: held.backlog,
                 dead_letters: held.dead_letters,
@@ -105,6 +106,9 @@ impl Pipeline {
                 .clone()
                 .or_else(|| config.missing_secret().cloned()),
             spill: self.spill_report(&config, &tables),
+            unlisted_tables: self.meters().unlisted_tables(|name| {
+                config.spec.tables.iter().any(|table| table.name == name && table.is_debezium())
+            }),
             tables,
         }
     }

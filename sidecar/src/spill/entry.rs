@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::cause::Cause;
-use crate::reader::Format;
+use crate::reader::{Format, changelog};
 use crate::schema::TableId;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Records are numbered through the whole file, from zero.
 pub type Records = Range<u32>;
@@ -60,15 +60,26 @@ pub struct Data {
     pub unchecked: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Rejection>,
+    /// Of a changelog: the version of its first record. Each record takes two, for an update's halves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_version: Option<u64>,
+    /// Of a changelog: the records that change nothing, such as tombstones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchanging: Vec<Records>,
 }
 
 impl Data {
     /// Numbers the records from `first`, where they were numbered from zero.
     pub fn renumber(&mut self, first: u32) {
         let ranges = self.rejected.iter_mut().map(|rejection| &mut rejection.records);
-        for records in ranges.chain([&mut self.records]) {
+        for records in ranges.chain(&mut self.unchanging).chain([&mut self.records]) {
             *records = records.start + first..records.end + first;
         }
+    }
+
+    /// The `first_version` that keeps this record's version once it is cut from the request.
+    pub fn version_of(&self, record: u32) -> Option<u64> {
+        Some(changelog::version(self.first_version?, record - self.records.start))
     }
 }
 
