@@ -1,10 +1,10 @@
 //! A reader's value into a column of any shape.
 
 use super::column::{Column, Ends, push_text};
-use super::values::{Rule, Unfit, quote};
+use super::values::{Rule, Unfit, quote, text};
 use super::wire::put_varint;
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Malformed, Scalar, Shape, Source};
+use crate::reader::{Malformed, Scalar, Shape, Source, Want};
 use crate::schema::Type;
 
 /// Why a value was not taken. The column may hold a part of it, until it is truncated.
@@ -41,10 +41,38 @@ impl Column {
 
     /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the usual cases are.
     fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        match (self, source.shape()) {
-            (Self::Nullable { nulls, values }, _) => {
-                let present = values.read_or_default(source)?;
-                nulls.push((!present).into());
+        if let Self::Nullable { nulls, values } = self {
+            let present = values.read_or_default(source)?;
+            nulls.push((!present).into());
+            return Ok(true);
+        }
+        let want = if let Self::Fixed { rule, .. } = self {
+            rule.want()
+        } else if let Self::Text { .. } = self {
+            Want::Other
+        } else {
+            Want::Container
+        };
+        match (self, source.shape_for(want)) {
+            (Self::Map { ends, keys, values }, Shape::List) => {
+                let (mut end, pair) =
+                    (ends.total(), || Cause::new("a Map's list needs [key, value] pairs"));
+                source.enter()?;
+                while source.next_item()? {
+                    if source.shape() != Shape::List {
+                        return Err(pair().into());
+                    }
+                    source.enter()?;
+                    if !(source.next_item()? && keys.read(source)? && source.next_item()?) {
+                        return Err(pair().into());
+                    }
+                    values.read_or_default(source)?;
+                    if source.next_item()? {
+                        return Err(pair().into());
+                    }
+                    end += 1;
+                }
+                ends.push(end);
             }
             (Self::Array { ends, items }, Shape::List) => {
                 let mut end = ends.total();
@@ -64,11 +92,11 @@ impl Column {
                 }
                 ends.push(end);
             }
-            (column, Shape::Null) => return column.push(source.scalar()?),
+            (column, Shape::Null) => return column.push(source.scalar_for(want)?),
             (column @ (Self::Text { .. } | Self::Fixed { rule: Rule::FixedString(_), .. }), _) => {
                 return column.push(Scalar::Text(source.text()?));
             }
-            (column, Shape::Scalar) => return column.push(source.scalar()?),
+            (column, Shape::Scalar) => return column.push(source.scalar_for(want)?),
             (column, Shape::List | Shape::Map) => {
                 return Err(column.wrong_shape(excerpt(source.text()?)));
             }
@@ -110,9 +138,9 @@ impl Column {
                 values.push_defaults((!present).into());
                 nulls.push((!present).into());
             }
-            (Self::Text { bytes, ends }, Scalar::Text(text)) => push_text(bytes, ends, text),
-            (_, Scalar::Null | Scalar::Text([])) => return Ok(false),
-            (Self::Text { bytes, ends }, _) => push_text(bytes, ends, quote(value).as_bytes()),
+            (_, Scalar::Null) => return Ok(false),
+            (Self::Text { bytes, ends }, _) => push_text(bytes, ends, &text(value)),
+            (_, Scalar::Text([])) => return Ok(false),
             (column, _) => return Err(column.wrong_shape(quote(value))),
         }
         Ok(true)

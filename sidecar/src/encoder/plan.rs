@@ -8,10 +8,19 @@ use chsink_crds::spec;
 use super::column::Column;
 use super::fields::{Fields, Paths};
 use super::values::{TimeOptions, Unusable};
-use crate::reader::{Scalar, Ticks};
+use crate::reader::Meta;
 use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
+const META: [(&str, Meta); 7] = [
+    ("$table_index", Meta::TableIndex),
+    ("$row_index", Meta::RowIndex),
+    ("$range_index", Meta::RangeIndex),
+    ("$group_index", Meta::GroupIndex),
+    ("$operation", Meta::Operation),
+    ("$weight", Meta::Weight),
+    ("$emit_timestamp", Meta::EmitTimestamp),
+];
 
 #[derive(Default)]
 pub struct Plan {
@@ -23,6 +32,9 @@ pub struct Plan {
     fields: Vec<String>,
     pub(super) required: Vec<usize>,
     pub(super) received_at: Vec<usize>,
+    /// The columns that take what a reader knows of a record. Where it knows nothing, they take a
+    /// field of that name.
+    pub(super) meta: Vec<(usize, Meta)>,
     /// The arrays of each Nested column, which must be of one length in every row.
     pub(super) nests: Vec<Vec<usize>>,
     pub(super) rejects_unknown: bool,
@@ -41,7 +53,7 @@ impl Plan {
         let mut wrong = schema::check(table, schema);
         let (mut columns, mut unsupported) = (Vec::new(), Vec::new());
         let (mut paths, mut refused_paths) = (Vec::new(), Vec::new());
-        let (mut required, mut received_at) = (Vec::new(), Vec::new());
+        let (mut required, mut received_at, mut meta) = (Vec::new(), Vec::new(), Vec::new());
 
         for live in schema.insertable() {
             let listed = table.columns.iter().find(|column| column.name == live.name);
@@ -63,6 +75,8 @@ impl Plan {
                 Some(RECEIVED_AT) => received_at.push(columns.len()),
                 _ => paths.push((from.unwrap_or(&live.name), columns.len())),
             }
+            let known = META.iter().find(|(name, _)| from == Some(name));
+            meta.extend(known.map(|(_, meta)| (columns.len(), *meta)));
             if listed.is_some_and(|column| column.required) {
                 required.push(columns.len());
             }
@@ -83,6 +97,7 @@ impl Plan {
             unsupported,
             required,
             received_at,
+            meta,
         })
     }
 
@@ -125,13 +140,29 @@ fn empty_column(
         }
     };
     let stamped = listed.is_some_and(|column| column.from.as_deref() == Some(RECEIVED_AT));
-    if stamped && empty.clone().push(Scalar::Instant(Ticks::of_nanos(0))).is_err() {
+    if stamped && !takes_instants(of) {
         return Err(format!("expected a date, time or String for {RECEIVED_AT}, found {of}"));
     }
-    if (options.unit.is_some() || options.format.is_some()) && !of.to_string().contains("Date") {
+    if (options.unit.is_some() || options.format.is_some()) && !of.holds(&is_time) {
         return Err(format!("expected a date or time for `unit` or `timeFormat`, found {of}"));
     }
     Ok(Some(empty))
+}
+
+fn is_time(of: &Type) -> bool {
+    use Type::*;
+    matches!(of, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
+}
+
+fn takes_instants(of: &Type) -> bool {
+    use Type::*;
+    match of {
+        Nullable(of) => takes_instants(of),
+        _ => matches!(
+            of,
+            Date | Date32 | DateTime { .. } | DateTime64 { .. } | String | FixedString(20..)
+        ),
+    }
 }
 
 /// ClickHouse takes any arrays whose names agree up to the first dot for one Nested column.

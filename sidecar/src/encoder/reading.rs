@@ -18,6 +18,8 @@ pub struct Input<'a> {
     pub received_at: i64,
     pub first_record: u32,
     pub first_line: u64,
+    /// Where the changes of a changelog were given versions.
+    pub first_version: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +121,7 @@ impl<W: Fn(u32) -> bool> Reading<'_, W> {
                 let read = rows.read(&mut block.slots, row, records);
                 match records.end(read) {
                     (span, Ok(())) => {
+                        rows.read_meta(&mut block.slots, records);
                         (span, Some(rows.complete(&mut block.slots, input.received_at)))
                     }
                     (span, Err(malformed)) => (span, Some(Err(records.explain(malformed)))),

@@ -6,7 +6,7 @@ use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
 use super::fill::Fault;
 use crate::cause::Cause;
-use crate::reader::{Malformed, Scalar, Shape, Source, Ticks};
+use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks};
 
 pub struct RowReader<'a> {
     plan: &'a Plan,
@@ -43,9 +43,36 @@ impl<'a> RowReader<'a> {
         self.read_map(slots, TOP, source)
     }
 
+    /// Fills the columns that take a `$field`, once the record has ended.
+    #[inline]
+    pub fn read_meta(&mut self, slots: &mut [Slot], records: &impl Records) {
+        for &(column, meta) in &self.plan.meta {
+            self.put(slots, column, records.meta(meta));
+        }
+    }
+
+    /// Gives a column a value that is no field of the record, unless it is null.
+    pub fn put(&mut self, slots: &mut [Slot], column: usize, value: Scalar) {
+        if value == Scalar::Null {
+            return;
+        }
+        let slot = &mut slots[column];
+        slot.undo(self.row);
+        slot.pad(self.row);
+        self.faults.retain(|(faulty, _)| *faulty != Some(column));
+        match slot.column.push(value) {
+            Ok(present) => slot.rows += usize::from(present),
+            Err(Fault::Unfit(cause)) => self.refuse(slot, column, *cause),
+            Err(Fault::Malformed(malformed)) => self.refuse(slot, column, Cause::new(malformed)),
+        }
+    }
+
     /// Completes the row that was read, or says why it must be undone.
     #[inline]
     pub fn complete(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
+        for &column in &self.plan.received_at {
+            self.put(slots, column, Scalar::Instant(Ticks::of_nanos(received_at)));
+        }
         if !self.faults.is_empty() {
             return Err(self.faults.swap_remove(0).1);
         }
@@ -53,16 +80,6 @@ impl<'a> RowReader<'a> {
             return Err(Cause::new("the record fills no column; check its field names"));
         }
         let name = |column: usize| &self.plan.columns[column].live.name;
-        for &column in &self.plan.received_at {
-            let slot = &mut slots[column];
-            slot.pad(self.row);
-            if let Err(Fault::Unfit(cause)) =
-                slot.column.push(Scalar::Instant(Ticks::of_nanos(received_at)))
-            {
-                return Err(cause.in_column(name(column)));
-            }
-            slot.rows += 1;
-        }
         if let Some(&column) = self.plan.required.iter().find(|&&c| slots[c].rows <= self.row) {
             return Err(Cause::new("the record lacks this required column").in_column(name(column)));
         }

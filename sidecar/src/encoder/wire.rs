@@ -8,6 +8,7 @@ use super::block::{Absence, Slot};
 use super::column::{Column, Ends};
 use super::plan::Planned;
 use crate::schema::ColumnKind;
+pub use crate::schema::varint::{put_text, put_varint};
 
 /// The server's way to take the DEFAULT for single rows of any column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,18 +165,4 @@ fn put_value(column: &Column, row: usize, out: &mut Vec<u8>) {
             }
         }
     }
-}
-
-#[inline(always)]
-pub fn put_varint(out: &mut Vec<u8>, mut number: usize) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-pub fn put_text(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
-    put_varint(out, text.as_ref().len());
-    out.extend(text.as_ref());
 }

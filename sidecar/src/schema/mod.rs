@@ -1,15 +1,20 @@
 //! What a ClickHouse table looks like, and whether it is what the spec expects.
 
 mod check;
+pub mod engine;
 pub mod sql;
+mod type_code;
+mod type_name;
 mod types;
+pub mod varint;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 pub use check::{Mismatch, check};
-pub use types::Type;
+pub use engine::Engine;
+pub use types::{Element, Geo, INTERVAL_UNITS, Json, Type};
 
 /// A live table's columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +22,7 @@ pub struct Schema {
     pub columns: Vec<TableColumn>,
     /// The server's time zone, which applies to columns that name none.
     pub time_zone: String,
+    pub engine: Engine,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +60,11 @@ impl Schema {
             };
             TableColumn { name: name.into(), type_name: type_name.into(), kind }
         };
-        Self { columns: columns.iter().map(column).collect(), time_zone: "UTC".into() }
+        Self {
+            columns: columns.iter().map(column).collect(),
+            time_zone: "UTC".into(),
+            engine: Engine::default(),
+        }
     }
 }
 

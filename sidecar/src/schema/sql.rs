@@ -34,7 +34,7 @@ fn quote(text: &str, mark: char) -> String {
 pub fn take_name(text: &str) -> Option<(String, &str)> {
     let text = text.trim_start();
     let mut characters = text.chars();
-    let Some(mark @ ('\'' | '`')) = characters.next() else {
+    let Some(mark @ ('\'' | '`' | '"')) = characters.next() else {
         let len = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
         return (len > 0).then(|| (text[..len].into(), &text[len..]));
     };
@@ -49,6 +49,11 @@ pub fn take_name(text: &str) -> Option<(String, &str)> {
                 'r' => '\r',
                 't' => '\t',
                 '0' => '\0',
+                'x' => {
+                    let code =
+                        characters.next()?.to_digit(16)? * 16 + characters.next()?.to_digit(16)?;
+                    char::from_u32(code)?
+                }
                 other => other,
             },
             character => character,
@@ -66,7 +71,7 @@ pub fn call(text: &str) -> Option<(String, Vec<&str>, &str)> {
     loop {
         let character = rest.chars().next()?;
         let after = match character {
-            '\'' | '`' => take_name(rest)?.1,
+            '\'' | '`' | '"' => take_name(rest)?.1,
             _ => &rest[character.len_utf8()..],
         };
         match character {

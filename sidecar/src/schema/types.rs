@@ -1,15 +1,14 @@
-//! ClickHouse's types, read from their names.
-
-use std::fmt;
-
-use super::sql;
+//! ClickHouse's types. Their names are in `type_name`, and their binary codes in `type_code`.
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
+    /// The type of a bare NULL or of an empty list's items. No table holds it.
+    Nothing,
     Int {
         bits: u32,
         signed: bool,
     },
+    BFloat16,
     Float32,
     Float64,
     Decimal {
@@ -33,6 +32,13 @@ pub enum Type {
         scale: u32,
         zone: Option<String>,
     },
+    /// Seconds, in an Int32.
+    Time,
+    Time64 {
+        scale: u32,
+    },
+    /// An Int64 count of one of the [`INTERVAL_UNITS`].
+    Interval(&'static str),
     Uuid,
     Ipv4,
     Ipv6,
@@ -44,87 +50,156 @@ pub enum Type {
     },
     Array(Box<Type>),
     Map(Box<Type>, Box<Type>),
+    Tuple(Vec<Element>),
+    /// An Array of a named Tuple, where the server has not flattened it.
+    Nested(Vec<Element>),
+    Geo(Geo),
+    /// Members are in order of their discriminators, as the server lists them.
+    Variant(Vec<Type>),
+    Dynamic {
+        max_types: u8,
+    },
+    Json(Box<Json>),
+    /// A vector of fixed length, which RowBinary writes as an Array.
+    QBit {
+        of: Box<Type>,
+        dimension: usize,
+    },
     /// A type that chsink cannot encode, by its name.
     Other(String),
 }
 
+/// In order of their binary codes.
+pub const INTERVAL_UNITS: [&str; 11] = [
+    "Nanosecond",
+    "Microsecond",
+    "Millisecond",
+    "Second",
+    "Minute",
+    "Hour",
+    "Day",
+    "Week",
+    "Month",
+    "Quarter",
+    "Year",
+];
+
+/// A part of a Tuple. Either all of its parts have a name, or none has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Element {
+    pub name: Option<String>,
+    pub of: Type,
+}
+
+/// Each is named as ClickHouse names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Geo {
+    LineString,
+    MultiLineString,
+    MultiPolygon,
+    Point,
+    Polygon,
+    Ring,
+    MultiPoint,
+    Geometry,
+}
+
+impl Geo {
+    /// The members of Geometry, in order of their discriminators.
+    pub const SHAPES: [Self; 7] = [
+        Self::LineString,
+        Self::MultiLineString,
+        Self::MultiPolygon,
+        Self::Point,
+        Self::Polygon,
+        Self::Ring,
+        Self::MultiPoint,
+    ];
+
+    /// The type that it is another name for.
+    pub fn underlying(self) -> Type {
+        let list = |of| Type::Array(Box::new(Type::Geo(of)));
+        match self {
+            Self::Point => Type::Tuple(vec![Element { name: None, of: Type::Float64 }; 2]),
+            Self::LineString | Self::Ring | Self::MultiPoint => list(Self::Point),
+            Self::MultiLineString => list(Self::LineString),
+            Self::Polygon => list(Self::Ring),
+            Self::MultiPolygon => list(Self::Polygon),
+            Self::Geometry => Type::Variant(Self::SHAPES.map(Type::Geo).into()),
+        }
+    }
+}
+
+/// The parameters of a JSON type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Json {
+    pub max_paths: usize,
+    pub max_types: u8,
+    /// Each list is sorted.
+    pub typed: Vec<(String, Type)>,
+    pub skipped: Vec<String>,
+    pub skipped_patterns: Vec<String>,
+}
+
+impl Default for Json {
+    fn default() -> Self {
+        let (typed, skipped, skipped_patterns) = Default::default();
+        Self { max_paths: 1024, max_types: Type::MAX_TYPES, typed, skipped, skipped_patterns }
+    }
+}
+
 impl Type {
-    pub fn parse(name: &str) -> Self {
-        Self::parse_known(name).unwrap_or_else(|| Self::Other(name.trim().into()))
-    }
+    /// How many types a Dynamic keeps apart, unless it says otherwise.
+    pub const MAX_TYPES: u8 = 32;
+    pub const DYNAMIC: Self = Self::Dynamic { max_types: Self::MAX_TYPES };
+    /// A type that nests deeper is not read. Clients send types too.
+    pub(super) const MAX_DEPTH: u32 = 64;
 
-    fn parse_known(text: &str) -> Option<Self> {
-        let (name, arguments, "") = sql::call(text.trim())? else { return None };
-        let inner = |text: &str| Box::new(Self::parse(text));
-        let zone = |arguments: &[&str]| Some(sql::take_name(arguments.first()?)?.0);
-        let decimal = |precision: u32, scale: &str| {
-            let scale = scale.parse().ok()?;
-            ((1..=38).contains(&precision) && scale <= precision)
-                .then_some(Self::Decimal { precision, scale })
-        };
-        Some(match (name.as_str(), arguments.as_slice()) {
-            ("Float32", []) => Self::Float32,
-            ("Float64", []) => Self::Float64,
-            ("Decimal", [precision, scale]) => decimal(precision.parse().ok()?, scale)?,
-            ("Decimal32", [scale]) => decimal(9, scale)?,
-            ("Decimal64", [scale]) => decimal(18, scale)?,
-            ("Decimal128", [scale]) => decimal(38, scale)?,
-            ("Bool", []) => Self::Bool,
-            ("String", []) => Self::String,
-            ("FixedString", [len]) => Self::FixedString(len.parse().ok().filter(|len| *len > 0)?),
-            ("Enum8", members) => Self::enumeration(8, members)?,
-            ("Enum16", members) => Self::enumeration(16, members)?,
-            ("Date", []) => Self::Date,
-            ("Date32", []) => Self::Date32,
-            ("DateTime", rest) => Self::DateTime { zone: zone(rest) },
-            ("DateTime64", [scale, rest @ ..]) => {
-                let scale = scale.parse().ok().filter(|scale| *scale <= 9)?;
-                Self::DateTime64 { scale, zone: zone(rest) }
-            }
-            ("UUID", []) => Self::Uuid,
-            ("IPv4", []) => Self::Ipv4,
-            ("IPv6", []) => Self::Ipv6,
-            ("Nullable", [of]) => Self::Nullable(inner(of)),
-            ("LowCardinality", [of]) => Self::LowCardinality(inner(of)),
-            ("SimpleAggregateFunction", [function, of]) => {
-                Self::SimpleAggregate { function: (*function).into(), of: inner(of) }
-            }
-            ("Array", [of]) => Self::Array(inner(of)),
-            ("Map", [key, value]) => Self::Map(inner(key), inner(value)),
-            (name, []) => {
-                let unsigned = name.strip_prefix('U');
-                let bits = unsigned.unwrap_or(name).strip_prefix("Int")?.parse().ok()?;
-                let known = matches!(bits, 8 | 16 | 32 | 64 | 128);
-                known.then_some(Self::Int { bits, signed: unsigned.is_none() })?
-            }
-            _ => return None,
-        })
-    }
-
-    fn enumeration(bits: u32, members: &[&str]) -> Option<Self> {
-        let member = |text: &&str| {
-            let (name, rest) = sql::take_name(text)?;
-            Some((name, rest.trim_start().strip_prefix('=')?.trim().parse().ok()?))
-        };
-        let mut members = members.iter().map(member).collect::<Option<Vec<(_, i16)>>>()?;
-        members.sort_by_key(|(_, number)| *number);
-        (!members.is_empty()).then_some(Self::Enum { bits, members })
-    }
-
-    /// The type that holds the same values, without the wrappers that only change how ClickHouse
-    /// stores them.
+    /// The type that holds the same values, without the wrappers and other names that only change
+    /// how ClickHouse stores or shows them. A Variant's members and Geometry stay as they are,
+    /// since their names tell values apart.
     pub fn plain(&self) -> Self {
         let plain = |of: &Self| Box::new(of.plain());
+        let tuple = |elements: &[Element]| {
+            let plain = |Element { name, of }: &_| Element { name: name.clone(), of: of.plain() };
+            Self::Tuple(elements.iter().map(plain).collect())
+        };
         match self {
             Self::LowCardinality(of) | Self::SimpleAggregate { of, .. } => of.plain(),
             Self::Nullable(of) => Self::Nullable(plain(of)),
             Self::Array(of) => Self::Array(plain(of)),
             Self::Map(key, value) => Self::Map(plain(key), plain(value)),
+            Self::Tuple(elements) => tuple(elements),
+            Self::Nested(elements) => Self::Array(Box::new(tuple(elements))),
+            Self::Geo(geo) if *geo != Geo::Geometry => geo.underlying().plain(),
             _ => self.clone(),
         }
     }
 
-    /// Whether `live` is the type that a spec means by `self`. A spec may leave the time zone out.
+    /// The types that it is made of. A JSON's typed paths are not among them.
+    fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Nullable(of)
+            | Self::LowCardinality(of)
+            | Self::Array(of)
+            | Self::SimpleAggregate { of, .. }
+            | Self::QBit { of, .. } => vec![of],
+            Self::Map(key, value) => vec![key, value],
+            Self::Tuple(elements) | Self::Nested(elements) => {
+                elements.iter().map(|element| &element.of).collect()
+            }
+            Self::Variant(members) => members.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it, or a type within it, passes `test`.
+    pub fn holds(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().into_iter().any(|part| part.holds(test))
+    }
+
+    /// Whether `live` is the type that a spec means by `self`. A spec may leave the time zone out,
+    /// and list a Variant's members in any order.
     pub fn describes(&self, live: &Self) -> bool {
         match (self, live) {
             (Self::DateTime { zone: None }, Self::DateTime { .. }) => true,
@@ -135,51 +210,15 @@ impl Type {
             | (Self::LowCardinality(a), Self::LowCardinality(b))
             | (Self::Array(a), Self::Array(b)) => a.describes(b),
             (Self::Map(a, x), Self::Map(b, y)) => a.describes(b) && x.describes(y),
+            (Self::Tuple(a), Self::Tuple(b)) | (Self::Nested(a), Self::Nested(b)) => {
+                a.len() == b.len()
+                    && a.iter().zip(b).all(|(a, b)| a.name == b.name && a.of.describes(&b.of))
+            }
+            (Self::Variant(a), Self::Variant(b)) => {
+                a.len() == b.len() && b.iter().all(|b| a.iter().any(|a| a.describes(b)))
+            }
             (Self::Other(a), Self::Other(b)) => a.replace(' ', "") == b.replace(' ', ""),
             _ => self == live,
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Int { bits, signed: true } => write!(f, "Int{bits}"),
-            Self::Int { bits, signed: false } => write!(f, "UInt{bits}"),
-            Self::Float32 => f.write_str("Float32"),
-            Self::Float64 => f.write_str("Float64"),
-            Self::Decimal { precision, scale } => write!(f, "Decimal({precision}, {scale})"),
-            Self::Bool => f.write_str("Bool"),
-            Self::String => f.write_str("String"),
-            Self::FixedString(len) => write!(f, "FixedString({len})"),
-            Self::Enum { bits, members } => {
-                let member =
-                    |(name, number): &(String, _)| format!("{} = {number}", sql::literal(name));
-                write!(
-                    f,
-                    "Enum{bits}({})",
-                    members.iter().map(member).collect::<Vec<_>>().join(", ")
-                )
-            }
-            Self::Date => f.write_str("Date"),
-            Self::Date32 => f.write_str("Date32"),
-            Self::DateTime { zone: None } => f.write_str("DateTime"),
-            Self::DateTime { zone: Some(zone) } => write!(f, "DateTime({})", sql::literal(zone)),
-            Self::DateTime64 { scale, zone: None } => write!(f, "DateTime64({scale})"),
-            Self::DateTime64 { scale, zone: Some(zone) } => {
-                write!(f, "DateTime64({scale}, {})", sql::literal(zone))
-            }
-            Self::Uuid => f.write_str("UUID"),
-            Self::Ipv4 => f.write_str("IPv4"),
-            Self::Ipv6 => f.write_str("IPv6"),
-            Self::Nullable(of) => write!(f, "Nullable({of})"),
-            Self::LowCardinality(of) => write!(f, "LowCardinality({of})"),
-            Self::SimpleAggregate { function, of } => {
-                write!(f, "SimpleAggregateFunction({function}, {of})")
-            }
-            Self::Array(of) => write!(f, "Array({of})"),
-            Self::Map(key, value) => write!(f, "Map({key}, {value})"),
-            Self::Other(name) => f.write_str(name),
         }
     }
 }
@@ -189,25 +228,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_type_prints_as_clickhouse_spelt_it() {
-        for name in [
-            "UInt128",
-            "Decimal(9, 2)",
-            "Array(Map(LowCardinality(String), Nullable(DateTime64(3, 'Asia/Tokyo'))))",
-            r"Enum8('c,d)=\\' = -2, 'a\'b' = 1, '' = 4)",
-            "SimpleAggregateFunction(sum, UInt64)",
-        ] {
-            let parsed = Type::parse(name);
-            assert!(!matches!(parsed, Type::Other(_)), "{name}");
-            assert_eq!(parsed.to_string(), name);
-        }
-    }
-
-    #[test]
     fn a_spec_may_differ_in_spelling_and_leave_out_the_zone() {
         let describes = |spec, live| Type::parse(spec).describes(&Type::parse(live));
         assert!(describes("Map(String,Decimal64(2))", "Map(String, Decimal(18, 2))"));
         assert!(describes("Nullable(DateTime64(3))", "Nullable(DateTime64(3, 'UTC'))"));
+        assert!(describes("Variant(UInt8,String)", "Variant(String, UInt8)"));
+        assert!(describes("Tuple(\"a\" DateTime)", "Tuple(a DateTime('UTC'))"));
+        assert!(describes("JSON(z UInt8, a.b Date)", "JSON(`a.b` Date, z UInt8)"));
+        assert!(!describes("Tuple(a UInt8, b UInt8)", "Tuple(b UInt8, a UInt8)"));
         assert!(!describes("DateTime64(3)", "DateTime64(6)"));
         assert!(!describes("DateTime('UTC')", "DateTime('Asia/Tokyo')"));
         assert!(!describes("String", "Nullable(String)"));

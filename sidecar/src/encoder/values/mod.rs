@@ -2,18 +2,21 @@
 //!
 //! These are the same for every input format. A new type gets a variant of [`Rule`].
 
+mod clock;
 mod digits;
+mod float;
 mod number;
 mod symbols;
 mod time;
 mod time_text;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use chsink_crds::spec;
 
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Scalar, Source, json_text};
+use crate::reader::{Scalar, Source, Want, json_text};
 use crate::schema::Type;
 
 /// What a column's times mean, beyond its type.
@@ -42,12 +45,14 @@ pub enum Unfit {
     Days,
     TimeText,
     TimeFormat,
+    ClockText,
     SkippedHour,
 }
 
 #[derive(Clone, Debug)]
 pub enum Rule {
     Int(number::Int),
+    BFloat16,
     Float32,
     Float64,
     Decimal(number::Decimal),
@@ -55,6 +60,8 @@ pub enum Rule {
     FixedString(usize),
     Enum(Arc<symbols::Enum>),
     Time(Arc<time::Time>),
+    Clock(Arc<clock::Clock>),
+    Interval(clock::Interval),
     Uuid,
     Ipv4,
     Ipv6,
@@ -68,6 +75,7 @@ impl Rule {
         };
         Ok(match of {
             &Type::Int { bits, signed } => Self::Int(number::Int::new(bits, signed)),
+            Type::BFloat16 => Self::BFloat16,
             Type::Float32 => Self::Float32,
             Type::Float64 => Self::Float64,
             &Type::Decimal { precision, scale } => {
@@ -82,6 +90,11 @@ impl Rule {
             Type::Date32 => time(time::Kind::Date32, &None)?,
             Type::DateTime { zone } => time(time::Kind::DateTime, zone)?,
             Type::DateTime64 { scale, zone } => time(time::Kind::DateTime64(*scale), zone)?,
+            Type::Time => Self::Clock(Arc::new(clock::Clock::new(None, options))),
+            Type::Time64 { scale } => {
+                Self::Clock(Arc::new(clock::Clock::new(Some(*scale), options)))
+            }
+            Type::Interval(unit) => Self::Interval(clock::Interval::new(unit)),
             Type::Uuid => Self::Uuid,
             Type::Ipv4 => Self::Ipv4,
             Type::Ipv6 => Self::Ipv6,
@@ -96,10 +109,28 @@ impl Rule {
             Self::Enum(members) => members.width(),
             Self::Time(time) => time.width(),
             Self::FixedString(len) => *len,
+            Self::Clock(clock) => clock.width(),
             Self::Bool => 1,
+            Self::BFloat16 => 2,
             Self::Float32 | Self::Ipv4 => 4,
-            Self::Float64 => 8,
+            Self::Float64 | Self::Interval(_) => 8,
             Self::Uuid | Self::Ipv6 => 16,
+        }
+    }
+
+    /// What a reader is told of the column.
+    pub fn want(&self) -> Want {
+        match self {
+            Self::Int(_) | Self::Interval(_) => Want::Integer,
+            Self::BFloat16 | Self::Float32 | Self::Float64 => Want::Float,
+            Self::Decimal(of) => {
+                Want::Decimal { precision: of.precision as u8, scale: of.scale as u8 }
+            }
+            Self::Time(time) if time.is_date() => Want::Date,
+            Self::Time(_) => Want::DateTime,
+            Self::Clock(_) => Want::Clock,
+            Self::Uuid => Want::Uuid,
+            _ => Want::Other,
         }
     }
 
@@ -116,9 +147,9 @@ impl Rule {
     #[inline(always)]
     pub fn is_null(&self, value: Scalar) -> bool {
         match (value, self) {
-            (Scalar::Text([]), Self::FixedString(_)) => false,
-            (Scalar::Text([]), Self::Enum(members)) => !members.has_name(b""),
-            _ => matches!(value, Scalar::Null | Scalar::Text([])),
+            (Scalar::Text([]) | Scalar::Bytes([]), Self::FixedString(_)) => false,
+            (Scalar::Text([]) | Scalar::Bytes([]), Self::Enum(members)) => !members.has_name(b""),
+            _ => matches!(value, Scalar::Null | Scalar::Text([]) | Scalar::Bytes([])),
         }
     }
 
@@ -151,10 +182,17 @@ impl Rule {
 
     /// Appends `value`, or nothing if it does not fit.
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let value = match value {
+            Scalar::Bytes(text) if !matches!(self, Self::Uuid | Self::Ipv6) => Scalar::Text(text),
+            _ => value,
+        };
         match self {
             Self::Int(int) => int.write(value, out)?,
-            Self::Float32 => out.extend(number::float32(value)?.to_le_bytes()),
-            Self::Float64 => out.extend(number::float64(value)?.to_le_bytes()),
+            Self::BFloat16 => out.extend(float::bfloat16(value)?.to_le_bytes()),
+            Self::Float32 => out.extend(float::float32(value)?.to_le_bytes()),
+            Self::Float64 => out.extend(float::float64(value)?.to_le_bytes()),
+            Self::Clock(clock) => clock.write(value, out)?,
+            Self::Interval(interval) => out.extend(interval.count(value)?.to_le_bytes()),
             Self::Decimal(decimal) => decimal.write(value, out)?,
             Self::Bool => out.push(symbols::bool(value)?.into()),
             Self::FixedString(len) => symbols::write_padded(value, *len, out)?,
@@ -188,6 +226,7 @@ impl Unfit {
             Self::TimeText => "is not a valid time in an unambiguous form; \
                                write RFC 3339, or set the column's `timeFormat`"
                 .into(),
+            Self::ClockText => format!("is not a valid {of}; write HH:MM:SS, or seconds"),
             Self::TimeFormat => "does not match the column's `timeFormat`".into(),
             Self::SkippedHour => "falls in an hour that the time zone skips; add an offset".into(),
         };
@@ -195,16 +234,22 @@ impl Unfit {
     }
 }
 
+/// A scalar as a String holds it.
+pub fn text(value: Scalar<'_>) -> Cow<'_, [u8]> {
+    if let Scalar::Text(text) | Scalar::Bytes(text) | Scalar::Number(text) = value {
+        return text.into();
+    }
+    let mut text = Vec::new();
+    json_text::write_bare(value, &mut text);
+    text.into()
+}
+
 /// A scalar as a message quotes it.
 #[cold]
 pub fn quote(value: Scalar) -> String {
     match value {
         Scalar::Text(text) | Scalar::Bytes(text) => format!("{:?}", excerpt(text)),
-        _ => {
-            let mut text = Vec::new();
-            json_text::write_bare(value, &mut text);
-            excerpt(&text)
-        }
+        _ => excerpt(&text(value)),
     }
 }
 
@@ -216,6 +261,7 @@ fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
         2 => out.extend_from_slice(&(value as u16).to_le_bytes()),
         4 => out.extend_from_slice(&(value as u32).to_le_bytes()),
         8 => out.extend_from_slice(&(value as u64).to_le_bytes()),
-        _ => out.extend_from_slice(&value.to_le_bytes()),
+        16 => out.extend_from_slice(&value.to_le_bytes()),
+        _ => out.extend_from_slice(&ethnum::I256::new(value).to_le_bytes()),
     }
 }

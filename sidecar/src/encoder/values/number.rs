@@ -1,8 +1,61 @@
-//! Integers, floats and decimals.
+//! Integers and decimals.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use ethnum::U256;
 
 use super::digits::{Cut, Digits};
 use super::{Unfit, write_int};
-use crate::reader::Scalar;
+use crate::reader::{Scalar, Ticks};
+
+/// The text of a number, or text that may be one. A float gives its shortest digits.
+#[inline]
+pub fn spelt(value: Scalar<'_>) -> Result<Cow<'_, [u8]>, Unfit> {
+    match value {
+        Scalar::Number(text) | Scalar::Text(text) => Ok(text.into()),
+        Scalar::Int(_) | Scalar::UInt(_) | Scalar::Float(_) | Scalar::Float32(_) => {
+            Ok(super::text(value))
+        }
+        _ => Err(Unfit::Kind),
+    }
+}
+
+/// Whether a whole number is negative, and its magnitude.
+fn exact(value: Scalar) -> Result<(bool, U256), Unfit> {
+    match value {
+        Scalar::Int(number) => Ok((number < 0, number.unsigned_abs().into())),
+        Scalar::UInt(number) => Ok((false, number.into())),
+        Scalar::Float32(number) => exact(Scalar::Float(number.into())),
+        Scalar::Float(number) if !number.is_finite() => Err(Unfit::Kind),
+        Scalar::Float(number) if number.fract() != 0.0 => Err(Unfit::Fraction),
+        // Its shortest digits would be another integer than the one that it is.
+        Scalar::Float(number) => exact(Scalar::Number(format!("{number:.0}").as_bytes())),
+        Scalar::Number(text) | Scalar::Text(text) => {
+            let digits = Digits::parse(text).ok_or(Unfit::Kind)?;
+            match digits.scaled(0).ok_or(Unfit::Range)? {
+                (magnitude, Cut::Nothing) => Ok((digits.negative, magnitude)),
+                _ => Err(Unfit::Fraction),
+            }
+        }
+        _ => Err(Unfit::Kind),
+    }
+}
+
+/// A whole number that fits an `i64`.
+pub fn whole(value: Scalar) -> Result<i64, Unfit> {
+    let (negative, magnitude) = exact(value)?;
+    let magnitude = i128::try_from(magnitude).map_err(|_| Unfit::Range)?;
+    (if negative { -magnitude } else { magnitude }).try_into().map_err(|_| Unfit::Range)
+}
+
+fn write_wide(negative: bool, magnitude: U256, width: usize, out: &mut Vec<u8>) {
+    let bits = if negative { magnitude.wrapping_neg() } else { magnitude };
+    match width {
+        ..=16 => write_int(bits.as_i128(), width, out),
+        _ => out.extend_from_slice(&bits.to_le_bytes()),
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Int {
@@ -29,62 +82,24 @@ impl Int {
         fits.then(|| write_int(number.into(), self.width(), out)).ok_or(Unfit::Range)
     }
 
+    /// A date or time gives its count, in the unit that its source keeps it in.
     pub fn write(self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
-        let number = match value {
-            Scalar::Int(number) => return self.write_i64(number, out),
-            Scalar::Bool(flag) => flag.into(),
-            Scalar::Number(text) | Scalar::Text(text) => self.parse(text)?,
-            _ => return Err(Unfit::Kind),
+        let (negative, magnitude) = match value {
+            Scalar::Int(count)
+            | Scalar::Date(count)
+            | Scalar::Instant(Ticks { count, .. })
+            | Scalar::Clock(Ticks { count, .. }) => return self.write_i64(count, out),
+            Scalar::Bool(flag) => return self.write_i64(flag.into(), out),
+            _ => exact(value)?,
         };
-        write_int(number, self.width(), out);
-        Ok(())
-    }
-
-    /// Gives the value's bits: the upper half of `UInt128` comes back negative.
-    pub fn parse(self, text: &[u8]) -> Result<i128, Unfit> {
-        let digits = Digits::parse(text).ok_or(Unfit::Kind)?;
-        let (magnitude, Cut::Nothing) = digits.scaled(0).ok_or(Unfit::Range)? else {
-            return Err(Unfit::Fraction);
+        let most = U256::MAX >> (256 - self.bits + u32::from(self.signed));
+        let fits = match (negative, self.signed) {
+            (false, _) => magnitude <= most,
+            (true, true) => magnitude <= most + 1,
+            (true, false) => magnitude == 0,
         };
-        let most = u128::MAX >> (128 - self.bits + u32::from(self.signed));
-        match (digits.negative, self.signed) {
-            (false, _) if magnitude <= most => Ok(magnitude as i128),
-            (true, true) if magnitude <= most + 1 => Ok((magnitude as i128).wrapping_neg()),
-            (true, false) if magnitude == 0 => Ok(0),
-            _ => Err(Unfit::Range),
-        }
+        fits.then(|| write_wide(negative, magnitude, self.width(), out)).ok_or(Unfit::Range)
     }
-}
-
-#[inline(always)]
-pub fn float64(value: Scalar) -> Result<f64, Unfit> {
-    float(value, |number| number as f64, f64::is_infinite)
-}
-
-#[inline(always)]
-pub fn float32(value: Scalar) -> Result<f32, Unfit> {
-    float(value, |number| number as f32, f32::is_infinite)
-}
-
-/// Each width is rounded from the source once; going through the wider would round twice.
-#[inline(always)]
-fn float<F: fast_float2::FastFloat>(
-    value: Scalar,
-    from_int: impl Fn(i64) -> F,
-    is_infinite: impl Fn(F) -> bool,
-) -> Result<F, Unfit> {
-    let text = match value {
-        Scalar::Number(text) => text,
-        Scalar::Text(text) => text.trim_ascii(),
-        Scalar::Int(number) => return Ok(from_int(number)),
-        Scalar::Bool(flag) => return Ok(from_int(flag.into())),
-        _ => return Err(Unfit::Kind),
-    };
-    let number = fast_float2::parse(text).map_err(|_| Unfit::Kind)?;
-    if is_infinite(number) && text.iter().any(u8::is_ascii_digit) {
-        return Err(Unfit::Range);
-    }
-    Ok(number)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,31 +108,34 @@ pub struct Decimal {
     pub scale: u32,
 }
 
+static TENS: LazyLock<[U256; 77]> =
+    LazyLock::new(|| std::array::from_fn(|power| U256::new(10).pow(power as u32)));
+
 impl Decimal {
     pub fn width(self) -> usize {
         match self.precision {
             ..=9 => 4,
             10..=18 => 8,
-            _ => 16,
+            19..=38 => 16,
+            _ => 32,
         }
     }
 
     pub fn write(self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let (negative, magnitude) = match value {
             Scalar::Int(number) => {
-                (number < 0, u128::from(number.unsigned_abs()).checked_mul(10_u128.pow(self.scale)))
+                (number < 0, TENS[self.scale as usize].checked_mul(number.unsigned_abs().into()))
             }
-            Scalar::Number(text) | Scalar::Text(text) => {
-                let digits = Digits::parse(text).ok_or(Unfit::Kind)?;
+            _ => {
+                let text = spelt(value)?;
+                let digits = Digits::parse(&text).ok_or(Unfit::Kind)?;
                 let round =
-                    |(whole, cut): (u128, _)| whole.checked_add((cut == Cut::HalfOrMore).into());
+                    |(whole, cut): (U256, _)| whole.checked_add((cut == Cut::HalfOrMore).into());
                 (digits.negative, digits.scaled(self.scale.into()).and_then(round))
             }
-            _ => return Err(Unfit::Kind),
         };
-        let fits = |magnitude: &u128| *magnitude < 10_u128.pow(self.precision);
-        let magnitude = magnitude.filter(fits).ok_or(Unfit::Range)? as i128;
-        write_int(if negative { -magnitude } else { magnitude }, self.width(), out);
+        let fits = |magnitude: &U256| *magnitude < TENS[self.precision as usize];
+        write_wide(negative, magnitude.filter(fits).ok_or(Unfit::Range)?, self.width(), out);
         Ok(())
     }
 }

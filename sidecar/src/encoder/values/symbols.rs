@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use foldhash::HashMap;
 
-use super::number::Int;
+use super::number;
 use super::{Unfit, write_int};
 use crate::reader::Scalar;
 
@@ -15,16 +15,19 @@ pub fn bool(value: Scalar) -> Result<bool, Unfit> {
     };
     match value {
         Scalar::Bool(flag) => Ok(flag),
-        Scalar::Int(number @ (0 | 1)) => Ok(number == 1),
         Scalar::Text(text) if among(text, ["true", "1", "yes"]) => Ok(true),
         Scalar::Text(text) if among(text, ["false", "0", "no"]) => Ok(false),
-        _ => Err(Unfit::Kind),
+        Scalar::Text(_) => Err(Unfit::Kind),
+        _ => match number::whole(value) {
+            Ok(number @ (0 | 1)) => Ok(number == 1),
+            _ => Err(Unfit::Kind),
+        },
     }
 }
 
 #[derive(Debug)]
 pub struct Enum {
-    number: Int,
+    width: usize,
     by_name: HashMap<Box<[u8]>, i16>,
     /// In rising order.
     numbers: Vec<i16>,
@@ -33,14 +36,14 @@ pub struct Enum {
 impl Enum {
     pub fn new(bits: u32, members: &[(String, i16)]) -> Self {
         Self {
-            number: Int::new(bits, true),
+            width: bits as usize / 8,
             by_name: members.iter().map(|(name, n)| (name.as_bytes().into(), *n)).collect(),
             numbers: members.iter().map(|(_, number)| *number).collect(),
         }
     }
 
     pub fn width(&self) -> usize {
-        self.number.width()
+        self.width
     }
 
     pub fn has_name(&self, name: &[u8]) -> bool {
@@ -54,11 +57,7 @@ impl Enum {
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let number = match value {
             Scalar::Text(text) if let Some(&number) = self.by_name.get(text) => number.into(),
-            Scalar::Text(text) | Scalar::Number(text) => {
-                self.number.parse(text).map_err(|_| Unfit::Kind)?
-            }
-            Scalar::Int(number) => number.into(),
-            _ => return Err(Unfit::Kind),
+            _ => number::whole(value).map_err(|_| Unfit::Kind)?.into(),
         };
         self.numbers.binary_search_by_key(&number, |&n| n.into()).map_err(|_| Unfit::Kind)?;
         write_int(number, self.width(), out);
@@ -67,15 +66,22 @@ impl Enum {
 }
 
 pub fn write_padded(value: Scalar, len: usize, out: &mut Vec<u8>) -> Result<(), Unfit> {
-    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    let text = &*super::text(value);
     let padding = len.checked_sub(text.len()).ok_or(Unfit::Range)?;
     out.extend_from_slice(text);
     out.resize(out.len() + padding, 0);
     Ok(())
 }
 
+fn sixteen_bytes(value: Scalar) -> Option<[u8; 16]> {
+    if let Scalar::Bytes(bytes) = value { bytes.try_into().ok() } else { None }
+}
+
 pub fn uuid(value: Scalar) -> Result<u128, Unfit> {
-    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    if let Some(bytes) = sixteen_bytes(value) {
+        return Ok(u128::from_be_bytes(bytes).rotate_left(64));
+    }
+    let (Scalar::Text(text) | Scalar::Bytes(text)) = value else { return Err(Unfit::Kind) };
     uuid_text(text.trim_ascii()).ok_or(Unfit::Kind)
 }
 
@@ -117,13 +123,15 @@ pub fn ipv4(value: Scalar) -> Result<Ipv4Addr, Unfit> {
             IpAddr::V4(address) => Ok(address),
             IpAddr::V6(_) => Err(Unfit::Range),
         },
-        Scalar::Int(bits) => bits.try_into().map(Ipv4Addr::from_bits).map_err(|_| Unfit::Range),
-        _ => Err(Unfit::Kind),
+        _ => number::whole(value)?.try_into().map(Ipv4Addr::from_bits).map_err(|_| Unfit::Range),
     }
 }
 
 pub fn ipv6(value: Scalar) -> Result<Ipv6Addr, Unfit> {
-    let Scalar::Text(text) = value else { return Err(Unfit::Kind) };
+    if let Some(bytes) = sixteen_bytes(value) {
+        return Ok(bytes.into());
+    }
+    let (Scalar::Text(text) | Scalar::Bytes(text)) = value else { return Err(Unfit::Kind) };
     Ok(match address(text)? {
         IpAddr::V4(address) => address.to_ipv6_mapped(),
         IpAddr::V6(address) => address,

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use chsink_crds::spec::TimeUnit;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::digits::Digits;
 use super::time_text::{self, Written};
-use super::{TimeOptions, Unfit, Unusable, write_int};
+use super::{TimeOptions, Unfit, Unusable, number, write_int};
 use crate::reader::Scalar;
 
 const DAY: i64 = 86_400;
@@ -35,10 +35,6 @@ pub struct Time {
     format: Option<String>,
 }
 
-pub fn instant(nanos: i64) -> Timestamp {
-    Timestamp::from_nanosecond(nanos.into()).unwrap_or_default()
-}
-
 impl Time {
     pub fn new(kind: Kind, zone: &str, options: TimeOptions) -> Result<Self, Unusable> {
         let zone = TimeZone::get(zone).map_err(|_| Unusable::Zone(zone.into()))?;
@@ -62,12 +58,13 @@ impl Time {
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let stored = match (value, &self.format) {
             (Scalar::Int(number), None) => self.of_number(i128::from(number) * NANOS)?,
-            (Scalar::Int(number), _) => {
-                self.of_text(itoa::Buffer::new().format(number).as_bytes())?
-            }
-            (Scalar::Text(text) | Scalar::Number(text), _) => self.of_text(text.trim_ascii())?,
             (Scalar::Instant(ticks), _) => self.of_nanos(ticks.nanos())?,
-            _ => return Err(Unfit::Kind),
+            (Scalar::Date(days), _) => {
+                let start = days.checked_mul(DAY).and_then(|s| Timestamp::from_second(s).ok());
+                let civil = Offset::UTC.to_datetime(start.ok_or(Unfit::Range)?);
+                self.of_written(Written { civil, offset: None })?
+            }
+            _ => self.of_text(number::spelt(value)?.trim_ascii())?,
         };
         write_int(stored.into(), self.width(), out);
         Ok(())
@@ -79,7 +76,11 @@ impl Time {
         write_int(default.into(), self.width(), out);
     }
 
-    fn is_date(&self) -> bool {
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
+    pub fn is_date(&self) -> bool {
         matches!(self.kind, Kind::Date | Kind::Date32)
     }
 

@@ -1,0 +1,120 @@
+//! Times of day and durations: Time, Time64 and the Intervals.
+
+use chsink_crds::spec::TimeUnit;
+use jiff::fmt::strtime;
+
+use super::digits::{Digits, take_digits};
+use super::{TimeOptions, Unfit, number, write_int};
+use crate::reader::Scalar;
+
+const SECOND: i128 = 1_000_000_000;
+/// ClickHouse holds up to 999:59:59, either side of zero.
+const LIMIT: u128 = 1000 * 3600 * SECOND as u128;
+
+#[derive(Debug)]
+pub struct Clock {
+    /// A Time64's.
+    scale: Option<u32>,
+    unit: Option<TimeUnit>,
+    format: Option<String>,
+}
+
+impl Clock {
+    pub fn new(scale: Option<u32>, options: TimeOptions) -> Self {
+        Self { scale, unit: options.unit, format: options.format.map(str::to_owned) }
+    }
+
+    pub fn width(&self) -> usize {
+        if self.scale.is_some() { 8 } else { 4 }
+    }
+
+    pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let nanos = match value {
+            Scalar::Clock(ticks) => ticks.nanos(),
+            _ => self.of_text(number::spelt(value)?.trim_ascii())?,
+        };
+        if nanos.unsigned_abs() >= LIMIT {
+            return Err(Unfit::Range);
+        }
+        write_int(nanos / 10_i128.pow(9 - self.scale.unwrap_or(0)), self.width(), out);
+        Ok(())
+    }
+
+    fn of_text(&self, text: &[u8]) -> Result<i128, Unfit> {
+        let format = self.format.as_deref();
+        if let Some(time) = format.and_then(|f| strtime::parse(f, text).ok()?.to_time().ok()) {
+            return Ok(time.duration_since(jiff::civil::Time::midnight()).as_nanos());
+        }
+        match (Digits::parse(text), format, self.unit) {
+            (None, None, _) => written(text).ok_or(Unfit::ClockText),
+            (None, Some(_), _) | (_, Some(_), None) => Err(Unfit::TimeFormat),
+            (Some(digits), _, unit) => {
+                let (scale, times) = match unit.unwrap_or(TimeUnit::Seconds) {
+                    TimeUnit::Days => (18, 86_400),
+                    TimeUnit::Seconds => (18, 1),
+                    TimeUnit::Milliseconds => (15, 1),
+                    TimeUnit::Microseconds => (12, 1),
+                    TimeUnit::Nanoseconds => (9, 1),
+                };
+                let billionths = digits.floor(scale).and_then(|count| count.checked_mul(times));
+                Ok(billionths.ok_or(Unfit::Range)? / SECOND)
+            }
+        }
+    }
+}
+
+/// `H:MM`, `H:MM:SS` or `H:MM:SS.f`, with any sign, in nanoseconds.
+fn written(text: &[u8]) -> Option<i128> {
+    let number = |digits: &[u8], scale| Digits::parse(digits)?.floor(scale);
+    let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
+    let (hours @ [_, ..], [b':', rest @ ..]) = take_digits(text) else { return None };
+    let (minutes @ [..b'6', _], rest) = take_digits(rest) else { return None };
+    let (seconds, rest) = match rest.strip_prefix(b":").map(take_digits) {
+        Some((seconds @ [..b'6', _], rest)) => (number(seconds, 9)?, rest),
+        _ if rest.is_empty() => (0, rest),
+        _ => return None,
+    };
+    let fraction = match rest {
+        [] => 0,
+        [b'.' | b',', digits @ ..] if digits.iter().all(u8::is_ascii_digit) => {
+            let kept = &digits[..digits.len().min(9)];
+            number(kept, 9 - kept.len() as i64)?
+        }
+        _ => return None,
+    };
+    let minutes = number(hours, 0)?.min(1 << 40) * 60 + number(minutes, 0)?;
+    Some(sign * (minutes * 60 * SECOND + seconds + fraction))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    /// The length of its unit, which months and years lack.
+    nanos: Option<i64>,
+}
+
+impl Interval {
+    pub fn new(unit: &str) -> Self {
+        let seconds = |count: i64| Some(count * SECOND as i64);
+        let nanos = match unit {
+            "Nanosecond" => Some(1),
+            "Microsecond" => Some(1_000),
+            "Millisecond" => Some(1_000_000),
+            "Second" => seconds(1),
+            "Minute" => seconds(60),
+            "Hour" => seconds(3600),
+            "Day" => seconds(86_400),
+            "Week" => seconds(7 * 86_400),
+            _ => None,
+        };
+        Self { nanos }
+    }
+
+    pub fn count(self, value: Scalar) -> Result<i64, Unfit> {
+        let Scalar::Clock(ticks) = value else { return number::whole(value) };
+        let unit = i128::from(self.nanos.ok_or(Unfit::Kind)?);
+        if ticks.nanos() % unit != 0 {
+            return Err(Unfit::Fraction);
+        }
+        (ticks.nanos() / unit).try_into().map_err(|_| Unfit::Range)
+    }
+}
