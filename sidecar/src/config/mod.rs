@@ -3,7 +3,7 @@
 mod manifest;
 mod secrets;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
@@ -78,12 +78,14 @@ pub struct Snapshot {
     secrets: Secrets,
 }
 
+pub fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
+    Manifest::read(path).with_context(|| format!("cannot use {}", path.display()))
+}
+
 impl Source {
     pub fn read(&self) -> anyhow::Result<Snapshot> {
         let manifest = match &self.origin {
-            Origin::File(path) => {
-                Manifest::read(path).with_context(|| format!("cannot use {}", path.display()))?
-            }
+            Origin::File(path) => read_manifest(path)?,
             Origin::Spec(spec) => Manifest::of((**spec).clone()),
         };
         manifest.spec.validate()?;

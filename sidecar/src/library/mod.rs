@@ -1,1 +1,17 @@
-//! PLACEHOLDER
+//! What other programs use, besides the job reader. All that is public here is a promise, so no
+//! type of the modules below appears in it.
+
+mod background;
+mod builder;
+mod choices;
+mod error;
+mod json;
+mod schema;
+mod walk;
+mod writer;
+
+pub use builder::Builder;
+pub use choices::{ChangelogFormat, Compression, InsertFormat, OnBadRow, TimeUnit};
+pub use error::Error;
+pub use schema::Schema;
+pub use writer::{BlockingWriter, Rejection, Report, Writer};

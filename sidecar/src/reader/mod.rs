@@ -27,7 +27,7 @@ pub use lines::Lines;
 pub use source::{Malformed, Meta, Records, Scalar, Shape, ShortKey, Source, Ticks, Want};
 
 /// How deep lists and maps may nest.
-const MAX_DEPTH: u32 = 128;
+pub const MAX_DEPTH: u32 = 128;
 
 /// A field's name without what does not tell it from another: case and outer spaces.
 pub fn fold(name: &str) -> String {

@@ -1,0 +1,138 @@
+//! Takes pieces from the mailbox into the pipeline, and follows what becomes of them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+
+use super::Report;
+use super::mailbox::Mailbox;
+use super::piece::Piece;
+use crate::library::Error;
+use crate::pipeline::feed::Feed;
+use crate::pipeline::{Receipt, Refusal, Request};
+use crate::reader::{Chunk, Cutting};
+use crate::schema::TableId;
+use crate::threads::compute;
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Driver {
+    pub feed: Feed,
+    pub table: TableId,
+    pub mailbox: Mailbox,
+    /// The rows before this one have had their last word.
+    pub settled: watch::Sender<u64>,
+}
+
+/// A receipt, with the number of its first row and how many it has.
+type Unsettled = (u64, usize, Receipt);
+
+impl Driver {
+    pub async fn run(self: Arc<Self>) {
+        let (to_settle, mut unsettled) = mpsc::unbounded_channel();
+        let this = Arc::clone(&self);
+        // A task of its own, so that even a panic wakes the caller.
+        let accepting = tokio::spawn(async move {
+            loop {
+                if let Err(reason) = this.accept(this.mailbox.collect().await, &to_settle).await {
+                    return reason;
+                }
+            }
+        });
+        let stop =
+            async { self.mailbox.stop(accepting.await.unwrap_or_else(|panic| panic.to_string())) };
+        let settle = async {
+            while let Some((first_row, rows, mut receipt)) = unsettled.recv().await {
+                self.mailbox.reject(first_row, &receipt.settled().await);
+                self.settled.send_replace(first_row + rows as u64);
+            }
+        };
+        tokio::join!(stop, settle);
+    }
+
+    /// Puts `piece` in the spill, in as many parts as that takes. Fails with the reason why its
+    /// next row cannot follow.
+    async fn accept(
+        &self,
+        mut piece: Piece,
+        to_settle: &mpsc::UnboundedSender<Unsettled>,
+    ) -> Result<(), String> {
+        let mut most = piece.rows_within(self.mailbox.limits);
+        // The row that stops the writer, once the rows before it are in.
+        let mut last_word = Ok(());
+        while piece.rows() > 0 {
+            let [part, rest] = piece.clone().split(most);
+            let (first_row, rows) = (self.mailbox.next_row(), part.rows());
+            match self.offer(part, first_row).await? {
+                Ok(receipt) => {
+                    self.mailbox.reject(first_row, &receipt.rejected);
+                    self.mailbox.accept(rows);
+                    let _ = to_settle.send((first_row, rows, receipt));
+                    piece = rest;
+                }
+                Err(Refusal::BadRow(bad)) => {
+                    last_word = Err(bad.cause.to_string());
+                    [piece, _] = piece.split((bad.record as usize).min(rows - 1));
+                }
+                Err(Refusal::Unchecked(_)) => tokio::time::sleep(POLL).await,
+                Err(Refusal::LargerThanSpill | Refusal::Unacceptable(_)) if rows > 1 => {
+                    most = rows / 2;
+                }
+                Err(refusal) => return Err(refusal.to_string()),
+            }
+        }
+        last_word
+    }
+
+    async fn offer(&self, part: Piece, first_row: u64) -> Result<Result<Receipt, Refusal>, String> {
+        let pipeline = &self.feed.pipeline;
+        let cutting = Cutting::of(&pipeline.config().spec);
+        let chunk = compute(move || part.into_chunk(&cutting)).await;
+        // A dead letter's line is then its row's number, counting from one.
+        let chunk =
+            Chunk { first_line: first_row + 1, ..chunk.map_err(|error| error.to_string())? };
+        let request = Request { chunk, source: None, memory: None };
+        Ok(match pipeline.check(&self.table.name, request).await {
+            Ok(prepared) => self.feed.commit_when_room(&self.table, &prepared).await,
+            Err(refusal) => Err(refusal),
+        })
+    }
+
+    /// Returns once all that is in the spill is stored or rejected, or a batch is out of retries.
+    pub async fn deliver(&self) -> Result<(), Error> {
+        let (accepted, mut settled) = (self.mailbox.next_row(), self.settled.subscribe());
+        let delivered = async {
+            self.feed.deliver(&self.table).await;
+            let _ = settled.wait_for(|settled| *settled >= accepted).await;
+        };
+        let stalled = async {
+            // ClickHouse may have come back since the last attempt, so the next one is waited for.
+            if self.feed.stall(&self.table).is_some() {
+                let longest = self.feed.pipeline.config().spec.retry.max_delay.0;
+                tokio::time::sleep(2 * longest + 5 * POLL).await;
+            }
+            self.feed.stalled(&self.table).await
+        };
+        tokio::select! {
+            () = delivered => Ok(()),
+            problem = stalled => {
+                Err(Error::Undelivered { waiting: self.counts().2, reason: problem.message })
+            }
+        }
+    }
+
+    /// Rows stored, rejected and waiting.
+    fn counts(&self) -> (u64, u64, u64) {
+        let moved = self.feed.pipeline.spill().inventory().totals(&self.table).moved;
+        let rejected = moved.dead + moved.skipped;
+        (moved.stored, rejected, moved.accepted.saturating_sub(moved.stored + rejected))
+    }
+
+    pub fn report(&self) -> Report {
+        let (stored, rejected, waiting) = self.counts();
+        let unknown_fields = self.feed.pipeline.meters().unknown_names(&self.table);
+        let rejections = self.mailbox.take_rejections();
+        Report { stored, rejected, waiting, rejections, unknown_fields }
+    }
+}

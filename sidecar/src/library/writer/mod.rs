@@ -1,0 +1,157 @@
+//! The pipeline, inside another program.
+//!
+//! ```text
+//! write -> mailbox -> driver: check, sync -> spill -> workers -> ClickHouse
+//! ```
+//!
+//! The caller fills one piece in the mailbox while the driver makes the one before it durable. So
+//! rows keep their order, and a full spill holds the caller up.
+
+mod blocking;
+mod driver;
+mod mailbox;
+mod piece;
+mod report;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use serde::Serialize;
+
+use super::background::Background;
+use super::walk::Stop;
+use super::{Error, json};
+use crate::config::Config;
+use crate::memory::Budget;
+use crate::pipeline::feed::{Feed, may_pass, read_table};
+use crate::schema::TableId;
+use crate::workers::Live;
+use driver::Driver;
+use mailbox::Mailbox;
+use piece::Limits;
+
+pub use blocking::BlockingWriter;
+pub use report::{Rejection, Report};
+
+/// Fixed, since the container's limit is the host's to share out.
+const MEMORY_BYTES: usize = 160 << 20;
+
+/// Checks rows against the live table, makes them durable, and delivers them in batches, through
+/// outages, restarts and `ALTER TABLE`. A [`Builder`](crate::Builder) opens one.
+///
+/// | After | The rows so far are |
+/// |---|---|
+/// | [`write`](Self::write) | In memory. They start for the spill within 100 ms |
+/// | [`sync`](Self::sync) | In the spill. With a spill directory, they survive a crash |
+/// | [`flush`](Self::flush), [`close`](Self::close) | Stored in ClickHouse, or rejected |
+///
+/// It works on threads of its own, so its futures run on any executor. Dropping it without
+/// `close` is like a crash: only the rows in a spill directory remain, for the next writer.
+pub struct Writer {
+    // Declared first, so that its tasks have ended when the spill's lock is let go.
+    background: Background,
+    driver: Arc<Driver>,
+    /// The row in hand, which joins the mailbox only once it is whole.
+    line: Vec<u8>,
+}
+
+impl Writer {
+    pub(super) async fn open(
+        config: Arc<Config>,
+        table: TableId,
+        spill_dir: Option<PathBuf>,
+    ) -> Result<Self, Error> {
+        let background = Background::start().await?;
+        let start = async move {
+            let read = match spill_dir {
+                Some(_) => Live::read(&config, &table, None, true).await,
+                None => read_table(&config, &table).await,
+            };
+            let live = match read {
+                Ok(live) => Some(live),
+                Err(problem) if spill_dir.is_some() && may_pass(&problem) => None,
+                Err(problem) => return Err(Error::Table(problem.message)),
+            };
+            let mailbox = Mailbox::new(Limits::of(&config.spec));
+            let feed = Feed::start(config, spill_dir.as_deref(), Budget::new(MEMORY_BYTES)).await;
+            let feed = feed.map_err(Error::config)?;
+            if let Some(live) = live {
+                feed.pipeline.target(&table).assume(live);
+            }
+            Ok(Arc::new(Driver { feed, table, mailbox, settled: Default::default() }))
+        };
+        let driver = background.run(start).await?;
+        background.spawn(Arc::clone(&driver).run());
+        Ok(Self { background, driver, line: Vec::new() })
+    }
+
+    /// Takes a struct or a map, whose fields fill the columns of their names, in any order. It
+    /// waits while the spill is full. If the future is dropped, the row is not taken.
+    ///
+    /// A row that does not fit the table is found later, and appears in a [`Report`].
+    /// [`Error::BadRecord`] is for one that cannot be serialized or exceeds `maxRecordBytes`.
+    pub async fn write<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
+        self.serialize(row).map_err(|stop| Error::bad_record(stop.into_cause()))?;
+        self.driver.mailbox.post_line(&self.line).await
+    }
+
+    fn serialize<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Stop> {
+        self.line.clear();
+        json::write(row, &mut self.line)?;
+        let most = self.driver.mailbox.limits.record_bytes;
+        if !self.line.starts_with(b"{") {
+            return Err(Stop::bad("a row must be a struct with named fields, or a map"));
+        }
+        if self.line.len() > most {
+            self.line = Vec::new();
+            return Err(Stop::bad(format_args!(
+                "the row is larger than maxRecordBytes or half of the spill ({most} bytes)"
+            )));
+        }
+        self.line.push(b'\n');
+        Ok(())
+    }
+
+    /// Takes the rows of an Arrow batch, as [`write`](Self::write) takes one: all of them, or none
+    /// if the future is dropped.
+    pub async fn write_batch(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        self.driver.mailbox.post_batch(batch).await
+    }
+
+    /// Waits until every row so far is in the spill. That needs room there, but not ClickHouse,
+    /// unless bad rows are to fail and the table has never been read.
+    pub async fn sync(&mut self) -> Result<(), Error> {
+        self.driver.mailbox.accepted().await
+    }
+
+    /// Syncs, then waits until every row so far, and any that an earlier writer left in the spill,
+    /// is stored or rejected.
+    ///
+    /// It fails with [`Error::Undelivered`] once a batch is out of retries. The writer still works
+    /// then, and a later flush can succeed.
+    pub async fn flush(&mut self) -> Result<Report, Error> {
+        // What was accepted before the writer stopped is still delivered.
+        let synced = self.sync().await;
+        let driver = Arc::clone(&self.driver);
+        let delivered = self.background.run(async move { driver.deliver().await }).await;
+        synced.and(delivered).map(|()| self.report())
+    }
+
+    /// Flushes, then stops the writer's threads and releases the spill, even if the flush failed.
+    pub async fn close(mut self) -> Result<Report, Error> {
+        self.flush().await
+    }
+
+    /// What has become of the rows so far, without waiting for any.
+    pub fn report(&mut self) -> Report {
+        self.driver.report()
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("table", &self.driver.table).finish_non_exhaustive()
+    }
+}

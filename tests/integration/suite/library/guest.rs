@@ -1,0 +1,72 @@
+//! The writer leaves its host's process as it found it.
+
+use std::process::Command;
+
+use chsink::Builder;
+use chsink_harness::{Authority, Outcome, Proxy};
+use rustls::crypto::CryptoProvider;
+
+use super::{Id, builder};
+use crate::support::*;
+
+const MANIFEST: &str = "CHSINK_TEST_HOST_MANIFEST";
+
+/// The process's signal handlers and our threads, where the system shows them.
+fn traces() -> (Option<String>, usize) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    // The C library takes the first two real-time signals for its threads.
+    let handlers = status.lines().find(|line| line.starts_with("SigCgt"));
+    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let names = threads.filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
+    let ours = names.filter(|name| name == "chsink\n").count();
+    (handlers.map(|mask| mask[mask.len() - 7..].into()), ours)
+}
+
+#[allow(deprecated)]
+fn be_the_host(manifest: &str) {
+    let useless =
+        CryptoProvider { cipher_suites: Vec::new(), ..rustls::crypto::ring::default_provider() };
+    useless.install_default().unwrap();
+    let before = traces();
+    let secrets = std::path::Path::new(manifest).with_file_name("secrets");
+    let builder = Builder::from_manifest(manifest, "t").unwrap().secrets_dir(secrets);
+    let mut writer = builder.open_blocking().unwrap();
+    writer.write(&Id { id: 7 }).unwrap();
+    writer.close().unwrap();
+    wait_until("no thread or handler is left", || traces() == before);
+}
+
+/// What it checks is global, so it runs itself again in a process of its own.
+#[test]
+fn a_host_keeps_its_tls_provider_signals_and_output() {
+    if let Ok(manifest) = std::env::var(MANIFEST) {
+        return be_the_host(&manifest);
+    }
+    let (rig, authority) = (rig("id UInt64"), Authority::generate());
+    let proxy = Proxy::start_tls(authority.server("127.0.0.1", None));
+    rig.write("secrets/tls/clickhouse-ca.crt", authority.certificate());
+    rig.configure(json!({"clickhouse": {"urls": [proxy.url()], "tlsSecretRef": {"name": "tls"}}}));
+
+    let mut host = Command::new(std::env::current_exe().unwrap());
+    host.args(["--nocapture", "a_host_keeps_its_tls_provider_signals_and_output"]);
+    let outcome = Outcome::of(host.env(MANIFEST, rig.path("sink.json"))).exits(0);
+    assert_eq!(outcome.stderr, "");
+    assert_stored(&rig, "t", [7]);
+}
+
+#[tokio::test]
+async fn either_writer_works_inside_a_hosts_runtime_and_moves_between_its_tasks() {
+    let rig = rig("id UInt64");
+    let builder = builder(&rig).batch_rows(50);
+    let mut blocking = builder.open_blocking().unwrap();
+    (0..500).for_each(|id| blocking.write(&Id { id }).unwrap());
+    blocking.close().unwrap();
+
+    let task = tokio::spawn(async move {
+        let mut writer = builder.open().await?;
+        writer.write(&Id { id: 500 }).await?;
+        writer.close().await
+    });
+    assert_eq!(task.await.unwrap().unwrap().stored, 1);
+    assert_stored(&rig, "t", 0..501);
+}
