@@ -1,4 +1,4 @@
-.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator manifests
+.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator check-install manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
@@ -16,11 +16,12 @@ demo: ## Send a few events through chsink into a local ClickHouse
 test: ## Run every test that needs no cluster
 	tools/with-clickhouse cargo $(RUNNER) --workspace --exclude chsink-e2e
 
-lint: ## Run rustfmt, clippy, shellcheck and mypy
+lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 	cargo fmt --all --check
 	cargo fmt $(BENCH) --check
 	shellcheck --exclude=SC1091 $(call scripts,sh)
 	mypy --strict --scripts-are-modules --cache-dir $(TARGET)/mypy $(call scripts,python3)
+	promtool check rules charts/chsink/files/alerts.yaml
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo clippy $(BENCH) --all-targets -- -D warnings
 
@@ -44,5 +45,8 @@ bench-backlog: ## Measure peak memory under a 2 GB backlog
 bench-operator: ## Measure the operator on a kind cluster
 	tools/e2e --benchmark
 
-manifests: ## Generate the CRD and charts/chsink.yaml again
+check-install: ## Install from git and from packages, and load a file with each
+	tools/with-clickhouse tools/check-install
+
+manifests: ## Generate the CRD, docs/resource.md and charts/chsink.yaml again
 	tools/build-manifests

@@ -41,7 +41,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: hello
-          image: docker.io/curlimages/curl:8.11.1
+          image: curlimages/curl:8.11.1
           command:
             - curl
             - --fail-with-body

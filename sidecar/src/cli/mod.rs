@@ -1,6 +1,7 @@
 //! The command line, with a file for each command.
 
 mod check;
+mod completions;
 mod dead_letters;
 mod drain;
 mod inputs;
@@ -43,6 +44,8 @@ enum Command {
     /// Work with rejected rows, whether or not `serve` is running
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// How a command ended that did not fail.
@@ -96,6 +99,7 @@ fn run(command: Command) -> anyhow::Result<Finished> {
             Command::Drain(args) => drain::run(args).await,
             Command::Spill(command) => spill::run(command).await,
             Command::DeadLetters(command) => dead_letters::run(command).await,
+            Command::Completions(args) => completions::run(args),
         }
     });
     // A thread may be waiting for standard input. The spill is safe to leave at any instant.

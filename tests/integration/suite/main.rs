@@ -19,6 +19,7 @@ mod drain;
 mod export;
 mod extremes;
 mod guarantee;
+mod help;
 mod ingest;
 mod insert_formats;
 mod kills;

@@ -33,13 +33,8 @@ fn read(syntax: Syntax, body: &[u8], start: usize) -> Option<Header> {
     let (mut row, mut scratch) = (Row::default(), Vec::new());
     syntax.split(body, start, &mut row);
     let mut name = |cell| String::from_utf8_lossy(syntax.decode(body, cell, &mut scratch)).into();
-    let options = Options {
-        dialect: syntax.dialect,
-        separator: syntax.separator.into(),
-        names: row.cells.iter().map(&mut name).collect(),
-        decimal_comma: false,
-        one_record: false,
-    };
+    let options =
+        Options::new(syntax.dialect, syntax.separator, row.cells.iter().map(&mut name).collect());
     (!row.broken && row.count == row.cells.len()).then_some(Header {
         options,
         start,
@@ -148,6 +143,7 @@ fn without_rows_above(header: Header, body: &[u8]) -> io::Result<Header> {
 fn evident(is_tsv: bool, body: &[u8]) -> io::Result<Option<Header>> {
     let Some((start, line)) = first_lines(body).next() else { return Ok(None) };
     let is_name = |name: &String| {
+        let name = name.trim();
         name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains(' ')
     };
     let heads_rows = |Header { options, end, .. }: &Header| {
@@ -178,8 +174,7 @@ pub fn of_clickhouse(is_tsv: bool, mut body: Vec<u8>, columns: Columns) -> io::R
     };
     let (options, end) = match columns {
         Columns::Given(names) => {
-            let (separator, decimal_comma, one_record) = (separator.into(), false, false);
-            let options = Options { dialect, separator, names, decimal_comma, one_record };
+            let options = Options::new(dialect, separator, names);
             // The server, too, passes over a header that it was not told of.
             let header = line(0).ok().filter(|header| header.options == options);
             (options, header.map_or(0, |header| header.end))

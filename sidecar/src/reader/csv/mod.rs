@@ -24,6 +24,9 @@ pub struct Options {
     /// The input has shown a number with a decimal comma, so a point may group thousands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     decimal_comma: bool,
+    /// The header has a space after each separator, so spaces that begin a cell are layout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    spaced: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
 }
@@ -70,12 +73,18 @@ pub enum Fault {
 }
 
 impl Options {
+    fn new(dialect: Dialect, separator: u8, names: Vec<String>) -> Self {
+        let later = names.get(1..).unwrap_or_default();
+        let spaced = dialect == Dialect::Csv
+            && !later.is_empty()
+            && later.iter().all(|name| name.starts_with(' '));
+        let separator = separator.into();
+        Self { dialect, separator, names, decimal_comma: false, spaced, one_record: false }
+    }
+
     fn syntax(&self) -> split::Syntax {
-        split::Syntax {
-            dialect: self.dialect,
-            separator: self.separator as u8,
-            width: self.names.len(),
-        }
+        let (separator, width) = (self.separator as u8, self.names.len());
+        split::Syntax { dialect: self.dialect, separator, width }
     }
 }
 

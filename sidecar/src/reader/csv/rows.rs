@@ -257,6 +257,9 @@ impl Records for Rows<'_> {
             (self.start, self.at) = (self.row.next, At::Row);
             self.syntax.split(self.body, self.start, &mut self.row);
             if self.options.one_record || !self.is_no_record() {
+                if self.options.spaced {
+                    self.row.trim_starts(self.body);
+                }
                 return true;
             }
         }

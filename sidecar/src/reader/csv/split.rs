@@ -171,6 +171,12 @@ impl Syntax {
 }
 
 impl Row {
+    pub fn trim_starts(&mut self, body: &[u8]) {
+        for cell in self.cells.iter_mut().filter(|cell| !cell.quoted) {
+            cell.text.start += spaces(&body[cell.text.clone()]);
+        }
+    }
+
     pub fn filled<'a>(&'a self, body: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         let texts = self.cells.iter().map(|cell| body[cell.text.clone()].trim_ascii());
         texts.filter(|text| !text.is_empty())

@@ -54,6 +54,7 @@ fn the_columns_names_find_the_header_and_its_separator() {
     for (text, expected) in [
         ("a,b\n1,x\n2,y", ["2:1|x", "3:2|y"]),
         (" A ;B\r\n1;x\r\n\r\n;\r\n2;y\r\n", ["2:1|x", "5:2|y"]),
+        ("a, b\n1, x\n2,  y\n", ["2:1|x", "3:2|y"]),
         ("sep=|\ra|b\r1|x\r2|y\r", ["3:1|x", "4:2|y"]),
         ("Sales, by region, in euros\na\n\na\tb\t\n1\tx\t\n2\ty\n", ["5:1|x", "6:2|y"]),
         ("\"a\",\"b\"\n\"1\", \"x\"\n\"\",\"\"\n\u{feff}a,b\n2,y\n", ["2:1|x", "5:2|y"]),
