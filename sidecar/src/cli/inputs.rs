@@ -140,7 +140,12 @@ impl Inputs {
                 };
                 let input = unpacked(path).0(Box::new(self.progress.wrap_read(input)))?;
                 let fields = Some(first.plan.fields());
-                let cutting = Cutting { live, fields, ..Cutting::of(&first.config.spec) };
+                let cutting = Cutting {
+                    live,
+                    fields,
+                    table_is_named: !to.by_index,
+                    ..Cutting::of(&first.config.spec)
+                };
                 for chunk in self.kind(path).chunks(input, &cutting) {
                     let chunk = chunk?;
                     if !each(&name, to.of(&chunk)?, chunk) {

@@ -45,6 +45,8 @@ pub struct Cutting {
     /// A batch's limits. A chunk is never divided between batches.
     pub batch_rows: u64,
     pub batch_bytes: u64,
+    /// All rows go to one table, whichever they name.
+    pub table_is_named: bool,
     /// The fields that the table takes, if it is known.
     pub fields: Option<Vec<String>>,
 }
@@ -58,6 +60,7 @@ impl Cutting {
             request_bytes: spec.ingest.max_request_bytes.0 as usize,
             batch_rows: spec.batch.max_rows,
             batch_bytes: spec.batch.max_bytes.0,
+            table_is_named: false,
             fields: None,
         }
     }
@@ -69,7 +72,7 @@ impl Cutting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the record on line {line} is larger than maxRecordBytes ({limit} bytes)")]
+#[error("record too large: the one on line {line} is larger than maxRecordBytes ({limit} bytes)")]
 pub struct RecordTooLarge {
     pub line: u64,
     pub limit: usize,

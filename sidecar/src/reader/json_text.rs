@@ -68,7 +68,7 @@ pub fn write_bare(value: Scalar, out: &mut Vec<u8>) {
     let _ = match value {
         Scalar::Null => write!(out, "null"),
         Scalar::Bool(flag) => write!(out, "{flag}"),
-        Scalar::Int(number) => write!(out, "{number}"),
+        Scalar::Int(number) | Scalar::Unitless(number) => write!(out, "{number}"),
         Scalar::UInt(number) => write!(out, "{number}"),
         Scalar::Float(number) => write!(out, "{number:?}"),
         Scalar::Float32(number) => write!(out, "{number:?}"),

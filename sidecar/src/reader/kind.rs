@@ -37,9 +37,9 @@ impl Kind {
         }
     }
 
-    /// Whether its input is text, and so may be in any encoding that a byte-order mark names.
+    /// Whether its input may be text, and so may be in any encoding that a byte-order mark names.
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Json | Self::Csv | Self::Tsv)
+        self != Self::Arrow
     }
 
     /// Cuts a stream of any length into bodies of whole records.
@@ -58,7 +58,7 @@ impl Kind {
     pub fn whole(self, body: Vec<u8>, cutting: &Cutting) -> io::Result<Chunk> {
         match self {
             Self::Json => Ok(Chunk::new(body, Format::JSON)),
-            Self::Yson => yson::whole(body, cutting),
+            Self::Yson => Ok(yson::whole(body)),
             Self::Arrow => arrow::whole(body, cutting),
             Self::Csv | Self::Tsv => csv::whole(self == Self::Tsv, body, cutting),
         }

@@ -40,6 +40,9 @@ pub enum Scalar<'a> {
     Instant(Ticks),
     /// A time of day, or a duration.
     Clock(Ticks),
+    /// An integer for a time column, from a format whose own times count microseconds but are not
+    /// marked as times.
+    Unitless(i64),
 }
 
 /// `count` units of 10^-`scale` seconds.
@@ -70,12 +73,15 @@ pub enum Want {
         precision: u8,
         scale: u8,
     },
+    Bool,
     Uuid,
     Date,
     DateTime,
     Clock,
     /// An Array, Map, Tuple or JSON.
     Container,
+    /// A Variant none of whose members takes a list.
+    Variant,
     Other,
 }
 
@@ -97,6 +103,22 @@ pub struct ShortKey {
     /// Little-endian, and padded with zeros.
     pub bytes: u128,
     pub len: usize,
+}
+
+impl ShortKey {
+    /// What keeps the lowest `len` bytes, if a key that long is short.
+    #[inline(always)]
+    pub fn mask(len: usize) -> Option<u128> {
+        const MASKS: [u128; 16] = {
+            let (mut masks, mut len) = ([0; 16], 0);
+            while len < 16 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        MASKS.get(len).copied()
+    }
 }
 
 /// Why a record cannot be read. The hot path returns it, so it holds no text; a reader that has

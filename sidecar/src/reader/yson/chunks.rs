@@ -1,0 +1,208 @@
+//! Cuts a stream into bodies of whole groups, each for one table.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Read};
+
+use super::{Failure, Item, Options, Place, Stream, frame};
+use crate::reader::{Chunk, Cutting, Format, Lines, RecordTooLarge, utf8};
+
+pub fn chunks<'a>(
+    input: impl Read + 'a,
+    cutting: &'a Cutting,
+) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
+    Chunks {
+        // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
+        stream: Stream::new(utf8(input), cutting.record_bytes),
+        cutting,
+        start: Place::default(),
+        line: 1,
+        boundary: Place::default(),
+        at: Place::default(),
+        text: None,
+        has_control: false,
+        oversized: false,
+        table_changed_at: 0,
+        parts: VecDeque::new(),
+        failure: None,
+        finished: false,
+    }
+}
+
+struct Chunks<'a, R> {
+    stream: Stream<R>,
+    cutting: &'a Cutting,
+    /// Where the next cut begins, and on which line.
+    start: Place,
+    line: u64,
+    /// The last place where it may end.
+    boundary: Place,
+    /// How far the stream has been read.
+    at: Place,
+    /// It is known from the first record on.
+    text: Option<bool>,
+    has_control: bool,
+    /// The group that is being read fits no batch, so it may be cut at any row. Input without key
+    /// switches is one such group.
+    oversized: bool,
+    table_changed_at: u64,
+    /// What the last cut gave. The stream still holds their bytes.
+    parts: VecDeque<Part>,
+    failure: Option<io::Error>,
+    finished: bool,
+}
+
+enum Halt {
+    End,
+    Io(io::Error),
+    Record(Failure),
+}
+
+struct Part {
+    start: Place,
+    end: u64,
+    line: u64,
+    /// Rows of other tables may lie among its own.
+    shared: bool,
+}
+
+impl<R: Read> Iterator for Chunks<'_, R> {
+    type Item = io::Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.parts.is_empty() && !self.finished {
+            let halt = self.read_to_boundary().err();
+            self.finished = halt.is_some();
+            self.cut(if self.finished { self.at } else { self.boundary });
+            self.failure = halt.and_then(|halt| self.explain(halt));
+        }
+        match self.parts.pop_front() {
+            Some(part) => Some(Ok(self.chunk(part))),
+            None => self.failure.take().map(Err),
+        }
+    }
+}
+
+impl<R: Read> Chunks<'_, R> {
+    /// Reads until it is time to cut at the boundary.
+    fn read_to_boundary(&mut self) -> Result<(), Halt> {
+        let &Cutting { live, chunk_bytes, batch_rows, batch_bytes, .. } = self.cutting;
+        while self.boundary.offset - self.start.offset < chunk_bytes.max(1) as u64 {
+            let mut after = self.at;
+            let Some((item, start)) = self.stream.take(&mut after).map_err(Halt::Record)? else {
+                if live && self.stream.paused && self.boundary.rows > self.start.rows {
+                    break;
+                }
+                if self.stream.wait(self.at.offset, self.start.offset).map_err(Halt::Io)? {
+                    continue;
+                }
+                return Err(Halt::End);
+            };
+            if after.rows - self.start.rows > batch_rows
+                || after.offset - self.start.offset > batch_bytes
+            {
+                if self.boundary.offset > self.start.offset {
+                    break;
+                }
+                if !self.oversized && item != Item::KeySwitch {
+                    (self.oversized, self.at) = (true, self.start);
+                    continue;
+                }
+            }
+            self.pass(item, start, after);
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, item: Item, start: u64, after: Place) {
+        if self.text.is_none() && item != Item::Gap {
+            self.text = Some(frame::starts_as_text(self.stream.ahead(start)));
+        }
+        if after.indexes.table != self.at.indexes.table {
+            self.table_changed_at = self.table_changed_at.max(after.offset);
+        }
+        self.has_control |= matches!(item, Item::KeySwitch | Item::Control);
+        self.oversized &= item != Item::KeySwitch;
+        self.at = after;
+        // Nothing announces a job's first group. Plain text rows from a pipe are taken to be no job's,
+        // so that they do not wait for a key switch that never comes.
+        let ungrouped = self.cutting.live && self.is_text() && !self.has_control;
+        if item == Item::KeySwitch || self.oversized || ungrouped {
+            self.boundary = after;
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        self.text != Some(false)
+    }
+
+    fn cut(&mut self, end: Place) {
+        let start = self.start;
+        if self.table_changed_at > start.offset && !self.cutting.table_is_named {
+            self.parts = self.parts_by_table(end.offset);
+        } else if end.rows > start.rows {
+            self.parts.push_back(Part { start, end: end.offset, line: self.line, shared: false });
+        }
+        self.line += match self.is_text() {
+            true => Lines::new(self.stream.ahead(start.offset))
+                .before((end.offset - start.offset) as usize),
+            false => end.rows - start.rows,
+        };
+        self.start = end;
+    }
+
+    /// A reduce changes table within every group, and a body for each change would be tiny. So a
+    /// table's body runs from its first row to its last, and its reader passes the others' rows.
+    fn parts_by_table(&self, end: u64) -> VecDeque<Part> {
+        let (mut parts, mut by_table) = (VecDeque::<Part>::new(), BTreeMap::new());
+        let (mut at, mut lines) = (self.start, Lines::new(self.stream.ahead(self.start.offset)));
+        while at.offset < end {
+            let before = at;
+            let Ok(Some((item, offset))) = self.stream.take(&mut at) else { break };
+            // A cut may end in a gap, and what follows that may have arrived since.
+            if !matches!(item, Item::Row | Item::BrokenRow(_)) || at.offset > end {
+                continue;
+            }
+            let index = *by_table.entry(before.indexes.table).or_insert(parts.len());
+            if let Some(part) = parts.get_mut(index) {
+                part.end = at.offset;
+                continue;
+            }
+            let line = self.line
+                + match self.is_text() {
+                    true => lines.before((offset - self.start.offset) as usize),
+                    false => before.rows - self.start.rows,
+                };
+            let start = Place { offset, ..before };
+            parts.push_back(Part { start, end: at.offset, line, shared: true });
+        }
+        parts
+    }
+
+    fn chunk(&self, Part { start, end, line, shared }: Part) -> Chunk {
+        let options = Options {
+            start: start.indexes,
+            text: self.is_text(),
+            one_table: shared,
+            one_record: false,
+        };
+        let body = self.stream.bytes(start.offset..end).to_vec();
+        let table = Some(start.indexes.table.try_into().unwrap_or(usize::MAX));
+        Chunk { first_line: line, table, ..Chunk::new(body, Format::Yson(options)) }
+    }
+
+    /// The record that failed is the first after the last cut.
+    fn explain(&self, halt: Halt) -> Option<io::Error> {
+        let (line, offset) = (self.line, self.start.offset);
+        Some(match halt {
+            Halt::End => return None,
+            Halt::Io(error) => error,
+            Halt::Record(Failure::TooLarge) => {
+                io::Error::other(RecordTooLarge { line, limit: self.cutting.record_bytes })
+            }
+            Halt::Record(Failure::Malformed(fault)) => {
+                let text = self.text.unwrap_or(frame::starts_as_text(self.stream.ahead(offset)));
+                io::Error::other(frame::unreadable(fault, text, line, offset))
+            }
+        })
+    }
+}

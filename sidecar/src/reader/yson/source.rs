@@ -1,0 +1,172 @@
+//! A row's values, as the columns take them.
+
+use super::cursor::{DOUBLE, INT, STRING, UINT, short_len, unzigzag, varint};
+use super::records::Reader;
+use super::{Quoted, Token, table_types};
+use crate::reader::{Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
+
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn scalar_of(&mut self, token: Token<'a>) -> Scalar<'_> {
+        match token {
+            Token::Entity => Scalar::Null,
+            Token::Bool(flag) => Scalar::Bool(flag),
+            Token::Int(number) => Scalar::Int(number),
+            Token::UInt(number) => Scalar::UInt(number),
+            Token::Double(number) => Scalar::Float(number),
+            Token::String(string) => Scalar::Text(string.decode_in(&mut self.scratch)),
+        }
+    }
+
+    /// The first `len` bytes of the key that was opened, if it is short.
+    #[inline(always)]
+    fn key_bytes(key: &[u8], len: usize) -> Option<u128> {
+        let [_, block @ ..] = key.first_chunk::<17>()?;
+        Some(u128::from_le_bytes(*block) & ShortKey::mask(len)?)
+    }
+}
+
+impl Source for Reader<'_> {
+    type Mark = (usize, u32);
+
+    #[inline(always)]
+    fn shape(&mut self) -> Shape {
+        self.cursor.shape()
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
+        let token = self.cursor.token()?;
+        Ok(self.scalar_of(token))
+    }
+
+    fn text(&mut self) -> Result<&[u8], Malformed> {
+        let mut text = std::mem::take(&mut self.written);
+        text.clear();
+        json_text::write_unquoted(self, &mut text)?;
+        self.written = text;
+        Ok(&self.written)
+    }
+
+    #[inline(always)]
+    fn skip(&mut self) -> Result<(), Malformed> {
+        Ok(self.cursor.skip()?)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self) -> Result<(), Malformed> {
+        self.cursor.peek_value();
+        Ok(self.cursor.enter()?)
+    }
+
+    #[inline(always)]
+    fn next_item(&mut self) -> Result<bool, Malformed> {
+        Ok(self.cursor.next_member(b']')?)
+    }
+
+    #[inline(always)]
+    fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
+        Ok(self.cursor.next_key(b'}')?.map(|key| key.decode_in(&mut self.scratch)))
+    }
+
+    #[inline(always)]
+    fn mark(&self) -> Self::Mark {
+        (self.cursor.at, self.cursor.depth)
+    }
+
+    #[inline(always)]
+    fn rewind(&mut self, mark: Self::Mark) {
+        (self.cursor.at, self.cursor.depth) = mark;
+        self.cursor.first = false;
+    }
+
+    #[inline(always)]
+    fn shape_for(&mut self, want: Want) -> Shape {
+        match self.shape() {
+            Shape::List => match table_types::unwrap(self.cursor, want) {
+                Some((Token::Entity, _)) => Shape::Null,
+                Some(_) => Shape::Scalar,
+                None => Shape::List,
+            },
+            shape => shape,
+        }
+    }
+
+    #[inline(always)]
+    fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
+        let token = if self.shape() == Shape::List
+            && let Some((token, past)) = table_types::unwrap(self.cursor, want)
+        {
+            self.cursor = past;
+            token
+        } else {
+            self.cursor.token()?
+        };
+        Ok(match (token, want) {
+            (Token::String(string), Want::Decimal { precision, scale }) => {
+                let bytes = string.decode_in(&mut self.scratch);
+                table_types::decimal(bytes, precision, scale, &mut self.written)
+            }
+            (Token::String(string), Want::Uuid) => {
+                table_types::uuid(string.decode_in(&mut self.scratch), &mut self.written)
+            }
+            (Token::Int(count), Want::DateTime | Want::Clock) => Scalar::Unitless(count),
+            (Token::UInt(count), Want::DateTime | Want::Clock) => {
+                count.try_into().map_or(Scalar::UInt(count), Scalar::Unitless)
+            }
+            _ => self.scalar_of(token),
+        })
+    }
+
+    #[inline(always)]
+    fn short_key(&mut self) -> Option<ShortKey> {
+        let key = self.cursor.opened_key()?;
+        let len = short_len(*key.first()?)?;
+        let bytes = Self::key_bytes(key, len)?;
+        // A final zero byte could not be told from the padding.
+        let distinct = len == 0 || key[len] != 0;
+        (distinct && self.cursor.close_key(key, len)).then_some(ShortKey { bytes, len })
+    }
+
+    #[inline(always)]
+    fn key_is(&mut self, ShortKey { bytes, len }: ShortKey) -> bool {
+        let Some(key @ &[prefix, ..]) = self.cursor.opened_key() else { return false };
+        usize::from(prefix) == 2 * len
+            && Self::key_bytes(key, len) == Some(bytes)
+            && self.cursor.close_key(key, len)
+    }
+
+    #[inline(always)]
+    fn plain_text(&mut self) -> Option<&[u8]> {
+        if let [STRING, prefix, payload @ ..] = self.cursor.rest()
+            && let Some(text) = short_len(*prefix).and_then(|len| payload.get(..len))
+        {
+            self.cursor.at += 2 + text.len();
+            return Some(text);
+        }
+        let mut past = self.cursor;
+        if !matches!(past.peek(), STRING | b'"') {
+            return None;
+        }
+        let Ok(Token::String(Quoted::Plain(text))) = past.token() else { return None };
+        self.cursor = past;
+        Some(text)
+    }
+
+    #[inline(always)]
+    fn integer(&mut self) -> Option<i64> {
+        let [tag @ (INT | UINT), payload @ ..] = self.cursor.rest() else { return None };
+        let (bits, len) = varint(payload).ok()?;
+        let number = if *tag == INT { unzigzag(bits) } else { bits.try_into().ok()? };
+        self.cursor.at += 1 + len;
+        Some(number)
+    }
+
+    #[inline(always)]
+    fn float(&mut self) -> Option<f64> {
+        let [DOUBLE, payload @ ..] = self.cursor.rest() else { return None };
+        let number = f64::from_le_bytes(*payload.first_chunk()?);
+        self.cursor.at += 9;
+        Some(number)
+    }
+}

@@ -1,0 +1,123 @@
+//! Text tokens: quoted strings with their escapes, and words.
+
+use std::num::{IntErrorKind, ParseIntError};
+
+use memchr::{memchr, memchr2};
+
+use super::{Cursor, Fault, Quoted, Token};
+
+#[inline(always)]
+pub fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t'..=b'\r')
+}
+
+/// Whether a byte may be part of a number, a literal or an unquoted string.
+pub fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'+' | b'%')
+}
+
+/// Takes the text token that `cursor` is at. A misspelt word is passed too.
+pub fn token<'a>(cursor: &mut Cursor<'a>) -> Result<Token<'a>, Fault> {
+    let rest = cursor.rest();
+    if let [b'"', string @ ..] = rest {
+        let (len, escaped) = closing_quote(string).map_err(|_| Fault::Cut)?;
+        cursor.at += len + 2;
+        let quoted = if escaped { Quoted::Escaped } else { Quoted::Plain };
+        return Ok(Token::String(quoted(&string[..len])));
+    }
+    let word = &rest[..rest.iter().take_while(|&&byte| is_word(byte)).count()];
+    cursor.at += word.len();
+    Ok(match word {
+        b"%true" => Token::Bool(true),
+        b"%false" => Token::Bool(false),
+        b"%nan" => Token::Double(f64::NAN),
+        b"%inf" | b"%+inf" => Token::Double(f64::INFINITY),
+        b"%-inf" => Token::Double(f64::NEG_INFINITY),
+        [b'%', ..] => return Err(Fault::Literal),
+        [b'0'..=b'9' | b'+' | b'-', ..] => number(word)?,
+        [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] if !word.contains(&b'+') => {
+            Token::String(Quoted::Plain(word))
+        }
+        _ => return Err(Fault::Value),
+    })
+}
+
+/// Where the string that `bytes` is inside ends, and whether it has an escape. If it does not end
+/// yet, the error is where to look on from.
+pub fn closing_quote(bytes: &[u8]) -> Result<(usize, bool), usize> {
+    let mut at = 0;
+    while let Some(rest) = bytes.get(at..) {
+        let found = at + memchr2(b'"', b'\\', rest).ok_or(bytes.len())?;
+        if bytes[found] == b'"' {
+            return Ok((found, at > 0));
+        }
+        at = found + 2;
+    }
+    Err(at)
+}
+
+fn number(word: &[u8]) -> Result<Token<'static>, Fault> {
+    if word.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+        return fast_float2::parse(word).map(Token::Double).map_err(|_| Fault::Number);
+    }
+    let word = str::from_utf8(word).map_err(|_| Fault::Number)?;
+    let integer = match word.strip_suffix('u') {
+        Some(digits) => digits.parse().map(Token::UInt),
+        None => word.parse().map(Token::Int),
+    };
+    integer.map_err(|error: ParseIntError| match error.kind() {
+        IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => Fault::Overflow,
+        _ => Fault::Number,
+    })
+}
+
+/// Appends what stands between a string's quotes. No escape is an error.
+pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some(backslash) = memchr(b'\\', text) {
+        out.extend_from_slice(&text[..backslash]);
+        let escape = &text[backslash + 1..];
+        if let Some((character, len)) = code_point(escape) {
+            out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            text = &escape[len..];
+            continue;
+        }
+        let (byte, len) = match *escape {
+            [b'0'..=b'3', ..] => digits(escape, 8, 3),
+            [b'4'..=b'7', ..] => digits(escape, 8, 2),
+            [b'x', digit, ..] if digit.is_ascii_hexdigit() => {
+                let (byte, len) = digits(&escape[1..], 16, 2);
+                (byte, 1 + len)
+            }
+            // These are the letters of the bytes 7 to 13.
+            [letter, ..] => (memchr(letter, b"abtnvfr").map_or(letter.into(), |n| 7 + n as u32), 1),
+            [] => return,
+        };
+        out.push(byte as u8);
+        text = &escape[len..];
+    }
+    out.extend_from_slice(text);
+}
+
+/// The character of a `u` or `U` escape, and the escape's length.
+fn code_point(escape: &[u8]) -> Option<(char, usize)> {
+    let hex = |text: &[u8], len| Some(digits(text, 16, len)).filter(|found| found.1 == len);
+    let (code, len) = match escape {
+        [b'u', text @ ..] => hex(text, 4)?,
+        [b'U', text @ ..] => hex(text, 8)?,
+        _ => return None,
+    };
+    let low = escape[1 + len..].strip_prefix(b"\\u").and_then(|text| hex(text, 4));
+    let (code, len) = match (code, low) {
+        (0xd800..0xdc00, Some((low @ 0xdc00..0xe000, _))) => {
+            (0x1_0000 + ((code - 0xd800) << 10) + (low - 0xdc00), len + 6)
+        }
+        _ => (code, len),
+    };
+    Some((char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), 1 + len))
+}
+
+/// The value of up to `most` leading digits, and how many there are.
+fn digits(text: &[u8], radix: u32, most: usize) -> (u32, usize) {
+    let digits = text.iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
+    digits.fold((0, 0), |(value, len), digit| (value * radix + digit, len + 1))
+}
