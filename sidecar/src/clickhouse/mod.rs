@@ -4,6 +4,7 @@ mod body;
 mod client;
 mod error;
 mod guarantee;
+mod server;
 mod settings;
 mod table;
 
@@ -11,5 +12,6 @@ pub use body::Body;
 pub use client::{Client, Credentials, Tls};
 pub use error::{Class, Error};
 pub use guarantee::guarantee;
+pub use server::Server;
 pub use settings::{Settings, refused_setting};
 pub use table::Description;

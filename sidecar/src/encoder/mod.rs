@@ -9,6 +9,7 @@ mod block;
 mod column;
 mod fields;
 mod fill;
+mod named;
 mod nested;
 mod plan;
 mod reading;

@@ -7,8 +7,10 @@ use chsink_crds::spec;
 
 use super::column::Column;
 use super::fields::{Fields, Paths};
+use super::named::Forms;
 use super::values::{TimeOptions, Unusable};
 use crate::reader::Meta;
+use crate::reader::named::Names;
 use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
@@ -40,6 +42,7 @@ pub struct Plan {
     pub(super) rejects_unknown: bool,
     /// What earlier bodies taught about the order of their fields.
     pub(super) idle_fields: Mutex<Vec<Fields>>,
+    pub(super) forms: Option<Forms>,
 }
 
 pub(super) struct Planned {
@@ -50,6 +53,18 @@ pub(super) struct Planned {
 
 impl Plan {
     pub fn compile(table: &spec::Table, schema: &Schema) -> Result<Self, Mismatch> {
+        Ok(Self {
+            forms: Some(Forms::new(table, schema)),
+            ..Self::compile_for(table, schema, None)?
+        })
+    }
+
+    /// `names` changes where columns take their values from, and nothing else.
+    pub(super) fn compile_for(
+        table: &spec::Table,
+        schema: &Schema,
+        names: Option<&Names>,
+    ) -> Result<Self, Mismatch> {
         let mut wrong = schema::check(table, schema);
         let (mut columns, mut unsupported) = (Vec::new(), Vec::new());
         let (mut paths, mut refused_paths) = (Vec::new(), Vec::new());
@@ -58,6 +73,7 @@ impl Plan {
         for live in schema.insertable() {
             let listed = table.columns.iter().find(|column| column.name == live.name);
             let from = listed.and_then(|column| column.from.as_deref());
+            let from = from.filter(|_| !names.is_some_and(|names| names.has(&live.name)));
             let plain = Type::parse(&live.type_name).plain();
             let empty = match empty_column(&plain, listed, &schema.time_zone) {
                 Ok(Some(empty)) => empty,
@@ -86,13 +102,21 @@ impl Plan {
             return Err(Mismatch(wrong));
         }
 
+        let left_out =
+            |(path, _): &mut (&str, _)| names.is_some_and(|names| names.leaves_out(path));
+        let left_out: Vec<_> = paths.extract_if(.., left_out).map(|(path, _)| path).collect();
         let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
         Ok(Self {
-            paths: Paths::new(&paths, &refused_paths, computed.map(|live| live.name.as_str())),
+            paths: Paths::new(
+                &paths,
+                &refused_paths,
+                computed.map(|live| live.name.as_str()).chain(left_out),
+            ),
             fields: paths.iter().map(|(path, _)| path.to_string()).collect(),
             nests: nests(&columns),
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
             idle_fields: Mutex::default(),
+            forms: None,
             columns,
             unsupported,
             required,

@@ -95,7 +95,7 @@ impl<W: Fn(u32) -> bool> Consumer for Reading<'_, W> {
     type Output = Result<Findings, Unacceptable>;
 
     fn consume(mut self, mut records: impl Records) -> Self::Output {
-        let plan = Arc::clone(&self.block.plan);
+        let plan = self.block.plan.for_format(self.input.format);
         let idle = lock(&plan.idle_fields).pop();
         let mut fields = idle.unwrap_or_else(|| Fields::new(&plan.paths));
         let findings = self.read_all(RowReader::new(&plan, &mut fields), &mut records);

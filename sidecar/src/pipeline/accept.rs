@@ -134,6 +134,24 @@ impl Receipt {
 impl Pipeline {
     /// Holds each row to the table's schema, if that is known.
     pub async fn check(&self, name: &str, request: Request) -> Result<Arc<Prepared>, Refusal> {
+        self.check_as(Fate::Told, name, request).await
+    }
+
+    /// [`Self::check`], for a producer that cannot be told which rows are rejected.
+    pub async fn check_untold(
+        &self,
+        name: &str,
+        request: Request,
+    ) -> Result<Arc<Prepared>, Refusal> {
+        self.check_as(Fate::Untold, name, request).await
+    }
+
+    async fn check_as(
+        &self,
+        letter: Fate,
+        name: &str,
+        request: Request,
+    ) -> Result<Arc<Prepared>, Refusal> {
         let config = self.config();
         let table = config.table_id(name);
         let policy =
@@ -153,6 +171,8 @@ impl Pipeline {
             first_line,
             source,
             unchecked: false,
+            first_version: None,
+            unchanging: Vec::new(),
             rejected: Vec::new(),
         };
         let mut limits = Limits {
@@ -194,7 +214,7 @@ impl Pipeline {
             _ => {}
         }
 
-        let fate = if policy == OnBadRow::Skip { Fate::Skipped } else { Fate::Told };
+        let fate = if policy == OnBadRow::Skip { Fate::Skipped } else { letter };
         let rejection = |Rejected { record, cause, .. }: &Rejected| Rejection {
             records: *record..record + 1,
             at: received_at,

@@ -25,13 +25,20 @@ impl Pipeline {
             cutting.fields = plan.map(|plan| plan.fields());
         }
         let chunk = compute(move || kind.whole(body, &cutting)).await;
-        chunk.map_err(|error| match error.downcast::<NeedsSchema>() {
+        chunk.map_err(Refusal::of_unreadable)
+    }
+}
+
+impl Refusal {
+    /// For a body that a reader could not make a chunk of.
+    pub fn of_unreadable(error: io::Error) -> Self {
+        match error.downcast::<NeedsSchema>() {
             Ok(needs) => needs.into(),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-                Refusal::TooLarge(error.to_string())
+                Self::TooLarge(error.to_string())
             }
             Err(error) => unacceptable(error).into(),
-        })
+        }
     }
 }
 

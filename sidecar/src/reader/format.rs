@@ -5,6 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::named::Names;
 use super::{Framing, Records, json_text};
 
 /// A body's format, with the options that decide where its records begin. It is kept in the spill,
@@ -18,19 +19,31 @@ pub enum Format {
     Csv(super::csv::Options),
     Arrow(super::arrow::Options),
     Yson(super::yson::Options),
+    /// Any other, from a producer that names the columns it fills.
+    Named {
+        names: Names,
+        format: Box<Format>,
+    },
 }
 
 macro_rules! with_layout {
-    ($format:expr, $layout:ident => $then:expr) => {
-        match $format {
-            Format::Json($layout) => $then,
-            Format::Values($layout) => $then,
-            Format::Binary($layout) => $then,
-            Format::Csv($layout) => $then,
-            Format::Arrow($layout) => $then,
-            Format::Yson($layout) => $then,
+    ($format:expr, $layout:ident => $then:expr) => {{
+        let mut format = $format;
+        loop {
+            break match format {
+                Format::Json($layout) => $then,
+                Format::Values($layout) => $then,
+                Format::Binary($layout) => $then,
+                Format::Csv($layout) => $then,
+                Format::Arrow($layout) => $then,
+                Format::Yson($layout) => $then,
+                Format::Named { format: inner, .. } => {
+                    format = inner;
+                    continue;
+                }
+            };
         }
-    };
+    }};
 }
 
 /// One format's options.
@@ -65,6 +78,10 @@ impl Format {
         with_layout!(self, layout => consumer.consume(layout.open(body)))
     }
 
+    pub fn names(&self) -> Option<&Names> {
+        if let Self::Named { names, .. } = self { Some(names) } else { None }
+    }
+
     pub fn is_one_record(&self) -> bool {
         with_layout!(self, layout => layout.is_one_record())
     }
@@ -76,6 +93,12 @@ impl Format {
         wanted: &dyn Fn(u32) -> bool,
         each: &mut dyn FnMut(Cut) -> io::Result<()>,
     ) -> io::Result<()> {
+        let each = &mut |cut: Cut| match self.names().cloned() {
+            Some(names) => {
+                each(Cut { format: Self::Named { names, format: cut.format.into() }, ..cut })
+            }
+            None => each(cut),
+        };
         with_layout!(self, layout => cut(layout.open(body), wanted, each))
     }
 

@@ -47,6 +47,11 @@ impl<T: AsRef<[u8]>> Literal<T> {
         self.rewind(Place { at, ..Place::default() });
     }
 
+    /// Passes over the start of [`Self::rest`].
+    pub fn advance(&mut self, len: usize) {
+        self.place.at += len;
+    }
+
     pub fn depth(&self) -> u32 {
         self.place.depth
     }
@@ -74,7 +79,8 @@ impl<T: AsRef<[u8]>> Literal<T> {
         found
     }
 
-    fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
+    /// Moves to the next item or key of what `close` ends, or steps out of that.
+    pub fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
         let separated = std::mem::take(&mut self.first) || self.take(b',');
         if self.take(close) {
             self.place.depth = self.place.depth.saturating_sub(1);

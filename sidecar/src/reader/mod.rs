@@ -15,6 +15,7 @@ pub mod json_text;
 mod kind;
 mod lines;
 pub mod literal;
+pub mod named;
 mod source;
 pub mod values;
 pub mod yson;

@@ -32,7 +32,7 @@ pub async fn read(
     memory: &mut Reservation,
 ) -> Result<Vec<u8>, Failure> {
     let decoder = decoder(headers)?;
-    let mut reading = Reading { limit: limit.min(MOST_BYTES) as usize, memory };
+    let mut reading = Reading::new(limit, memory);
     let mut bytes = reading.receive(body).await?;
     if let Some(decoder) = decoder.filter(|_| !bytes.is_empty()) {
         bytes = reading.decode(bytes, decoder).await?;
@@ -43,16 +43,30 @@ pub async fn read(
     Ok(bytes)
 }
 
+/// Allows for a body of `held` bytes that says it holds `len`.
+pub async fn make_room(
+    held: usize,
+    len: usize,
+    limit: u64,
+    memory: &mut Reservation,
+) -> Result<(), Failure> {
+    let mut reading = Reading::new(limit, memory);
+    reading.allow(len)?;
+    reading.reserve(held + 2 * len).await
+}
+
 fn decoder(headers: &HeaderMap) -> Result<Option<Decoder>, Failure> {
     let Some(encoding) = headers.get(CONTENT_ENCODING) else { return Ok(None) };
     Ok(Some(match encoding.as_bytes().to_ascii_lowercase().as_slice() {
         b"" | b"identity" => return Ok(None),
         b"gzip" | b"x-gzip" => |bytes| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(bytes))),
+        b"deflate" => |bytes| Ok(Box::new(flate2::bufread::ZlibDecoder::new(bytes))),
         b"zstd" => |bytes| Ok(Box::new(zstd::Decoder::with_buffer(bytes)?)),
         b"lz4" => |bytes| Ok(Box::new(Lz4(lz4_flex::frame::FrameDecoder::new(Whole(bytes))))),
         _ => {
-            let message =
-                format!("Content-Encoding {encoding:?} is not supported; use gzip, zstd or lz4");
+            let message = format!(
+                "Content-Encoding {encoding:?} is not supported; use gzip, zstd, lz4 or deflate"
+            );
             return Err(Failure(StatusCode::BAD_REQUEST, message));
         }
     }))
@@ -63,7 +77,11 @@ struct Reading<'a> {
     memory: &'a mut Reservation,
 }
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
+    fn new(limit: u64, memory: &'a mut Reservation) -> Self {
+        Self { limit: limit.min(MOST_BYTES) as usize, memory }
+    }
+
     fn allow(&self, len: usize) -> Result<(), Failure> {
         let message =
             || format!("the request is larger than maxRequestBytes ({} bytes)", self.limit);

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, auth, body, connections, or_list_routes};
+use super::{Failure, auth, body, connections, or_list_routes, protocol};
 use crate::encoder::Unacceptable;
 use crate::pipeline::{Pipeline, Receipt, Refusal, Request};
 use crate::reader::Kind;
@@ -38,36 +38,27 @@ pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>, stop: Cancell
     let state = Ingest { pipeline: Arc::clone(&pipeline), stop: stop.clone() };
     let router =
         Router::new().route("/v1/tables/{table}", post(ingest)).route("/v1/flush", post(flush));
-    let router = or_list_routes(router, "POST /v1/tables/TABLE and POST /v1/flush")
-        .layer(middleware::from_fn_with_state(state.clone(), guard))
-        .with_state(state);
+    let router =
+        or_list_routes(router, "POST /v1/tables/TABLE, POST /v1/flush and POST /?query=INSERT")
+            .layer(middleware::from_fn_with_state(Arc::clone(&pipeline), guard))
+            .with_state(state)
+            .merge(protocol::routes(Arc::clone(&pipeline)))
+            .layer(middleware::map_response_with_state(Arc::clone(&pipeline), count));
     let tls = move || pipeline.config().guard.as_ref().ok()?.tls.clone();
     connections::serve(listener, router, tls, stop).await;
 }
 
-/// Checks the token before any of the body is read, and counts the reply.
+/// Checks the token before any of the body is read.
 async fn guard(
-    State(Ingest { pipeline, .. }): State<Ingest>,
+    State(pipeline): State<Arc<Pipeline>>,
     request: extract::Request,
     next: Next,
-) -> Response {
-    let refusal = match &pipeline.config().guard {
-        Err(missing) => Some(Failure::new(StatusCode::SERVICE_UNAVAILABLE, &missing.message)),
-        Ok(guard) => {
-            guard.token.as_ref().filter(|token| !auth::carries(request.headers(), token)).map(
-                |_| {
-                    Failure::new(
-                        StatusCode::UNAUTHORIZED,
-                        "send this sink's token as `Authorization: Bearer TOKEN`",
-                    )
-                },
-            )
-        }
-    };
-    let response = match refusal {
-        Some(failure) => failure.into_response(),
-        None => next.run(request).await,
-    };
+) -> Result<Response, Failure> {
+    auth::admit(&pipeline.config(), request.headers(), None, "`Authorization: Bearer TOKEN`")?;
+    Ok(next.run(request).await)
+}
+
+async fn count(State(pipeline): State<Arc<Pipeline>>, response: Response) -> Response {
     pipeline.meters().request(response.status().as_str());
     response
 }

@@ -5,6 +5,7 @@ mod auth;
 mod body;
 mod connections;
 mod ingest;
+pub mod protocol;
 
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};

@@ -7,7 +7,7 @@ use chsink_crds::report::{Guarantee, Problem};
 use chsink_crds::spec;
 
 use super::dead_letter_table;
-use crate::clickhouse::{self, Client, Description, Error, Settings};
+use crate::clickhouse::{self, Client, Description, Error, Server, Settings};
 use crate::config::Config;
 use crate::encoder::Plan;
 use crate::problem::Reason;
@@ -23,6 +23,7 @@ pub struct Live {
     pub description: Description,
     pub plan: Arc<Plan>,
     pub settings: Settings,
+    pub server: Server,
     pub guarantee: Guarantee,
     /// Whether the table itself discards a repeated insert.
     pub deduplicates: bool,
@@ -97,6 +98,7 @@ impl Live {
             let all = (definition, &table, &config.spec.clickhouse.settings);
             Some(crc32fast::hash(&serde_json::to_vec(&all).ok()?))
         });
+        let server = Server::read(&client).await.map_err(failed)?;
         let (config, surveyed) = (Arc::clone(config), Instant::now());
         Ok(Arc::new(Self {
             config,
@@ -104,6 +106,7 @@ impl Live {
             description,
             plan,
             settings,
+            server,
             guarantee,
             deduplicates,
             definition,

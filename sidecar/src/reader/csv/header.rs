@@ -165,9 +165,14 @@ pub enum Columns {
 }
 
 /// A body as ClickHouse reads its formats CSV or TabSeparated, and their forms with a header.
-pub fn of_clickhouse(is_tsv: bool, mut body: Vec<u8>, columns: Columns) -> io::Result<Chunk> {
+/// Only CSV has a `delimiter`.
+pub fn of_clickhouse(
+    delimiter: Option<u8>,
+    mut body: Vec<u8>,
+    columns: Columns,
+) -> io::Result<Chunk> {
     let (dialect, separator) =
-        if is_tsv { (Dialect::ClickHouseTsv, b'\t') } else { (Dialect::ClickHouseCsv, b',') };
+        delimiter.map_or((Dialect::ClickHouseTsv, b'\t'), |byte| (Dialect::ClickHouseCsv, byte));
     let syntax = Syntax { dialect, separator, width: 0 };
     let line = |start| {
         read(syntax, &body, start).ok_or_else(|| unreadable("the header cannot be read".into()))

@@ -175,8 +175,8 @@ fn a_row_cut_from_its_body_reads_the_same() {
 
 #[test]
 fn clickhouses_own_dialects_are_read_to_the_letter() {
-    let read = |is_tsv, text: &str, columns| {
-        rows_of(&of_clickhouse(is_tsv, text.into(), columns).unwrap())
+    let read = |is_tsv: bool, text: &str, columns| {
+        rows_of(&of_clickhouse((!is_tsv).then_some(b','), text.into(), columns).unwrap())
     };
     let given = || Columns::Given(vec!["a".into(), "b".into()]);
     assert_eq!(read(false, "a,b\n x ,\n,\"\"\n", given()), ["2:x|null", "3:null|"]);

@@ -1,0 +1,106 @@
+//! The bytes of a value that holds no others, as a scalar.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use ethnum::{I256, U256};
+
+use super::Fault;
+use crate::reader::{Scalar, Ticks, Want};
+use crate::schema::Type;
+
+/// `bytes` at the width of `N`, with the sign carried if it is `signed`.
+#[inline(always)]
+fn widened<const N: usize>(bytes: &[u8], signed: bool) -> [u8; N] {
+    let negative = signed && bytes.last().is_some_and(|byte| *byte >= 0x80);
+    let (mut wide, len) = ([if negative { 0xff } else { 0 }; N], bytes.len().min(N));
+    wide[..len].copy_from_slice(&bytes[..len]);
+    wide
+}
+
+#[inline(always)]
+fn signed(bytes: &[u8]) -> i64 {
+    i64::from_le_bytes(widened(bytes, true))
+}
+
+#[inline(always)]
+fn unsigned(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(widened(bytes, false))
+}
+
+fn written(scratch: &mut Vec<u8>, value: impl Display) -> &[u8] {
+    scratch.clear();
+    // Writing to a vector cannot fail.
+    let _ = write!(scratch, "{value}");
+    scratch
+}
+
+/// Where the value is sent for a column of another type, `want` picks what ClickHouse's cast would.
+pub fn scalar<'a>(
+    of: &'a Type,
+    bytes: &'a [u8],
+    want: Want,
+    scratch: &'a mut Vec<u8>,
+) -> Result<Scalar<'a>, Fault> {
+    let ticks = |scale: u32| Ticks { count: signed(bytes), scale: scale as u8 };
+    Ok(match (of, want) {
+        (Type::String, _) => Scalar::Text(bytes),
+        (Type::FixedString(_), _) => Scalar::Bytes(bytes),
+        (Type::Int { bits: ..=64, signed: true } | Type::Interval(_), _)
+        | (Type::Enum { .. } | Type::Date32 | Type::Time, Want::Integer) => {
+            Scalar::Int(signed(bytes))
+        }
+        (Type::Int { bits: ..=64, signed: false }, _)
+        | (Type::Date | Type::DateTime { .. } | Type::Ipv4, Want::Integer) => {
+            Scalar::UInt(unsigned(bytes))
+        }
+        (Type::Int { signed: true, .. }, _) => {
+            Scalar::Number(written(scratch, I256::from_le_bytes(widened(bytes, true))))
+        }
+        (Type::Int { .. }, _) => {
+            Scalar::Number(written(scratch, U256::from_le_bytes(widened(bytes, false))))
+        }
+        (Type::Decimal { scale, .. }, _) => {
+            Scalar::Number(decimal(bytes, *scale as usize, scratch))
+        }
+        (Type::BFloat16, _) => Scalar::Float32(f32::from_bits((unsigned(bytes) << 16) as u32)),
+        (Type::Float32, _) => Scalar::Float32(f32::from_bits(unsigned(bytes) as u32)),
+        (Type::Float64, _) => Scalar::Float(f64::from_bits(unsigned(bytes))),
+        (Type::Bool, _) => Scalar::Bool(bytes != [0]),
+        (Type::Enum { members, .. }, _) => {
+            let found =
+                members.binary_search_by_key(&signed(bytes), |(_, number)| (*number).into());
+            Scalar::Text(members[found.map_err(|_| Fault::Member)?].0.as_bytes())
+        }
+        (Type::Date, _) => Scalar::Date(unsigned(bytes) as i64),
+        (Type::Date32, _) => Scalar::Date(signed(bytes)),
+        (Type::DateTime { .. }, _) => {
+            Scalar::Instant(Ticks { count: unsigned(bytes) as i64, scale: 0 })
+        }
+        (Type::DateTime64 { scale, .. }, _) => Scalar::Instant(ticks(*scale)),
+        (Type::Time, _) => Scalar::Clock(ticks(0)),
+        (Type::Time64 { scale }, _) => Scalar::Clock(ticks(*scale)),
+        (Type::Uuid, _) => {
+            let halves = u128::from_le_bytes(widened(bytes, false));
+            Scalar::Text(written(scratch, uuid::Uuid::from_u128(halves.rotate_left(64))))
+        }
+        (Type::Ipv4, _) => {
+            Scalar::Text(written(scratch, Ipv4Addr::from_bits(unsigned(bytes) as u32)))
+        }
+        (Type::Ipv6, _) => {
+            Scalar::Text(written(scratch, Ipv6Addr::from(widened::<16>(bytes, false))))
+        }
+        _ => Scalar::Null,
+    })
+}
+
+fn decimal<'a>(bytes: &[u8], scale: usize, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    let number = I256::from_le_bytes(widened(bytes, true));
+    let (sign, digits) = (if number < 0 { "-" } else { "" }, scale + 1);
+    written(scratch, format_args!("{sign}{:0digits$}", number.unsigned_abs()));
+    if scale > 0 {
+        scratch.insert(scratch.len() - scale, b'.');
+    }
+    scratch
+}

@@ -1,0 +1,166 @@
+//! An INSERT's data as a request to the pipeline.
+
+use std::collections::HashSet;
+use std::io;
+
+use axum::response::{IntoResponse, Response};
+
+use super::Call;
+use super::error::{Code, Exception};
+use super::format::{Family, Header, Wire};
+use super::question::last_read;
+use super::settings::{self, Reading};
+use super::statement::Insert;
+use crate::cause::excerpt;
+use crate::memory::Reservation;
+use crate::pipeline::{Refusal, Request};
+use crate::reader::{Chunk, Cutting, Format, Kind, binary, csv, named, values};
+use crate::schema::{TableId, sql};
+use crate::threads::compute;
+use crate::workers::Live;
+
+/// A name and a type.
+type Column = (String, String);
+
+pub async fn run(
+    call: &Call,
+    statement: Insert,
+    mut data: Vec<u8>,
+    memory: Reservation,
+) -> Result<Response, Exception> {
+    let (table, wire) = (call.table(&statement.table)?, Wire::named(&statement.format)?);
+    let listed = statement.columns;
+    if let Some(twice) = listed.as_deref().and_then(repeated) {
+        let message = format!("the statement lists column {} twice", shown(twice));
+        return Err(Code::DUPLICATE_COLUMN.because(message));
+    }
+
+    // Rows that rely on the table's order or types would be misread under an old reading of it.
+    let needs_table = wire.is_positional() && (listed.is_none() || !wire.is_text())
+        || wire.header == Header::Names && !wire.is_text();
+    let mut live = last_read(call, &table, needs_table).await;
+    if live.as_ref().is_ok_and(|live| columns(live, &table, listed.as_deref()).is_err()) {
+        live = last_read(call, &table, true).await;
+    }
+    let (columns, zone) = match live {
+        Ok(live) => {
+            (columns(&live, &table, listed.as_deref())?, Some(live.description.schema().time_zone))
+        }
+        Err(unknown) if needs_table => return Err(unknown),
+        Err(_) => {
+            (listed.iter().flatten().map(|name| (name.clone(), String::new())).collect(), None)
+        }
+    };
+    let given = call.parameters.iter().chain(&statement.settings);
+    let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
+    let reading = settings::reading(wire, given, zone.as_deref())?;
+
+    let config = call.pipeline.config();
+    let cutting = Cutting::of(&config.spec);
+    let is_mapped = config
+        .table(&table)
+        .is_some_and(|table| table.columns.iter().any(|column| column.from.is_some()));
+    let (bytes, name) = (data.len(), &table.name);
+    let chunk = compute(move || {
+        if wire.is_text() && data.starts_with("\u{feff}".as_bytes()) {
+            data.drain(.."\u{feff}".len());
+        }
+        let mut chunk = chunk(wire, data, columns, &reading, &cutting)?;
+        // JSON without a list is documents, whose fields the spec maps as on the other route.
+        chunk.format = match listed {
+            Some(columns) => named::listed(columns, chunk.format),
+            None if is_mapped && wire.family != Family::Json => {
+                named::by_header(&chunk.body, chunk.format)
+            }
+            None => chunk.format,
+        };
+        Ok(chunk)
+    });
+    let chunk = chunk.await.map_err(Refusal::of_unreadable)?;
+
+    let request = Request { chunk, source: None, memory: Some(memory) };
+    let prepared = call.pipeline.check_untold(name, request).await?;
+    let rows = call.pipeline.commit(&prepared).await?.accepted();
+    Ok([("x-clickhouse-summary", summary(rows, bytes))].into_response())
+}
+
+fn chunk(
+    wire: Wire,
+    data: Vec<u8>,
+    columns: Vec<Column>,
+    reading: &Reading,
+    cutting: &Cutting,
+) -> io::Result<Chunk> {
+    let names = || columns.iter().map(|(name, _)| name.clone()).collect();
+    match wire.family {
+        // No rows need no header.
+        _ if data.is_empty() => Ok(Chunk::new(data, Format::JSON)),
+        Family::Json => Kind::Json.whole(data, cutting),
+        Family::Arrow => Kind::Arrow.whole(data, cutting),
+        Family::Values => Ok(Chunk::new(data, Format::Values(values::Options::new(names())))),
+        Family::Native => Ok(binary::native(data, reading.infers_types)),
+        Family::RowBinary { defaults } => {
+            let header = match wire.header {
+                Header::None => binary::Header::None(columns),
+                Header::Names => binary::Header::Names(columns),
+                Header::NamesAndTypes => binary::Header::NamesAndTypes,
+            };
+            binary::row_binary(data, header, defaults, reading.json_as_string)
+        }
+        Family::Csv | Family::Tsv => {
+            let columns = match wire.header {
+                Header::None => csv::Columns::Given(names()),
+                Header::Names => csv::Columns::Names,
+                Header::NamesAndTypes => csv::Columns::NamesAndTypes,
+            };
+            let delimiter = (wire.family == Family::Csv).then_some(reading.csv_delimiter);
+            csv::of_clickhouse(delimiter, data, columns)
+        }
+    }
+}
+
+/// The columns that the statement fills, in its order.
+fn columns(
+    live: &Live,
+    table: &TableId,
+    listed: Option<&[String]>,
+) -> Result<Vec<Column>, Exception> {
+    let fields = live.description.fields();
+    let column = |[name, type_name, ..]: &[String; 4]| (name.clone(), type_name.clone());
+    let Some(listed) = listed else {
+        let ordinary =
+            fields.iter().filter(|[_, _, kind, _]| matches!(kind.as_str(), "" | "DEFAULT"));
+        return Ok(ordinary.map(column).collect());
+    };
+    let find =
+        |name: &String| match fields.iter().find(|[field, ..]| field == name) {
+            None => Err(Code::NO_SUCH_COLUMN
+                .because(format!("table {table} has no column {}", shown(name)))),
+            Some([_, _, kind, _]) if matches!(kind.as_str(), "MATERIALIZED" | "ALIAS") => {
+                Err(Code::ILLEGAL_COLUMN
+                    .because(format!("column {} is {kind}, so it takes no values", shown(name))))
+            }
+            Some(field) => Ok(column(field)),
+        };
+    listed.iter().map(find).collect()
+}
+
+fn repeated(names: &[String]) -> Option<&String> {
+    let mut seen = HashSet::new();
+    names.iter().find(|name| !seen.insert(*name))
+}
+
+fn shown(name: &str) -> String {
+    excerpt(sql::shown(name).as_bytes())
+}
+
+/// ClickHouse gives its counts as strings.
+fn summary(rows: usize, bytes: usize) -> String {
+    let (rows, bytes) = (rows.to_string(), bytes.to_string());
+    let summary = serde_json::json!({
+        "read_rows": rows, "read_bytes": bytes,
+        "written_rows": rows, "written_bytes": bytes,
+        "result_rows": rows, "result_bytes": bytes,
+    });
+    summary.to_string()
+}

@@ -1,0 +1,141 @@
+//! Answers to the questions that clients ask before they insert, from what was last read.
+
+use std::sync::Arc;
+
+use super::Call;
+use super::answer::{Answer, Cell};
+use super::error::{Code, Exception};
+use super::statement::{Item, Question, Select, TableName, Unreadable};
+use crate::schema::TableId;
+use crate::workers::Live;
+
+const TEXT: &str = "String";
+
+pub async fn answer(call: &Call, question: Question) -> Result<Answer, Exception> {
+    match question {
+        Question::Describe(table) => describe(call, &table).await,
+        Question::Select(select) => self::select(call, &select).await,
+    }
+}
+
+/// The table as it was last read. If `fresh`, an old reading is renewed first, provided that
+/// ClickHouse answers at once.
+pub async fn last_read(call: &Call, table: &TableId, fresh: bool) -> Result<Arc<Live>, Exception> {
+    let target = call.pipeline.target(table);
+    if fresh || target.plan().is_none() && target.is_unasked() {
+        target.fresh_plan().await;
+    }
+    let state = target.state();
+    let state = state.borrow();
+    state.live.clone().ok_or_else(|| {
+        let why = state.problem().map_or("it has not been read yet", |problem| &problem.message);
+        Code::NETWORK.because(format!("the request needs what ClickHouse says of {table}: {why}"))
+    })
+}
+
+/// A reading of any table, for what it says of the server.
+async fn any_read(call: &Call) -> Result<Arc<Live>, Exception> {
+    let tables = call.pipeline.config().table_ids();
+    let known = tables.iter().find(|table| call.pipeline.target(table).plan().is_some());
+    last_read(call, known.or(tables.first()).ok_or(Unreadable::NotAnswered)?, false).await
+}
+
+fn texts(names: &[&str]) -> Vec<(String, &'static str)> {
+    names.iter().map(|name| (name.to_string(), TEXT)).collect()
+}
+
+async fn describe(call: &Call, table: &TableName) -> Result<Answer, Exception> {
+    let live = last_read(call, &call.table(table)?, true).await?;
+    let columns = texts(&[
+        "name",
+        "type",
+        "default_type",
+        "default_expression",
+        "comment",
+        "codec_expression",
+        "ttl_expression",
+    ]);
+    let row = |field: &[String; 4]| {
+        field.iter().map(String::as_str).chain([""; 3]).map(Cell::of).collect()
+    };
+    Ok(Answer { columns, rows: live.description.fields().iter().map(row).collect() })
+}
+
+async fn select(call: &Call, select: &Select) -> Result<Answer, Exception> {
+    let Answer { columns, mut rows } = match &select.from {
+        None => Answer { columns: Vec::new(), rows: vec![Vec::new()] },
+        Some(table) => system_table(call, table, select).await?,
+    };
+    let place = |name: &String| {
+        columns.iter().position(|(column, _)| column == name).ok_or(Unreadable::NotAnswered)
+    };
+    for (column, value) in &select.conditions {
+        let place = place(column)?;
+        rows.retain(|row| row[place].text() == *value);
+    }
+    if let Some(place) = select.order.as_ref().map(place).transpose()? {
+        rows.sort_by(|one, other| one[place].cmp(&other[place]));
+    }
+    rows.truncate(select.limit.unwrap_or(usize::MAX));
+
+    let mut answer = Answer { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
+    for (item, name) in &select.items {
+        let constant = |cell: Cell| (cell.type_name(), vec![cell; rows.len()]);
+        let (type_name, cells) = match item {
+            Item::Number(number) => constant(Cell::UInt8(*number)),
+            Item::Function(function) => constant(Cell::String(evaluate(call, function).await?)),
+            Item::Column(column) => {
+                let place = place(column)?;
+                (columns[place].1, rows.iter().map(|row| row[place].clone()).collect())
+            }
+        };
+        answer.columns.push((name.clone(), type_name));
+        answer.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
+    }
+    Ok(answer)
+}
+
+async fn evaluate(call: &Call, function: &str) -> Result<String, Exception> {
+    Ok(match function.to_ascii_lowercase().as_str() {
+        "version" => any_read(call).await?.server.version.clone(),
+        "timezone" | "servertimezone" => any_read(call).await?.description.schema().time_zone,
+        "currentdatabase" => call.pipeline.config().spec.clickhouse.database.clone(),
+        _ => return Err(Unreadable::NotAnswered.into()),
+    })
+}
+
+async fn system_table(
+    call: &Call,
+    table: &TableName,
+    select: &Select,
+) -> Result<Answer, Exception> {
+    match (table.database.as_deref(), table.name.as_str()) {
+        (Some("system"), "settings") => {
+            let live = any_read(call).await?;
+            let rows = live.server.settings().into_iter().map(|[name, value, readonly]| {
+                vec![Cell::String(name), Cell::String(value), Cell::UInt8((readonly != "0").into())]
+            });
+            let columns = [texts(&["name", "value"]), vec![("readonly".into(), "UInt8")]].concat();
+            Ok(Answer { columns, rows: rows.collect() })
+        }
+        (Some("system"), "columns") => {
+            let wanted = |name: &str| {
+                let condition = select.conditions.iter().find(|(column, _)| column == name);
+                condition.map(|(_, value)| value.clone())
+            };
+            let name = wanted("table").ok_or(Unreadable::NotAnswered)?;
+            let id = call.table(&TableName { database: wanted("database"), name })?;
+            let live = last_read(call, &id, true).await?;
+            let row = |(field, position): (&[String; 4], u64)| {
+                let cells = [&id.database, &id.name].into_iter().chain(field);
+                cells.map(|text| Cell::of(text)).chain([Cell::UInt64(position)]).collect()
+            };
+            let names = ["database", "table", "name", "type", "default_kind", "default_expression"];
+            Ok(Answer {
+                columns: [texts(&names), vec![("position".into(), "UInt64")]].concat(),
+                rows: live.description.fields().iter().zip(1..).map(row).collect(),
+            })
+        }
+        _ => Err(Unreadable::NotAnswered.into()),
+    }
+}
