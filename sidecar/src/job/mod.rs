@@ -46,6 +46,7 @@ use crate::reader::yson::{Failure, Item, Place, Stream};
 pub use groups::{Group, Groups};
 pub use row::Row;
 
+const BUFFER_BYTES: usize = 1 << 20;
 const RECORD_BYTES: usize = 256 << 20;
 
 /// Why input cannot be read, or a row is not what it was asked to be.
@@ -114,7 +115,11 @@ impl Reader<StdinLock<'static>> {
 impl<R: Read> Reader<R> {
     /// Reads `input`.
     pub fn new(input: R) -> Self {
-        Self { stream: Stream::new(input, RECORD_BYTES), at: Place::default(), ahead: None }
+        Self {
+            stream: Stream::new(input, BUFFER_BYTES, RECORD_BYTES),
+            at: Place::default(),
+            ahead: None,
+        }
     }
 
     /// Sets the size at which the buffer starts, 1 MiB by default. It grows for a larger record.

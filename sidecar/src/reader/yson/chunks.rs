@@ -12,7 +12,7 @@ pub fn chunks<'a>(
 ) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
     Chunks {
         // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
-        stream: Stream::new(utf8(input), cutting.record_bytes),
+        stream: Stream::new(utf8(input), cutting.chunk_bytes, cutting.record_bytes),
         cutting,
         start: Place::default(),
         line: 1,

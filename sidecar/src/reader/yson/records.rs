@@ -65,26 +65,31 @@ impl<'a> Reader<'a> {
         true
     }
 
-    /// Finds the end of a record that was not read to it. That depends on its bytes alone.
+    /// Finds the end of a record that may not have been read to it. That depends on its bytes alone.
     #[cold]
-    fn end_broken(&mut self, malformed: Malformed) -> (Range<usize>, Result<(), Malformed>) {
+    fn end_unusual(
+        &mut self,
+        read: Result<(), Malformed>,
+    ) -> (Range<usize>, Result<(), Malformed>) {
         let (body, start) = (self.cursor.bytes, self.start);
-        let (end, malformed) = match frame::record(body, start, true, &mut self.indexes) {
-            Ok((Item::BrokenRow(fault), end)) => (end, fault.into()),
-            Ok((_, end)) if malformed == Malformed::NotAnObject => (end, Fault::NotAMap.into()),
-            Ok((_, end)) => (end, malformed),
-            Err(Stop { fault, .. }) if self.options.one_record => (body.len(), fault.into()),
+        let (end, read) = match frame::record(body, start, true, &mut self.indexes) {
+            Ok((Item::BrokenRow(fault), end)) => (end, Err(fault.into())),
+            Ok((_, end)) if read == Err(Malformed::NotAnObject) => {
+                (end, Err(Fault::NotAMap.into()))
+            }
+            Ok((_, end)) => (end, read),
+            Err(Stop { fault, .. }) if self.options.one_record => (body.len(), Err(fault.into())),
             Err(Stop { fault, least_end, .. }) => {
                 let line = 1 + self.lines_before(&(start..start));
                 let why = frame::unreadable(fault, self.options.text, line, start as u64);
                 self.stopped = Some(why);
                 // A corrupt length reaches past the body, which makes its record too large.
-                (least_end, fault.into())
+                (least_end, Err(fault.into()))
             }
         };
         let last = self.options.one_record || self.stopped.is_some();
         self.cursor = Cursor::new(body, if last { body.len() } else { end });
-        (start..end, Err(malformed))
+        (start..end, read)
     }
 }
 
@@ -110,9 +115,9 @@ impl Records for Reader<'_> {
 
     #[inline]
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
-        match read {
-            Ok(()) => (self.start..self.cursor.at, read),
-            Err(malformed) => self.end_broken(malformed),
+        match (read, self.cursor.bytes.get(self.start)) {
+            (Ok(()), Some(b'{')) => (self.start..self.cursor.at, read),
+            _ => self.end_unusual(read),
         }
     }
 

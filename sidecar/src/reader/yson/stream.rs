@@ -7,7 +7,6 @@ use super::brackets::Brackets;
 use super::frame::{self, Stop};
 use super::{Fault, Indexes, Item};
 
-const BUFFER_BYTES: usize = 1 << 20;
 /// What a full pipe holds. A shorter read means that the writer has paused.
 const PIPE_BYTES: usize = 1 << 16;
 
@@ -43,7 +42,7 @@ pub struct Stream<R> {
 }
 
 impl<R: Read> Stream<R> {
-    pub fn new(input: R, record_bytes: usize) -> Self {
+    pub fn new(input: R, buffer_bytes: usize, record_bytes: usize) -> Self {
         Self {
             input,
             buffer: Vec::new(),
@@ -51,7 +50,7 @@ impl<R: Read> Stream<R> {
             base: 0,
             ended: false,
             paused: false,
-            buffer_bytes: BUFFER_BYTES,
+            buffer_bytes,
             record_bytes,
         }
     }
