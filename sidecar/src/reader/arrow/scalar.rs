@@ -1,0 +1,91 @@
+//! One value of an array as a scalar.
+
+use std::io::Write;
+
+use arrow_buffer::i256;
+
+use super::array::Array;
+use super::buffer::{signed, unsigned};
+use super::types::{Layout, Meaning};
+use crate::reader::{Scalar, Ticks, Want};
+
+const DAY: i64 = 86_400;
+
+/// `row` must be one that [`Array::find`] gave.
+#[inline]
+pub fn scalar<'b>(
+    array: &'b Array,
+    row: usize,
+    want: Want,
+    scratch: &'b mut Vec<u8>,
+) -> Scalar<'b> {
+    let bytes = array.bytes(row);
+    let ticks = |scale| Ticks { count: signed(bytes), scale };
+    let day_of = |scale: u8| signed(bytes).div_euclid(DAY * 10_i64.pow(scale.into()));
+    match (array.of.meaning, want) {
+        (Meaning::Bool, _) if array.of.layout == Layout::Bits => {
+            Scalar::Bool(array.data[row / 8] >> (row % 8) & 1 == 1)
+        }
+        (Meaning::Bool, _) => Scalar::Bool(bytes != [0]),
+        (Meaning::Int, _)
+        | (
+            Meaning::Days | Meaning::Midnight | Meaning::Instant { .. } | Meaning::Clock { .. },
+            Want::Integer,
+        ) => Scalar::Int(signed(bytes)),
+        (Meaning::UInt, _) => {
+            let number = unsigned(bytes);
+            i64::try_from(number).map_or(Scalar::UInt(number), Scalar::Int)
+        }
+        (Meaning::Float, _) => match (bytes.len(), unsigned(bytes)) {
+            (2, bits) => Scalar::Float32(half(bits as u16)),
+            (4, bits) => Scalar::Float32(f32::from_bits(bits as u32)),
+            (_, bits) => Scalar::Float(f64::from_bits(bits)),
+        },
+        (Meaning::Decimal { scale }, _) => Scalar::Number(decimal(bytes, scale, scratch)),
+        (Meaning::Text | Meaning::Json, _) => Scalar::Text(bytes),
+        (Meaning::Bytes, _) | (Meaning::Uuid, Want::Uuid) => Scalar::Bytes(bytes),
+        (Meaning::Uuid, _) => {
+            scratch.resize(uuid::fmt::Hyphenated::LENGTH, 0);
+            uuid::Uuid::from_slice(bytes).unwrap_or_default().hyphenated().encode_lower(scratch);
+            Scalar::Text(scratch)
+        }
+        (Meaning::Days, _) => Scalar::Date(signed(bytes)),
+        (Meaning::Midnight, Want::Date) => Scalar::Date(day_of(3)),
+        (Meaning::Midnight, _) if want != Want::DateTime && signed(bytes) % (1000 * DAY) == 0 => {
+            Scalar::Date(day_of(3))
+        }
+        (Meaning::Midnight, _) => Scalar::Instant(ticks(3)),
+        // Without a zone it is the date as written, which the server's zone must not move.
+        (Meaning::Instant { scale, zoned: false }, Want::Date) => Scalar::Date(day_of(scale)),
+        (Meaning::Instant { scale, .. }, _) => Scalar::Instant(ticks(scale)),
+        (Meaning::Clock { scale }, _) => Scalar::Clock(ticks(scale)),
+        (Meaning::Null | Meaning::List | Meaning::Map | Meaning::Indirect, _) => Scalar::Null,
+    }
+}
+
+fn half(bits: u16) -> f32 {
+    <arrow_array::types::Float16Type as arrow_array::ArrowPrimitiveType>::Native::from_bits(bits)
+        .to_f32()
+}
+
+fn decimal<'b>(bytes: &[u8], scale: i8, out: &'b mut Vec<u8>) -> &'b [u8] {
+    let negative = bytes.last().is_some_and(|top| *top >= 0x80);
+    let mut wide = [if negative { 0xff } else { 0 }; 32];
+    wide[..bytes.len()].copy_from_slice(bytes);
+    let number = i256::from_le_bytes(wide);
+    out.clear();
+    match number.to_i128() {
+        Some(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
+        // Writing to a vector cannot fail.
+        None => drop(write!(out, "{number}")),
+    }
+    let (sign, places) = (usize::from(negative), usize::from(scale.unsigned_abs()));
+    if scale > 0 {
+        let zeros = (sign + places + 1).saturating_sub(out.len());
+        out.splice(sign..sign, std::iter::repeat_n(b'0', zeros));
+        out.insert(out.len() - places, b'.');
+    } else if number != i256::ZERO {
+        out.resize(out.len() + places, b'0');
+    }
+    out
+}

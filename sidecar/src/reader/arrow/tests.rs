@@ -1,0 +1,1 @@
+//! The reader against arrays that the Arrow crates write.
