@@ -54,6 +54,9 @@ fn array(column: &Column) -> Result<ArrayRef, ArrowError> {
             });
             Arc::new(StringArray::try_from_binary(BinaryArray::from_iter_values(texts))?)
         }
+        Column::Tuple(_) | Column::Variant(_) | Column::Json(_) | Column::Vector { .. } => {
+            return Err(ArrowError::NotYetImplemented("this type".into()));
+        }
         Column::Nullable { nulls, values } => {
             with_nulls(&array(values)?, nulls.iter().map(|&null| null == 0).collect())?
         }
@@ -147,4 +150,16 @@ fn fixed(of: &Type, bytes: &[u8], width: usize) -> Result<ArrayRef, ArrowError> 
 
 fn texts(values: impl Iterator<Item = impl ToString>) -> ArrayRef {
     Arc::new(values.map(|value| Some(value.to_string())).collect::<StringArray>())
+}
+
+pub fn carries(_: &Type) -> bool {
+    false
+}
+
+pub(super) fn write_insert(
+    _: &[(&str, &super::block::Slot, bool)],
+    _: std::ops::Range<usize>,
+    _: &mut dyn std::io::Write,
+) -> std::io::Result<()> {
+    Err(std::io::Error::other("PLACEHOLDER"))
 }

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::json::Json;
+use super::tuple::Tuple;
 use super::values::{Rule, TimeOptions, Unusable};
-use super::wire::put_varint;
-use crate::schema::Type;
+use super::variant::{Kind, Variant};
+use crate::schema::varint::{put_varint, take_varint};
+use crate::schema::{Geo, Type};
 
 #[derive(Clone, Debug)]
 #[repr(u8)]
@@ -32,6 +35,14 @@ pub enum Column {
         ends: Ends,
         keys: Box<Column>,
         values: Box<Column>,
+    },
+    Tuple(Box<Tuple>),
+    Variant(Box<Variant>),
+    Json(Box<Json>),
+    /// A QBit, whose rows all have `dimension` items.
+    Vector {
+        dimension: usize,
+        items: Box<Column>,
     },
 }
 
@@ -84,12 +95,24 @@ impl Column {
     /// An empty column for a [plain](Type::plain) type.
     pub fn new(of: &Type, options: TimeOptions) -> Result<Self, Unusable> {
         let inner = |of| Self::new(of, options).map(Box::new);
+        let variant =
+            |kind, of: &[Type]| Variant::new(kind, of, options).map(|v| Self::Variant(v.into()));
         let ends = Ends::default();
         Ok(match of {
             Type::String => Self::Text { bytes: Vec::new(), ends },
             Type::Nullable(of) => Self::Nullable { nulls: Vec::new(), values: inner(of)? },
             Type::Array(of) => Self::Array { ends, items: inner(of)? },
             Type::Map(key, value) => Self::Map { ends, keys: inner(key)?, values: inner(value)? },
+            Type::Tuple(elements) => Self::Tuple(Tuple::new(elements, options)?.into()),
+            Type::Variant(members) => variant(Kind::Listed, members)?,
+            Type::Geo(Geo::Geometry) => variant(Kind::Geometry, &Geo::SHAPES.map(Type::Geo))?,
+            &Type::Dynamic { max_types } => {
+                variant(Kind::Dynamic { max_types, server_zone: options.server_zone.into() }, &[])?
+            }
+            Type::Json(of) => Self::Json(Json::new(of, options)?.into()),
+            &Type::QBit { ref of, dimension: dimension @ 1.. } => {
+                Self::Vector { dimension, items: inner(of)? }
+            }
             _ => Self::Fixed {
                 rule: Rule::new(of, options)?,
                 bytes: Vec::new(),
@@ -105,6 +128,18 @@ impl Column {
             Self::Text { ends, .. } | Self::Array { ends, .. } | Self::Map { ends, .. } => {
                 ends.0.len()
             }
+            Self::Tuple(tuple) => tuple.rows,
+            Self::Variant(variant) => variant.tags.len(),
+            Self::Json(json) => json.ends.0.len(),
+            Self::Vector { dimension, items } => items.len() / dimension,
+        }
+    }
+
+    /// Cuts it to `rows` rows, or fills it with defaults.
+    pub fn resize(&mut self, rows: usize) {
+        match rows.checked_sub(self.len()) {
+            Some(missing) => self.push_defaults(missing),
+            None => self.truncate(rows),
         }
     }
 
@@ -120,6 +155,12 @@ impl Column {
             Self::Array { ends, .. } | Self::Map { ends, .. } => {
                 ends.0.resize(ends.0.len() + count, ends.total());
             }
+            Self::Tuple(tuple) => tuple.end_rows(count),
+            Self::Variant(variant) => variant.push_nulls(count),
+            Self::Json(json) => {
+                (0..count).for_each(|_| push_text(&mut json.bytes, &mut json.ends, b"{}"))
+            }
+            Self::Vector { dimension, items } => items.push_defaults(count * *dimension),
         }
     }
 
@@ -138,6 +179,10 @@ impl Column {
                 keys.truncate(entries);
                 values.truncate(entries);
             }
+            Self::Tuple(tuple) => tuple.truncate(rows),
+            Self::Variant(variant) => variant.truncate(rows),
+            Self::Json(json) => json.bytes.truncate(json.ends.truncate(rows)),
+            Self::Vector { dimension, items } => items.truncate(rows * *dimension),
         }
     }
 
@@ -168,6 +213,16 @@ impl Column {
                 keys.append(more);
                 values.append(more_values);
             }
+            (Self::Tuple(tuple), Self::Tuple(more)) => {
+                tuple.rows += more.rows;
+                tuple.elements.iter_mut().zip(&more.elements).for_each(|(a, b)| a.append(b));
+            }
+            (Self::Variant(variant), Self::Variant(more)) => variant.append(more),
+            (Self::Json(json), Self::Json(more)) => {
+                json.bytes.extend(&more.bytes);
+                json.ends.append(&more.ends);
+            }
+            (Self::Vector { items, .. }, Self::Vector { items: more, .. }) => items.append(more),
             _ => unreachable!("blocks are joined only under one plan"),
         }
     }
@@ -183,6 +238,12 @@ impl Column {
             Self::Map { ends, keys, values } => {
                 ends.memory() + default_ends + keys.memory(0) + values.memory(0)
             }
+            Self::Tuple(tuple) => {
+                tuple.elements.iter().map(|element| element.memory(defaults)).sum()
+            }
+            Self::Variant(variant) => variant.memory(defaults),
+            Self::Json(json) => json.bytes.len() + 3 * defaults + json.ends.memory() + default_ends,
+            Self::Vector { dimension, items } => items.memory(defaults * dimension),
         }
     }
 }
@@ -192,4 +253,11 @@ pub fn push_text(bytes: &mut Vec<u8>, ends: &mut Ends, text: &[u8]) {
     put_varint(bytes, text.len());
     bytes.extend_from_slice(text);
     ends.push(bytes.len());
+}
+
+/// One row of a column that is laid out as text, without its length.
+pub fn text_at<'a>(bytes: &'a [u8], ends: &Ends, row: usize) -> &'a [u8] {
+    let mut text = &bytes[ends.span(row..row + 1)];
+    take_varint(&mut text);
+    text
 }

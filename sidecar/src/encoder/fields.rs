@@ -4,10 +4,12 @@
 //! found in `{"a": {"b.c": 1}}` too. Each prefix of a path is therefore a level, whose keys are all
 //! the ways to go on from there.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use crate::cause::excerpt;
-use crate::reader::{Malformed, ShortKey, Source};
+use crate::reader::{Malformed, ShortKey, Source, fold};
 
 /// Past this many, a name is looked up each time that it is met, so that memory stays bounded.
 const MOST_REMEMBERED: usize = 4096;
@@ -23,6 +25,8 @@ pub enum Use {
     /// Several columns, or columns that lie within it.
     Branch(usize),
     Unsupported(usize),
+    /// The column that collects unknown fields.
+    Collector,
     Unknown,
 }
 
@@ -56,6 +60,7 @@ impl Paths {
         columns: &[(&str, usize)],
         unsupported: &[&str],
         computed: impl Iterator<Item = &'a str>,
+        collector: Option<&'a str>,
     ) -> Self {
         let mut prefixes = vec![String::new()];
         let mut by_path = HashMap::<&str, Branch>::default();
@@ -76,6 +81,7 @@ impl Paths {
 
         let mut branches = Vec::new();
         let mut uses: HashMap<&str, Use> = computed.map(|path| (path, Use::Unknown)).collect();
+        uses.extend(collector.map(|path| (path, Use::Collector)));
         uses.extend(unsupported.iter().enumerate().map(|(n, &path)| (path, Use::Unsupported(n))));
         for (path, branch) in by_path {
             if let ([column], None) = (branch.columns.as_slice(), branch.level) {
@@ -115,10 +121,6 @@ impl Level {
     }
 }
 
-fn fold(key: &str) -> String {
-    key.trim().to_lowercase()
-}
-
 /// The names that one encoder has met, so that each is matched to a column only once.
 pub struct Fields {
     /// First a spare for names that are not remembered, then one that starts each level.
@@ -128,6 +130,7 @@ pub struct Fields {
     recent: Box<[Option<Known>; RECENT]>,
     /// The fields whose `unknown` is not zero.
     unknown: Vec<usize>,
+    strays: BTreeMap<String, u64>,
 }
 
 #[derive(Clone)]
@@ -178,6 +181,7 @@ impl Fields {
             by_name: vec![HashMap::default(); paths.levels.len()],
             recent: Box::new([None; RECENT]),
             unknown: Vec::new(),
+            strays: BTreeMap::new(),
         }
     }
 
@@ -226,9 +230,8 @@ impl Fields {
         if let Some(&field) = self.by_name[level].get(key) {
             return field;
         }
-        let name = key[..key.len().min(LONGEST_REMEMBERED)].into();
         let field = Field {
-            name,
+            name: key.into(),
             level,
             purpose: paths.levels[level].look_up(key),
             unknown: 0,
@@ -244,10 +247,16 @@ impl Fields {
         SPARE
     }
 
-    /// The path of the field that was taken last.
-    pub fn path(&self, paths: &Paths, Cursor { field, .. }: Cursor) -> String {
-        let field = &self.met[field];
-        format!("{}{}", paths.levels[field.level].prefix, excerpt(&field.name))
+    /// The path of the field that was taken last, short enough for a message.
+    pub fn path(&self, paths: &Paths, cursor: Cursor) -> String {
+        let (prefix, name) = self.whole_path(paths, cursor);
+        format!("{prefix}{}", excerpt(name))
+    }
+
+    /// The same in full, as its level's prefix and its name.
+    pub fn whole_path<'a>(&'a self, paths: &'a Paths, cursor: Cursor) -> (&'a str, &'a [u8]) {
+        let field = &self.met[cursor.field];
+        (&paths.levels[field.level].prefix, &field.name)
     }
 
     /// Counts the field that was taken last as matching no column.
@@ -259,6 +268,13 @@ impl Fields {
         *count += 1;
     }
 
+    /// Counts a field that a Tuple has no element for.
+    pub fn count_stray(&mut self, path: String) {
+        let full = self.strays.len() >= MOST_REMEMBERED && !self.strays.contains_key(&path);
+        let path = self.strays.keys().next().filter(|_| full).cloned().unwrap_or(path);
+        *self.strays.entry(path).or_default() += 1;
+    }
+
     /// The paths counted since the last call, and how often each was met.
     pub fn take_unknown(&mut self, paths: &Paths) -> Vec<(String, u64)> {
         let fields = std::mem::take(&mut self.unknown).into_iter();
@@ -266,6 +282,9 @@ impl Fields {
             let count = std::mem::take(&mut self.met[field].unknown);
             (self.path(paths, Cursor { level: TOP, field }), count)
         });
-        counted.collect()
+        let mut counted: Vec<_> = counted.collect();
+        counted.extend(std::mem::take(&mut self.strays));
+        self.met[SPARE].name = Box::default();
+        counted
     }
 }

@@ -1,17 +1,29 @@
 //! A reader's value into a column of any shape.
 
 use super::column::{Column, Ends, push_text};
+use super::lone::Lone;
 use super::values::{Rule, Unfit, quote, text};
-use super::wire::put_varint;
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Malformed, Scalar, Shape, Source, Want};
+use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
 use crate::schema::Type;
+use crate::schema::varint::put_varint;
+
+const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
 /// Why a value was not taken. The column may hold a part of it, until it is truncated.
 #[derive(Debug)]
 pub enum Fault {
     Malformed(Malformed),
     Unfit(Box<Cause>),
+}
+
+impl Fault {
+    pub fn into_cause(self) -> Cause {
+        match self {
+            Self::Malformed(malformed) => Cause::new(malformed),
+            Self::Unfit(cause) => *cause,
+        }
+    }
 }
 
 impl From<Malformed> for Fault {
@@ -41,47 +53,47 @@ impl Column {
 
     /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the usual cases are.
     fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        if let Self::Nullable { nulls, values } = self {
-            let present = values.read_or_default(source)?;
-            nulls.push((!present).into());
-            return Ok(true);
-        }
-        let want = if let Self::Fixed { rule, .. } = self {
-            rule.want()
-        } else if let Self::Text { .. } = self {
-            Want::Other
-        } else {
-            Want::Container
-        };
-        match (self, source.shape_for(want)) {
-            (Self::Map { ends, keys, values }, Shape::List) => {
-                let (mut end, pair) =
-                    (ends.total(), || Cause::new("a Map's list needs [key, value] pairs"));
-                source.enter()?;
-                while source.next_item()? {
-                    if source.shape() != Shape::List {
-                        return Err(pair().into());
-                    }
-                    source.enter()?;
-                    if !(source.next_item()? && keys.read(source)? && source.next_item()?) {
-                        return Err(pair().into());
-                    }
-                    values.read_or_default(source)?;
-                    if source.next_item()? {
-                        return Err(pair().into());
-                    }
-                    end += 1;
-                }
-                ends.push(end);
+        match self {
+            Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
+                return self.read_text(source);
             }
+            Self::Fixed { rule, bytes, of } => return read_fixed(rule, bytes, of, source),
+            Self::Nullable { nulls, values } => {
+                let present = values.read_or_default(source)?;
+                nulls.push((!present).into());
+            }
+            Self::Variant(variant) => variant.read(source)?,
+            _ => return self.read_container(source),
+        }
+        Ok(true)
+    }
+
+    fn read_text(&mut self, source: &mut impl Source) -> Result<bool, Fault> {
+        match source.shape_for(Want::Other) {
+            Shape::Null => self.push(source.scalar_for(Want::Other)?),
+            _ => self.push(Scalar::Text(source.text()?)),
+        }
+    }
+
+    fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        match (self, source.shape_for(Want::Container)) {
+            (_, Shape::Null) => return Ok(source.skip().map(|()| false)?),
             (Self::Array { ends, items }, Shape::List) => {
-                let mut end = ends.total();
-                source.enter()?;
-                while source.next_item()? {
-                    items.read_or_default(source)?;
-                    end += 1;
+                ends.push(ends.total() + items.read_items(source)?)
+            }
+            (Self::Array { ends, items }, Shape::Map) => match &mut **items {
+                Self::Tuple(tuple) if !tuple.names.is_empty() => {
+                    ends.push(ends.total() + tuple.read_lists(source)?)
                 }
-                ends.push(end);
+                _ => return Err(unfit(source.text()?, NOT_A_LIST)),
+            },
+            (Self::Vector { dimension, items }, Shape::List) => {
+                if items.read_items(source)? != *dimension {
+                    return Err(Cause::new(format!(
+                        "the QBit needs a list of {dimension} numbers"
+                    ))
+                    .into());
+                }
             }
             (Self::Map { ends, keys, values }, Shape::Map) => {
                 let mut end = ends.total();
@@ -92,16 +104,31 @@ impl Column {
                 }
                 ends.push(end);
             }
-            (column, Shape::Null) => return column.push(source.scalar_for(want)?),
-            (column @ (Self::Text { .. } | Self::Fixed { rule: Rule::FixedString(_), .. }), _) => {
-                return column.push(Scalar::Text(source.text()?));
+            (Self::Map { ends, keys, values }, Shape::List) => {
+                ends.push(ends.total() + read_pairs(keys, values, source)?)
             }
-            (column, Shape::Scalar) => return column.push(source.scalar_for(want)?),
-            (column, Shape::List | Shape::Map) => {
-                return Err(column.wrong_shape(excerpt(source.text()?)));
-            }
+            (Self::Tuple(tuple), Shape::List) => tuple.read_list(source)?,
+            (Self::Tuple(tuple), Shape::Map) => tuple.read_map(source)?,
+            (Self::Json(json), shape) => return json.read(shape, source),
+            (column, Shape::Scalar) => match source.scalar_for(Want::Container)? {
+                Scalar::Null | Scalar::Text([]) | Scalar::Bytes([]) => return Ok(false),
+                value => return Err(column.wrong_shape(quote(value))),
+            },
+            (column, _) => return Err(column.wrong_shape(excerpt(source.text()?))),
         }
         Ok(true)
+    }
+
+    /// Takes each item of a list as a row, and counts them.
+    #[inline(always)]
+    fn read_items(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
+        let mut count = 0;
+        source.enter()?;
+        while source.next_item()? {
+            self.read_or_default(source)?;
+            count += 1;
+        }
+        Ok(count)
     }
 
     /// Takes a map's next key as a row, or steps out of the map.
@@ -110,13 +137,20 @@ impl Column {
         match (source.next_key()?, self) {
             (None, _) => return Ok(false),
             (Some(key), Self::Text { bytes, ends }) => push_text(bytes, ends, key),
-            (Some(key), keys) => {
-                if !keys.push(Scalar::Text(key))? {
-                    return Err(Cause::new("a map's key is empty").into());
-                }
-            }
+            (Some(key), keys) => keys.push_key(key)?,
         }
         Ok(true)
+    }
+
+    /// A key is always text, so a list or an object is spelt as JSON there.
+    fn push_key(&mut self, key: &[u8]) -> Result<(), Fault> {
+        let present = match self {
+            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
+                from_json(key, |reader| self.read_any(reader))?
+            }
+            _ => self.push(Scalar::Text(key))?,
+        };
+        if present { Ok(()) } else { Err(Cause::new("a map's key is empty").into()) }
     }
 
     /// Takes the next value as a row, whatever it is. Returns whether it was not null.
@@ -132,28 +166,82 @@ impl Column {
     /// Like [`Self::read`], for a value that is already in hand.
     pub fn push(&mut self, value: Scalar) -> Result<bool, Fault> {
         match (self, value) {
-            (Self::Fixed { rule, bytes, of }, _) => return push_fixed(rule, bytes, of, value),
-            (Self::Nullable { nulls, values }, _) => {
-                let present = values.push(value)?;
-                values.push_defaults((!present).into());
-                nulls.push((!present).into());
+            (Self::Fixed { rule, bytes, of }, _) => push_fixed(rule, bytes, of, value),
+            (Self::Text { .. }, Scalar::Null) => Ok(false),
+            (Self::Text { bytes, ends }, _) => {
+                push_text(bytes, ends, &text(value));
+                Ok(true)
             }
-            (_, Scalar::Null) => return Ok(false),
-            (Self::Text { bytes, ends }, _) => push_text(bytes, ends, &text(value)),
-            (_, Scalar::Text([])) => return Ok(false),
-            (column, _) => return Err(column.wrong_shape(quote(value))),
+            (column, _) => column.read_any(&mut Lone::new(value)),
         }
-        Ok(true)
     }
 
     #[cold]
     fn wrong_shape(&self, value: String) -> Fault {
         let cause = match self {
-            Self::Fixed { of, .. } => return Unfit::Kind.explain(value, of).into(),
             Self::Map { .. } => "is not an object, which a Map needs",
-            _ => "is not a list, which an Array needs",
+            Self::Tuple(_) => "is not a list or an object, which a Tuple needs",
+            _ => NOT_A_LIST,
         };
         Cause { value: Some(value), ..Cause::new(cause) }.into()
+    }
+}
+
+#[cold]
+pub fn unfit(value: &[u8], cause: &str) -> Fault {
+    Cause { value: Some(excerpt(value)), ..Cause::new(cause) }.into()
+}
+
+/// Lets `read` take the one JSON value that `text` holds. What is wrong there is wrong with a value,
+/// and not with the record that the text came from.
+pub fn from_json<'a, T>(
+    text: &'a [u8],
+    read: impl FnOnce(&mut json::Reader<'a>) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let mut reader = json::Reader::new(text, Framing::Stream);
+    match read(&mut reader) {
+        Err(Fault::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
+        Ok(_) if !text.iter().skip(reader.mark().0).all(u8::is_ascii_whitespace) => {
+            Err(unfit(text, "goes on after its JSON value"))
+        }
+        other => other,
+    }
+}
+
+fn read_pairs(
+    keys: &mut Column,
+    values: &mut Column,
+    source: &mut impl Source,
+) -> Result<usize, Fault> {
+    let needs = |sound| match sound {
+        true => Ok(()),
+        false => {
+            Err(Fault::from(Cause::new("a Map needs an object, or a list of [key, value] pairs")))
+        }
+    };
+    let mut count = 0;
+    source.enter()?;
+    while source.next_item()? {
+        needs(source.shape() == Shape::List)?;
+        source.enter()?;
+        needs(source.next_item()? && keys.read(source)? && source.next_item()?)?;
+        values.read_or_default(source)?;
+        needs(!source.next_item()?)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn read_fixed(
+    rule: &Rule,
+    bytes: &mut Vec<u8>,
+    of: &Type,
+    source: &mut impl Source,
+) -> Result<bool, Fault> {
+    let want = rule.want();
+    match source.shape_for(want) {
+        Shape::Null | Shape::Scalar => push_fixed(rule, bytes, of, source.scalar_for(want)?),
+        Shape::List | Shape::Map => Err(Unfit::Kind.explain(excerpt(source.text()?), of).into()),
     }
 }
 

@@ -6,20 +6,37 @@
 
 mod arrow;
 mod block;
+mod collected;
 mod column;
+mod dynamic;
 mod fields;
 mod fill;
+mod json;
+mod lone;
 mod named;
+mod native;
+mod nearness;
 mod nested;
 mod plan;
+mod preview;
 mod reading;
 mod row;
+mod row_binary;
+pub mod shard;
+mod show;
 #[cfg(test)]
 mod tests;
+mod tuple;
 mod values;
+mod variant;
 mod wire;
 
+pub use crate::schema::varint::{put_text, put_varint};
 pub use block::Block;
-pub use plan::Plan;
+pub use column::{Column, push_text};
+pub use fill::Fault;
+pub use plan::{Plan, Planned};
+pub use preview::Preview;
 pub use reading::{Findings, Input, Limits, Rejected, Unacceptable, count};
-pub use wire::{Insert, RowDefaults, put_text, put_varint};
+pub use values::Rule;
+pub use wire::{Insert, RowDefaults};

@@ -8,6 +8,8 @@ use crate::cause::Cause;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;
 
+pub const UNEVEN: &str = "the lists of a Nested column differ in length";
+
 /// Reads item `index` of the row that `array` has open. Returns the cause if it does not fit.
 pub fn read_item(
     array: &mut Column,
@@ -16,7 +18,7 @@ pub fn read_item(
 ) -> Result<Option<Cause>, Malformed> {
     let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
     let (start, len) = (source.mark(), ends.total() + index);
-    resize(items, len);
+    items.resize(len);
     match items.read_or_default(source) {
         Ok(_) => Ok(None),
         Err(Fault::Malformed(malformed)) => Err(malformed),
@@ -32,16 +34,9 @@ pub fn read_item(
 pub fn end_row(slot: &mut Slot, count: usize) {
     if let Column::Array { ends, items } = &mut slot.column {
         let len = ends.total() + count;
-        resize(items, len);
+        items.resize(len);
         ends.push(len);
         slot.rows += 1;
-    }
-}
-
-fn resize(items: &mut Column, len: usize) {
-    match len.checked_sub(items.len()) {
-        Some(missing) => items.push_defaults(missing),
-        None => items.truncate(len),
     }
 }
 
@@ -55,7 +50,7 @@ pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Res
     };
     let Some(count) = nest.iter().find_map(|&column| len(column)) else { return Ok(()) };
     if let Some(&odd) = nest.iter().find(|&&column| len(column).is_some_and(|len| len != count)) {
-        let cause = Cause::new("the lists of a Nested column differ in length");
+        let cause = Cause::new(UNEVEN);
         return Err(cause.in_column(&plan.columns[odd].live.name));
     }
     for &column in nest {

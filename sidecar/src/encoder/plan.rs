@@ -39,13 +39,17 @@ pub struct Plan {
     pub(super) meta: Vec<(usize, Meta)>,
     /// The arrays of each Nested column, which must be of one length in every row.
     pub(super) nests: Vec<Vec<usize>>,
+    /// The columns in which a Tuple may meet a field that it has no element for.
+    pub(super) tuples: Vec<usize>,
     pub(super) rejects_unknown: bool,
+    /// The `unknownFieldsColumn`.
+    pub(super) collector: Option<usize>,
     /// What earlier bodies taught about the order of their fields.
     pub(super) idle_fields: Mutex<Vec<Fields>>,
     pub(super) forms: Option<Forms>,
 }
 
-pub(super) struct Planned {
+pub struct Planned {
     pub live: TableColumn,
     pub plain: Type,
     pub empty: Column,
@@ -66,6 +70,7 @@ impl Plan {
         names: Option<&Names>,
     ) -> Result<Self, Mismatch> {
         let mut wrong = schema::check(table, schema);
+        let collecting = table.unknown_fields_column.as_deref();
         let (mut columns, mut unsupported) = (Vec::new(), Vec::new());
         let (mut paths, mut refused_paths) = (Vec::new(), Vec::new());
         let (mut required, mut received_at, mut meta) = (Vec::new(), Vec::new(), Vec::new());
@@ -89,6 +94,7 @@ impl Plan {
             };
             match from {
                 Some(RECEIVED_AT) => received_at.push(columns.len()),
+                None if collecting == Some(&live.name) => {}
                 _ => paths.push((from.unwrap_or(&live.name), columns.len())),
             }
             let known = META.iter().find(|(name, _)| from == Some(name));
@@ -111,9 +117,14 @@ impl Plan {
                 &paths,
                 &refused_paths,
                 computed.map(|live| live.name.as_str()).chain(left_out),
+                collecting,
             ),
             fields: paths.iter().map(|(path, _)| path.to_string()).collect(),
             nests: nests(&columns),
+            tuples: (0..columns.len())
+                .filter(|&at| columns[at].plain.holds(&may_be_tuple))
+                .collect(),
+            collector: columns.iter().position(|column| collecting == Some(&column.live.name)),
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
             idle_fields: Mutex::default(),
             forms: None,
@@ -128,6 +139,16 @@ impl Plan {
     /// The names of the fields that fill columns.
     pub fn fields(&self) -> Vec<String> {
         self.fields.clone()
+    }
+
+    /// The columns that can be encoded, in the table's order.
+    pub fn columns(&self) -> &[Planned] {
+        &self.columns
+    }
+
+    /// The arrays of each Nested column, by their places among [`Self::columns`].
+    pub fn nests(&self) -> &[Vec<usize>] {
+        &self.nests
     }
 
     /// A sentence for each column whose type cannot be encoded.
@@ -171,6 +192,10 @@ fn empty_column(
         return Err(format!("expected a date or time for `unit` or `timeFormat`, found {of}"));
     }
     Ok(Some(empty))
+}
+
+fn may_be_tuple(of: &Type) -> bool {
+    matches!(of, Type::Tuple(_) | Type::Nested(_) | Type::Dynamic { .. })
 }
 
 fn is_time(of: &Type) -> bool {

@@ -1,12 +1,16 @@
 //! One record into one row of a block, or into nothing.
 
+use std::borrow::Cow;
+
 use super::Plan;
 use super::block::Slot;
+use super::collected::Collected;
 use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
-use super::fill::Fault;
+use super::fill::{Fault, from_json};
+use super::tuple::Trail;
 use crate::cause::Cause;
-use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks};
+use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want, json_text};
 
 pub struct RowReader<'a> {
     plan: &'a Plan,
@@ -19,11 +23,20 @@ pub struct RowReader<'a> {
     faults: Vec<(Option<usize>, Cause)>,
     /// The branches that the record has entered.
     entered: Vec<usize>,
+    collected: Collected,
 }
 
 impl<'a> RowReader<'a> {
     pub fn new(plan: &'a Plan, fields: &'a mut Fields) -> Self {
-        Self { plan, fields, row: 0, filled: 0, faults: Vec::new(), entered: Vec::new() }
+        Self {
+            plan,
+            fields,
+            row: 0,
+            filled: 0,
+            faults: Vec::new(),
+            entered: Vec::new(),
+            collected: Collected::default(),
+        }
     }
 
     /// Reads the record that `source` is at into `row`.
@@ -37,6 +50,7 @@ impl<'a> RowReader<'a> {
         (self.row, self.filled) = (row, 0);
         self.faults.clear();
         self.entered.clear();
+        self.collected.clear();
         if source.shape() != Shape::Map {
             return Err(Malformed::NotAnObject);
         }
@@ -62,8 +76,7 @@ impl<'a> RowReader<'a> {
         self.faults.retain(|(faulty, _)| *faulty != Some(column));
         match slot.column.push(value) {
             Ok(present) => slot.rows += usize::from(present),
-            Err(Fault::Unfit(cause)) => self.refuse(slot, column, *cause),
-            Err(Fault::Malformed(malformed)) => self.refuse(slot, column, Cause::new(malformed)),
+            Err(fault) => self.refuse(slot, column, fault.into_cause()),
         }
     }
 
@@ -72,6 +85,12 @@ impl<'a> RowReader<'a> {
     pub fn complete(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
         for &column in &self.plan.received_at {
             self.put(slots, column, Scalar::Instant(Ticks::of_nanos(received_at)));
+        }
+        for &column in &self.plan.tuples {
+            self.meet_strays(&mut slots[column], column);
+        }
+        if let Some(column) = self.plan.collector.filter(|_| !self.collected.is_empty()) {
+            self.store_collected(&mut slots[column], column);
         }
         if !self.faults.is_empty() {
             return Err(self.faults.swap_remove(0).1);
@@ -101,7 +120,7 @@ impl<'a> RowReader<'a> {
             match purpose {
                 Use::Column(column) => self.read_column(slots, column, source)?,
                 Use::Branch(branch) => self.read_branch(slots, branch, cursor, source)?,
-                Use::Unsupported(_) | Use::Unknown => self.pass_over(purpose, cursor, source)?,
+                _ => self.pass_over(purpose, cursor, None, source)?,
             }
         }
         Ok(())
@@ -175,13 +194,16 @@ impl<'a> RowReader<'a> {
         let arrays = |slots: &[Slot]| {
             branch.within.iter().all(|&column| matches!(slots[column].column, Column::Array { .. }))
         };
-        match (source.shape(), branch.level) {
+        match (
+            source.shape_for(if branch.level.is_some() { Want::Container } else { Want::Other }),
+            branch.level,
+        ) {
             (Shape::Map, Some(level)) => self.read_map(slots, level, source),
             (Shape::List, Some(level)) if arrays(slots) => {
                 self.read_nested(slots, branch, level, source)
             }
             (Shape::Scalar | Shape::List, _) if branch.columns.is_empty() => {
-                self.pass_over(Use::Unknown, cursor, source)
+                self.pass_over(Use::Unknown, cursor, None, source)
             }
             _ => source.skip(),
         }
@@ -204,7 +226,7 @@ impl<'a> RowReader<'a> {
                 source.enter()?;
                 while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
                     let Use::Column(column) = purpose else {
-                        self.pass_over(purpose, cursor, source)?;
+                        self.pass_over(purpose, cursor, Some(count), source)?;
                         continue;
                     };
                     let unfit = super::nested::read_item(&mut slots[column].column, count, source)?;
@@ -227,32 +249,79 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    /// Skips a value that no column takes.
+    /// Takes a value that no column does. It may lie in an `item` of a Nested column's list.
     fn pass_over(
         &mut self,
         purpose: Use,
         cursor: Cursor,
+        item: Option<usize>,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        let first = self.faults.iter().all(|(column, _)| column.is_some());
-        match purpose {
-            Use::Unsupported(index) if first && source.shape() != Shape::Null => {
-                let live = &self.plan.unsupported[index];
-                let cause = format!("chsink does not support the type {}", live.type_name);
-                self.faults.push((None, Cause::new(cause).in_column(&live.name)));
+        let Plan { paths, columns, unsupported, collector, rejects_unknown, .. } = self.plan;
+        match (purpose, collector) {
+            (Use::Unsupported(index), _) => {
+                if self.is_first_fault() && source.shape() != Shape::Null {
+                    let live = &unsupported[index];
+                    let cause = format!("chsink does not support the type {}", live.type_name);
+                    self.faults.push((None, Cause::new(cause).in_column(&live.name)));
+                }
             }
-            Use::Unsupported(_) => {}
-            _ => {
+            (Use::Collector, Some(column)) => {
+                return self.collected.merge(&columns[*column].live.name, source);
+            }
+            (_, Some(_)) => {
                 self.fields.count_unknown(cursor);
-                if first && self.plan.rejects_unknown {
-                    let path = self.fields.path(&self.plan.paths, cursor);
-                    let cause = format!(
-                        "the field {path:?} matches no column, and unknownFields is Reject"
-                    );
-                    self.faults.push((None, Cause::new(cause)));
+                let (prefix, name) = self.fields.whole_path(paths, cursor);
+                let path = match item {
+                    None if prefix.is_empty() => Cow::Borrowed(name),
+                    None => [prefix.as_bytes(), name].concat().into(),
+                    Some(item) => {
+                        Trail::of(&prefix[..prefix.len() - 1]).item(item).step(name).exact.into()
+                    }
+                };
+                return self.collected.add(&path, |out| json_text::write(source, out));
+            }
+            (_, None) => {
+                self.fields.count_unknown(cursor);
+                if *rejects_unknown && self.is_first_fault() {
+                    self.reject_unknown(&self.fields.path(paths, cursor));
                 }
             }
         }
         source.skip()
+    }
+
+    /// Whether nothing is wrong yet that a later duplicate could not mend.
+    fn is_first_fault(&self) -> bool {
+        self.faults.iter().all(|(column, _)| column.is_some())
+    }
+
+    fn reject_unknown(&mut self, path: &str) {
+        let cause = format!("the field {path:?} matches no column, and unknownFields is Reject");
+        self.faults.push((None, Cause::new(cause)));
+    }
+
+    /// Treats the fields that a column's Tuples had no element for as unknown.
+    fn meet_strays(&mut self, slot: &mut Slot, column: usize) {
+        if slot.rows <= self.row || !slot.column.has_strays() {
+            return;
+        }
+        let trail = Trail::of(&self.plan.columns[column].live.name);
+        slot.column.take_strays(self.row, &trail, &mut |trail, json| {
+            if self.plan.collector.is_some() {
+                self.collected.add(&trail.exact, |out| out.extend(json));
+            } else if self.plan.rejects_unknown && self.is_first_fault() {
+                self.reject_unknown(&trail.field);
+            }
+            self.fields.count_stray(trail.field);
+        });
+    }
+
+    fn store_collected(&mut self, slot: &mut Slot, column: usize) {
+        slot.pad(self.row);
+        match from_json(self.collected.object(), |reader| slot.column.read(reader)) {
+            Ok(_) => (slot.rows, self.filled) = (slot.rows + 1, self.filled + 1),
+            Err(fault) => self.refuse(slot, column, fault.into_cause()),
+        }
     }
 }

@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::Block;
+use chsink_crds::spec::InsertFormat;
+
 use super::block::{Absence, Slot};
-use super::column::{Column, Ends};
+use super::column::Column;
 use super::plan::Planned;
-use crate::schema::ColumnKind;
-pub use crate::schema::varint::{put_text, put_varint};
+use super::{Block, Plan};
+use crate::schema::varint::{put_text, put_varint};
+use crate::schema::{ColumnKind, Mismatch, sql};
 
 /// The server's way to take the DEFAULT for single rows of any column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +25,8 @@ pub enum RowDefaults {
 pub struct Insert<'a> {
     rows: Range<usize>,
     columns: Vec<Part<'a>>,
-    /// Native says "use the DEFAULT" with a NULL, which a Nullable column would store and an Array
-    /// or Map cannot take. Such rows go as RowBinary.
-    by_row: Option<RowDefaults>,
+    wanted: InsertFormat,
+    row_defaults: RowDefaults,
 }
 
 struct Part<'a> {
@@ -35,6 +36,14 @@ struct Part<'a> {
     defaults: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wire {
+    Native,
+    Arrow,
+    Rows,
+    RowsWithDefaults(RowDefaults),
+}
+
 impl<'a> Insert<'a> {
     pub fn new(block: &'a Block, rows: Range<usize>, row_defaults: RowDefaults) -> Self {
         let part = |(planned, slot): (&'a Planned, &'a Slot)| {
@@ -42,12 +51,30 @@ impl<'a> Insert<'a> {
             let defaults = absence == Absence::Some && planned.live.kind == ColumnKind::Defaulted;
             (absence != Absence::All).then_some(Part { planned, slot, defaults })
         };
-        let columns: Vec<_> =
-            block.plan.columns.iter().zip(&block.slots).filter_map(part).collect();
-        let scalar =
-            |part: &Part| matches!(part.slot.column, Column::Fixed { .. } | Column::Text { .. });
-        let by_row = columns.iter().any(|part| part.defaults && !scalar(part));
-        Self { rows, columns, by_row: by_row.then_some(row_defaults) }
+        let columns = block.plan.columns.iter().zip(&block.slots).filter_map(part).collect();
+        Self { rows, columns, wanted: InsertFormat::Native, row_defaults }
+    }
+
+    /// Asks for another format than Native. The plan must [suit](Plan::suits) it.
+    pub fn in_format(self, wanted: InsertFormat) -> Self {
+        Self { wanted, ..self }
+    }
+
+    /// A format of columns says "use the DEFAULT" with a NULL, which a Nullable column would store
+    /// and a container cannot take. Such rows go as RowBinary.
+    fn wire(&self) -> Wire {
+        let by_null = self.columns.iter().all(|part| {
+            !part.defaults || matches!(part.slot.column, Column::Fixed { .. } | Column::Text { .. })
+        });
+        let native = || self.columns.iter().all(|part| part.planned.is_native());
+        match self.wanted {
+            InsertFormat::Native if by_null && native() => Wire::Native,
+            InsertFormat::ArrowStream if by_null => Wire::Arrow,
+            _ if self.columns.iter().any(|part| part.defaults) => {
+                Wire::RowsWithDefaults(self.row_defaults)
+            }
+            _ => Wire::Rows,
+        }
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
@@ -55,18 +82,27 @@ impl<'a> Insert<'a> {
     }
 
     pub fn format(&self) -> &'static str {
-        match self.by_row {
-            None => "Native",
-            Some(RowDefaults::Typed) => "RowBinaryWithNamesAndTypesAndDefaults",
-            Some(RowDefaults::Bare) => "RowBinaryWithDefaults",
+        match self.wire() {
+            Wire::Native => "Native",
+            Wire::Arrow => "ArrowStream",
+            Wire::Rows => "RowBinaryWithNamesAndTypes",
+            Wire::RowsWithDefaults(RowDefaults::Typed) => "RowBinaryWithNamesAndTypesAndDefaults",
+            Wire::RowsWithDefaults(RowDefaults::Bare) => "RowBinaryWithDefaults",
         }
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        match self.by_row {
-            None => self.write_native(out),
-            Some(header) => self.write_rows(header, out),
+        match self.wire() {
+            Wire::Native => self.write_native(out),
+            Wire::Arrow => self.write_arrow(out),
+            wire => self.write_rows(wire, out),
         }
+    }
+
+    fn write_arrow(&self, out: &mut dyn Write) -> io::Result<()> {
+        let parts =
+            self.columns.iter().map(|part| (&*part.planned.live.name, part.slot, part.defaults));
+        super::arrow::write_insert(&parts.collect::<Vec<_>>(), self.rows.clone(), out)
     }
 
     fn write_native(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -83,14 +119,14 @@ impl<'a> Insert<'a> {
             }
             out.write_all(&head)?;
             head.clear();
-            write_column(&slot.column, self.rows.clone(), out)?;
+            slot.column.write_native(self.rows.clone(), out)?;
         }
         Ok(())
     }
 
-    fn write_rows(&self, header: RowDefaults, out: &mut dyn Write) -> io::Result<()> {
+    fn write_rows(&self, wire: Wire, out: &mut dyn Write) -> io::Result<()> {
         let mut buffer = Vec::new();
-        if header == RowDefaults::Typed {
+        if wire != Wire::RowsWithDefaults(RowDefaults::Bare) {
             put_varint(&mut buffer, self.columns.len());
             self.columns().for_each(|name| put_text(&mut buffer, name));
             self.columns
@@ -100,9 +136,9 @@ impl<'a> Insert<'a> {
         for row in self.rows.clone() {
             for Part { slot, defaults, .. } in &self.columns {
                 let default = *defaults && slot.is_absent(row);
-                buffer.push(default.into());
+                buffer.extend((wire != Wire::Rows).then_some(u8::from(default)));
                 if !default {
-                    put_value(&slot.column, row, &mut buffer);
+                    slot.column.write_row(row, &mut buffer);
                 }
             }
             if buffer.len() >= 1 << 16 {
@@ -114,55 +150,20 @@ impl<'a> Insert<'a> {
     }
 }
 
-fn write_column(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
-    let write_ends = |ends: &Ends, out: &mut dyn Write| {
-        let words: Vec<_> =
-            ends.rebased(rows.clone()).map(|end| (end as u64).to_le_bytes()).collect();
-        out.write_all(words.as_flattened()).map(|()| ends.span(rows.clone()))
-    };
-    match column {
-        Column::Fixed { rule, bytes, .. } => {
-            out.write_all(&bytes[rows.start * rule.width()..rows.end * rule.width()])
-        }
-        Column::Text { bytes, ends } => out.write_all(&bytes[ends.span(rows)]),
-        Column::Nullable { nulls, values } => {
-            out.write_all(&nulls[rows.clone()])?;
-            write_column(values, rows, out)
-        }
-        Column::Array { ends, items } => write_column(items, write_ends(ends, out)?, out),
-        Column::Map { ends, keys, values } => {
-            let entries = write_ends(ends, out)?;
-            write_column(keys, entries.clone(), out)?;
-            write_column(values, entries, out)
-        }
-    }
-}
-
-fn put_value(column: &Column, row: usize, out: &mut Vec<u8>) {
-    let put_len = |ends: &Ends, out: &mut Vec<u8>| {
-        let items = ends.span(row..row + 1);
-        put_varint(out, items.len());
-        items
-    };
-    match column {
-        Column::Fixed { rule, bytes, .. } => {
-            out.extend(&bytes[row * rule.width()..][..rule.width()])
-        }
-        Column::Text { bytes, ends } => out.extend(&bytes[ends.span(row..row + 1)]),
-        Column::Nullable { nulls, values } => {
-            out.push(nulls[row]);
-            if nulls[row] == 0 {
-                put_value(values, row, out);
-            }
-        }
-        Column::Array { ends, items } => {
-            put_len(ends, out).for_each(|item| put_value(items, item, out))
-        }
-        Column::Map { ends, keys, values } => {
-            for entry in put_len(ends, out) {
-                put_value(keys, entry, out);
-                put_value(values, entry, out);
-            }
-        }
+impl Plan {
+    /// Names each column whose type `format` cannot carry.
+    pub fn suits(&self, format: InsertFormat) -> Result<(), Mismatch> {
+        let beyond = |planned: &&Planned| {
+            format == InsertFormat::ArrowStream && !super::arrow::carries(&planned.plain)
+        };
+        let complaint = |Planned { live, .. }: &Planned| {
+            format!(
+                "column {}: insertFormat {format:?} cannot carry {}; use Native or RowBinary",
+                sql::shown(&live.name),
+                live.type_name
+            )
+        };
+        let wrong: Vec<_> = self.columns.iter().filter(beyond).map(complaint).collect();
+        if wrong.is_empty() { Ok(()) } else { Err(Mismatch(wrong)) }
     }
 }

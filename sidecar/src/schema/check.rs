@@ -33,7 +33,38 @@ pub fn check(table: &spec::Table, schema: &Schema) -> Vec<String> {
         (!Type::parse(expected).describes(&Type::parse(&live.type_name)))
             .then(|| format!("column {name}: expected {expected}, found {}", live.type_name))
     };
-    table.columns.iter().filter_map(difference).collect()
+    table.columns.iter().filter_map(difference).chain(collector(table, schema)).collect()
+}
+
+/// What is wrong with the `unknownFieldsColumn`.
+fn collector(table: &spec::Table, schema: &Schema) -> Option<String> {
+    let name = table.unknown_fields_column.as_ref()?;
+    let why = match schema.columns.iter().find(|live| live.name == *name) {
+        None => format!("expected such a column, found only {}", names(schema)),
+        Some(live) if live.kind == ColumnKind::Computed => {
+            "expected a column that takes values, found MATERIALIZED or ALIAS".into()
+        }
+        Some(live) if !collects(&Type::parse(&live.type_name).plain()) => {
+            format!("expected a String, a Map with String keys or JSON, found {}", live.type_name)
+        }
+        _ if table.columns.iter().any(|column| column.name == *name && column.from.is_some()) => {
+            "expected a column without `from`".into()
+        }
+        _ if table.unknown_fields == spec::UnknownFields::Reject => {
+            "expected unknownFields to be Ignore, since Reject leaves none to collect".into()
+        }
+        _ => return None,
+    };
+    Some(format!("unknownFieldsColumn {}: {why}", sql::shown(name)))
+}
+
+fn collects(of: &Type) -> bool {
+    let drops_fields = |of: &Type| matches!(of, Type::Other(_) | Type::Tuple(_));
+    match of {
+        Type::Nullable(of) => collects(of),
+        Type::Map(key, value) => **key == Type::String && !value.holds(&drops_fields),
+        _ => matches!(of, Type::String | Type::Json(_)),
+    }
 }
 
 fn names(schema: &Schema) -> String {

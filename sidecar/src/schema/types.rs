@@ -1,6 +1,6 @@
 //! ClickHouse's types. Their names are in `type_name`, and their binary codes in `type_code`.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// The type of a bare NULL or of an empty list's items. No table holds it.
     Nothing,
@@ -85,14 +85,14 @@ pub const INTERVAL_UNITS: [&str; 11] = [
 ];
 
 /// A part of a Tuple. Either all of its parts have a name, or none has.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Element {
     pub name: Option<String>,
     pub of: Type,
 }
 
 /// Each is named as ClickHouse names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Geo {
     LineString,
     MultiLineString,
@@ -131,7 +131,7 @@ impl Geo {
 }
 
 /// The parameters of a JSON type.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Json {
     pub max_paths: usize,
     pub max_types: u8,

@@ -31,6 +31,15 @@ impl Clock {
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let nanos = match value {
             Scalar::Clock(ticks) => ticks.nanos(),
+            Scalar::Unitless(count)
+                if self.scale == Some(6) && self.unit.is_none() && self.format.is_none() =>
+            {
+                if count != 0 && u128::from(count.unsigned_abs()) * (SECOND as u128) < LIMIT {
+                    return Err(Unfit::Unitless);
+                }
+                i128::from(count) * 1_000
+            }
+            Scalar::Unitless(count) => return self.write(Scalar::Int(count), out),
             _ => self.of_text(number::spelt(value)?.trim_ascii())?,
         };
         if nanos.unsigned_abs() >= LIMIT {

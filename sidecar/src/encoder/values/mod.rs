@@ -6,6 +6,7 @@ mod clock;
 mod digits;
 mod float;
 mod number;
+mod stored;
 mod symbols;
 mod time;
 mod time_text;
@@ -18,6 +19,9 @@ use chsink_crds::spec;
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Scalar, Source, Want, json_text};
 use crate::schema::Type;
+
+pub use float::float64;
+pub use stored::{stored, write_json};
 
 /// What a column's times mean, beyond its type.
 #[derive(Clone, Copy)]
@@ -43,6 +47,8 @@ pub enum Unfit {
     Fraction,
     NoUnit,
     Days,
+    /// It may count microseconds, as its format's own times do, or another unit.
+    Unitless,
     TimeText,
     TimeFormat,
     ClockText,
@@ -130,6 +136,7 @@ impl Rule {
             Self::Time(_) => Want::DateTime,
             Self::Clock(_) => Want::Clock,
             Self::Uuid => Want::Uuid,
+            Self::Bool => Want::Bool,
             _ => Want::Other,
         }
     }
@@ -184,6 +191,9 @@ impl Rule {
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let value = match value {
             Scalar::Bytes(text) if !matches!(self, Self::Uuid | Self::Ipv6) => Scalar::Text(text),
+            Scalar::Unitless(count) if !matches!(self, Self::Time(_) | Self::Clock(_)) => {
+                Scalar::Int(count)
+            }
             _ => value,
         };
         match self {
@@ -222,6 +232,9 @@ impl Unfit {
             Self::NoUnit => "is not a time from 1974 to 2200 in seconds, milliseconds, \
                              microseconds or nanoseconds; set the column's `unit`"
                 .into(),
+            Self::Unitless => {
+                "may count microseconds or another unit; set the column's `unit`".into()
+            }
             Self::Days => format!("does not fit {of} as days since 1970; set the column's `unit`"),
             Self::TimeText => "is not a valid time in an unambiguous form; \
                                write RFC 3339, or set the column's `timeFormat`"

@@ -10,7 +10,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use super::digits::Digits;
 use super::time_text::{self, Written};
 use super::{TimeOptions, Unfit, Unusable, number, write_int};
-use crate::reader::Scalar;
+use crate::reader::{Scalar, Ticks};
 
 const DAY: i64 = 86_400;
 const NANOS: i128 = 1_000_000_000;
@@ -57,6 +57,7 @@ impl Time {
 
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let stored = match (value, &self.format) {
+            (Scalar::Unitless(count), _) => return self.write(self.unitless(count)?, out),
             (Scalar::Int(number), None) => self.of_number(i128::from(number) * NANOS)?,
             (Scalar::Instant(ticks), _) => self.of_nanos(ticks.nanos())?,
             (Scalar::Date(days), _) => {
@@ -76,8 +77,20 @@ impl Time {
         write_int(default.into(), self.width(), out);
     }
 
-    pub fn zone(&self) -> &TimeZone {
-        &self.zone
+    /// In a column of microseconds, a count that looks like another unit may be an early or late time.
+    fn unitless(&self, count: i64) -> Result<Scalar<'static>, Unfit> {
+        let open = matches!(self.kind, Kind::DateTime64(6))
+            && self.unit.is_none()
+            && self.format.is_none();
+        let likely = count == 0 || LIKELY_SECONDS.contains(&i128::from(count / 1_000_000));
+        if open && !likely { Err(Unfit::Unitless) } else { Ok(Scalar::Int(count)) }
+    }
+
+    /// A stored time as ClickHouse shows it.
+    pub fn local_text(&self, ticks: Ticks) -> String {
+        let local =
+            self.zone.to_datetime(Timestamp::from_nanosecond(ticks.nanos()).unwrap_or_default());
+        format!("{local:.*}", usize::from(ticks.scale)).replace('T', " ")
     }
 
     pub fn is_date(&self) -> bool {

@@ -1,0 +1,102 @@
+//! The type that a Dynamic keeps a value as.
+
+use ethnum::{I256, U256};
+use jiff::tz::TimeZone;
+
+use crate::reader::{Malformed, Scalar, Shape, Source};
+use crate::schema::Type;
+
+const INT64: Type = Type::Int { bits: 64, signed: true };
+
+/// Takes the next value, and gives a type that holds it unchanged.
+pub fn infer<S: Source>(source: &mut S) -> Result<Type, Malformed> {
+    Ok(match source.shape() {
+        Shape::Null | Shape::Scalar => of_scalar(source.scalar()?),
+        Shape::Map => {
+            source.skip()?;
+            Type::Map(Box::new(Type::String), Box::new(Type::DYNAMIC))
+        }
+        Shape::List => {
+            let (mut common, mut nulls) = (None, false);
+            source.enter()?;
+            while source.next_item()? {
+                match (infer(source)?, &common) {
+                    (Type::Nothing, _) => nulls = true,
+                    (item, None) => common = Some(item),
+                    (item, Some(earlier)) if item == *earlier => {}
+                    _ => common = Some(Type::DYNAMIC),
+                }
+            }
+            Type::Array(Box::new(match common {
+                Some(of) if !nulls => of,
+                Some(of) if is_scalar(&of) => Type::Nullable(Box::new(of)),
+                _ => Type::DYNAMIC,
+            }))
+        }
+    })
+}
+
+fn of_scalar(value: Scalar) -> Type {
+    match value {
+        Scalar::Null => Type::Nothing,
+        Scalar::Bool(_) => Type::Bool,
+        Scalar::Int(_) | Scalar::Unitless(_) => INT64,
+        Scalar::UInt(_) => Type::Int { bits: 64, signed: false },
+        Scalar::Float(_) => Type::Float64,
+        Scalar::Float32(_) => Type::Float32,
+        Scalar::Number(text) => {
+            str::from_utf8(text).ok().and_then(integer).unwrap_or(Type::Float64)
+        }
+        Scalar::Text(_) | Scalar::Bytes(_) => Type::String,
+        Scalar::Date(_) => Type::Date32,
+        Scalar::Instant(ticks) => Type::DateTime64 { scale: ticks.scale.min(9).into(), zone: None },
+        Scalar::Clock(ticks) => Type::Time64 { scale: ticks.scale.min(9).into() },
+    }
+}
+
+/// The first of Int64, UInt64, Int128 and so on that holds an integer.
+fn integer(text: &str) -> Option<Type> {
+    let needed = match text.starts_with('-') {
+        true => 257 - (!text.parse::<I256>().ok()?.min(I256::MINUS_ONE)).leading_zeros(),
+        false => 257 - text.parse::<U256>().ok()?.leading_zeros(),
+    };
+    let spare = u32::from(!text.starts_with('-'));
+    let bits = [64, 128, 256].into_iter().find(|bits| needed <= bits + spare)?;
+    Some(Type::Int { bits, signed: needed <= bits })
+}
+
+fn is_scalar(of: &Type) -> bool {
+    use Type::*;
+    !matches!(of, Array(_) | Map(..) | Tuple(_) | Nullable(_) | Dynamic { .. })
+}
+
+/// Whether a plain type that a source declared is kept. One that the server would refuse must not
+/// reach it, since that would hold up the whole batch.
+pub fn can_hold(of: &Type) -> bool {
+    let distinct = |mut names: Vec<&String>| {
+        names.sort();
+        names.windows(2).all(|two| two[0] != two[1])
+    };
+    let refused = |of: &Type| match of {
+        Type::Nothing | Type::Other(_) | Type::Json(_) | Type::Variant(_) | Type::Geo(_) => true,
+        Type::QBit { .. } | Type::FixedString(1025..) | Type::Dynamic { max_types: 255 } => true,
+        Type::Nullable(of) => !is_scalar(of),
+        Type::Map(key, _) => !is_scalar(key),
+        Type::DateTime { zone: Some(zone) } | Type::DateTime64 { zone: Some(zone), .. } => {
+            !TimeZone::get(zone).is_ok_and(|known| known.iana_name() == Some(zone))
+        }
+        Type::Enum { bits, members } => {
+            !distinct(members.iter().map(|(name, _)| name).collect())
+                || members.windows(2).any(|two| two[0].1 == two[1].1)
+                || members.iter().any(|(_, number)| *bits == 8 && i8::try_from(*number).is_err())
+        }
+        Type::Tuple(elements) => {
+            let names: Vec<_> = elements.iter().flat_map(|element| &element.name).collect();
+            !(1..=100).contains(&elements.len())
+                || names.iter().any(|name| matches!(name.as_str(), "" | "null"))
+                || !distinct(names)
+        }
+        _ => false,
+    };
+    !matches!(of, Type::Dynamic { .. } | Type::Nullable(_)) && !of.holds(&refused)
+}

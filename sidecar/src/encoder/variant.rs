@@ -1,0 +1,277 @@
+//! Columns whose rows differ in type: Variant, Geometry and Dynamic.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::column::Column;
+use super::fill::{Fault, unfit};
+use super::values::{TimeOptions, Unusable};
+use super::{dynamic, nearness};
+use crate::cause::Cause;
+use crate::reader::{Shape, Source, Want};
+use crate::schema::{Geo, Type};
+
+/// Past this many, a declared type is parsed each time that it is met.
+const MOST_REMEMBERED: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub kind: Kind,
+    pub types: Vec<Type>,
+    pub members: Vec<Column>,
+    /// Each row's member, or [`Self::NULL`].
+    pub tags: Vec<u32>,
+    /// Each row's place in its member.
+    pub places: Vec<usize>,
+    by_type: HashMap<Type, usize>,
+    by_declared: HashMap<String, Option<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Listed,
+    Geometry,
+    /// It gains a member for each type that it meets.
+    Dynamic {
+        max_types: u8,
+        server_zone: Arc<str>,
+    },
+}
+
+impl Variant {
+    pub const NULL: u32 = u32::MAX;
+
+    pub fn new(kind: Kind, types: &[Type], options: TimeOptions) -> Result<Self, Unusable> {
+        let members = types.iter().map(|of| Column::new(&of.plain(), options));
+        let (tags, places, by_type, by_declared) = Default::default();
+        let (types, members) = (types.into(), members.collect::<Result<_, _>>()?);
+        Ok(Self { kind, types, members, tags, places, by_type, by_declared })
+    }
+
+    /// A row's member and its place there, unless it is NULL.
+    pub fn at(&self, row: usize) -> Option<(usize, usize)> {
+        (self.tags[row] != Self::NULL).then(|| (self.tags[row] as usize, self.places[row]))
+    }
+
+    pub fn push_nulls(&mut self, count: usize) {
+        self.tags.resize(self.tags.len() + count, Self::NULL);
+        self.places.resize(self.tags.len(), 0);
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        for row in (rows..self.tags.len()).rev() {
+            if let Some((member, place)) = self.at(row) {
+                self.members[member].truncate(place);
+            }
+        }
+        self.tags.truncate(rows);
+        self.places.truncate(rows);
+        if let (0, Kind::Dynamic { .. }) = (rows, &self.kind) {
+            (self.types, self.members, self.by_type, self.by_declared) = Default::default();
+        }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let mut moved = Vec::new();
+        for (theirs, (of, more)) in other.types.iter().zip(&other.members).enumerate() {
+            let mine = match (&self.kind, self.by_type.get(of)) {
+                (Kind::Dynamic { .. }, Some(&mine)) => mine,
+                (Kind::Dynamic { .. }, None) => {
+                    moved.push((self.add(of.clone(), more.clone()) as u32, 0));
+                    continue;
+                }
+                _ => theirs,
+            };
+            moved.push((mine as u32, self.members[mine].len()));
+            self.members[mine].append(more);
+        }
+        for (&tag, place) in other.tags.iter().zip(&other.places) {
+            let (tag, base) = moved.get(tag as usize).copied().unwrap_or((Self::NULL, 0));
+            self.tags.push(tag);
+            self.places.push(base + place);
+        }
+    }
+
+    pub fn memory(&self, defaults: usize) -> usize {
+        let member = |member: &Column| size_of::<(Column, Type, Type)>() + member.memory(0);
+        (self.tags.len() + defaults) * (size_of::<u32>() + size_of::<usize>())
+            + self.members.iter().map(member).sum::<usize>()
+    }
+
+    fn add(&mut self, of: Type, column: Column) -> usize {
+        self.by_type.insert(of.clone(), self.members.len());
+        self.types.push(of);
+        self.members.push(column);
+        self.members.len() - 1
+    }
+
+    pub fn want(&self) -> Want {
+        let is_list = |of: &Column| {
+            matches!(
+                of,
+                Column::Array { .. }
+                    | Column::Tuple(_)
+                    | Column::Vector { .. }
+                    | Column::Map { .. }
+            )
+        };
+        match self.kind {
+            Kind::Geometry => Want::Container,
+            Kind::Listed if !self.members.iter().any(is_list) => Want::Variant,
+            _ => Want::Other,
+        }
+    }
+
+    /// Takes the next value as a row. Unlike other columns, it keeps no part of one that fails.
+    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+        let declared = source.declared_type().and_then(|name| self.declared(name));
+        let shape = source.shape_for(self.want());
+        if shape == Shape::Null {
+            self.push_nulls(1);
+            return Ok(source.skip()?);
+        }
+        let start = source.mark();
+        if let Some(member) = declared {
+            match (self.attempt(member, source), &self.kind) {
+                (Ok(true), _) => return Ok(()),
+                (Ok(false), _) | (Err(Fault::Unfit(_)), Kind::Listed) => source.rewind(start),
+                (Err(fault), _) => return Err(fault),
+            }
+        }
+        let member = match self.kind {
+            Kind::Listed => return self.read_nearest(source),
+            Kind::Geometry if shape == Shape::Map => return self.read_geojson(source),
+            Kind::Geometry => geometry_by_depth(source)?,
+            Kind::Dynamic { .. } => {
+                let of = dynamic::infer(source)?;
+                self.member_for(of).ok_or_else(|| Cause::new("no type holds the value"))?
+            }
+        };
+        source.rewind(start);
+        if !self.attempt(member, source)? {
+            self.push_nulls(1);
+        }
+        Ok(())
+    }
+
+    /// Gives the next value to `member`. Returns false if that takes it for a null.
+    fn attempt(&mut self, member: usize, source: &mut impl Source) -> Result<bool, Fault> {
+        let column = &mut self.members[member];
+        let place = column.len();
+        let present = column.read(source).inspect_err(|_| column.truncate(place))?;
+        if present {
+            self.tags.push(member as u32);
+            self.places.push(place);
+        }
+        Ok(present)
+    }
+
+    /// The member for the type that a source gives its value.
+    fn declared(&mut self, name: &str) -> Option<usize> {
+        if let Some(&member) = self.by_declared.get(name) {
+            return member;
+        }
+        let named = Type::parse(name);
+        let plain = match named.plain() {
+            Type::Nullable(of) => *of,
+            of => of,
+        };
+        let listed = |test: &dyn Fn(&Type) -> bool| self.types.iter().position(test);
+        let member = match self.kind {
+            Kind::Dynamic { .. } if !dynamic::can_hold(&plain) => None,
+            Kind::Dynamic { .. } if matches!(named, Type::Geo(_)) => self.member_for(named),
+            Kind::Dynamic { .. } => self.member_for(plain),
+            Kind::Geometry => listed(&|of| *of == named),
+            Kind::Listed => {
+                listed(&|of| *of == named).or_else(|| listed(&|of| plain.describes(&of.plain())))
+            }
+        };
+        if self.by_declared.len() < MOST_REMEMBERED && name.len() < 1024 {
+            self.by_declared.insert(name.into(), member);
+        }
+        member
+    }
+
+    /// A Dynamic's member for a type, which is added if it is new.
+    fn member_for(&mut self, of: Type) -> Option<usize> {
+        let Kind::Dynamic { server_zone, .. } = &self.kind else { return None };
+        if let Some(&member) = self.by_type.get(&of) {
+            return Some(member);
+        }
+        let column =
+            Column::new(&of.plain(), TimeOptions { server_zone, unit: None, format: None });
+        Some(self.add(of, column.ok()?))
+    }
+
+    /// Tries the members from the nearest to the value, and keeps the first that takes it.
+    fn read_nearest<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+        let (start, mut order) = (source.mark(), [(0, 0); 255]);
+        let order = &mut order[..self.members.len()];
+        for (at, member) in self.members.iter().enumerate() {
+            order[at] = (nearness::distance(member, source)?, at as u8);
+            source.rewind(start);
+        }
+        order.sort_unstable();
+        let mut is_null = false;
+        for &(_, member) in &*order {
+            match self.attempt(member.into(), source) {
+                Ok(true) => return Ok(()),
+                Ok(false) => is_null = true,
+                Err(Fault::Unfit(_)) => {}
+                Err(malformed) => return Err(malformed),
+            }
+            source.rewind(start);
+        }
+        let text = source.text()?;
+        if !is_null {
+            return Err(unfit(text, "fits no member of the Variant"));
+        }
+        self.push_nulls(1);
+        Ok(())
+    }
+
+    fn read_geojson(&mut self, source: &mut impl Source) -> Result<(), Fault> {
+        let wrong = || Cause::new(NO_SHAPE).into();
+        let (start, mut member, rows) = (source.mark(), None, self.tags.len());
+        source.enter()?;
+        while let Some(key) = source.next_key()? {
+            let (is_type, text) = (key == b"type", source.text()?);
+            if is_type {
+                member = self.types.iter().position(|of| of.to_string().as_bytes() == text);
+            }
+        }
+        let member = member.ok_or_else(wrong)?;
+        source.rewind(start);
+        source.enter()?;
+        while let Some(key) = source.next_key()? {
+            if key == b"coordinates" {
+                self.truncate(rows);
+                self.attempt(member, source)?;
+            } else {
+                source.skip()?;
+            }
+        }
+        if self.tags.len() > rows { Ok(()) } else { Err(wrong()) }
+    }
+}
+
+const NO_SHAPE: &str = "a Geometry needs to be told its shape; \
+                        send GeoJSON, such as {\"type\": \"Polygon\", \"coordinates\": [...]}";
+
+/// Only a Point and a MultiPolygon can be told from the other shapes by their coordinates.
+fn geometry_by_depth(source: &mut impl Source) -> Result<usize, Fault> {
+    let mut depth = 0;
+    while depth <= 4 && source.shape_for(Want::Container) == Shape::List {
+        source.enter()?;
+        if !source.next_item()? {
+            return Err(Cause::new(NO_SHAPE).into());
+        }
+        depth += 1;
+    }
+    match depth {
+        0 | 1 => Ok(Geo::Point as usize),
+        4 => Ok(Geo::MultiPolygon as usize),
+        _ => Err(Cause::new(NO_SHAPE).into()),
+    }
+}
