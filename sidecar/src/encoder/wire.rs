@@ -63,13 +63,14 @@ impl<'a> Insert<'a> {
     /// A format of columns says "use the DEFAULT" with a NULL, which a Nullable column would store
     /// and a container cannot take. Such rows go as RowBinary.
     fn wire(&self) -> Wire {
-        let by_null = self.columns.iter().all(|part| {
-            !part.defaults || matches!(part.slot.column, Column::Fixed { .. } | Column::Text { .. })
-        });
+        let by_null = |is_default: fn(&Column) -> bool| {
+            self.columns.iter().all(|part| !part.defaults || is_default(&part.slot.column))
+        };
+        let scalar = |column: &Column| matches!(column, Column::Fixed { .. } | Column::Text { .. });
         let native = || self.columns.iter().all(|part| part.planned.is_native());
         match self.wanted {
-            InsertFormat::Native if by_null && native() => Wire::Native,
-            InsertFormat::ArrowStream if by_null => Wire::Arrow,
+            InsertFormat::Native if by_null(scalar) && native() => Wire::Native,
+            InsertFormat::ArrowStream if by_null(super::arrow::null_is_default) => Wire::Arrow,
             _ if self.columns.iter().any(|part| part.defaults) => {
                 Wire::RowsWithDefaults(self.row_defaults)
             }
@@ -102,7 +103,7 @@ impl<'a> Insert<'a> {
     fn write_arrow(&self, out: &mut dyn Write) -> io::Result<()> {
         let parts =
             self.columns.iter().map(|part| (&*part.planned.live.name, part.slot, part.defaults));
-        super::arrow::write_insert(&parts.collect::<Vec<_>>(), self.rows.clone(), out)
+        super::arrow::write_insert(parts, self.rows.clone(), out)
     }
 
     fn write_native(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -29,7 +29,7 @@ use limits::Allowance;
 use messages::Input;
 
 pub use chunks::{chunks, whole};
-pub use types::{DEFAULTS_KEY, TYPE_KEY};
+pub use types::{DEFAULTS_KEY, EXTENSION_KEY, JSON_EXTENSION, TYPE_KEY};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -27,11 +27,7 @@ pub fn scalar<'b>(
             Scalar::Bool(array.data[row / 8] >> (row % 8) & 1 == 1)
         }
         (Meaning::Bool, _) => Scalar::Bool(bytes != [0]),
-        (Meaning::Int, _)
-        | (
-            Meaning::Days | Meaning::Midnight | Meaning::Instant { .. } | Meaning::Clock { .. },
-            Want::Integer,
-        ) => Scalar::Int(signed(bytes)),
+        (Meaning::Int, _) => Scalar::Int(signed(bytes)),
         (Meaning::UInt, _) => {
             let number = unsigned(bytes);
             i64::try_from(number).map_or(Scalar::UInt(number), Scalar::Int)
@@ -51,9 +47,8 @@ pub fn scalar<'b>(
         }
         (Meaning::Days, _) => Scalar::Date(signed(bytes)),
         (Meaning::Midnight, Want::Date) => Scalar::Date(day_of(3)),
-        (Meaning::Midnight, _) if want != Want::DateTime && signed(bytes) % (1000 * DAY) == 0 => {
-            Scalar::Date(day_of(3))
-        }
+        (Meaning::Midnight, Want::DateTime | Want::Integer) => Scalar::Instant(ticks(3)),
+        (Meaning::Midnight, _) if signed(bytes) % (1000 * DAY) == 0 => Scalar::Date(day_of(3)),
         (Meaning::Midnight, _) => Scalar::Instant(ticks(3)),
         // Without a zone it is the date as written, which the server's zone must not move.
         (Meaning::Instant { scale, zoned: false }, Want::Date) => Scalar::Date(day_of(scale)),

@@ -14,7 +14,8 @@ pub const TYPE_KEY: &str = "chsink.type";
 /// In a field's metadata, a bitmap in base64 over the first record batch. A null whose bit is unset
 /// asks for the column's DEFAULT, where a Nullable column would otherwise store it.
 pub const DEFAULTS_KEY: &str = "chsink.defaults";
-const EXTENSION_KEY: &str = "ARROW:extension:name";
+pub const EXTENSION_KEY: &str = "ARROW:extension:name";
+pub const JSON_EXTENSION: &str = "arrow.json";
 const LONGEST_DECLARED: usize = 1 << 16;
 
 #[derive(Debug, PartialEq)]
@@ -151,7 +152,8 @@ fn within(why: Unreadable, outer: &Field) -> Unreadable {
 fn short_key(name: &str) -> Option<ShortKey> {
     let mut bytes = [0; 16];
     bytes[..15].get_mut(..name.len())?.copy_from_slice(name.as_bytes());
-    Some(ShortKey { bytes: u128::from_le_bytes(bytes), len: name.len() })
+    // Its padding could not be told from a zero of its own.
+    (!name.ends_with('\0')).then(|| ShortKey { bytes: u128::from_le_bytes(bytes), len: name.len() })
 }
 
 fn parts(field: &Field) -> Result<(Layout, Meaning, Vec<FieldRef>), Unreadable> {
@@ -167,7 +169,7 @@ fn parts(field: &Field) -> Result<(Layout, Meaning, Vec<FieldRef>), Unreadable> 
         TimeUnit::Microsecond => 6,
         TimeUnit::Nanosecond => 9,
     };
-    let text = if extension == Some("arrow.json") { Meaning::Json } else { Meaning::Text };
+    let text = if extension == Some(JSON_EXTENSION) { Meaning::Json } else { Meaning::Text };
     Ok(match of {
         D::Null => leaf(Layout::Null, Meaning::Null),
         D::Boolean => leaf(Layout::Bits, Meaning::Bool),
