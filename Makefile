@@ -1,7 +1,8 @@
-.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator check-install manifests
+.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator fuzz check-install manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
+FUZZ := --manifest-path tests/fuzz/Cargo.toml
 RUNNER = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run || echo test)
 # The tracked scripts whose first line names an interpreter.
 scripts = $(shell git ls-files -z tools .ci "*.py" | xargs -0 awk 'FNR == 1 && /^\#!.*$(1)$$/ { print FILENAME }')
@@ -19,11 +20,13 @@ test: ## Run every test that needs no cluster
 lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 	cargo fmt --all --check
 	cargo fmt $(BENCH) --check
+	cargo fmt $(FUZZ) --check
 	shellcheck --exclude=SC1091 $(call scripts,sh)
 	mypy --strict --scripts-are-modules --cache-dir $(TARGET)/mypy $(call scripts,python3)
 	promtool check rules charts/chsink/files/alerts.yaml
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo clippy $(BENCH) --all-targets -- -D warnings
+	cargo clippy $(FUZZ) --all-targets -- -D warnings
 
 e2e: ## Run the tests on a kind cluster
 	tools/e2e
@@ -35,15 +38,19 @@ soak: ## Kill the sidecar 1,000 times under load, behind a faulty proxy
 	CHSINK_TEST_KILLS=1000 tools/with-clickhouse \
 		cargo test --workspace --exclude chsink-e2e --test integration kills:: -- --nocapture
 
-bench: ## Measure JSON to Native beside the peers
-	tools/with-clickhouse cargo run --release $(BENCH) --bin json
+bench: ## Measure chsink beside its peers, or only some rows: make bench ROWS="json yson"
+	cargo build --release --package chsink
+	tools/with-clickhouse cargo run --release $(BENCH) -- --chsink $(TARGET)/release/chsink \
+		$(or $(ROWS),--chart docs/performance.svg)
 
 bench-backlog: ## Measure peak memory under a 2 GB backlog
-	cargo build --release --package chsink
-	tools/with-clickhouse cargo run --release $(BENCH) --bin backlog $(TARGET)/release/chsink
+	$(MAKE) bench ROWS=backlog
 
 bench-operator: ## Measure the operator on a kind cluster
 	tools/e2e --benchmark
+
+fuzz: ## Fuzz each parser for ten minutes
+	tools/with-clickhouse tools/fuzz
 
 check-install: ## Install from git and from packages, and load a file with each
 	tools/with-clickhouse tools/check-install

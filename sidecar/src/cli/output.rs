@@ -44,17 +44,17 @@ pub fn count(number: u64, noun: &str) -> String {
 }
 
 /// Rows under a heading, in aligned columns.
-pub fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub fn table(
+    heading: impl IntoIterator<Item: AsRef<str>>,
+    rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
 ) -> anyhow::Result<()> {
-    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell)));
-    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
+    let heading: Vec<_> = heading.into_iter().map(|name| printable(name.as_ref())).collect();
+    let rows = rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell)).collect());
+    let rows: Vec<Vec<_>> = [heading].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
         say(cells.collect::<String>().trim_end())
     })
 }

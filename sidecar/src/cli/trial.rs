@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chsink_crds::spec::Changelog;
+
 use super::output::{count, say, table};
 use super::suggest::closest;
-use crate::encoder::{Block, Input, Limits, Plan, Rejected, Unacceptable};
+use crate::encoder::{Block, Input, Limits, Plan, Preview, Rejected, Unacceptable};
 use crate::reader::Chunk;
+use crate::reader::changelog::{Survey, is_among};
 use crate::workers::Live;
 
 const ROWS_SHOWN: usize = 10;
@@ -16,6 +19,7 @@ const MOST_LISTED: usize = 100;
 
 pub struct Trial {
     plan: Arc<Plan>,
+    changelog: Option<Changelog>,
     limits: Limits,
     /// The first rows, and then each later chunk's in turn.
     first: Block,
@@ -32,6 +36,10 @@ impl Trial {
         let record_bytes = live.config.spec.ingest.max_record_bytes.0 as usize;
         Self {
             plan: Arc::clone(&live.plan),
+            changelog: live
+                .config
+                .table(&live.description.schema().engine.table)
+                .and_then(|it| it.changelog),
             limits: Limits { record_bytes, block_bytes: 0, ..Limits::NONE },
             first: Block::new(Arc::clone(&live.plan)),
             later: Block::new(Arc::clone(&live.plan)),
@@ -49,19 +57,26 @@ impl Trial {
             format: &chunk.format,
             received_at: jiff::Timestamp::now().as_nanosecond() as i64,
             first_record: 0,
+            first_version: None,
             first_line: chunk.first_line,
         };
         self.later.clear();
-        let found = self.later.read(input, self.limits, |_| true)?;
+        let survey = self.changelog.map(|it| Survey::of(it.format, &chunk.format, &chunk.body));
+        let unchanging = survey.unwrap_or_default().unchanging;
+        let changes = |record| !is_among(&unchanging, record);
+        let found = self.later.read(input, self.limits, changes)?;
         if let Some(lacking @ 1..) = ROWS_SHOWN.checked_sub(self.first.rows()) {
             let good = |record: &u32| {
                 found.rejected.binary_search_by_key(record, |row| row.record).is_err()
             };
-            let end = (0..found.records).filter(good).nth(lacking).unwrap_or(found.records);
-            self.first.read(input, Limits::NONE, |record| record < end)?;
+            let end = (0..found.records)
+                .filter(|record| good(record) && changes(*record))
+                .nth(lacking)
+                .unwrap_or(found.records);
+            self.first.read(input, Limits::NONE, |record| record < end && changes(record))?;
         }
 
-        self.records += u64::from(found.records);
+        self.records += (0..found.records).filter(|record| changes(*record)).count() as u64;
         self.rejected += found.rejected.len() as u64;
         for Rejected { line, cause, .. } in &found.rejected {
             let key = (cause.column.clone().unwrap_or_default(), cause.cause.clone());
@@ -104,8 +119,14 @@ impl Trial {
     }
 
     fn show_rows(&mut self) -> anyhow::Result<()> {
-        self.first.finish();
-        Ok(())
+        let Preview { columns, rows } = self.first.preview(ROWS_SHOWN);
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let cell = |value: Option<String>| value.map_or("DEFAULT".into(), |text| shortened(&text));
+        let rows = rows.into_iter().map(|row| row.into_iter().map(cell).collect::<Vec<_>>());
+        say("")?;
+        table(columns, rows)
     }
 }
 

@@ -28,3 +28,26 @@ fn it_fails_when_something_else_answers_for_clickhouse() {
     rig.proxy.set_rule(|_| Some(Fault::Html(200)));
     assert_mentions(&rig.run("check --config sink.json").exits(1).text(), &["127.0.0.1"]);
 }
+
+#[test]
+fn it_shows_what_would_be_stored_the_causes_and_the_likely_slips() {
+    let rig = rig("id UInt8, price Decimal(9, 2), at DateTime('Asia/Tokyo'), user_name String, \
+                   n UInt8 DEFAULT 7");
+    let csv = "id;price;at;userName;n\n1;1,005;2025-03-04T00:00:00Z;ann;\n300;1;;;\n301;1;;;\n\
+               2;x;;;\n3;2;1741046400;;1\n";
+    rig.write("rows.csv", csv);
+    let outcome = rig.run("check --config sink.json rows.csv").exits(3);
+    let report = "
+id  price  at                   n
+1   1.01   2025-03-04 09:00:00  DEFAULT
+3   2.00   2025-03-04 09:00:00  1
+
+REJECTED  COLUMN  FIRST AT    VALUE  CAUSE
+2         id      rows.csv:3  \"300\"  does not fit UInt8
+1         price   rows.csv:5  \"x\"    is not a valid Decimal(9, 2)
+
+the field \"userName\" matches no column, in 5 rows; did you mean \"user_name\"?
+2 rows would be stored, 3 rejected
+";
+    assert_mentions(&outcome.stdout, &[report]);
+}

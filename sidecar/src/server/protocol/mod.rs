@@ -3,7 +3,7 @@
 mod answer;
 mod error;
 mod format;
-mod frames;
+pub mod frames;
 mod insert;
 mod question;
 mod settings;

@@ -1,0 +1,95 @@
+//! What must hold of any body, in any format.
+
+use std::sync::{Arc, LazyLock};
+
+use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
+
+use crate::encoder::{self, Block, Findings, Input, Insert, Limits, Plan, RowDefaults};
+use crate::reader::{Chunk, Cutting, Format, Kind};
+use crate::schema::{Engine, Schema};
+
+/// `tools/fuzz` makes its first inputs from a table of these columns.
+const COLUMNS: &str = include_str!("columns.txt");
+
+fn columns() -> Vec<(&'static str, &'static str)> {
+    COLUMNS.lines().filter_map(|line| line.split_once(' ')).collect()
+}
+
+pub static PLAN: LazyLock<Arc<Plan>> =
+    LazyLock::new(|| Arc::new(Plan::compile(&Table::default(), &Schema::of(&columns())).unwrap()));
+
+pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
+    let roles = [("version", "UInt64"), ("deleted", "UInt8"), ("sign", "Int8")];
+    let plan = |format, name: &str, arguments: &[&str]| {
+        let engine = Engine {
+            name: name.into(),
+            columns: Some(arguments.iter().map(ToString::to_string).collect()),
+            sorting_key: "i".into(),
+            ..Engine::default()
+        };
+        let table =
+            Table { changelog: Some(Changelog { format, decimals: None }), ..Table::default() };
+        let schema = Schema { engine, ..Schema::of(&[&columns()[..], &roles].concat()) };
+        Arc::new(Plan::compile(&table, &schema).unwrap())
+    };
+    [
+        plan(ChangelogFormat::ZSet, "ReplacingMergeTree", &["version", "deleted"]),
+        plan(ChangelogFormat::ZSet, "CollapsingMergeTree", &["sign"]),
+        plan(ChangelogFormat::Debezium, "ReplacingMergeTree", &["version", "deleted"]),
+        plan(ChangelogFormat::Debezium, "CollapsingMergeTree", &["sign"]),
+    ]
+});
+
+const LIMITS: Limits = Limits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20 };
+
+fn input<'a>(body: &'a [u8], format: &'a Format) -> Input<'a> {
+    Input { body, format, received_at: 0, first_record: 0, first_line: 1, first_version: Some(1) }
+}
+
+/// Reads `data` as a request and as a stream, which must hold as many records.
+pub fn check_file(kind: Kind, data: &[u8]) {
+    let cutting = Cutting {
+        record_bytes: LIMITS.record_bytes,
+        request_bytes: 1 << 16,
+        fields: Some(PLAN.fields()),
+        chunk_bytes: 1 + data.len() % 97,
+        ..Cutting::of(&Default::default())
+    };
+    let whole = kind.whole(data.into(), &cutting).ok().and_then(|chunk| check(&PLAN, &chunk));
+    let count = |chunk: Chunk| encoder::count(input(&chunk.body, &chunk.format), LIMITS).ok();
+    let chunks = kind.chunks(data, &cutting).take(10_000);
+    let cut: Option<u32> = chunks.map(|chunk| Some(count(chunk.ok()?)?.records)).sum();
+    // Only a stream is given with its byte-order mark, and a broken record may end with its chunk.
+    if let (Some(whole), Some(cut), None) = (whole, cut, encoding_rs::Encoding::for_bom(data))
+        && whole.rejected.is_empty()
+        && whole.records < 10_000
+    {
+        assert_eq!(whole.records, cut, "a stream has other records than a request");
+    }
+}
+
+/// The spill names rows by number, so every way of passing through a body must count alike; and a
+/// dead letter is one record alone, which must read as it did among the others.
+pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Findings> {
+    let mut block = Block::new(Arc::clone(plan));
+    let found = block.read(input(body, format), LIMITS, |_| true).ok()?;
+    if found.stopped || found.overflowed {
+        return None;
+    }
+    assert_eq!(encoder::count(input(body, format), LIMITS).unwrap().records, found.records);
+    block.preview(2);
+    Insert::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut std::io::sink()).unwrap();
+
+    let cut = format.cut(body, &|index| index < 4, &mut |cut| {
+        let stored: Format = serde_json::from_slice(&serde_json::to_vec(&cut.format)?)?;
+        assert!(stored.is_one_record() && stored == cut.format);
+        stored.show(&cut.body);
+        block.clear();
+        let alone = block.read(input(&cut.body, &stored), Limits::NONE, |_| true).unwrap();
+        let was_rejected = found.rejected.iter().any(|row| row.record == cut.index);
+        assert_eq!((alone.records, alone.rejected.len()), (1, was_rejected.into()));
+        Ok(())
+    });
+    cut.unwrap();
+    Some(found)
+}

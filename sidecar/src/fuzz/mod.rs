@@ -1,0 +1,98 @@
+//! What the fuzzer runs: a target for each parser. Not part of the library's interface.
+#![expect(clippy::unwrap_used, reason = "a panic is how a target reports")]
+
+mod bodies;
+
+use crate::reader::binary::{self, Header};
+use crate::reader::changelog::debezium::Routes;
+use crate::reader::csv::{self, Columns};
+use crate::reader::{Chunk, Format, Kind, values};
+use crate::schema::{Engine, Type};
+use crate::server::protocol::{frames, statement};
+use crate::spill::{ALL_RECORDS, Directory, Name, Spill};
+use bodies::{CHANGELOGS, PLAN, check, check_file};
+
+/// Panics if a parser does wrong by its input.
+pub type Target = fn(&[u8]);
+
+/// Each target, by name.
+pub const TARGETS: &[(&str, Target)] = &[
+    ("json", |data| check_file(Kind::Json, data)),
+    ("csv", csv),
+    ("yson", yson),
+    ("arrow", |data| check_file(Kind::Arrow, data)),
+    ("binary", binary),
+    ("values", values),
+    ("changelog", changelog),
+    ("statement", statement),
+    ("types", types),
+    ("spill", spill),
+];
+
+fn csv(data: &[u8]) {
+    let is_tsv = data.contains(&b'\t');
+    check_file(if is_tsv { Kind::Tsv } else { Kind::Csv }, data);
+    csv::of_clickhouse(is_tsv, data.into(), Columns::Names)
+        .iter()
+        .for_each(|it| _ = check(&PLAN, it));
+}
+
+fn yson(data: &[u8]) {
+    check_file(Kind::Yson, data);
+    let mut reader = crate::job::Reader::new(data).buffer_bytes(16).max_record_bytes(1 << 16);
+    let mut groups = reader.groups_by(["s"]);
+    while let Ok(Some(mut group)) = groups.next_group() {
+        while let Ok(Some(row)) = group.next_row() {
+            let _ = row.parse::<serde_json::Value>();
+        }
+    }
+}
+
+fn binary(data: &[u8]) {
+    check(&PLAN, &binary::native(data.into(), data.len().is_multiple_of(2)));
+    for (defaults, json_as_string) in [(false, false), (true, true)] {
+        let chunk =
+            binary::row_binary(data.into(), Header::NamesAndTypes, defaults, json_as_string);
+        chunk.iter().for_each(|chunk| _ = check(&PLAN, chunk));
+    }
+}
+
+fn values(data: &[u8]) {
+    check(&PLAN, &Chunk::new(data.into(), Format::Values(values::Options::new(PLAN.fields()))));
+}
+
+fn changelog(data: &[u8]) {
+    let _ = Routes::of(data, |table| table == "t");
+    let mut chunk = Chunk::new(data.into(), Format::JSON);
+    chunk.format.allow_tombstones();
+    CHANGELOGS.iter().for_each(|plan| _ = check(plan, &chunk));
+}
+
+fn statement(data: &[u8]) {
+    let _ = statement::parse(data, &|name| (name == "p").then_some("`\\"));
+    assert_eq!(frames::decode(&frames::encode(data)).ok().as_deref(), Some(data));
+    if frames::decoded_len(data).is_ok_and(|len| len < 1 << 20) {
+        let _ = frames::decode(data);
+    }
+}
+
+/// A type's name and its binary code, and the SQL that describes a table.
+fn types(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    for of in Type::read_code(&mut &*data).into_iter().chain([Type::parse(&text)]) {
+        let name = of.to_string();
+        let _ = (Type::parse(&name), of.plain());
+    }
+    let _ = Engine::columns_in(&text);
+}
+
+fn spill(data: &[u8]) {
+    const NAME: &str = "01798224853619333292-21b564544a1a40438d5e70e4c63c6af1.batch";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(NAME), data).unwrap();
+    let spill = Spill::new(Directory::scratch(folder.path()));
+    if let Ok(Some(batch)) = spill.load(&Name::parse(NAME).unwrap(), None) {
+        let _ = batch.read_and_repair(&ALL_RECORDS, |_, _| Ok(()));
+        let _ = batch.rejected(|_| Ok(()));
+    }
+}
