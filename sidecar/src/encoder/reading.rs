@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Block;
+use super::changes::{ChangeReader, Place};
 use super::fields::Fields;
 use super::row::RowReader;
 use crate::cause::Cause;
-use crate::reader::{Consumer, Format, RecordTooLarge, Records};
+use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
 use crate::sync::lock;
 
 /// A body as a producer sent it.
@@ -68,14 +69,14 @@ pub struct Findings {
 }
 
 impl Block {
-    /// Adds a row for each good record of `input` whose number is `wanted`.
+    /// Adds the rows of each good record of `input` whose number is `wanted`.
     pub fn read(
         &mut self,
         input: Input,
         limits: Limits,
         wanted: impl Fn(u32) -> bool,
     ) -> Result<Findings, Unacceptable> {
-        input.format.read(input.body, Reading { block: self, input, limits, wanted })
+        input.format.read(input.body, Reading { block: self, input, limits, wanted: &wanted })
     }
 }
 
@@ -84,31 +85,37 @@ pub fn count(input: Input, limits: Limits) -> Result<Findings, Unacceptable> {
     Block::new(Arc::default()).read(input, limits, |_| false)
 }
 
-struct Reading<'a, W> {
+struct Reading<'a> {
     block: &'a mut Block,
     input: Input<'a>,
     limits: Limits,
-    wanted: W,
+    /// Not generic, or each caller would compile every reader again.
+    wanted: &'a dyn Fn(u32) -> bool,
 }
 
-impl<W: Fn(u32) -> bool> Consumer for Reading<'_, W> {
+impl Consumer for Reading<'_> {
     type Output = Result<Findings, Unacceptable>;
 
     fn consume(mut self, mut records: impl Records) -> Self::Output {
         let plan = self.block.plan.for_format(self.input.format);
         let idle = lock(&plan.idle_fields).pop();
         let mut fields = idle.unwrap_or_else(|| Fields::new(&plan.paths));
-        let findings = self.read_all(RowReader::new(&plan, &mut fields), &mut records);
+        let findings = self.read_all(
+            RowReader::new(&plan, &mut fields),
+            ChangeReader::new(&plan),
+            &mut records,
+        );
         let unknown = fields.take_unknown(&plan.paths);
         lock(&plan.idle_fields).push(fields);
         Ok(Findings { unknown, ..findings? })
     }
 }
 
-impl<W: Fn(u32) -> bool> Reading<'_, W> {
+impl Reading<'_> {
     fn read_all(
         &mut self,
         mut rows: RowReader,
+        mut changes: Option<ChangeReader>,
         records: &mut impl Records,
     ) -> Result<Findings, Unacceptable> {
         let Self { block, input, limits, wanted } = self;
@@ -117,7 +124,17 @@ impl<W: Fn(u32) -> bool> Reading<'_, W> {
         while records.begin() {
             let (record, row) = (input.first_record + found.records, block.rows());
             found.records += 1;
-            let (span, verdict) = if wanted(record) {
+            let (span, verdict) = if !wanted(record) {
+                (records.skip_record(), None)
+            } else if let Some(changes) = &mut changes {
+                let (slots, received_at) = (&mut block.slots, input.received_at);
+                let first = input.first_version.unwrap_or(received_at.unsigned_abs());
+                let version = changelog::version(first, record - input.first_record);
+                let (span, end) = changes
+                    .read(Place { rows: &mut rows, slots, row, version, received_at }, records);
+                // The last of its rows is counted below, like any record's.
+                (span, Some(end.map(|end| block.records.resize(end - 1, record))))
+            } else {
                 let read = rows.read(&mut block.slots, row, records);
                 match records.end(read) {
                     (span, Ok(())) => {
@@ -126,8 +143,6 @@ impl<W: Fn(u32) -> bool> Reading<'_, W> {
                     }
                     (span, Err(malformed)) => (span, Some(Err(records.explain(malformed)))),
                 }
-            } else {
-                (records.skip_record(), None)
             };
             if span.len() > limits.record_bytes {
                 let (line, limit) =
