@@ -6,6 +6,7 @@
 
 mod arrow;
 mod block;
+mod changes;
 mod collected;
 mod column;
 mod dynamic;
@@ -35,6 +36,7 @@ pub use crate::schema::varint::{put_text, put_varint};
 pub use block::Block;
 pub use column::{Column, push_text};
 pub use fill::Fault;
+pub use nested::UNEVEN;
 pub use plan::{Plan, Planned};
 pub use preview::Preview;
 pub use reading::{Findings, Input, Limits, Rejected, Unacceptable, count};

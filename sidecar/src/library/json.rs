@@ -159,6 +159,13 @@ fn write_scalar(value: Scalar, out: &mut Vec<u8>) -> Walked {
     match value {
         Scalar::Int(number) => out.extend(itoa::Buffer::new().format(number).as_bytes()),
         Scalar::UInt(number) => out.extend(itoa::Buffer::new().format(number).as_bytes()),
+        // Their shortest digits would be another number to an integer column, of up to 256 bits.
+        Scalar::Float(number) if (9e15..2e77).contains(&number.abs()) => {
+            out.extend(format!("{number:.1}").as_bytes());
+        }
+        Scalar::Float32(number) if (16e6..=f32::MAX).contains(&number.abs()) => {
+            out.extend(format!("{number:.1}").as_bytes());
+        }
         Scalar::Float(number) if number.is_finite() => {
             serde_json::to_writer(out, &number).map_err(Stop::bad)?;
         }

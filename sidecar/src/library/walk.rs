@@ -70,6 +70,13 @@ pub trait Place: Sized {
     /// The place for the content of an enum's variant, which stands for a map of one entry.
     fn variant(self, name: &'static str) -> Walked<Self>;
 
+    /// A tuple, or an array of fixed length.
+    #[inline(always)]
+    fn tuple(self, len: usize) -> Walked<Self::Parts> {
+        self.list(Some(len))
+    }
+
+    #[inline(always)]
     fn record(self, _type_name: &'static str, len: usize) -> Walked<Self::Parts> {
         self.map(Some(len))
     }
@@ -252,11 +259,11 @@ impl<P: Place> Serializer for Walk<P> {
 
     #[inline(always)]
     fn serialize_tuple(self, len: usize) -> Walked<Walk<P::Parts>> {
-        self.serialize_seq(Some(len))
+        self.0.tuple(len).map(Walk)
     }
 
     fn serialize_tuple_struct(self, _: &'static str, len: usize) -> Walked<Walk<P::Parts>> {
-        self.serialize_seq(Some(len))
+        self.serialize_tuple(len)
     }
 
     fn serialize_tuple_variant(

@@ -1,5 +1,6 @@
 //! Takes pieces from the mailbox into the pipeline, and follows what becomes of them.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,8 @@ use super::piece::Piece;
 use crate::library::Error;
 use crate::pipeline::feed::Feed;
 use crate::pipeline::{Receipt, Refusal, Request};
-use crate::reader::{Chunk, Cutting};
+use crate::reader::Chunk;
 use crate::schema::TableId;
-use crate::threads::compute;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -51,33 +51,39 @@ impl Driver {
         tokio::join!(stop, settle);
     }
 
-    /// Puts `piece` in the spill, in as many parts as that takes. Fails with the reason why its
+    /// Puts `pieces` in the spill, in as many parts as that takes. Fails with the reason why the
     /// next row cannot follow.
     async fn accept(
         &self,
-        mut piece: Piece,
+        pieces: Vec<Piece>,
         to_settle: &mpsc::UnboundedSender<Unsettled>,
     ) -> Result<(), String> {
-        let mut most = piece.rows_within(self.mailbox.limits);
+        let mut pieces = VecDeque::from(pieces);
         // The row that stops the writer, once the rows before it are in.
         let mut last_word = Ok(());
-        while piece.rows() > 0 {
-            let [part, rest] = piece.clone().split(most);
-            let (first_row, rows) = (self.mailbox.next_row(), part.rows());
-            match self.offer(part, first_row).await? {
+        while let Some(piece) = pieces.pop_front().filter(|piece| piece.rows > 0) {
+            let (first_row, rows) = (self.mailbox.next_row(), piece.rows);
+            let split = |piece: Piece, count| piece.split(count).map_err(|error| error.to_string());
+            match self.offer(&piece, first_row).await {
                 Ok(receipt) => {
                     self.mailbox.reject(first_row, &receipt.rejected);
                     self.mailbox.accept(rows);
                     let _ = to_settle.send((first_row, rows, receipt));
-                    piece = rest;
                 }
                 Err(Refusal::BadRow(bad)) => {
-                    last_word = Err(bad.cause.to_string());
-                    [piece, _] = piece.split((bad.record as usize).min(rows - 1));
+                    let [before, _] = split(piece, (bad.record as usize).min(rows - 1))?;
+                    (pieces, last_word) = ([before].into(), Err(bad.cause.to_string()));
                 }
-                Err(Refusal::Unchecked(_)) => tokio::time::sleep(POLL).await,
-                Err(Refusal::LargerThanSpill | Refusal::Unacceptable(_)) if rows > 1 => {
-                    most = rows / 2;
+                Err(Refusal::Unchecked(_)) => {
+                    pieces.push_front(piece);
+                    tokio::time::sleep(POLL).await;
+                }
+                // Rejected rows take far more room in the spill than their bytes.
+                Err(Refusal::LargerThanSpill) if rows > 1 => {
+                    split(piece, rows / 2)?
+                        .into_iter()
+                        .rev()
+                        .for_each(|half| pieces.push_front(half));
                 }
                 Err(refusal) => return Err(refusal.to_string()),
             }
@@ -85,18 +91,13 @@ impl Driver {
         last_word
     }
 
-    async fn offer(&self, part: Piece, first_row: u64) -> Result<Result<Receipt, Refusal>, String> {
-        let pipeline = &self.feed.pipeline;
-        let cutting = Cutting::of(&pipeline.config().spec);
-        let chunk = compute(move || part.into_chunk(&cutting)).await;
+    async fn offer(&self, piece: &Piece, first_row: u64) -> Result<Receipt, Refusal> {
+        let chunk = Chunk::new(piece.bytes.clone(), piece.form.format());
         // A dead letter's line is then its row's number, counting from one.
-        let chunk =
-            Chunk { first_line: first_row + 1, ..chunk.map_err(|error| error.to_string())? };
+        let chunk = Chunk { first_line: first_row + 1, ..chunk };
         let request = Request { chunk, source: None, memory: None };
-        Ok(match pipeline.check(&self.table.name, request).await {
-            Ok(prepared) => self.feed.commit_when_room(&self.table, &prepared).await,
-            Err(refusal) => Err(refusal),
-        })
+        let prepared = self.feed.pipeline.check(&self.table.name, request).await?;
+        self.feed.commit_when_room(&self.table, &prepared).await
     }
 
     /// Returns once all that is in the spill is stored or rejected, or a batch is out of retries.
@@ -125,8 +126,9 @@ impl Driver {
     /// Rows stored, rejected and waiting.
     fn counts(&self) -> (u64, u64, u64) {
         let moved = self.feed.pipeline.spill().inventory().totals(&self.table).moved;
-        let rejected = moved.dead + moved.skipped;
-        (moved.stored, rejected, moved.accepted.saturating_sub(moved.stored + rejected))
+        let done = moved.stored + moved.dead + moved.skipped;
+        let rejected = moved.dead + moved.skipped - moved.unchanging;
+        (moved.stored, rejected, moved.accepted.saturating_sub(done))
     }
 
     pub fn report(&self) -> Report {

@@ -2,11 +2,10 @@
 
 use std::sync::Mutex;
 
-use arrow_array::RecordBatch;
 use tokio::sync::Notify;
 
 use super::Rejection;
-use super::piece::{Limits, Piece};
+use super::piece::{Form, Limits, Piece};
 use crate::encoder::Rejected;
 use crate::library::Error;
 use crate::sync::lock;
@@ -24,7 +23,7 @@ pub struct Mailbox {
 
 #[derive(Default)]
 struct State {
-    piece: Option<Piece>,
+    pieces: Vec<Piece>,
     /// The caller is waiting, so the piece should not wait for more rows.
     hurried: bool,
     posted: u64,
@@ -38,41 +37,46 @@ impl Mailbox {
         Self { limits, state: Mutex::default(), to_driver: Notify::new(), to_caller: Notify::new() }
     }
 
-    pub async fn post_line(&self, line: &[u8]) -> Result<(), Error> {
+    /// Adds rows to the piece that is being filled, once they fit there.
+    pub async fn post(&self, form: Form, bytes: &[u8], rows: usize) -> Result<(), Error> {
+        let fits = |piece: &Piece| {
+            piece.form == form
+                && piece.rows + rows <= self.limits.rows
+                && piece.bytes.len() + bytes.len() <= self.limits.bytes
+        };
         self.until(|state| {
-            match &mut state.piece {
-                None => self.post(state, Piece::Lines { bytes: line.to_vec(), rows: 1 }),
-                Some(Piece::Lines { bytes, rows })
-                    if *rows < self.limits.rows
-                        && bytes.len() + line.len() <= self.limits.bytes =>
-                {
-                    bytes.extend_from_slice(line);
-                    *rows += 1;
-                    state.posted += 1;
+            match state.pieces.last_mut() {
+                None => {
+                    state.pieces.push(Piece { form, bytes: bytes.to_vec(), rows });
+                    self.to_driver.notify_one();
+                }
+                Some(piece) if fits(piece) => {
+                    piece.bytes.extend_from_slice(bytes);
+                    piece.rows += rows;
                 }
                 Some(_) => return false,
             }
+            state.posted += rows as u64;
             true
         })
         .await
     }
 
-    pub async fn post_batch(&self, batch: &RecordBatch) -> Result<(), Error> {
+    /// Adds all of `pieces` at once.
+    pub async fn post_all(&self, mut pieces: Vec<Piece>) -> Result<(), Error> {
+        if let [Piece { form, bytes, rows }] = pieces.as_slice() {
+            return self.post(*form, bytes, *rows).await;
+        }
         self.until(|state| {
-            let free = state.piece.is_none();
+            let free = state.pieces.is_empty();
             if free {
-                state.hurried = true;
-                self.post(state, Piece::Batch(batch.clone()));
+                state.posted += pieces.iter().map(|piece| piece.rows as u64).sum::<u64>();
+                (state.pieces, state.hurried) = (std::mem::take(&mut pieces), true);
+                self.to_driver.notify_one();
             }
             free
         })
         .await
-    }
-
-    fn post(&self, state: &mut State, piece: Piece) {
-        state.posted += piece.rows() as u64;
-        state.piece = Some(piece);
-        self.to_driver.notify_one();
     }
 
     /// Returns once every row that was posted is in the spill.
@@ -91,7 +95,7 @@ impl Mailbox {
                 if done(&mut state) {
                     return Ok(());
                 }
-                state.hurried = state.piece.is_some();
+                state.hurried = !state.pieces.is_empty();
             }
             self.to_driver.notify_one();
             self.to_caller.notified().await;
@@ -107,18 +111,14 @@ impl Mailbox {
     // The driver's side.
 
     /// Waits for a piece, and gives it a while to grow.
-    pub async fn collect(&self) -> Piece {
-        loop {
-            self.driver_waits(|state| state.piece.is_some()).await;
-            let hurried = self.driver_waits(|state| state.hurried);
-            let _ = tokio::time::timeout(self.limits.wait, hurried).await;
-            let mut state = lock(&self.state);
-            state.hurried = false;
-            if let Some(piece) = state.piece.take() {
-                self.to_caller.notify_one();
-                return piece;
-            }
-        }
+    pub async fn collect(&self) -> Vec<Piece> {
+        self.driver_waits(|state| !state.pieces.is_empty()).await;
+        let hurried = self.driver_waits(|state| state.hurried);
+        let _ = tokio::time::timeout(self.limits.wait, hurried).await;
+        let mut state = lock(&self.state);
+        state.hurried = false;
+        self.to_caller.notify_one();
+        std::mem::take(&mut state.pieces)
     }
 
     async fn driver_waits(&self, ready: impl Fn(&State) -> bool) {

@@ -23,14 +23,16 @@ use serde::Serialize;
 use super::background::Background;
 use super::walk::Stop;
 use super::{Error, json};
+use crate::cause::Cause;
 use crate::config::Config;
 use crate::memory::Budget;
 use crate::pipeline::feed::{Feed, may_pass, read_table};
 use crate::schema::TableId;
-use crate::workers::Live;
+use crate::threads::compute;
+use crate::workers::Target;
 use driver::Driver;
 use mailbox::Mailbox;
-use piece::Limits;
+use piece::{Form, Limits, Piece};
 
 pub use blocking::BlockingWriter;
 pub use report::{Rejection, Report};
@@ -66,7 +68,7 @@ impl Writer {
         let background = Background::start().await?;
         let start = async move {
             let read = match spill_dir {
-                Some(_) => Live::read(&config, &table, None, true).await,
+                Some(_) => Target::survey(&config, &table).await.usable(),
                 None => read_table(&config, &table).await,
             };
             let live = match read {
@@ -94,7 +96,7 @@ impl Writer {
     /// [`Error::BadRecord`] is for one that cannot be serialized or exceeds `maxRecordBytes`.
     pub async fn write<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
         self.serialize(row).map_err(|stop| Error::bad_record(stop.into_cause()))?;
-        self.driver.mailbox.post_line(&self.line).await
+        self.driver.mailbox.post(Form::Lines, &self.line, 1).await
     }
 
     fn serialize<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Stop> {
@@ -114,10 +116,17 @@ impl Writer {
         Ok(())
     }
 
-    /// Takes the rows of an Arrow batch, as [`write`](Self::write) takes one: all of them, or none
-    /// if the future is dropped.
+    /// Takes the rows of an Arrow batch, as [`write`](Self::write) takes one. It takes all
+    /// of them or none: [`Error::BadRecord`] means that a row is too large, or that ClickHouse has
+    /// no type for a field.
     pub async fn write_batch(&mut self, batch: &RecordBatch) -> Result<(), Error> {
-        self.driver.mailbox.post_batch(batch).await
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let (batch, limits) = (batch.clone(), self.driver.mailbox.limits);
+        let pieces = compute(move || Piece::cut(&batch, limits)).await;
+        let pieces = pieces.map_err(|error| Error::bad_record(Cause::new(error)))?;
+        self.driver.mailbox.post_all(pieces).await
     }
 
     /// Waits until every row so far is in the spill. That needs room there, but not ClickHouse,

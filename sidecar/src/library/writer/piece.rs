@@ -3,11 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::RecordBatch;
+use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
+use arrow_schema::ArrowError;
 use chsink_crds::spec::SinkSpec;
 
-use crate::reader::{Chunk, Cutting, Format, Framing, Kind};
+use crate::reader::{Cutting, Format, Framing, Kind, arrow};
 
 /// Each piece costs a sync, and all of it is in memory several times over.
 const MOST_BYTES: u64 = 1 << 20;
@@ -36,64 +38,91 @@ impl Limits {
     }
 }
 
-#[derive(Clone)]
-pub enum Piece {
-    Lines { bytes: Vec<u8>, rows: usize },
-    Batch(RecordBatch),
+/// Two pieces of one form make another when their bytes are joined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Lines,
+    ArrowStreams,
+}
+
+impl Form {
+    pub fn format(self) -> Format {
+        match self {
+            Self::Lines => Format::Json(Framing::ByteLines),
+            Self::ArrowStreams => Format::Arrow(arrow::Options::Ipc),
+        }
+    }
+}
+
+pub struct Piece {
+    pub form: Form,
+    pub bytes: Vec<u8>,
+    pub rows: usize,
 }
 
 impl Piece {
-    pub fn rows(&self) -> usize {
-        match self {
-            Self::Lines { rows, .. } => *rows,
-            Self::Batch(batch) => batch.num_rows(),
-        }
-    }
-
-    /// How many of its rows keep to `limits`, and at least one. Lines are posted within them.
-    pub fn rows_within(&self, limits: Limits) -> usize {
-        let Self::Batch(batch) = self else { return self.rows() };
-        let size = |column: &dyn Array| {
-            column.to_data().get_slice_memory_size().unwrap_or(column.get_array_memory_size())
+    /// The reader does the cutting, since a slice of a batch would carry all of a dictionary.
+    pub fn cut(batch: &RecordBatch, limits: Limits) -> io::Result<Vec<Self>> {
+        let cutting = Cutting {
+            chunk_bytes: limits.bytes,
+            record_bytes: limits.record_bytes,
+            batch_rows: limits.rows as u64,
+            // The batch is in memory already.
+            request_bytes: usize::MAX,
+            ..Cutting::of(&SinkSpec::default())
         };
-        let bytes: usize = batch.columns().iter().map(|column| size(column.as_ref())).sum();
-        let rows = batch.num_rows().div_ceil(bytes.div_ceil(limits.bytes).max(1));
-        rows.clamp(1, limits.rows)
+        let mut stream = Vec::new();
+        write_stream(batch, &mut stream).map_err(io::Error::other)?;
+        let chunks: Vec<_> =
+            Kind::Arrow.chunks(stream.as_slice(), &cutting).collect::<Result<_, _>>()?;
+        let mut end = batch.num_rows();
+        let pieces = chunks.into_iter().rev().map(|chunk| {
+            let start = chunk.first_line as usize - 1;
+            let rows = std::mem::replace(&mut end, start) - start;
+            Self { form: Form::ArrowStreams, bytes: chunk.body, rows }
+        });
+        let mut pieces: Vec<_> = pieces.collect();
+        pieces.reverse();
+        Ok(pieces)
     }
 
     /// Its first `count` rows, and the rest.
-    pub fn split(self, count: usize) -> [Self; 2] {
-        let count = count.min(self.rows());
-        let rest = self.rows() - count;
-        match self {
-            Self::Lines { mut bytes, .. } => {
-                let len = match rest {
-                    0 => bytes.len(),
-                    _ => {
-                        memchr::memchr_iter(b'\n', &bytes).take(count).last().map_or(0, |at| at + 1)
-                    }
-                };
-                let tail = bytes.split_off(len);
-                [Self::Lines { bytes, rows: count }, Self::Lines { bytes: tail, rows: rest }]
+    pub fn split(self, count: usize) -> Result<[Self; 2], ArrowError> {
+        let Self { form, mut bytes, rows } = self;
+        let (head, tail) = match form {
+            Form::Lines => {
+                let last = memchr::memchr_iter(b'\n', &bytes).take(count).last();
+                let tail = bytes.split_off(last.map_or(0, |newline| newline + 1));
+                (bytes, tail)
             }
-            Self::Batch(batch) => {
-                [batch.slice(0, count), batch.slice(count, rest)].map(Self::Batch)
-            }
-        }
-    }
-
-    pub fn into_chunk(self, cutting: &Cutting) -> io::Result<Chunk> {
-        match self {
-            Self::Lines { bytes, .. } => Ok(Chunk::new(bytes, Format::Json(Framing::ByteLines))),
-            Self::Batch(batch) => {
-                Kind::Arrow.whole(ipc(&batch).map_err(io::Error::other)?, cutting)
-            }
-        }
+            Form::ArrowStreams => split_streams(&bytes, count)?,
+        };
+        Ok([
+            Self { form, bytes: head, rows: count },
+            Self { form, bytes: tail, rows: rows - count },
+        ])
     }
 }
 
-fn ipc(batch: &RecordBatch) -> Result<Vec<u8>, arrow_schema::ArrowError> {
-    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+fn split_streams(mut streams: &[u8], mut count: usize) -> Result<(Vec<u8>, Vec<u8>), ArrowError> {
+    let (mut head, mut tail) = (Vec::new(), Vec::new());
+    while !streams.is_empty() {
+        for batch in StreamReader::try_new(&mut streams, None)? {
+            let batch = batch?;
+            let taken = count.min(batch.num_rows());
+            count -= taken;
+            write_stream(&batch.slice(0, taken), &mut head)?;
+            write_stream(&batch.slice(taken, batch.num_rows() - taken), &mut tail)?;
+        }
+    }
+    Ok((head, tail))
+}
+
+fn write_stream(batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+    if batch.num_rows() == 0 {
+        return Ok(());
+    }
+    let mut stream = StreamWriter::try_new(out, batch.schema_ref())?;
     stream.write(batch)?;
-    stream.into_inner()
+    stream.finish()
 }

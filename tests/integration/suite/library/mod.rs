@@ -1,8 +1,10 @@
 //! The Rust library, through its public names alone.
 
 mod delivery;
+mod encoder;
 mod examples;
 mod guest;
+mod values;
 mod writer;
 
 use std::time::Duration;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
-use chsink::{Builder, ChangelogFormat, Compression, Error, InsertFormat, OnBadRow, Report};
+use arrow_array::{ArrayRef, RecordBatch, StringArray, StringViewArray, UInt64Array};
+use chsink::{Builder, ChangelogFormat, Compression, Error, InsertFormat, OnBadRow, Report, ZSet};
 
 use super::{Id, builder, durable};
 use crate::support::*;
@@ -62,10 +62,10 @@ fn under_fail_exactly_the_rows_before_the_bad_one_are_stored() {
         let builder = builder(&rig).on_bad_row(OnBadRow::Fail).batch_wait(Duration::MAX);
         let mut writer = builder.open_blocking().unwrap();
         let ids = [0, 1, 2, 300, 4];
+        // The last write may find the writer stopped already.
         if arrow {
-            writer.write_batch(&batch(ids)).unwrap();
+            ids.chunks(2).for_each(|ids| drop(writer.write_batch(&batch(ids.to_vec()))));
         } else {
-            // The last may find the writer stopped already.
             ids.iter().for_each(|&id| drop(writer.write(&Id { id })));
         }
         let error = writer.flush().unwrap_err();
@@ -90,6 +90,22 @@ fn arrow_batches_and_rows_share_one_order_and_the_batch_limit() {
     assert_eq!((report.stored, rejected_rows(&report)), (256, vec![256, 257]));
     assert_stored(&rig, "t WHERE s = concat('n', toString(id))", 0..256);
     assert!(rig.proxy.insert_count() >= 3);
+}
+
+#[test]
+fn an_arrow_batch_larger_than_the_spill_passes_and_one_that_cannot_costs_only_itself() {
+    let rig = rig("id UInt64, s String");
+    let mut writer = builder(&rig).spill_bytes(256 << 10).open_blocking().unwrap();
+    let views = |len: usize| {
+        let ids = UInt64Array::from_iter_values(0..len as u64);
+        let texts = (0..len).map(|_| "x".repeat(400_000 / len));
+        let texts = Arc::new(StringViewArray::from_iter_values(texts));
+        RecordBatch::try_from_iter([("id", Arc::new(ids) as ArrayRef), ("s", texts)]).unwrap()
+    };
+    assert!(matches!(writer.write_batch(&views(1)), Err(Error::BadRecord { .. })));
+    writer.write_batch(&views(400)).unwrap();
+    writer.close().unwrap();
+    assert_stored(&rig, "t WHERE length(s) = 1000", 0..400);
 }
 
 #[test]
@@ -134,10 +150,9 @@ fn a_changelog_is_applied_in_the_order_of_writing() {
     );
     let builder = builder(&rig).changelog(ChangelogFormat::ZSet).batch_rows(7);
     let mut writer = builder.open_blocking().unwrap();
-    for n in 0..30 {
-        writer.write(&json!({"weight": 1, "event": {"id": n % 3, "n": n}})).unwrap();
-    }
-    writer.write(&json!({"weight": -1, "event": {"id": 0, "n": 27}})).unwrap();
+    let row = |n: u64| json!({"id": n % 3, "n": n});
+    (0..30).for_each(|n| writer.write(&ZSet::insert(row(n), 1_741_064_767_089)).unwrap());
+    writer.write(&ZSet::delete(row(27), 1_741_064_767_089)).unwrap();
     assert_eq!(writer.close().unwrap().rejections, []);
     assert_eq!(rig.database.sorted("SELECT id, n FROM t FINAL"), ["1\t28", "2\t29"]);
 }

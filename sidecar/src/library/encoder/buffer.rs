@@ -1,0 +1,185 @@
+//! The rows of one chunk, and the frame that they become.
+
+use serde::Serialize;
+
+use super::WireFormat;
+use super::direct::Direct;
+use super::row::{Cells, Row};
+use crate::encoder::{Column, Fault, Plan, UNEVEN};
+use crate::library::json;
+use crate::library::walk::{Place, Stop, Walked};
+use crate::reader::Framing;
+use crate::schema::ColumnKind;
+use crate::schema::varint::{put_text, put_varint};
+
+pub struct Buffer {
+    pub plan: Plan,
+    format: WireFormat,
+    /// Native keeps the rows here. RowBinary only passes its unusual values through.
+    columns: Vec<Column>,
+    /// RowBinary's header and rows.
+    body: Vec<u8>,
+    pub rows: usize,
+    /// For each array of a Nested column, the length that the row in hand gave it.
+    nested_lens: Vec<Option<usize>>,
+    /// Whether the row in hand has filled a column.
+    filled: bool,
+    /// An unusual value, on its way to a column.
+    json: Vec<u8>,
+}
+
+impl Buffer {
+    pub fn new(plan: Plan, format: WireFormat) -> Self {
+        let columns: Vec<_> = plan.columns().iter().map(|column| column.empty.clone()).collect();
+        let mut nested_lens = vec![None; columns.len()];
+        plan.nests().iter().flatten().for_each(|&column| nested_lens[column] = Some(0));
+        let (body, json) = Default::default();
+        Self { plan, format, columns, body, rows: 0, nested_lens, filled: false, json }
+    }
+
+    /// Adds all of a row, or nothing.
+    #[inline]
+    pub fn push<T: Serialize + ?Sized>(&mut self, names: &[String], row: &T) -> Walked {
+        if self.body.is_empty() && self.format == WireFormat::RowBinary {
+            self.write_header();
+        }
+        let start = self.body.len();
+        self.filled = false;
+        let pushed = Row::new(names, self).take(row).and_then(|()| self.check_whole(names));
+        if pushed.is_ok() {
+            self.rows += 1;
+        } else {
+            self.body.truncate(start);
+            (0..self.columns.len()).for_each(|column| self.undo(column));
+        }
+        pushed
+    }
+
+    #[inline]
+    fn check_whole(&self, names: &[String]) -> Walked {
+        if !self.filled {
+            return Err(Stop::bad("the record fills no column"));
+        }
+        for nest in self.plan.nests() {
+            let differs = |pair: &&[usize]| self.nested_lens[pair[0]] != self.nested_lens[pair[1]];
+            if let Some(pair) = nest.windows(2).find(differs) {
+                return Err(Stop::bad(UNEVEN).in_column(&names[pair[1]]));
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that each column keeps.
+    fn kept(&self) -> usize {
+        if self.format == WireFormat::Native { self.rows } else { 0 }
+    }
+
+    fn undo(&mut self, column: usize) {
+        let kept = self.kept();
+        self.columns[column].truncate(kept);
+    }
+
+    /// Gives a value to its column's own rules, by the same road as the writer does.
+    #[inline(never)]
+    fn read<T: Serialize + ?Sized>(&mut self, column: usize, value: &T) -> Walked {
+        self.json.clear();
+        json::write(value, &mut self.json)?;
+        let mut source = crate::reader::json::Reader::new(&self.json, Framing::OneByteLine);
+        match self.columns[column].read(&mut source) {
+            Ok(true) if self.columns[column].has_strays() => {
+                Err(Stop::bad("it has a field that the Tuple has no element for"))
+            }
+            Ok(true) => {
+                self.filled = true;
+                self.pass_on(column);
+                Ok(())
+            }
+            Ok(false) => self.absent(column),
+            Err(Fault::Malformed(malformed)) => Err(Stop::bad(malformed)),
+            Err(Fault::Unfit(cause)) => Err(Stop::Bad(cause)),
+        }
+    }
+
+    /// Finishes with the value that a column has just taken.
+    fn pass_on(&mut self, index: usize) {
+        let (row, column) = (self.kept(), &mut self.columns[index]);
+        if let (Some(len), Column::Array { ends, .. }) = (&mut self.nested_lens[index], &*column) {
+            *len = ends.span(row..row + 1).len();
+        }
+        if self.format == WireFormat::RowBinary {
+            column.write_row(0, &mut self.body);
+            column.truncate(0);
+        }
+    }
+
+    fn write_header(&mut self) {
+        let columns = || self.plan.columns().iter().map(|column| &column.live);
+        put_varint(&mut self.body, self.columns.len());
+        columns().for_each(|column| put_text(&mut self.body, &column.name));
+        columns().for_each(|column| put_text(&mut self.body, &column.type_name));
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self.format {
+            _ if self.rows == 0 => 0,
+            WireFormat::RowBinary => self.body.len(),
+            WireFormat::Native => self.columns.iter().map(|column| column.memory(0)).sum(),
+        }
+    }
+
+    /// Takes the rows as a frame.
+    pub fn finish(&mut self) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(self.bytes());
+        match self.format {
+            WireFormat::RowBinary => std::mem::swap(&mut frame, &mut self.body),
+            WireFormat::Native => {
+                put_varint(&mut frame, self.columns.len());
+                put_varint(&mut frame, self.rows);
+                for (planned, column) in self.plan.columns().iter().zip(&mut self.columns) {
+                    put_text(&mut frame, &planned.live.name);
+                    put_text(&mut frame, planned.plain.to_string());
+                    // It fails only for a type that the encoder was not made with.
+                    let _ = column.write_native(0..self.rows, &mut frame);
+                    column.truncate(0);
+                }
+            }
+        }
+        self.rows = 0;
+        frame
+    }
+}
+
+impl Cells for Buffer {
+    #[inline(always)]
+    fn value<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
+        let (start, nested) = (self.body.len(), self.nested_lens[index].is_some());
+        let (column, row) = (&mut self.columns[index], &mut self.body);
+        let by_row = self.format == WireFormat::RowBinary && !nested;
+        let written = match by_row {
+            true => Direct::<true> { column, row }.take(value),
+            false => Direct::<false> { column, row }.take(value),
+        };
+        if written.is_err() {
+            self.body.truncate(start);
+            self.undo(index);
+            return self.read(index, value);
+        }
+        self.filled = true;
+        if nested {
+            self.pass_on(index);
+        }
+        Ok(())
+    }
+
+    fn absent(&mut self, column: usize) -> Walked {
+        if self.plan.columns()[column].live.kind == ColumnKind::Defaulted {
+            return Err(Stop::bad(
+                "it has no value, and a frame cannot ask for its DEFAULT; give one, or leave the \
+                 column out with Schema::select",
+            ));
+        }
+        self.columns[column].push_defaults(1);
+        self.pass_on(column);
+        Ok(())
+    }
+}
