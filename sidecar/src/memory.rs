@@ -99,6 +99,10 @@ impl Reservation {
         true
     }
 
+    pub fn is_overdrawn(&self) -> bool {
+        self.overdraft.is_some()
+    }
+
     /// Like [`Self::resize`], for a producer who would rather be told to come back.
     pub async fn resize_soon(&mut self, bytes: usize) -> Result<(), Busy> {
         tokio::time::timeout(PATIENCE, self.resize(bytes)).await.map_err(|_| Busy)

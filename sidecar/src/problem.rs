@@ -27,6 +27,10 @@ pub enum Reason {
     InsertFailed,
     /// The spill holds rows for a table that the spec no longer lists.
     TableNotInSpec,
+    /// The spill holds rows for a shard that the spec no longer lists.
+    ShardNotInSpec,
+    /// Addresses that are listed as replicas do not share their rows.
+    NotReplicated,
     /// The spill or its volume has no room.
     SpillFull,
     /// Reading or writing the spill failed.

@@ -80,6 +80,11 @@ fn the_conditions_follow_the_pods_reports() {
             vec![report(json!({}))],
             "False/Validating Unknown/Validating Unknown/Validating False/Reconciled".into(),
         ),
+        (
+            "",
+            vec![report(json!({"schemaValid": true, "replicas": [{"url": "http://ch-1"}]}))],
+            "True/Accepting True/SchemaMatches True/ReplicaSkipped False/Reconciled".into(),
+        ),
         ("", vec![Value::Null], "Unknown/PodsUnreachable ".repeat(3) + "False/Reconciled"),
         ("", vec![full], format!("False/Full {fine} False/Reconciled")),
         (

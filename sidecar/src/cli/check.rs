@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use chsink_crds::report::ReplicaReport;
 
 use super::Finished;
 use super::inputs::{Destinations, InputArgs, Inputs};
@@ -11,7 +12,7 @@ use super::target::TargetArgs;
 use super::trial::Trial;
 use crate::schema::TableId;
 use crate::threads::blocking;
-use crate::workers::Live;
+use crate::workers::{Live, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,9 +30,18 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
         None => target.tables(&config)?,
     };
     let for_letters = config.dead_letter_table();
-    let (mut usable, mut failed) = (Vec::new(), 0);
+    let (mut usable, mut failed, mut unread) = (Vec::new(), 0, 0);
     for table in tables.iter().chain(&for_letters) {
-        match Live::read(&config, table, None, true).await {
+        let surveyed = Target::survey(&config, table).await;
+        let skipped = surveyed.state().borrow().replicas_in_trouble();
+        let verdict = surveyed.usable();
+        for ReplicaReport { problem, .. } in &skipped {
+            if verdict.as_ref().err() != Some(problem) {
+                note(format_args!("{table}: {}: {}", problem.reason, problem.message));
+            }
+        }
+        unread += skipped.len();
+        match verdict {
             Ok(live) => {
                 describe(table, &live)?;
                 usable.push(live);
@@ -44,6 +54,9 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     }
     if failed > 0 {
         bail!("{} cannot be written to", count(failed, "table"));
+    }
+    if unread > 0 {
+        bail!("not every replica could be checked");
     }
     let Some(inputs) = inputs else { return Ok(Finished::Clean) };
     let tables = tables.into_iter().zip(usable).collect();

@@ -63,7 +63,7 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
         while has_deliverable(&pipeline) || pipeline.is_shipping_dead_letters() {
             tokio::time::sleep(POLL).await;
         }
-        // A table that has left the spec needs one attempt to say so.
+        // A table or shard that has left the spec needs one attempt to say so.
         pipeline.flush_healthy_tables().await;
     })
     .await;
@@ -83,7 +83,9 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
 fn has_deliverable(pipeline: &Pipeline) -> bool {
     let config = pipeline.config();
     pipeline.spill().inventory().of_kind(Kind::Batch).any(|(_, batch)| {
+        let listed = |(shard, _): &(String, u64)| config.has_shard(shard);
         batch.unreadable.is_none()
+            && (batch.shards.is_empty() || batch.shards.iter().any(listed))
             && (config.table(&batch.table).is_some() || batch.waiting_rows == 0)
     })
 }

@@ -18,14 +18,14 @@ use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
 use crate::encoder::{Block, Limits, Plan};
 use crate::spill::{ALL_RECORDS, Batch, Kind, Name, Spill, Unreadable};
-use crate::workers::input;
+use crate::workers::{Target, input};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the batches that wait, oldest first
     List {
         /// The spill
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", env = "CHSINK_SPILL_DIR")]
         spill_dir: PathBuf,
     },
     /// Write each batch's waiting rows as an Arrow IPC stream
@@ -34,7 +34,7 @@ pub enum Command {
     /// are `received_at` and `record`, which is the record as it was sent.
     Export {
         /// The spill
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", env = "CHSINK_SPILL_DIR")]
         spill_dir: PathBuf,
         /// Where the files go
         #[arg(long, value_name = "DIR", default_value = ".")]
@@ -109,10 +109,12 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
             continue;
         }
         if let Some(config) = config.as_ref().filter(|_| !plans.contains_key(&header.table)) {
-            plans.insert(
-                header.table.clone(),
-                Arc::clone(&validate(config, &header.table).await?.plan),
-            );
+            // A backlog is most often exported while some shard is down.
+            let plan = match Target::survey(config, &header.table).await.plan() {
+                Some(plan) => plan,
+                None => Arc::clone(&validate(config, &header.table).await?.plan),
+            };
+            plans.insert(header.table.clone(), plan);
         }
         let exported = match plans.get(&header.table) {
             Some(plan) => columns(&batch, plan),

@@ -1,5 +1,6 @@
 //! The HTTP client.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,11 +40,12 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(
+    /// A client for each of the spec's addresses.
+    pub fn for_each_url(
         server: &spec::ClickHouse,
         credentials: Credentials,
         tls: &Tls,
-    ) -> anyhow::Result<Self> {
+    ) -> anyhow::Result<BTreeMap<String, Self>> {
         let mut headers = HeaderMap::new();
         for (name, what, value) in [
             ("x-clickhouse-database", "database", Some(&server.database)),
@@ -67,8 +69,13 @@ impl Client {
             // Shorter than any supported server keeps an idle connection.
             .pool_idle_timeout(Duration::from_secs(5))
             .build()?;
-        let url = server.urls.first().context("no ClickHouse URL")?.parse()?;
-        Ok(Self { http, url, credentials: credentials.into() })
+        let credentials = Arc::new(credentials);
+        let client = |url: &String| {
+            let (http, credentials) = (http.clone(), Arc::clone(&credentials));
+            Ok((url.clone(), Self { http, url: url.parse()?, credentials }))
+        };
+        let of_shards = server.shards.iter().flat_map(|shard| &shard.urls);
+        server.urls.iter().chain(of_shards).map(client).collect()
     }
 
     /// The user, for a statement that a person will read.

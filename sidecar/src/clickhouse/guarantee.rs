@@ -1,4 +1,5 @@
-//! Whether a retried insert can store rows twice, in the table or in any table that it feeds.
+//! Whether a retried insert can store rows twice, in the table or in any table that it feeds, and
+//! whether other servers get them.
 
 use std::collections::BTreeSet;
 
@@ -6,54 +7,73 @@ use chsink_crds::report::{Guarantee, GuaranteeLevel};
 use serde::Deserialize;
 
 use super::{Client, Description, Error, Settings};
+use crate::schema::engine::names_in;
 use crate::schema::{TableId, sql};
 
 const SUGGESTED_WINDOW: u32 = 1000;
 
-/// The guarantee, and whether the table itself discards a repeated insert.
-pub async fn guarantee(
-    client: &Client,
-    table: &TableId,
-    description: &Description,
-    settings: &Settings,
-) -> Result<(Guarantee, bool), Error> {
-    let mut survey = Survey { client, gaps: Vec::new(), windows: Vec::new(), next: Vec::new() };
-    for (name, pin) in &settings.forbidden {
-        let user = client.user();
-        survey.gaps.push(format!("the profile of user {user} forbids {name} = {pin}; allow it"));
-    }
-    survey.visit(table, description).await?;
-    let deduplicates = survey.gaps.is_empty() && !description.forwards();
+/// What becomes of an insert's rows.
+pub struct Storage {
+    pub guarantee: Guarantee,
+    /// Whether the table itself discards a repeated insert.
+    pub deduplicates: bool,
+    /// The table that would keep the rows on this server alone, if one would.
+    pub unreplicated: Option<TableId>,
+}
 
-    let mut seen = BTreeSet::from([table.clone()]);
-    while let Some(fed) = survey.next.pop() {
-        if !seen.insert(fed.clone()) {
-            continue;
+impl Storage {
+    pub async fn read(
+        client: &Client,
+        table: &TableId,
+        description: &Description,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let (gaps, windows, next, spreads, unreplicated) = Default::default();
+        let mut survey = Survey { client, settings, gaps, windows, next, spreads, unreplicated };
+        for (name, pin) in &settings.forbidden {
+            let user = client.user();
+            survey
+                .gaps
+                .push(format!("the profile of user {user} forbids {name} = {pin}; allow it"));
         }
-        match Description::read(client, &fed).await? {
-            Some(description) => survey.visit(&fed, &description).await?,
-            None => survey.gaps.push(format!(
-                "the rows also reach {fed}, which this server does not show to user {user}; \
+        survey.visit(table, description).await?;
+        let deduplicates = survey.gaps.is_empty() && !description.forwards();
+
+        let mut seen = BTreeSet::from([table.clone()]);
+        while let Some(fed) = survey.next.pop() {
+            if !seen.insert(fed.clone()) {
+                continue;
+            }
+            match Description::read(client, &fed).await? {
+                Some(description) => survey.visit(&fed, &description).await?,
+                None => survey.gaps.push(format!(
+                    "the rows also reach {fed}, which this server does not show to user {user}; \
                  if it is there, run GRANT SHOW TABLES, SHOW COLUMNS ON {fed} TO {user}",
-                user = client.user()
-            )),
+                    user = client.user()
+                )),
+            }
         }
+        let (level, reasons) = match (survey.gaps.is_empty(), survey.windows.is_empty()) {
+            (true, true) => (GuaranteeLevel::Deduplicated, vec![format!("{table} stores no rows")]),
+            (true, false) => (GuaranteeLevel::Deduplicated, survey.windows),
+            (false, _) => (GuaranteeLevel::AtLeastOnce, survey.gaps),
+        };
+        let guarantee = Guarantee { level, reason: reasons.join(". ") };
+        Ok(Self { guarantee, deduplicates, unreplicated: survey.unreplicated })
     }
-    let (level, reasons) = match (survey.gaps.is_empty(), survey.windows.is_empty()) {
-        (true, true) => (GuaranteeLevel::Deduplicated, vec![format!("{table} stores no rows")]),
-        (true, false) => (GuaranteeLevel::Deduplicated, survey.windows),
-        (false, _) => (GuaranteeLevel::AtLeastOnce, survey.gaps),
-    };
-    Ok((Guarantee { level, reason: reasons.join(". ") }, deduplicates))
 }
 
 struct Survey<'a> {
     client: &'a Client,
+    settings: &'a Settings,
     /// Each way in which a retry can duplicate, with its fix.
     gaps: Vec<String>,
     windows: Vec<String>,
     /// Tables that get the rows too.
     next: Vec<TableId>,
+    /// A table on the way takes the rows to other servers.
+    spreads: bool,
+    unreplicated: Option<TableId>,
 }
 
 impl Survey<'_> {
@@ -61,6 +81,10 @@ impl Survey<'_> {
         self.next.extend(described.views());
         let arguments = sql::call(&described.engine_full).map(|(_, arguments, _)| arguments);
         let arguments = arguments.unwrap_or_default();
+        self.spreads |= described.is_replicated() || described.engine == "Distributed";
+        if !self.spreads && described.is_local() {
+            self.unreplicated.get_or_insert_with(|| table.clone());
+        }
         match described.engine.as_str() {
             "Null" => {}
             _ if described.create_table_query.is_empty() => self.gaps.push(format!(
@@ -70,12 +94,15 @@ impl Survey<'_> {
             "MaterializedView" => self.next.push(view_target(table, described)),
             "Distributed" => {
                 let local = named_table(table, arguments.get(1..).unwrap_or_default());
-                if arguments.get(3).is_some_and(|key| is_unsteady(key)) {
+                let random = arguments.get(3).map_or(self.settings.picks_random_shard, |key| {
+                    is_unsteady(key) || unsteady_defaults(described, key).next().is_some()
+                });
+                if random {
                     self.gaps.push(format!(
                         "{table} shards at random, so a retry can reach other shards; recreate it \
                          with a key made from the row, as in CREATE OR REPLACE TABLE {table} AS \
                          {local} ENGINE = Distributed({}, cityHash64(COLUMN))",
-                        arguments[..3].join(", ")
+                        arguments[..3.min(arguments.len())].join(", ")
                     ));
                 }
                 self.next.push(local);
@@ -94,8 +121,7 @@ impl Survey<'_> {
     }
 
     async fn merge_tree(&mut self, table: &TableId, described: &Description) -> Result<(), Error> {
-        let replicated =
-            ["Replicated", "Shared"].iter().any(|kind| described.engine.starts_with(kind));
+        let replicated = described.is_replicated();
         let (setting, defaults) = match replicated {
             true => ("replicated_deduplication_window", "replicated_merge_tree_settings"),
             false => ("non_replicated_deduplication_window", "merge_tree_settings"),
@@ -118,17 +144,14 @@ impl Survey<'_> {
             }
         }
 
-        let words: Vec<_> =
-            described.partition_key.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        for [column, _, kind, expression] in &described.fields {
-            if is_unsteady(expression) && words.contains(&column.as_str()) {
-                self.gaps.push(format!(
-                    "{table} is partitioned by {0}, and its default {expression} can put a retry in \
-                     another partition; fill the column with `from: $received_at` or from the rows, \
-                     and run ALTER TABLE {table} MODIFY COLUMN {0} REMOVE {kind}",
-                    sql::shown(column)
-                ));
-            }
+        for [column, _, kind, expression] in unsteady_defaults(described, &described.partition_key)
+        {
+            self.gaps.push(format!(
+                "{table} is partitioned by {0}, and its default {expression} can put a retry in \
+                 another partition; fill the column with `from: $received_at` or from the rows, \
+                 and run ALTER TABLE {table} MODIFY COLUMN {0} REMOVE {kind}",
+                sql::shown(column)
+            ));
         }
         Ok(())
     }
@@ -154,6 +177,16 @@ fn own_setting(engine_full: &str, name: &str) -> Option<u64> {
     sql::take_name(value)?.0.parse().ok()
 }
 
+/// The columns of `key` whose default can be another value the second time.
+fn unsteady_defaults<'a>(
+    described: &'a Description,
+    key: &str,
+) -> impl Iterator<Item = &'a [String; 4]> {
+    let names = names_in(key);
+    let fields = described.fields.iter();
+    fields.filter(move |[column, .., expression]| is_unsteady(expression) && names.contains(column))
+}
+
 /// Whether an expression can give another value the second time.
 fn is_unsteady(expression: &str) -> bool {
     let called = expression.split('(').rev().skip(1);
@@ -161,7 +194,8 @@ fn is_unsteady(expression: &str) -> bool {
         called.filter_map(|text| text.rsplit(|c: char| !c.is_alphanumeric()).next());
     functions.any(|name| {
         let name = name.to_lowercase();
-        name == "today" || ["rand", "now", "generate"].iter().any(|start| name.starts_with(start))
+        name == "today"
+            || ["rand", "now", "generate", "rownumber"].iter().any(|start| name.starts_with(start))
     })
 }
 

@@ -11,7 +11,7 @@ mod table;
 pub use body::Body;
 pub use client::{Client, Credentials, Tls};
 pub use error::{Class, Error};
-pub use guarantee::guarantee;
+pub use guarantee::Storage;
 pub use server::Server;
 pub use settings::{Settings, refused_setting};
 pub use table::Description;

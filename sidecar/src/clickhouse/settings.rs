@@ -17,7 +17,7 @@ enum Stake {
     Rows,
     /// A retry could store rows twice.
     Duplicates,
-    /// The reply's form, or the blocks of a row format.
+    /// The reply's form, the blocks of a row format, or an insert that the server refuses.
     Little,
 }
 
@@ -29,6 +29,7 @@ const PINS: &[(&str, &str, Stake)] = &[
     ("deduplicate_blocks_in_dependent_materialized_views", "1", Stake::Duplicates),
     ("use_strict_insert_block_limits", "0", Stake::Duplicates),
     ("distributed_foreground_insert", "1", Stake::Rows),
+    ("skip_unavailable_shards", "0", Stake::Rows),
     ("timeout_overflow_mode", "throw", Stake::Rows),
     ("materialized_views_ignore_errors", "0", Stake::Rows),
     ("input_format_allow_errors_num", "0", Stake::Rows),
@@ -39,6 +40,8 @@ const PINS: &[(&str, &str, Stake)] = &[
     ("input_format_native_allow_types_conversion", "0", Stake::Rows),
     ("input_format_native_decode_types_in_binary_format", "0", Stake::Rows),
     ("input_format_binary_decode_types_in_binary_format", "0", Stake::Rows),
+    ("input_format_binary_read_json_as_string", "1", Stake::Little),
+    ("input_format_arrow_case_insensitive_column_matching", "0", Stake::Little),
     ("input_format_with_names_use_header", "1", Stake::Little),
     ("input_format_with_types_use_header", "1", Stake::Little),
     ("send_progress_in_http_headers", "0", Stake::Little),
@@ -48,8 +51,19 @@ const PINS: &[(&str, &str, Stake)] = &[
     ("min_insert_block_size_bytes", "0", Stake::Little),
 ];
 
+/// How the server reads the text of a JSON column, unless the spec says otherwise. Left to itself it
+/// takes "2025-02-30" for the 2nd of March, and `[true, 2]` for `[1, 2]`.
+const JSON_READING: [(&str, &str); 4] = [
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+    ("input_format_json_read_bools_as_numbers", "0"),
+    ("date_time_input_format", "best_effort"),
+];
+
 /// A token covers one block, so these are set above the rows of each insert.
 const BLOCK_ROWS: [&str; 2] = ["max_insert_block_size", "min_insert_block_size_rows"];
+
+const RANDOM_SHARD: &str = "insert_distributed_one_random_shard";
 
 /// Settings that chsink gives a value of its own each time, and other names for pinned ones.
 const RESERVED: [&str; 5] = [
@@ -75,6 +89,8 @@ pub struct Settings {
     block_rows: Vec<&'static str>,
     /// Pins that the user's profile forbids, and that deduplication needs.
     pub(super) forbidden: Vec<(&'static str, &'static str)>,
+    /// A Distributed table without a key sends each insert to any shard, instead of refusing it.
+    pub(super) picks_random_shard: bool,
     pub row_defaults: RowDefaults,
 }
 
@@ -88,7 +104,9 @@ struct Known {
 
 impl Settings {
     pub async fn read(client: &Client, server: &spec::ClickHouse) -> Result<Self, Problem> {
-        let names = PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS).chain(["readonly"]);
+        let names =
+            PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS).chain(["readonly", RANDOM_SHARD]);
+        let names = names.chain(JSON_READING.map(|(name, _)| name));
         let names = names.chain(server.settings.keys().map(String::as_str)).map(sql::literal);
         let select = format!(
             "SELECT name, value, readonly, min IS NOT NULL OR max IS NOT NULL AS bounded \
@@ -119,8 +137,16 @@ impl Settings {
         }
         let free = |name: &&str| find(name).is_some_and(|s| s.readonly == 0 && s.bounded == 0);
         let block_rows = BLOCK_ROWS.into_iter().filter(free).collect();
-        let mut settings =
-            Self { fixed: Vec::new(), block_rows, forbidden: Vec::new(), row_defaults };
+        let random = server.settings.get(RANDOM_SHARD).map(|value| &value.0);
+        let random = random.or(find(RANDOM_SHARD).map(|known| &known.value));
+        let picks_random_shard = random.is_some_and(|value| !matches!(&**value, "0" | "false"));
+        let mut settings = Self {
+            fixed: Vec::new(),
+            block_rows,
+            forbidden: Vec::new(),
+            picks_random_shard,
+            row_defaults,
+        };
 
         for &(name, pin, stake) in PINS {
             match (find(name), stake) {
@@ -140,6 +166,9 @@ impl Settings {
                 }
             }
         }
+        let open = |(name, _): &(&str, _)| free(name) && !server.settings.contains_key(*name);
+        let json = JSON_READING.into_iter().filter(open);
+        settings.fixed.extend(json.map(|(name, value)| (name.into(), value.into())));
         for (name, value) in &server.settings {
             if find(name).is_none() {
                 let message =

@@ -3,15 +3,19 @@
 use serde::Deserialize;
 
 use super::{Client, Error};
+use crate::schema::engine::{Engine, Expression};
 use crate::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
 
 /// Older servers lack some of the fields, and a grant on single columns hides others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Description {
+    pub(super) database: String,
+    pub(super) name: String,
     pub(super) engine: String,
     pub(super) engine_full: String,
     pub(super) create_table_query: String,
+    pub(super) sorting_key: String,
     pub(super) partition_key: String,
     pub(super) uuid: String,
     pub(super) target_database: String,
@@ -28,13 +32,24 @@ impl Description {
     pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, Error> {
         let (database, name) = (sql::literal(&table.database), sql::literal(&table.name));
         let select = format!(
-            "SELECT COLUMNS('^(engine|engine_full|create_table_query|partition_key|uuid|\
+            "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|\
+             (sorting|partition)_key|uuid|\
              (target|dependencies)_(database|table))$'), timezone() AS zone, \
              (SELECT groupArray([name, type, default_kind, default_expression]) FROM system.columns \
              WHERE database = {database} AND table = {name}) AS fields \
              FROM system.tables WHERE database = {database} AND name = {name}"
         );
         Ok(client.rows(&select).await?.pop())
+    }
+
+    /// Text that is the same for two addresses if they lead to one server. A server that has no
+    /// UUID is known by its table's.
+    pub async fn server_identity(&self, client: &Client) -> Result<String, Error> {
+        let select = format!(
+            "SELECT if(empty(serverUUID()), {}, toString(serverUUID()))",
+            sql::literal(&self.uuid)
+        );
+        Ok(String::from_utf8_lossy(&client.text(&select).await?).into())
     }
 
     /// Whether the user may insert into the table's columns.
@@ -64,7 +79,26 @@ impl Description {
                 _ => ColumnKind::Computed,
             },
         };
-        Schema { columns: self.fields.iter().map(column).collect(), time_zone: self.zone.clone() }
+        Schema {
+            columns: self.fields.iter().map(column).collect(),
+            time_zone: self.zone.clone(),
+            engine: self.engine(),
+        }
+    }
+
+    fn engine(&self) -> Engine {
+        let expression = |[column, _, kind, sql]: &[String; 4]| {
+            let (column, kind, sql) = (column.clone(), kind.clone(), sql.clone());
+            (!kind.is_empty()).then_some(Expression { column, kind, sql })
+        };
+        Engine {
+            table: TableId::new(&self.database, &self.name),
+            name: self.engine.clone(),
+            columns: Engine::columns_in(&self.engine_full),
+            sorting_key: self.sorting_key.clone(),
+            partition_key: self.partition_key.clone(),
+            expressions: self.fields.iter().filter_map(expression).collect(),
+        }
     }
 
     /// The materialized views that read the table.
@@ -83,6 +117,17 @@ impl Description {
     /// Whether the table passes its rows on to others, each of which can fail by itself.
     pub(super) fn forwards(&self) -> bool {
         matches!(self.engine.as_str(), "Distributed" | "Buffer" | "MaterializedView" | "Alias")
+    }
+
+    pub(super) fn is_replicated(&self) -> bool {
+        ["Replicated", "Shared"].iter().any(|kind| self.engine.starts_with(kind))
+    }
+
+    /// Whether the engine keeps rows on the server itself, unless it is replicated.
+    pub(super) fn is_local(&self) -> bool {
+        ["MergeTree", "Log", "Memory", "Set", "Join", "File", "EmbeddedRocksDB"]
+            .iter()
+            .any(|family| self.engine.ends_with(family))
     }
 
     /// Whether an insert is one part, written whole or not at all.

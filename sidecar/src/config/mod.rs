@@ -1,8 +1,10 @@
 //! The configuration in force: a spec, and what its Secrets hold.
 
+mod address;
 mod manifest;
 mod secrets;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,11 +19,15 @@ use crate::tls;
 use manifest::Manifest;
 use secrets::Secrets;
 
+pub use address::Address;
+
 pub struct Config {
     pub generation: Option<i64>,
     pub spec: SinkSpec,
-    /// Or which Secret is missing. Without it nothing is sent.
-    pub clickhouse: Result<Client, Problem>,
+    /// There is at least one.
+    pub shards: Vec<spec::Shard>,
+    /// By URL, or which Secret is missing. Without it nothing is sent.
+    clients: Result<BTreeMap<String, Client>, Problem>,
     /// Or which Secret is missing. Without it nothing is accepted.
     pub guard: Result<Guard, Problem>,
 }
@@ -52,7 +58,7 @@ impl Config {
     }
 
     pub fn missing_secret(&self) -> Option<&Problem> {
-        self.clickhouse.as_ref().err().or(self.guard.as_ref().err())
+        self.clients.as_ref().err().or(self.guard.as_ref().err())
     }
 }
 
@@ -117,8 +123,10 @@ impl Snapshot {
     pub fn build(&self) -> anyhow::Result<Config> {
         let Manifest { generation, spec, .. } = &self.manifest;
         let missing = |why: &String| Reason::SecretMissing.because(why);
-        let clickhouse = match &self.secrets.clickhouse {
-            Ok((credentials, tls)) => Ok(Client::new(&spec.clickhouse, credentials.clone(), tls)?),
+        let clients = match &self.secrets.clickhouse {
+            Ok((credentials, tls)) => {
+                Ok(Client::for_each_url(&spec.clickhouse, credentials.clone(), tls)?)
+            }
             Err(why) => Err(missing(why)),
         };
         let guard = match &self.secrets.ingest {
@@ -131,7 +139,8 @@ impl Snapshot {
             }
             Err(why) => Err(missing(why)),
         };
-        Ok(Config { generation: *generation, spec: spec.clone(), clickhouse, guard })
+        let shards = address::shards(&spec.clickhouse);
+        Ok(Config { generation: *generation, spec: spec.clone(), shards, clients, guard })
     }
 }
 

@@ -9,7 +9,7 @@ use super::column::Column;
 pub struct Block {
     pub(super) plan: Arc<Plan>,
     pub(super) slots: Vec<Slot>,
-    /// The number of the record that each row came from, rising.
+    /// The number of the record that each row came from, rising. A change may make two rows.
     pub(super) records: Vec<u32>,
 }
 
@@ -39,10 +39,19 @@ impl Slot {
         }
     }
 
-    /// Drops whatever `row` has put here.
+    /// Gives an empty slot its rows, and says of each whether it is absent.
+    pub fn fill(&mut self, column: Column, absent: impl Iterator<Item = bool>) {
+        (self.rows, self.column) = (column.len(), column);
+        absent.enumerate().filter(|(_, it)| *it).for_each(|(row, _)| self.add_gap(row..row + 1));
+    }
+
+    /// Drops whatever `row`, and any row after it, has put here.
     pub fn undo(&mut self, row: usize) {
         self.rows = self.rows.min(row);
         self.column.truncate(self.rows);
+        while let Some(gap) = self.gaps.pop_if(|gap| gap.end > row) {
+            self.gaps.extend((gap.start < row).then_some(gap.start..row));
+        }
     }
 
     pub fn is_absent(&self, row: usize) -> bool {
@@ -117,10 +126,7 @@ impl Block {
     /// Drops the rows and keeps their buffers.
     pub fn clear(&mut self) {
         self.records.clear();
-        for slot in &mut self.slots {
-            slot.undo(0);
-            slot.gaps.clear();
-        }
+        self.slots.iter_mut().for_each(|slot| slot.undo(0));
     }
 
     pub(super) fn clear_if_over(&mut self, bytes: usize) -> bool {

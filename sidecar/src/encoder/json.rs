@@ -47,6 +47,11 @@ impl Hash {
 }
 
 impl Json {
+    /// The same type, with other rows.
+    pub fn with_rows(&self, (bytes, ends): (Vec<u8>, Ends)) -> Self {
+        Self { bytes, ends, typed: self.typed.clone(), draft: Draft::default() }
+    }
+
     pub fn new(of: &schema::Json, options: TimeOptions) -> Result<Self, Unusable> {
         let typed = of.typed.iter().filter(|(_, of)| !matches!(of, Type::Dynamic { .. }));
         let typed = typed.map(|(path, of)| Ok((path.clone(), Column::new(&of.plain(), options)?)));

@@ -62,6 +62,11 @@ impl Tuple {
         })
     }
 
+    /// The same type, with other rows.
+    pub fn with_rows(&self, rows: usize, elements: Vec<Column>) -> Self {
+        Self { rows, names: Arc::clone(&self.names), elements, strays: VecDeque::new() }
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.rows = self.rows.min(rows);
         self.elements.iter_mut().for_each(|element| element.truncate(rows));

@@ -49,6 +49,12 @@ impl Variant {
         Ok(Self { kind, types, members, tags, places, by_type, by_declared })
     }
 
+    /// The same types, with other rows.
+    pub fn with_rows(&self, members: Vec<Column>, tags: Vec<u32>, places: Vec<usize>) -> Self {
+        let (kind, types, by_type) = (self.kind.clone(), self.types.clone(), self.by_type.clone());
+        Self { kind, types, members, tags, places, by_type, by_declared: HashMap::default() }
+    }
+
     /// A row's member and its place there, unless it is NULL.
     pub fn at(&self, row: usize) -> Option<(usize, usize)> {
         (self.tags[row] != Self::NULL).then(|| (self.tags[row] as usize, self.places[row]))

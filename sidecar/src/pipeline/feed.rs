@@ -15,7 +15,7 @@ use crate::memory::Budget;
 use crate::problem::Reason;
 use crate::schema::TableId;
 use crate::spill::{Directory, Kind, Spill};
-use crate::workers::{Live, backoff};
+use crate::workers::{Live, Target, backoff};
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -108,11 +108,13 @@ impl Feed {
         self.pipeline.target(table).state().borrow().stalled().cloned()
     }
 
-    /// Returns once a batch of `table` is out of retries.
+    /// Returns once a batch of `table` is out of retries, and the shards that work have their rows.
     pub async fn stalled(&self, table: &TableId) -> Problem {
         let mut state = self.pipeline.target(table).state();
         let stalled = state.wait_for(|state| state.stalled().is_some()).await;
-        stalled.ok().and_then(|state| state.stalled().cloned()).unwrap_or_default()
+        let problem = stalled.ok().and_then(|state| state.stalled().cloned()).unwrap_or_default();
+        self.pipeline.lane(table).flush_healthy_shards().await;
+        problem
     }
 }
 
@@ -129,7 +131,7 @@ pub fn may_pass(problem: &Problem) -> bool {
 pub async fn read_table(config: &Arc<Config>, table: &TableId) -> Result<Arc<Live>, Problem> {
     let (retry, mut failures) = (&config.spec.retry, 0);
     loop {
-        match Live::read(config, table, None, true).await {
+        match Target::survey(config, table).await.usable() {
             Err(problem) if may_pass(&problem) && failures < retry.max_retries => failures += 1,
             read => return read,
         }

@@ -137,7 +137,7 @@ impl Pipeline {
                 break;
             }
         }
-        target.report("dead letters", shipped.clone().err().map(|problem| (problem, true)));
+        target.report("", "dead letters", shipped.clone().err().map(|problem| (problem, true)));
         shipped.is_ok()
     }
 

@@ -1,23 +1,22 @@
 //! One table's batches, from the first request to the last insert. A single task owns them, so
 //! their order needs no lock.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::accept::{Prepared, Refusal};
 use super::open_batch::{OpenBatch, Size};
+use super::queues::Queues;
 use super::{Core, status};
 use crate::encoder::{Plan, Rejected};
 use crate::spill::{Batch, Name, Records};
 use crate::sync::lock;
 use crate::threads::blocking;
-use crate::workers::{Columns, Delivery, Outcome, Target};
+use crate::workers::{Outcome, Part, Target};
 
 /// A sealed batch with more is read from its file when its turn comes.
 const MOST_REJECTIONS_KEPT: usize = 1000;
@@ -30,6 +29,7 @@ enum Message {
     Commit(Arc<Prepared>, Reply),
     Recovered(Name),
     Hurry(oneshot::Sender<Vec<watch::Receiver<bool>>>),
+    Quiet(oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Lane {
         let (inbox, messages) = mpsc::unbounded_channel();
         let lane = Self { target: Arc::clone(&target), refused: Arc::default(), inbox };
         tokio::spawn(Arc::clone(&target).watch());
-        let (queue, outcomes, working) = Default::default();
+        let queues = Queues::new(Arc::clone(&core.workers), Arc::clone(&target));
         let refused = Arc::clone(&lane.refused);
         let batches = Batches {
             core,
@@ -55,9 +55,8 @@ impl Lane {
             refused,
             open: None,
             hurried: false,
-            queue,
-            outcomes,
-            working,
+            queues,
+            awaiting_quiet: Vec::new(),
             plan: None,
         };
         tokio::spawn(batches.run(messages));
@@ -91,6 +90,14 @@ impl Lane {
         }
     }
 
+    /// Returns once all that is left waits for a shard whose last attempt failed.
+    pub async fn flush_healthy_shards(&self) {
+        self.hurry().await;
+        let (reply, replied) = oneshot::channel();
+        let _ = self.inbox.send(Message::Quiet(reply));
+        let _ = replied.await;
+    }
+
     /// The bytes of the last request and how long ago it came, if there was no room for it.
     pub fn refused(&self) -> Option<(u64, Duration)> {
         lock(&self.refused).map(|(bytes, at)| (bytes, at.elapsed()))
@@ -103,11 +110,8 @@ struct Batches {
     refused: Arc<Mutex<Option<(u64, Instant)>>>,
     open: Option<OpenBatch>,
     hurried: bool,
-    /// Sealed batches, oldest first, with their state and columns unless those were let go.
-    queue: VecDeque<(Name, Option<(Batch, Columns)>)>,
-    /// Of every sealed batch that is not finished.
-    outcomes: BTreeMap<Name, Outcome>,
-    working: JoinSet<Name>,
+    queues: Queues,
+    awaiting_quiet: Vec<oneshot::Sender<()>>,
     /// The plan under which unknown fields were named.
     plan: Option<Arc<Plan>>,
 }
@@ -117,15 +121,17 @@ impl Batches {
         let (mut state, mut messages) = (self.target.state(), Vec::new());
         loop {
             let due = self.dispatch();
+            if !self.awaiting_quiet.is_empty() && self.queues.is_quiet() {
+                for reply in self.awaiting_quiet.drain(..) {
+                    let _ = reply.send(());
+                }
+            }
             tokio::select! {
                 received = inbox.recv_many(&mut messages, MOST_IN_ONE_SYNC) => match received {
                     0 => return,
                     _ => self.handle(std::mem::take(&mut messages)).await,
                 },
-                Some(finished) = self.working.join_next() => match finished {
-                    Ok(name) => drop(self.outcomes.remove(&name)),
-                    Err(error) => tracing::error!(%error, "a worker died; its batch waits for the next start"),
-                },
+                () = self.queues.next() => {}
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
                 _ = state.changed() => self.follow_target(),
             }
@@ -135,29 +141,15 @@ impl Batches {
     /// Gives batches to free workers. Returns when the open batch is due, if a worker waits for it.
     fn dispatch(&mut self) -> Option<Instant> {
         let config = self.target.config();
-        while self.working.len() < config.spec.workers as usize {
-            let Some((name, kept)) = self.queue.pop_front() else {
-                // While all workers are busy the batch grows, so an outage leaves few, large ones.
-                let due = self.open.as_ref()?.opened + config.spec.batch.max_wait.0;
-                if !self.hurried && due > Instant::now() {
-                    return Some(due);
-                }
-                self.seal();
-                continue;
-            };
-            let (batch, columns) = kept.unzip();
-            let outcome = self.outcomes.entry(name.clone()).or_default().clone();
-            let delivery = Delivery::new(
-                Arc::clone(&self.core.workers),
-                Arc::clone(&self.target),
-                name.clone(),
-                columns,
-            );
-            self.working.spawn(async move {
-                delivery.run(batch, outcome).await;
-                name
-            });
+        self.queues.dispatch(&config);
+        // While all workers are busy the batch grows, so an outage leaves few, large ones.
+        let open = self.open.as_ref().filter(|_| self.queues.wants_batch(&config))?;
+        let due = open.opened + config.spec.batch.max_wait.0;
+        if !self.hurried && due > Instant::now() {
+            return Some(due);
         }
+        self.seal();
+        self.queues.dispatch(&config);
         None
     }
 
@@ -169,19 +161,22 @@ impl Batches {
             batch.close();
             let columns =
                 columns.filter(|_| batch.progress.rejections.len() <= MOST_REJECTIONS_KEPT);
-            self.outcomes.insert(batch.name.clone(), outcome);
-            self.queue.push_back((batch.name.clone(), columns.map(|columns| (batch, columns))));
+            let name = batch.name.clone();
+            let batch = columns.is_some().then_some(batch);
+            self.queues.push(Part::whole(name, outcome, batch, columns));
         }
     }
 
+    /// Whether no shard will take the open batch soon.
     fn is_stalled(&self) -> bool {
-        self.target.state().borrow().stalled().is_some()
+        let (config, state) = (self.target.config(), self.target.state());
+        let state = state.borrow();
+        state.is_stalled("") || config.shards.iter().all(|shard| state.is_stalled(&shard.name))
     }
 
     fn follow_target(&mut self) {
-        // Columns that will not be sent soon would only keep memory from other tables.
+        self.queues.let_go_of_stalled();
         if self.is_stalled() {
-            self.queue.iter_mut().for_each(|(_, kept)| *kept = None);
             self.open.iter_mut().for_each(|open| open.columns = None);
         }
         if let Some(plan) = self.target.plan()
@@ -197,9 +192,9 @@ impl Batches {
             match message {
                 Message::Commit(request, reply) => commits.push((request, reply)),
                 Message::Hurry(reply) => hurries.push(reply),
+                Message::Quiet(reply) => self.awaiting_quiet.push(reply),
                 Message::Recovered(name) => {
-                    self.outcomes.entry(name.clone()).or_default();
-                    self.queue.push_back((name, None));
+                    self.queues.push(Part::whole(name, Outcome::default(), None, None));
                 }
             }
         }
@@ -209,9 +204,8 @@ impl Batches {
         }
         for reply in hurries {
             self.hurried = self.open.is_some();
-            let outcomes =
-                self.outcomes.values().chain(self.open.as_ref().map(|open| &open.outcome));
-            let _ = reply.send(outcomes.map(|outcome| outcome.finished.subscribe()).collect());
+            let open = self.open.as_ref().map(|open| open.outcome.finished.subscribe());
+            let _ = reply.send(self.queues.outcomes().chain(open).collect());
         }
     }
 

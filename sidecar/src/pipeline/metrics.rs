@@ -5,6 +5,7 @@ use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::Pipeline;
 use super::status::Holdings;
+use crate::config::Address;
 
 type Count = fn(&Holdings) -> u64;
 
@@ -13,7 +14,7 @@ const COUNTS: [(&str, &str, Count); 9] = [
     ("rows_accepted_total", "Rows of acknowledged requests, and rows found in the spill.", |h| h.totals.moved.accepted),
     ("rows_stored_total", "Rows that ClickHouse has confirmed.", |h| h.totals.moved.stored),
     ("rows_dead_lettered_total", "Rows kept as dead letters or set aside as damaged.", |h| h.totals.moved.dead),
-    ("rows_skipped_total", "Rejected rows dropped under onBadRow: Skip.", |h| h.totals.moved.skipped),
+    ("rows_skipped_total", "Rejected rows dropped under onBadRow: Skip, and tombstones.", |h| h.totals.moved.skipped),
     ("damaged_entries_total", "Entries of the spill that failed their checksum.", |h| h.totals.damaged_entries),
     ("rows_waiting", "Acknowledged rows that are not stored yet.", |h| h.backlog.rows),
     ("backlog_bytes", "Size of the batches that wait.", |h| h.backlog.bytes),
@@ -46,6 +47,8 @@ impl Pipeline {
             ["table", "reason"],
             dropped,
         )?;
+
+        self.add_cluster(&page)?;
 
         let report = self.report_of(&holdings);
         let valid =
@@ -89,6 +92,31 @@ impl Pipeline {
         }
         // The encoder spells infinity as Rust does.
         Ok(TextEncoder::new().encode_to_string(&page.0.gather())?.replace(" inf\n", " +Inf\n"))
+    }
+
+    fn add_cluster(&self, page: &Page) -> Result<()> {
+        let (config, mut waiting, mut up) = (self.config(), Vec::new(), Vec::new());
+        for table in config.table_ids() {
+            let listed = config.spec.clickhouse.shards.iter();
+            waiting.extend(listed.map(|shard| ([table.name.clone(), shard.name.clone()], 0.0)));
+            for (Address { shard, url, .. }, problem) in
+                self.target(&table).state().borrow().addresses()
+            {
+                up.push(([&table.name, shard, url].map(String::clone), problem.is_none().into()));
+            }
+        }
+        for (_, file) in self.spill().inventory().files() {
+            for (shard, rows) in &file.shards {
+                waiting.push(([&file.table.name, shard].map(String::clone), *rows as f64));
+            }
+        }
+        fn borrowed<const N: usize>((labels, value): &([String; N], f64)) -> ([&str; N], f64) {
+            (labels.each_ref().map(String::as_str), *value)
+        }
+        let help = "Rows that are placed on a shard and not stored yet.";
+        page.add("shard_rows_waiting", help, ["table", "shard"], waiting.iter().map(borrowed))?;
+        let help = "Whether an address takes its turn at inserts.";
+        page.add("replica_up", help, ["table", "shard", "url"], up.iter().map(borrowed))
     }
 }
 

@@ -19,7 +19,9 @@ mod metrics;
 #[cfg(test)]
 mod model;
 mod open_batch;
+mod queues;
 mod status;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -176,15 +178,8 @@ impl Pipeline {
         self.core.stopping.load(SeqCst)
     }
 
-    /// Flushes each table for as long as its attempts succeed.
+    /// Flushes each table and shard for as long as its attempts succeed.
     pub async fn flush_healthy_tables(&self) {
-        let flush = async |lane: Lane| {
-            let mut state = lane.target.state();
-            tokio::select! {
-                () = lane.flush() => {}
-                _ = state.wait_for(|state| state.is_failing()) => {}
-            }
-        };
-        join_all(self.lanes().into_iter().map(flush)).await;
+        join_all(self.lanes().iter().map(Lane::flush_healthy_shards)).await;
     }
 }

@@ -1,6 +1,9 @@
 //! The pipeline against a model, under seeded faults: a disk that fails and loses power, a proxy
 //! that loses replies, and a real ClickHouse whose table keeps changing.
 //!
+//! In a cluster, each replica of each shard is a proxy to the same table, and the weights and the key
+//! change with every start.
+//!
 //! The model is what each producer was told. In the end every acknowledged row must be stored once
 //! or be a dead letter, no refused row may be stored, and no row at all may be stored twice.
 
@@ -48,7 +51,8 @@ struct Row {
 struct World {
     random: Rng,
     database: Database,
-    proxy: Proxy,
+    /// One, or two replicas of one shard and then another shard.
+    proxies: Vec<Proxy>,
     disk: FaultyDisk,
     process: Option<(Arc<Pipeline>, Runtime)>,
     rows: BTreeMap<u64, Row>,
@@ -56,7 +60,7 @@ struct World {
 }
 
 impl World {
-    fn new(seed: u64, without: Without) -> Self {
+    fn new(seed: u64, without: Without, proxies: usize) -> Self {
         let database = Database::create();
         let window = if without == Without::Tokens { 0 } else { 10_000 };
         database.query(&format!(
@@ -66,18 +70,34 @@ impl World {
         ));
         let disk = FaultyDisk::new(seed);
         disk.state().ignores_sync = without == Without::Sync;
-        let (random, proxy) = (Rng::with_seed(seed), Proxy::start());
-        let mut world =
-            Self { random, database, proxy, disk, process: None, rows: BTreeMap::new(), twins: 0 };
+        let (random, proxies) =
+            (Rng::with_seed(seed), (0..proxies).map(|_| Proxy::start()).collect());
+        let mut world = Self {
+            random,
+            database,
+            proxies,
+            disk,
+            process: None,
+            rows: BTreeMap::new(),
+            twins: 0,
+        };
         world.start();
         world
     }
 
     fn start(&mut self) {
+        let (servers, key) = match &Vec::from_iter(self.proxies.iter().map(Proxy::url))[..] {
+            [a1, a2, b] => {
+                let (weight, keys) = (self.random.u8(..4), ["id", "xxHash64(id)", "null"]);
+                let a = format!("{{name: a, urls: ['{a1}', '{a2}'], weight: {weight}}}");
+                let shards = format!("shards: [{a}, {{name: b, urls: ['{b}']}}]");
+                (shards, self.random.choice(keys).unwrap())
+            }
+            urls => (format!("urls: {urls:?}"), "null"),
+        };
         let spec = format!(
-            "{{clickhouse: {{urls: ['{}'], database: {}}}, tables: [{{name: t}}], workers: {}, \
+            "{{clickhouse: {{{servers}, database: {}}}, tables: [{{name: t, shardBy: {key}}}], workers: {}, \
              batch: {{maxRows: 12, maxWait: 5ms}}, retry: {{maxRetries: 2, baseDelay: 1ms, maxDelay: 10ms}}}}",
-            self.proxy.url(),
             self.database.name(),
             self.random.u8(1..=3),
         );
@@ -95,12 +115,13 @@ impl World {
     }
 
     fn step(&mut self) {
+        let proxy = self.random.choice(&self.proxies).unwrap();
         match self.random.u8(..20) {
             0..10 => self.send(),
             10 => self.disk.state().failing = *self.random.choice(&[0.0, 0.0, 0.1, 0.4]).unwrap(),
-            11 => self.proxy.fail_randomly(self.random.u64(..), 0.3, Fault::transient()),
-            12 => self.proxy.fail_inserts(Fault::LostReply),
-            13 => self.proxy.heal(),
+            11 => proxy.fail_randomly(self.random.u64(..), 0.3, Fault::transient()),
+            12 => proxy.fail_inserts(Fault::LostReply),
+            13 => proxy.heal(),
             14 => self.alter(),
             15 | 16 => self.crash(),
             _ => std::thread::sleep(Duration::from_millis(self.random.u64(..60))),
@@ -185,7 +206,7 @@ impl World {
 
     /// Mends everything, and lets the pipeline finish.
     fn settle(&mut self) {
-        self.proxy.heal();
+        self.proxies.iter().for_each(Proxy::heal);
         self.disk.state().failing = 0.0;
         self.flush();
         for _ in 0..2 {
@@ -246,22 +267,31 @@ impl World {
     }
 }
 
-fn run(seed: u64, without: Without) -> Result<(), String> {
-    let mut world = World::new(seed, without);
+fn run(seed: u64, without: Without, proxies: usize) -> Result<(), String> {
+    let mut world = World::new(seed, without, proxies);
     (0..STEPS).for_each(|_| world.step());
     world.settle();
     world.verdict().map_err(|fault| format!("{fault} (seed {seed})"))
 }
 
+fn holds(proxies: usize) {
+    let seeds = std::env::var("CHSINK_TEST_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
+    (0..seeds).try_for_each(|seed| run(seed, Without::Nothing, proxies)).unwrap();
+}
+
 #[test]
 fn every_acknowledged_row_is_stored_once_or_kept_through_any_fault() {
-    let seeds = std::env::var("CHSINK_TEST_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
-    (0..seeds).try_for_each(|seed| run(seed, Without::Nothing)).unwrap();
+    holds(1);
+}
+
+#[test]
+fn the_same_holds_for_shards_and_replicas() {
+    holds(3);
 }
 
 /// Threads make a seed's run vary, so the first seed to show the fault is looked for.
 fn finds(fault: &str, without: Without) -> bool {
-    (0..30).any(|seed| run(seed, without).is_err_and(|found| found.starts_with(fault)))
+    (0..30).any(|seed| run(seed, without, 1).is_err_and(|found| found.starts_with(fault)))
 }
 
 #[test]

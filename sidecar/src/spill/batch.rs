@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::disk::{Access, At, File};
-use super::entry::{Data, Entry, Header, Records};
+use super::entry::{Data, Entry, Header, Piece, Records};
 use super::frame::{self, Checked, Found, Frames};
 use super::inventory::Summary;
+use super::packing::unpack;
 use super::progress::{Moved, Progress, overlap};
 use super::{Name, Spill};
 use crate::schema::TableId;
@@ -20,6 +21,8 @@ pub struct Batch {
     /// The synced length. It is zero until the file is made.
     pub(super) len: u64,
     file: Option<Box<dyn File>>,
+    /// A name that an earlier process made or replaced may not be.
+    pub(super) is_name_synced: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +44,7 @@ impl Batch {
     }
 
     pub(super) fn on_disk(spill: &Arc<Spill>, name: Name, progress: Progress, len: u64) -> Self {
-        Self { spill: Arc::clone(spill), name, progress, len, file: None }
+        Self { spill: Arc::clone(spill), name, progress, len, file: None, is_name_synced: false }
     }
 
     pub fn summary(&self) -> Summary {
@@ -51,6 +54,7 @@ impl Batch {
             bytes: self.len,
             created: header.created,
             waiting_rows: self.progress.waiting_rows(),
+            shards: self.progress.waiting_by_shard(),
             letters: *letters,
             unreadable: None,
         }
@@ -71,11 +75,21 @@ impl Batch {
 
     /// Writes and syncs a note.
     pub fn note(&mut self, note: &Entry) -> Result<(), WriteFailed> {
-        // The last rows need no note, since the file is about to go.
-        let last = matches!(note, Entry::Stored(records)
-            if self.progress.waiting_in(records).count() as u64 == self.progress.waiting_rows());
-        if !last {
-            self.write(&[(note.clone(), Checked::default())])?;
+        let is_last = |shard, records| {
+            self.progress.waiting_on(shard, records).count() as u64 == self.progress.waiting_rows()
+        };
+        let copies = match note {
+            // The last rows need no note, since the file is about to go.
+            Entry::Stored(records) if is_last("", records) => 0,
+            Entry::StoredOn { shard, records } if is_last(shard, records) => 0,
+            Entry::Placed(_) => {
+                self.upgrade().map_err(|error| WriteFailed { error, undone: true })?;
+                2
+            }
+            _ => 1,
+        };
+        if copies > 0 {
+            self.write(&vec![(note.clone(), Checked::default()); copies])?;
         }
         self.apply([note.clone()]);
         Ok(())
@@ -99,7 +113,7 @@ impl Batch {
         };
         match self.write_synced(&*file, entries) {
             Ok(len) => {
-                (self.len, self.file) = (len, Some(file));
+                (self.len, self.file, self.is_name_synced) = (len, Some(file), true);
                 Ok(())
             }
             Err(error) => {
@@ -139,7 +153,7 @@ impl Batch {
         }
         out.flush()?;
         file.sync()?;
-        if !self.is_made() {
+        if !self.is_name_synced {
             self.spill.disk.sync_names()?;
         }
         Ok(out.get_ref().1)
@@ -153,13 +167,25 @@ impl Batch {
         mut each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
     ) -> io::Result<Vec<Range<u64>>> {
         let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
-        let (_, mut frames) = Frames::open(&*file, self.len).map_err(io::Error::other)?;
+        // Another process may have packed it since this one took its length.
+        let len = self.len.min(file.len()?);
+        let (_, mut frames) = Frames::open(&*file, len).map_err(io::Error::other)?;
         let (mut body, mut damage) = (Vec::new(), Vec::new());
         while let Some(found) = frames.next()? {
             match found {
                 Found::Entry(Entry::Data(data), place) if wanted(&data.records) => {
                     if frames.body(&place, &mut body)? {
                         each(&data, &body)?;
+                    } else {
+                        damage.push(place.frame);
+                    }
+                }
+                Found::Entry(Entry::Pack(pack), place) if wanted(&pack.records) => {
+                    if frames.body(&place, &mut body)? {
+                        unpack(&body, |data, record| match wanted(&data.records) {
+                            true => each(data, record),
+                            false => Ok(()),
+                        })?;
                     } else {
                         damage.push(place.frame);
                     }
@@ -178,17 +204,21 @@ impl Batch {
         records: &Records,
         each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
     ) -> io::Result<Vec<Range<u64>>> {
-        let waits = |held: &Records| self.progress.waiting_in(held).next().is_some();
-        self.read(|held| overlap(held, records) && waits(held), each)
+        self.read(|held| self.holds_waiting("", records, held), each)
+    }
+
+    fn holds_waiting(&self, shard: &str, records: &Records, held: &Records) -> bool {
+        overlap(held, records) && self.progress.waiting_on(shard, held).next().is_some()
     }
 
     /// Like [`Self::read_waiting`], but sets the damage aside, so that its rows can be given up.
     pub fn read_and_repair(
         &self,
-        records: &Records,
+        Piece { shard, records, .. }: &Piece,
         each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.read_waiting(records, each)?.into_iter().try_for_each(|bytes| self.set_aside(bytes))
+        let damage = self.read(|held| self.holds_waiting(shard, records, held), each)?;
+        damage.into_iter().try_for_each(|bytes| self.set_aside(bytes))
     }
 
     pub(super) fn set_aside(&self, bytes: Range<u64>) -> io::Result<()> {

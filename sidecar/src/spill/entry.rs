@@ -38,10 +38,26 @@ impl Header {
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
     Data(Data),
-    /// These pieces replace those that they overlap. It is written before they are sent.
+    Pack(Pack),
+    /// It is written twice, since nothing else can say it, and before any shard's piece is sent.
+    Placed(Placement),
+    /// These pieces replace those of their shard that they overlap. It is written before they are sent.
     Pieces(Vec<Piece>),
     Stored(Records),
+    StoredOn {
+        shard: String,
+        records: Records,
+    },
     Rejected(Vec<Rejection>),
+}
+
+impl Entry {
+    pub fn stored(Piece { shard, records, .. }: &Piece) -> Self {
+        match shard.is_empty() {
+            true => Self::Stored(records.clone()),
+            false => Self::StoredOn { shard: shard.clone(), records: records.clone() },
+        }
+    }
 }
 
 /// One request. Its body follows.
@@ -77,20 +93,94 @@ impl Data {
         }
     }
 
-    /// The `first_version` that keeps this record's version once it is cut from the request.
-    pub fn version_of(&self, record: u32) -> Option<u64> {
-        Some(changelog::version(self.first_version?, record - self.records.start))
+    /// One of its records, cut out as a request that is stored just as it would have been.
+    pub(super) fn alone(&self, record: u32, format: Format, line: u64) -> Self {
+        let version = |first| changelog::version(first, record - self.records.start);
+        Self {
+            records: record..record + 1,
+            received_at: self.received_at,
+            format,
+            first_line: line,
+            source: self.source.clone(),
+            unchecked: self.unchecked,
+            rejected: Vec::new(),
+            first_version: self.first_version.map(version),
+            unchanging: Vec::new(),
+        }
     }
 }
 
-/// One INSERT: the records in a range that still wait.
+/// Requests of which only some records are still needed. Its body is those, compressed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pack {
+    /// All that the requests had.
+    pub records: Records,
+    /// How many are in the body, and their bytes before compression.
+    pub held: u32,
+    pub bytes: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<Rejection>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchanging: Vec<Records>,
+}
+
+impl Pack {
+    pub(super) fn of(Data { records, rejected, unchanging, .. }: &Data) -> Self {
+        let (records, rejected, unchanging) =
+            (records.clone(), rejected.clone(), unchanging.clone());
+        Self { records, held: 0, bytes: 0, rejected, unchanging }
+    }
+}
+
+/// The shard of each record, for good.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub shards: Vec<String>,
+    /// For each record, an index into `shards`.
+    #[serde(with = "compressed")]
+    pub indexes: Vec<u8>,
+    /// They replace all earlier ones.
+    pub pieces: Vec<Piece>,
+}
+
+/// Bytes as Base64 of zstd.
+mod compressed {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        let bytes = zstd::bulk::compress(bytes, 1).map_err(ser::Error::custom)?;
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        let bytes =
+            BASE64_STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)?;
+        zstd::decode_all(&*bytes).map_err(de::Error::custom)
+    }
+}
+
+/// One INSERT: the records in a range that still wait for one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece {
     pub records: Records,
     pub doubt: Doubt,
-    /// The token of the parked piece that this one replays.
+    /// The token of an earlier piece whose rows it has, such as a parked one that it replays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    /// Before the batch is placed, only a piece that replays a shard's has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub shard: String,
+    /// Where an attempt was made that was not for a shard.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub urls: Vec<String>,
+}
+
+impl Piece {
+    /// One that has never been sent.
+    pub fn new(shard: &str, records: Records) -> Self {
+        Self { records, doubt: Doubt::None, token: None, shard: shard.into(), urls: Vec::new() }
+    }
 }
 
 /// Whether an attempt may have stored some of a piece.
@@ -147,7 +237,12 @@ pub enum Fate {
     Untold,
     /// A dead letter that ClickHouse may hold. With the token of its piece it can be replayed
     /// safely; a row that has left its piece has none.
-    MaybeStored { token: Option<String> },
+    MaybeStored {
+        token: Option<String>,
+        /// The shard that knows the token.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        shard: String,
+    },
     /// Dropped, as `onBadRow: Skip` asks.
     Skipped,
     /// Its entry failed its checksum, and was set aside whole.
@@ -155,6 +250,9 @@ pub enum Fate {
 }
 
 impl Fate {
+    /// Of a row that ClickHouse may hold, and that no token covers any more.
+    pub const IN_DOUBT: Self = Self::MaybeStored { token: None, shard: String::new() };
+
     pub fn is_letter(&self) -> bool {
         !matches!(self, Self::Skipped | Self::Damaged)
     }
@@ -164,6 +262,12 @@ impl Fate {
     }
 
     pub fn token(&self) -> Option<&str> {
-        if let Self::MaybeStored { token } = self { token.as_deref() } else { None }
+        if let Self::MaybeStored { token, .. } = self { token.as_deref() } else { None }
+    }
+
+    /// The token and shard of its parked piece.
+    pub(super) fn parked(&self) -> Option<(&str, &str)> {
+        let Self::MaybeStored { token, shard } = self else { return None };
+        Some((token.as_deref()?, shard))
     }
 }

@@ -155,6 +155,11 @@ impl<'a> Frames<'a> {
         Ok(Some(if torn { Found::Torn(start) } else { Found::Damage(start..self.next) }))
     }
 
+    /// The bytes from the next frame on.
+    pub fn rest(&self) -> impl Read + use<'a> {
+        At(self.reader.get_ref().0, self.next).take(self.len - self.next)
+    }
+
     /// Reads a frame's body into `body`, and returns whether it is intact.
     pub fn body(&mut self, place: &Place, body: &mut Vec<u8>) -> io::Result<bool> {
         self.read(place.frame.end - u64::from(place.body_len), place.body_len.into(), body)?;

@@ -10,7 +10,7 @@ use super::{Kind, Name};
 use crate::schema::TableId;
 
 /// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
-const LEAST_FILE_BYTES: u64 = 8192;
+pub(super) const LEAST_FILE_BYTES: u64 = 8192;
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
@@ -19,6 +19,8 @@ pub struct Summary {
     pub bytes: u64,
     pub created: Timestamp,
     pub waiting_rows: u64,
+    /// Those rows by shard, once the batch is placed.
+    pub shards: Vec<(String, u64)>,
     pub letters: Letters,
     /// Why it cannot be read.
     pub unreadable: Option<String>,

@@ -126,7 +126,8 @@ impl Batch {
         // The rows of a parked piece go back under its token, side by side and with no others.
         let replayed = |rejection: &&Rejection| verdict(rejection) == Verdict::Replay;
         let token_of = |rejection: &Rejection| {
-            Some(rejection).filter(replayed).and_then(|r| r.fate.token()).map(str::to_owned)
+            let (token, shard) = Some(rejection).filter(replayed)?.fate.parked()?;
+            Some((token.to_owned(), shard.to_owned()))
         };
         let tokens: BTreeSet<_> = self.progress.rejections.iter().map(token_of).collect();
         let mut pieces = Vec::new();
@@ -143,7 +144,9 @@ impl Batch {
                 Ok(())
             })?;
             let doubt = if token.is_some() { Doubt::Any } else { Doubt::None };
-            pieces.push(Piece { records: start..progress.records(), doubt, token });
+            let (token, shard) = token.unzip();
+            let piece = Piece::new(&shard.unwrap_or_default(), start..progress.records());
+            pieces.push(Piece { doubt, token, ..piece });
         }
         if progress.waiting_rows() > 0 {
             let note = Entry::Pieces(pieces);
@@ -172,11 +175,8 @@ impl Letter<'_> {
         Entry::Data(Data {
             rejected: (verdict == Verdict::Keep).then(rejection).into_iter().collect(),
             records,
-            received_at: self.request.received_at,
-            format: self.format.clone(),
-            first_line: self.line,
-            source: self.request.source.clone(),
             unchecked: false,
+            ..self.request.alone(self.number, self.format.clone(), self.line)
         })
     }
 }

@@ -21,10 +21,12 @@ mod frame;
 mod inventory;
 mod letters;
 mod name;
+mod packing;
 mod progress;
 mod recovery;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use std::io;
 use std::sync::atomic::AtomicU64;
@@ -36,7 +38,7 @@ pub use admission::{Capacity, Full};
 pub use batch::{Batch, WriteFailed};
 pub use dead::DeadLetters;
 pub use disk::{Directory, Disk, Lock};
-pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Records, Rejection};
+pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Placement, Records, Rejection};
 pub use frame::{Checked, Unreadable};
 pub use inventory::{Inventory, Totals};
 pub use letters::Letter;
@@ -47,6 +49,7 @@ pub struct Spill {
     inventory: Mutex<Inventory>,
     /// The order of the newest batch, so that names rise even when the clock goes back.
     newest: AtomicU64,
+    versions: versions::Clock,
 }
 
 impl Spill {
@@ -55,6 +58,7 @@ impl Spill {
             disk: Box::new(disk),
             inventory: Mutex::default(),
             newest: AtomicU64::new(0),
+            versions: versions::Clock::default(),
         })
     }
 

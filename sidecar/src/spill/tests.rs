@@ -34,6 +34,8 @@ fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
             first_line: 1,
             source: None,
             unchecked: false,
+            first_version: None,
+            unchanging: Vec::new(),
             rejected,
         };
         batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
@@ -45,7 +47,7 @@ fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
 
 fn waiting(batch: &Batch) -> Vec<String> {
     let mut found = Vec::new();
-    let read = batch.read_and_repair(&ALL_RECORDS, |data, body| {
+    let read = batch.read_and_repair(&Piece::new("", ALL_RECORDS), |data, body| {
         let waits = |index| batch.progress.waits(data.records.start + index);
         data.format.cut(body, &waits, &mut |cut| {
             found.push(String::from_utf8_lossy(&cut.body).into_owned());
@@ -125,13 +127,13 @@ fn a_file_of_a_newer_format_is_kept_and_named() {
 }
 
 fn parked() -> Fate {
-    Fate::MaybeStored { token: Some("parked".into()) }
+    Fate::MaybeStored { token: Some("parked".into()), shard: String::new() }
 }
 
 /// A batch with a note of each kind, in which records 5 and 6 wait.
 fn noted(spill: &Arc<Spill>) -> Batch {
     let (mut batch, _) = three_requests(spill);
-    let piece = |records, doubt| Piece { records, doubt, token: None };
+    let piece = |records, doubt| Piece { doubt, ..Piece::new("", records) };
     for note in [
         Entry::Pieces(vec![
             piece(0..2, Doubt::None),
@@ -158,10 +160,10 @@ fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
 
     let mut batch = open(directory.path()).peek(&batch.name).unwrap();
     assert_eq!(waiting(&batch), ids(&[300, 2, 4]));
-    let fresh = batch.progress.next_piece().unwrap();
+    let fresh = batch.progress.pieces("").next().unwrap();
     assert_eq!((&fresh.records, fresh.doubt, &fresh.token), (&(0..1), Doubt::None, &None));
     batch.note(&Entry::Stored(fresh.records)).unwrap();
-    let again = batch.progress.next_piece().unwrap();
+    let again = batch.progress.pieces("").next().unwrap();
     assert_eq!(
         (&again.records, again.doubt, batch.progress.token(&again).as_str()),
         (&(1..3), Doubt::Any, "parked")
@@ -179,15 +181,95 @@ fn files_of_format_version_1_open_whole() {
         ("{\"id\":4}".into(), 2, parked()),
     ];
 
-    let mut batch = only(Kind::Batch);
+    let batch = only(Kind::Batch);
     assert_eq!(batch.progress.header.table, TableId::new("default", "events"));
     assert_eq!(waiting(&batch), ids(&[5, 6]));
     assert_eq!(letters(&batch)[1..], dead);
-    let piece = batch.progress.next_piece().unwrap();
+    let piece = batch.progress.pieces("").next().unwrap();
     assert_eq!(piece.doubt, Doubt::Under(7));
     assert_eq!(batch.progress.token(&piece), "21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295");
 
     let finished = only(Kind::Dead);
     assert_eq!(letters(&finished), dead);
     assert_eq!(finished.progress.rejections[1], rejection(1, Fate::Told));
+}
+
+/// Even records are for the shard `a`, and odd ones for `b`.
+fn placed(records: u32) -> Entry {
+    Entry::Placed(Placement {
+        shards: vec!["a".into(), "b".into()],
+        indexes: (0..records).map(|record| (record % 2) as u8).collect(),
+        pieces: ["a", "b"].map(|shard| Piece::new(shard, ALL_RECORDS)).into(),
+    })
+}
+
+#[test]
+fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v1");
+    let (name, directory) =
+        (&open(&fixture).list(Kind::Batch).unwrap()[0], tempfile::tempdir().unwrap());
+    fs::copy(fixture.join(name.to_string()), directory.path().join(name.to_string())).unwrap();
+    let mut batch = open(directory.path()).load(name, None).unwrap().unwrap();
+    let before = (waiting(&batch), letters(&batch), batch.progress.header.id);
+    batch.note(&placed(7)).unwrap();
+
+    let batch = open(directory.path()).peek(name).unwrap();
+    assert_eq!((waiting(&batch), letters(&batch), batch.progress.header.id), before);
+    assert_eq!(batch.progress.header.version, entry::VERSION);
+    assert_eq!(batch.progress.waiting_by_shard(), [("a".into(), 1), ("b".into(), 1)]);
+}
+
+#[test]
+fn damage_to_a_placement_costs_nothing_and_to_both_its_copies_leaves_doubt() {
+    let directory = tempfile::tempdir().unwrap();
+    let (mut batch, _) = three_requests(&open(directory.path()));
+    batch.note(&placed(7)).unwrap();
+    batch.note(&Entry::stored(&Piece::new("a", ALL_RECORDS))).unwrap();
+    let path = directory.path().join(batch.name.to_string());
+    let damage_one = || {
+        let mut bytes = fs::read(&path).unwrap();
+        let at = memchr::memmem::find(&bytes, b"placed").unwrap();
+        bytes[at] ^= 1;
+        fs::write(&path, bytes).unwrap();
+        open(directory.path()).peek(&batch.name).unwrap()
+    };
+    assert_eq!(waiting(&damage_one()), ids(&[1, 5]));
+    let doubts: Vec<_> = damage_one().progress.pieces("").map(|piece| piece.doubt).collect();
+    assert_eq!(doubts, [Doubt::Any]);
+}
+
+#[test]
+fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
+    let state = |batch: &Batch| {
+        let pieces = batch.progress.pieces("b").map(|it| (batch.progress.token(&it), it.doubt));
+        (waiting(batch), letters(batch), pieces.collect::<Vec<_>>())
+    };
+    for changes in 0..12 {
+        let disk = faulty::FaultyDisk::new(changes.into());
+        let (mut batch, _) = three_requests(&Spill::new(disk.clone()));
+        let mut request = None;
+        let first = batch.read_waiting(&(0..1), |data, _| Ok(request = Some(data.clone())));
+        let (_, body) = (first.unwrap(), ids(&Vec::from_iter(7..2000)).join("\n"));
+        let data = Data { records: 7..2000, ..request.unwrap() };
+        batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
+        let halves = [0..900, 900..u32::MAX].map(|records| Piece::new("b", records));
+        let stored = |piece: &Piece| Entry::stored(piece);
+        for note in
+            [placed(2000), stored(&Piece::new("a", ALL_RECORDS)), Entry::Pieces(halves.to_vec())]
+        {
+            batch.note(&note).unwrap();
+        }
+        let (before, bytes) = (state(&batch), batch.summary().bytes);
+
+        disk.state().changes_left = Some(changes);
+        let packed = batch.pack().is_ok();
+        let sent = Piece { doubt: Doubt::Any, ..halves[0].clone() };
+        let noted = batch.note(&Entry::Pieces(vec![sent])).is_ok();
+        assert!(packed && noted || changes < 11);
+        assert!(!packed || batch.summary().bytes < bytes / 2);
+
+        let mut after = state(&Spill::new(disk.after_power_cut()).peek(&batch.name).unwrap());
+        assert!(std::mem::replace(&mut after.2[0].1, Doubt::None) == Doubt::Any || !noted);
+        assert!(after == before, "after {changes} changes");
+    }
 }

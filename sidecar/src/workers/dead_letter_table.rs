@@ -45,7 +45,7 @@ pub async fn ship_dead_letters(
     let failed = |error: io::Error| {
         Reason::SpillFailed.because(format!("cannot move {name} to the table: {error}"))
     };
-    let live = target.refresh(false).await?;
+    let live = target.choose(&target.config().shards[0].name, false).await?;
     let (spill, file, compression) =
         (Arc::clone(spill), name.clone(), live.config.spec.clickhouse.compression);
     let read = compute(move || {
@@ -63,7 +63,7 @@ pub async fn ship_dead_letters(
     live.client
         .insert(&statement, &token, settings, body)
         .await
-        .map_err(|error| error.problem())?;
+        .map_err(|error| live.address.blame(error.problem()))?;
     let dead = Arc::clone(dead);
     blocking(move || dead.purge(&mut batch, |_| true)).await.map_err(failed)
 }

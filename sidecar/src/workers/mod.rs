@@ -1,11 +1,15 @@
 //! Delivery: from a sealed batch to rows in ClickHouse.
 //!
-//! A piece is one INSERT: a range of a batch's records, one block, one token. A token's rows may
+//! A piece is one INSERT: a range of a batch's records, one shard, one block, one token. A token's rows may
 //! shrink but never grow, and rows move to new tokens only when no attempt can have stored them.
 
 mod dead_letter_table;
 mod delivery;
 mod payload;
+mod plans;
+mod replica;
+mod shipment;
+mod state;
 mod survey;
 mod target;
 
@@ -14,8 +18,10 @@ use std::time::Duration;
 use chsink_crds::spec::Retry;
 
 pub use dead_letter_table::ship_dead_letters;
-pub use delivery::{Delivery, Outcome, Shared};
+pub use delivery::{Delivery, Shared, deliver};
 pub use payload::{Columns, input};
+pub use shipment::{Outcome, Part, Shipment};
+pub use state::State;
 pub use survey::Live;
 pub use target::Target;
 

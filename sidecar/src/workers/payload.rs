@@ -8,7 +8,7 @@ use crate::clickhouse::{Body, Client};
 use crate::encoder::{Block, Input, Insert, Limits, Plan, Rejected};
 use crate::memory::Reservation;
 use crate::schema::TableId;
-use crate::spill::{Batch, Data, Records};
+use crate::spill::{Batch, Data, Piece, Records};
 
 /// Encoded rows, with the memory that they were granted.
 pub struct Columns {
@@ -24,6 +24,7 @@ pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> Input<'a> {
         received_at: data.received_at.as_nanosecond() as i64,
         first_record: data.records.start,
         first_line: data.first_line,
+        first_version: data.first_version,
     }
 }
 
@@ -44,7 +45,7 @@ pub(super) struct Reread {
 
 pub(super) fn reread(
     batch: &Batch,
-    records: &Records,
+    piece @ Piece { shard, records, .. }: &Piece,
     plan: Arc<Plan>,
     block_bytes: usize,
 ) -> io::Result<Reread> {
@@ -58,9 +59,11 @@ pub(super) fn reread(
         damaged,
     };
     let mut next = records.start;
-    let wanted = |record| records.contains(&record) && batch.progress.waits(record);
-    batch.read_and_repair(records, |data, body| {
-        reread.damaged.extend(batch.progress.runs_in(&(next..data.records.start)));
+    let is_on = batch.progress.is_on(shard);
+    let wanted =
+        |record| records.contains(&record) && batch.progress.waits(record) && is_on(record);
+    batch.read_and_repair(piece, |data, body| {
+        reread.damaged.extend(batch.progress.runs_on(shard, &(next..data.records.start)));
         next = data.records.end;
         if reread.stopped {
             return Ok(());
@@ -80,7 +83,7 @@ pub(super) fn reread(
         }
         Ok(())
     })?;
-    reread.damaged.extend(batch.progress.runs_in(&(next..records.end)));
+    reread.damaged.extend(batch.progress.runs_on(shard, &(next..records.end)));
     Ok(reread)
 }
 
@@ -102,7 +105,8 @@ impl Payload {
     ) -> io::Result<Self> {
         block.finish();
         let rows = block.rows_of(records);
-        let insert = Insert::new(block, rows.clone(), live.settings.row_defaults);
+        let insert = Insert::new(block, rows.clone(), live.settings.row_defaults)
+            .in_format(live.config.spec.clickhouse.insert_format);
         Ok(Self {
             plan: Arc::clone(&live.plan),
             statement: Client::insert_statement(table, insert.columns(), insert.format()),

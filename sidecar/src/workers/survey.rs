@@ -3,25 +3,30 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chsink_crds::report::{Guarantee, Problem};
+use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem};
 use chsink_crds::spec;
 
 use super::dead_letter_table;
-use crate::clickhouse::{self, Client, Description, Error, Server, Settings};
-use crate::config::Config;
+use super::plans::Plans;
+use crate::clickhouse::{Client, Description, Error, Server, Settings, Storage};
+use crate::config::{Address, Config};
 use crate::encoder::Plan;
+use crate::encoder::shard::Key;
 use crate::problem::Reason;
 use crate::schema::TableId;
 
 /// How long grants, settings and the tables behind views are taken to stay as they were.
 const TRUSTED_FOR: Duration = Duration::from_secs(60);
 
-/// A table that matches the spec, and all that an INSERT into it needs.
+/// A table that matches the spec at one address, and all that an INSERT into it needs.
 pub struct Live {
     pub config: Arc<Config>,
+    pub table: TableId,
+    pub address: Address,
     pub client: Client,
     pub description: Description,
     pub plan: Arc<Plan>,
+    pub key: Option<Key>,
     pub settings: Settings,
     pub server: Server,
     pub guarantee: Guarantee,
@@ -29,6 +34,10 @@ pub struct Live {
     pub deduplicates: bool,
     /// A checksum of all that decides whether ClickHouse takes a record, unless a grant hides some.
     pub definition: Option<u32>,
+    /// Tells servers apart, where a shard has several addresses.
+    pub(super) identity: Option<String>,
+    /// The table that would keep the rows on this server alone, if one would.
+    pub(super) unreplicated: Option<TableId>,
     surveyed: Instant,
 }
 
@@ -41,22 +50,26 @@ pub fn expected(config: &Config, id: &TableId) -> Option<spec::Table> {
         .or_else(|| for_letters.map(|table| dead_letter_table::spec(&table.name)))
 }
 
+pub(super) fn expect(config: &Config, id: &TableId) -> Result<spec::Table, Problem> {
+    expected(config, id).ok_or_else(|| {
+        Reason::TableNotInSpec.because(format!(
+            "the spill holds rows for {id}, which the spec does not list; list it again, or move \
+             the rows with `chsink drain --retarget`"
+        ))
+    })
+}
+
 impl Live {
-    /// Reads the table. Unless `thorough`, an unchanged one costs one query and gives `last` back.
-    pub async fn read(
+    /// Reads the table. An unchanged one costs one query and gives `last` back.
+    pub(super) async fn read(
         config: &Arc<Config>,
         id: &TableId,
+        address: &Address,
         last: Option<Arc<Self>>,
-        thorough: bool,
+        plans: &Plans,
     ) -> Result<Arc<Self>, Problem> {
         let failed = |error: Error| error.problem();
-        let table = expected(config, id).ok_or_else(|| {
-            Reason::TableNotInSpec.because(format!(
-                "the spill holds rows for {id}, which the spec does not list; list it again, or \
-                 move the rows with `chsink drain --retarget`"
-            ))
-        })?;
-        let client = config.clickhouse.clone()?;
+        let (table, client) = (expect(config, id)?, config.client(address)?);
         let user = client.user();
         let description =
             Description::read(&client, id).await.map_err(failed)?.ok_or_else(|| {
@@ -67,33 +80,35 @@ impl Live {
             })?;
         if let Some(last) = last.as_ref().filter(|last| {
             let same = Arc::ptr_eq(&last.config, config) && last.description == description;
-            same && !thorough && last.surveyed.elapsed() < TRUSTED_FOR
+            same && last.surveyed.elapsed() < TRUSTED_FOR
         }) {
             return Ok(Arc::clone(last));
         }
 
-        // Columns that are already encoded stay good for as long as their plan does.
         let schema = description.schema();
-        let same_plan = last.filter(|last| {
-            last.description.schema() == schema
-                && expected(&last.config, id).as_ref() == Some(&table)
-        });
-        let plan = match same_plan {
-            Some(last) => Arc::clone(&last.plan),
-            None => Arc::new(Plan::compile(&table, &schema).map_err(|mismatch| {
-                Reason::SchemaMismatch.because(format!(
-                    "table {id} does not match the spec: {mismatch}; alter the table or correct the spec"
-                ))
-            })?),
+        let mismatch = |mismatch| {
+            Reason::SchemaMismatch.because(format!(
+                "table {id} does not match the spec: {mismatch}; alter the table or correct the spec"
+            ))
         };
+        let plan = plans.get(&table, &schema).map_err(mismatch)?;
+        plan.suits(config.spec.clickhouse.insert_format).map_err(mismatch)?;
+        let key = Key::compile(&table, &schema, &plan).map_err(mismatch)?;
         let settings = Settings::read(&client, &config.spec.clickhouse).await?;
         if !description.may_insert(&client, id).await.map_err(failed)? {
             return Err(Reason::GrantMissing.because(format!(
                 "user {user} may not insert into {id}; run GRANT INSERT ON {id} TO {user}"
             )));
         }
-        let (guarantee, deduplicates) =
-            clickhouse::guarantee(&client, id, &description, &settings).await.map_err(failed)?;
+        let Storage { mut guarantee, deduplicates, unreplicated } =
+            Storage::read(&client, id, &description, &settings).await.map_err(failed)?;
+        if guarantee.level == GuaranteeLevel::AtLeastOnce {
+            guarantee.reason.insert_str(0, &address.prefix(""));
+        }
+        let identity = match address.is_one_of_several {
+            true => Some(description.server_identity(&client).await.map_err(failed)?),
+            false => None,
+        };
         let definition = description.definition().and_then(|definition| {
             let all = (definition, &table, &config.spec.clickhouse.settings);
             Some(crc32fast::hash(&serde_json::to_vec(&all).ok()?))
@@ -102,14 +117,19 @@ impl Live {
         let (config, surveyed) = (Arc::clone(config), Instant::now());
         Ok(Arc::new(Self {
             config,
+            table: id.clone(),
+            address: address.clone(),
             client,
             description,
             plan,
+            key,
             settings,
             server,
             guarantee,
             deduplicates,
             definition,
+            identity,
+            unreplicated,
             surveyed,
         }))
     }

@@ -1,14 +1,17 @@
-//! What is known of one table now, shared by the requests and the workers that write to it.
+//! One table's servers, shared by the requests and the workers that write to it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chsink_crds::report::Problem;
+use futures_util::future::{join_all, select_ok};
 use tokio::sync::{Mutex, watch};
 
+use super::plans::Plans;
+use super::replica::{Replica, is_mismatch};
 use super::survey::{Live, expected};
-use crate::config::Config;
+use super::{State, backoff};
+use crate::config::{Address, Config};
 use crate::encoder::Plan;
 use crate::problem::Reason;
 use crate::schema::TableId;
@@ -19,68 +22,80 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 const AT_ONCE: Duration = Duration::from_millis(500);
 /// A table that a person is mending should not wait long to be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a new configuration's first inserts wait for all replicas to be validated.
+const ROLL_CALL: Duration = Duration::from_secs(3);
 
 pub struct Target {
     pub id: TableId,
     config: watch::Receiver<Arc<Config>>,
+    /// The configuration whose addresses `state` lists, and since when.
+    listed: std::sync::Mutex<Option<(Arc<Config>, Instant)>>,
     state: watch::Sender<State>,
+    plans: Plans,
     /// Requests that want a fresh schema share one reading of it.
     refreshing: Mutex<()>,
 }
 
-#[derive(Default)]
-pub struct State {
-    /// The last reading, unless the table is known not to match the spec. An outage keeps it.
-    pub live: Option<Arc<Live>>,
-    pub schema_valid: Option<bool>,
-    /// Why the table could not be read or used.
-    unusable: Option<Problem>,
-    asked: Option<Instant>,
-    /// The batches whose last attempt failed, and whether they are out of retries.
-    failing: BTreeMap<String, (Problem, bool)>,
-}
-
-impl State {
-    pub fn problem(&self) -> Option<&Problem> {
-        self.unusable.as_ref().or(self.failing.values().next().map(|(problem, _)| problem))
-    }
-
-    /// Whether a batch's last attempt failed.
-    pub fn is_failing(&self) -> bool {
-        !self.failing.is_empty()
-    }
-
-    /// Why a batch is out of retries, if one is.
-    pub fn stalled(&self) -> Option<&Problem> {
-        self.failing.values().find_map(|(problem, stalled)| stalled.then_some(problem))
-    }
-}
-
 impl Target {
     pub fn new(id: TableId, config: watch::Receiver<Arc<Config>>) -> Arc<Self> {
-        Arc::new(Self { id, config, state: watch::Sender::default(), refreshing: Mutex::new(()) })
+        let (listed, state, plans, refreshing) = Default::default();
+        Arc::new(Self { id, config, listed, state, plans, refreshing })
+    }
+
+    /// Reads the table once at every address, under a configuration that will not change.
+    pub async fn survey(config: &Arc<Config>, id: &TableId) -> Arc<Self> {
+        let target = Self::new(id.clone(), watch::channel(Arc::clone(config)).1);
+        target.follow();
+        let addresses = config.addresses(id);
+        join_all(addresses.iter().map(|address| target.read(address, true))).await;
+        target
+    }
+
+    /// The table as it was last read, if every shard can take rows.
+    pub fn usable(&self) -> Result<Arc<Live>, Problem> {
+        let state = self.state.borrow();
+        match (state.unusable(), state.weakest()) {
+            (None, Some(live)) => Ok(Arc::clone(live)),
+            (problem, _) => Err(problem.cloned().unwrap_or_default()),
+        }
     }
 
     pub fn config(&self) -> Arc<Config> {
         Arc::clone(&self.config.borrow())
     }
 
+    /// Lists the addresses of the configuration in force. Returns it, and when that was first done.
+    fn follow(&self) -> (Arc<Config>, Instant) {
+        let mut listed = crate::sync::lock(&self.listed);
+        let config = self.config();
+        listed.take_if(|(listed, _)| !Arc::ptr_eq(listed, &config));
+        let list = || {
+            self.state.send_modify(|state| state.list(config.addresses(&self.id)));
+            (config, Instant::now())
+        };
+        listed.get_or_insert_with(list).clone()
+    }
+
     pub fn state(&self) -> watch::Receiver<State> {
         self.state.subscribe()
     }
 
-    /// The plan for the spec in force, if the table has been read and matches.
-    pub fn plan(&self) -> Option<Arc<Plan>> {
+    /// The last reading, if it matched the spec that is in force now.
+    pub fn live(&self) -> Option<Arc<Live>> {
         let (config, live) = (self.config(), self.state.borrow().live.clone()?);
         let current = Arc::ptr_eq(&live.config, &config)
             || live.config.table(&self.id) == config.table(&self.id);
-        current.then(|| Arc::clone(&live.plan))
+        current.then_some(live)
+    }
+
+    pub fn plan(&self) -> Option<Arc<Plan>> {
+        self.live().map(|live| Arc::clone(&live.plan))
     }
 
     /// Whether ClickHouse has yet to be asked about the table under the spec in force.
     pub fn is_unasked(&self) -> bool {
         let state = self.state.borrow();
-        state.unusable.is_none() && (state.asked.is_none() || state.live.is_some())
+        state.unusable().is_none() && (state.asked.is_none() || state.live.is_some())
     }
 
     /// The plan, read again first if it is old and ClickHouse answers at once.
@@ -88,7 +103,7 @@ impl Target {
         let _turn = self.refreshing.lock().await;
         if self.state.borrow().asked.is_none_or(|asked| asked.elapsed() > FRESH_FOR) {
             // A failure is kept in the state, and the old plan serves.
-            let _ = tokio::time::timeout(AT_ONCE, self.refresh(false)).await;
+            let _ = tokio::time::timeout(AT_ONCE, self.read_any()).await;
             self.state.send_if_modified(|state| {
                 state.asked = Some(Instant::now());
                 false
@@ -97,102 +112,169 @@ impl Target {
         self.plan()
     }
 
-    /// Reads the table. `thorough` reads the grants and settings too, even if it has not changed.
-    pub async fn refresh(&self, thorough: bool) -> Result<Arc<Live>, Problem> {
-        let (last, recovering) = {
-            let state = self.state.borrow();
-            (state.live.clone(), state.unusable.is_some())
+    /// Reads the table from whichever shard answers first.
+    pub(super) async fn read_any(&self) -> Result<Arc<Live>, Problem> {
+        let (config, _) = self.follow();
+        let shards = config.shards_of(&self.id).iter();
+        let reads = shards.map(|shard| Box::pin(self.read_shard(&shard.name, false, false)));
+        Ok(select_ok(reads).await?.0)
+    }
+
+    /// Reads the table at the replica of `shard` that is to take the next insert. `thorough` reads
+    /// the grants and settings too, even if the table has not changed.
+    pub async fn choose(&self, shard: &str, thorough: bool) -> Result<Arc<Live>, Problem> {
+        let (config, since) = self.follow();
+        let heard = |replica: &Replica| {
+            replica.unusable.is_some()
+                || replica.live.as_ref().is_some_and(|live| Arc::ptr_eq(&live.config, &config))
         };
-        let asked = Instant::now();
-        let read = Live::read(&self.config(), &self.id, last, thorough || recovering).await;
+        let mut state = self.state();
+        let all = state.wait_for(|state| state.of(shard).count() < 2 || state.of(shard).all(heard));
+        drop(tokio::time::timeout_at((since + ROLL_CALL).into(), all).await);
+
+        let live = self.read_shard(shard, thorough, true).await?;
+        let mismatch = self.state.borrow().of(shard).find_map(Replica::mismatch).cloned();
+        mismatch.map_or(Ok(live), Err)
+    }
+
+    async fn read_shard(
+        &self,
+        shard: &str,
+        thorough: bool,
+        takes_turn: bool,
+    ) -> Result<Arc<Live>, Problem> {
+        let candidates = self.state.borrow().candidates(shard);
+        let mut problem = None;
+        for address in candidates {
+            if takes_turn {
+                self.change(&address, |replica| replica.chosen = Some(Instant::now()));
+            }
+            match self.read(&address, thorough).await {
+                Err(failed) if !is_mismatch(&failed) => problem = Some(failed),
+                read => return read,
+            }
+        }
+        Err(problem.unwrap_or_else(|| {
+            Reason::ShardNotInSpec.because(format!(
+                "the spill holds rows for shard {shard}, which the spec does not list; list it \
+                 again until they are delivered, with weight 0 if it is to get no others"
+            ))
+        }))
+    }
+
+    /// Reads the table at one address.
+    pub(super) async fn read(
+        &self,
+        address: &Address,
+        thorough: bool,
+    ) -> Result<Arc<Live>, Problem> {
+        let (last, recovering) = self.state.borrow().at(address).map_or((None, true), |replica| {
+            (replica.live.clone(), replica.unusable.is_some() || replica.apart.is_some())
+        });
+        let (asked, config) = (Instant::now(), self.config());
+        let last = last.filter(|_| !thorough && !recovering);
+        let read = Live::read(&config, &self.id, address, last, &self.plans).await;
+        let read = read.map_err(|problem| address.blame(problem));
         self.state.send_modify(|state| {
             state.asked = state.asked.max(Some(asked));
             match &read {
-                Ok(live) => self.found(state, live),
-                Err(problem) => Self::lost(state, problem),
+                Ok(live) => state.found(live),
+                Err(problem) => state.lost(address, problem),
             }
         });
         read
     }
 
+    /// Changes what no one waits for.
+    fn change(&self, address: &Address, change: impl FnOnce(&mut Replica)) {
+        self.state.send_if_modified(|state| {
+            state.at_mut(address).map(change);
+            false
+        });
+    }
+
+    /// Tells an address's circuit breaker how an insert went.
+    pub(super) fn inserted(&self, live: &Live, failure: Option<Problem>, took: Duration) {
+        self.change(&live.address, |replica| match failure {
+            Some(problem) => replica.insert_failed(problem, took, &live.config.spec.retry),
+            None => replica.insert_succeeded(),
+        });
+    }
+
+    /// Whether a piece that has just failed at `tried` replicas of `shard` can go to another now.
+    pub(super) fn can_fail_over(&self, shard: &str, tried: usize) -> bool {
+        let state = self.state.borrow();
+        tried < state.of(shard).count() && state.of(shard).any(|it| it.problem().is_none())
+    }
+
     /// Takes a reading that was made elsewhere.
     pub fn assume(&self, live: Arc<Live>) {
+        self.plans.adopt(&live);
         self.state.send_modify(|state| {
             state.live.get_or_insert(live);
         });
     }
 
-    fn found(&self, state: &mut State, live: &Arc<Live>) {
-        let (table, last) = (&self.id, state.live.replace(Arc::clone(live)));
-        if !last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.plan, &live.plan)) {
-            live.plan.warnings().for_each(|warning| tracing::warn!(%table, "{warning}"));
-        }
-        if state.unusable.take().is_some()
-            || last.is_none_or(|last| last.guarantee != live.guarantee)
-        {
-            let (guarantee, why) = (live.guarantee.level, &live.guarantee.reason);
-            tracing::info!(%table, ?guarantee, why, "the table matches the spec");
-        }
-        state.schema_valid = Some(true);
-    }
-
-    fn lost(state: &mut State, problem: &Problem) {
-        let invalid = [
-            Reason::SchemaMismatch,
-            Reason::TableMissing,
-            Reason::DatabaseMissing,
-            Reason::GrantMissing,
-        ];
-        if invalid.iter().any(|reason| reason.is(problem)) {
-            (state.live, state.schema_valid) = (None, Some(false));
-        }
-        state.unusable = Some(problem.clone());
-    }
-
-    /// Records how a batch's last attempt went: its problem, and whether it is out of retries.
-    pub fn report(&self, batch: &str, failure: Option<(Problem, bool)>) {
+    /// Records how a batch's last attempt at a shard went: its problem, and whether it is out of
+    /// retries.
+    pub fn report(&self, shard: &str, batch: &str, failure: Option<(Problem, bool)>) {
+        let key = (shard.into(), batch.into());
         self.state.send_if_modified(|state| match failure {
-            Some(failure) => state.failing.insert(batch.into(), failure.clone()) != Some(failure),
-            None => state.failing.remove(batch).is_some(),
+            Some(failure) => state.failing.insert(key, failure.clone()) != Some(failure),
+            None => state.failing.remove(&key).is_some(),
         });
+    }
+
+    async fn changed(&self, tried: &Arc<Config>) {
+        if self.config.clone().wait_for(|config| !Arc::ptr_eq(config, tried)).await.is_err() {
+            std::future::pending().await
+        }
     }
 
     /// Sleeps, unless the configuration changes from `tried` first.
     pub async fn pause(&self, delay: Duration, tried: &Arc<Config>) {
-        let mut config = self.config.clone();
-        let changed = async {
-            if config.wait_for(|config| !Arc::ptr_eq(config, tried)).await.is_err() {
-                std::future::pending().await
-            }
-        };
-        let _ = tokio::time::timeout(delay, changed).await;
+        let _ = tokio::time::timeout(delay, self.changed(tried)).await;
     }
 
-    /// Validates the table at startup, after each change of configuration, and for as long as it
-    /// has a problem. A valid table is left alone, so that an idle ClickHouse can sleep.
+    /// Validates the table at each address: at startup, after each change of configuration, and for
+    /// as long as that fails. A valid table is left alone, so that an idle ClickHouse can sleep.
     pub async fn watch(self: Arc<Self>) {
-        let (mut state, mut failures) = (self.state(), 0_u32);
         loop {
-            let config = self.config();
+            let (config, _) = self.follow();
             if expected(&config, &self.id).is_none() {
-                self.state.send_modify(|state| (state.unusable, state.live) = (None, None));
-                self.pause(Duration::MAX, &config).await;
+                self.state.send_modify(|state| {
+                    state.replicas.iter_mut().for_each(|it| *it = Replica::new(it.address.clone()));
+                    state.live = None;
+                });
+                self.changed(&config).await;
                 continue;
             }
-            if let Err(problem) = self.refresh(false).await {
+            let addresses = config.addresses(&self.id);
+            tokio::select! {
+                () = self.changed(&config) => {}
+                _ = join_all(addresses.iter().map(|it| self.watch_one(it, &config))) => {}
+            }
+        }
+    }
+
+    async fn watch_one(&self, address: &Address, config: &Config) {
+        let (mut state, mut failures) = (self.state(), 0_u32);
+        let fault = |state: &State| {
+            state.at(address).and_then(|it| it.unusable.as_ref().or(it.apart.as_ref()).cloned())
+        };
+        loop {
+            let _ = self.read(address, false).await;
+            let problem = fault(&state.borrow());
+            if let Some(problem) = problem {
                 failures = failures.saturating_add(1);
                 if failures.is_power_of_two() {
                     tracing::warn!(table = %self.id, reason = problem.reason, "{}", problem.message);
                 }
             } else {
                 failures = 0;
-                tokio::select! {
-                    () = self.pause(Duration::MAX, &config) => continue,
-                    _ = state.wait_for(|state| state.unusable.is_some()) => {}
-                }
+                drop(state.wait_for(|state| fault(state).is_some()).await);
             }
-            self.pause(super::backoff(&config.spec.retry, failures).min(LONGEST_PAUSE), &config)
-                .await;
+            tokio::time::sleep(backoff(&config.spec.retry, failures).min(LONGEST_PAUSE)).await;
         }
     }
 }

@@ -21,6 +21,7 @@ pub fn agent() -> ureq::Agent {
 
 /// A new, empty database, dropped with this value. Queries reach the server directly.
 pub struct Database {
+    url: String,
     name: String,
     agent: ureq::Agent,
 }
@@ -28,7 +29,11 @@ pub struct Database {
 impl Database {
     /// Creates one with a random name.
     pub fn create() -> Self {
-        let database = Self { name: format!("test_{:016x}", fastrand::u64(..)), agent: agent() };
+        Self::create_at(server_url(), &format!("test_{:016x}", fastrand::u64(..)))
+    }
+
+    pub(crate) fn create_at(url: String, name: &str) -> Self {
+        let database = Self { url, name: name.into(), agent: agent() };
         database.call("default", &format!("CREATE DATABASE {}", database.name), &[]).unwrap();
         database
     }
@@ -91,7 +96,7 @@ impl Database {
     }
 
     fn call(&self, database: &str, sql: &str, data: &[u8]) -> Result<String, String> {
-        let request = self.agent.post(format!("{}/", server_url()));
+        let request = self.agent.post(format!("{}/", self.url));
         let request = request.query("database", database).query("wait_end_of_query", "1");
         let response = if data.is_empty() {
             request.send(sql)

@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this fails the test")]
 
 mod database;
+mod node;
 mod pki;
 mod proxy;
 mod rig;
@@ -16,6 +17,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use database::{Database, agent, server_url};
+pub use node::Node;
 pub use pki::{Authority, Identity};
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::{Outcome, Rig};

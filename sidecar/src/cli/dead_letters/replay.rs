@@ -10,7 +10,6 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
-use tokio::sync::watch;
 
 use super::{Choice, Groups};
 use crate::cli::Finished;
@@ -20,7 +19,7 @@ use crate::encoder::{Block, Input, Limits};
 use crate::memory::Budget;
 use crate::meters::Meters;
 use crate::spill::{Batch, Kind, Rejection};
-use crate::workers::{Delivery, Live, Outcome, Shared, Target, input};
+use crate::workers::{self, Live, Shared, Target, input};
 
 pub async fn run(
     choice: &Choice,
@@ -29,7 +28,6 @@ pub async fn run(
     allow_duplicates: bool,
 ) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
-    let (_unchanging, configuration) = watch::channel(Arc::clone(&config));
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
     let shared = match &lock {
         Some((spill, _)) => Some(Arc::new(Shared {
@@ -58,7 +56,7 @@ pub async fn run(
         }
         if !tables.contains_key(table) {
             let live = validate(&config, table).await?;
-            tables.insert(table.clone(), (live, Target::new(table.clone(), configuration.clone())));
+            tables.insert(table.clone(), (live, Target::survey(&config, table).await));
         }
         let (live, target) = &tables[table];
         // Only a token that every table on the way remembers makes a second sending safe.
@@ -127,10 +125,9 @@ pub async fn run(
 
 async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> anyhow::Result<()> {
     let name = batch.name.clone();
-    let delivery = Delivery::new(Arc::clone(shared), Arc::clone(target), name.clone(), None);
     let mut state = target.state();
     tokio::select! {
-        closed = delivery.run(Some(batch), Outcome::default()) => {
+        closed = workers::deliver(shared, target, batch) => {
             ensure!(closed, "the rows are stored, but {name} cannot be rewritten; check the volume");
             Ok(())
         }

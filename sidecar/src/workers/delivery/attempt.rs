@@ -5,14 +5,12 @@ use std::time::Instant;
 
 use chsink_crds::report::Problem;
 use chsink_crds::spec::OnBadRow;
-use jiff::Timestamp;
 
 use super::{Attempts, Delivery, SharedBatch};
 use crate::cause::Cause;
 use crate::clickhouse::{Class, Error};
 use crate::problem::Reason;
-use crate::spill::{Doubt, Entry, Fate, Piece, Records, Rejection};
-use crate::sync::lock;
+use crate::spill::{Doubt, Entry, Fate, Piece};
 use crate::workers::Live;
 use crate::workers::payload::Payload;
 
@@ -27,31 +25,37 @@ impl Delivery {
         attempts: &mut Attempts,
     ) -> Result<(), Problem> {
         // The server reports few changes to a table, so it is read before each attempt.
-        let live = self.target.refresh(std::mem::take(&mut self.suspicious)).await?;
-        let payload =
-            match attempts.payload.take().filter(|made| Arc::ptr_eq(&made.plan, &live.plan)) {
-                Some(payload) => payload,
-                None => match self.prepare(batch, attempts, &live).await {
-                    Ok(Some(payload)) => payload,
-                    Ok(None) => return Ok(()),
-                    Err(error) => {
-                        self.let_go();
-                        return Err(self.spill_problem(error));
-                    }
-                },
-            };
-        attempts.payload = Some(payload.clone());
+        let live = self.target.choose(&self.shard, std::mem::take(&mut self.suspicious)).await?;
+        // Replicas may run different releases.
+        let suits = |(payload, made_for): &(Payload, Arc<Live>)| {
+            Arc::ptr_eq(&payload.plan, &live.plan)
+                && made_for.settings.row_defaults == live.settings.row_defaults
+        };
+        let payload = match attempts.payload.take().filter(suits) {
+            Some((payload, _)) => payload,
+            None => match self.prepare(batch, attempts, &live).await {
+                Ok(Some(payload)) => payload,
+                Ok(None) => return Ok(()),
+                Err(error) => {
+                    self.let_go();
+                    return Err(self.spill_problem(error));
+                }
+            },
+        };
+        attempts.payload = Some((payload.clone(), Arc::clone(&live)));
 
         let if_lost = live
             .definition
             .map_or(Doubt::Any, |definition| attempts.doubt.after_attempt(definition));
-        if attempts.piece.doubt != if_lost || !attempts.noted {
+        let urls = if self.shard.is_empty() { &live.config.spec.clickhouse.urls[..] } else { &[] };
+        if attempts.piece.doubt != if_lost || attempts.piece.urls != urls || !attempts.noted {
+            attempts.piece.urls = urls.into();
             (attempts.piece.doubt, attempts.noted) = (if_lost, true);
             self.note(batch, Entry::Pieces(vec![attempts.piece.clone()])).await;
         }
-        let token = lock(batch).progress.token(&attempts.piece);
+        let token = batch.lock().await.progress.token(&attempts.piece);
         let Err(error) = self.send(&live, payload, &token).await else {
-            self.note(batch, Entry::Stored(attempts.piece.records.clone())).await;
+            self.note(batch, Entry::stored(&attempts.piece)).await;
             return Ok(());
         };
         let reason = match error.class() {
@@ -72,10 +76,10 @@ impl Delivery {
         }
         self.suspicious = matches!(reason, Reason::GrantMissing | Reason::SettingRefused);
         if self.block.take().is_some() {
-            self.memory
-                .try_resize(attempts.payload.as_ref().map_or(0, |payload| payload.body.len()));
+            self.memory.try_resize(attempts.payload.as_ref().map_or(0, |(it, _)| it.body.len()));
         }
-        Err(error.problem())
+        attempts.replica_failed = true;
+        Err(live.address.blame(error.problem()))
     }
 
     async fn send(&self, live: &Live, payload: Payload, token: &str) -> Result<(), Error> {
@@ -83,12 +87,16 @@ impl Delivery {
         let settings = live.settings.for_insert(payload.rows);
         let sent = live.client.insert(&payload.statement, token, settings, payload.body).await;
         self.shared.meters.insert(table, sent.is_ok(), started.elapsed());
+        let held = sent.as_ref().err().filter(|error| matches!(error.class(), Class::Hold(_)));
+        let failure = held.map(|error| live.address.blame(error.problem()));
+        self.target.inserted(live, failure, started.elapsed());
+        let url = &live.address.url;
         match &sent {
-            Ok(()) => tracing::debug!(%table, rows = payload.rows, token, "stored"),
+            Ok(()) => tracing::debug!(%table, url, rows = payload.rows, token, "stored"),
             Err(error @ Error::Server { .. }) if matches!(error.class(), Class::Hold(_)) => {
-                tracing::warn!(%table, token, "an insert failed: {}", error.detail());
+                tracing::warn!(%table, url, token, "an insert failed: {}", error.detail());
             }
-            Err(error) => tracing::debug!(%table, token, "an insert failed: {}", error.name()),
+            Err(error) => tracing::debug!(%table, url, token, "an insert failed: {}", error.name()),
         }
         sent
     }
@@ -107,69 +115,59 @@ impl Delivery {
             attempts.doubt = attempts.piece.doubt;
         }
         // The table may have changed between reading it and sending.
-        let now = self.target.refresh(false).await?;
+        let now = self.target.read(&live.address, false).await?;
         if now.description != live.description || !Arc::ptr_eq(&now.plan, &live.plan) {
-            return Err(error.problem());
+            return Err(live.address.blame(error.problem()));
         }
 
         // The same definition would have refused any lost attempt in the same way.
         let same_definition =
             live.definition.is_some_and(|definition| earlier == Doubt::Under(definition));
         let proven_unstored = before_writing && (earlier == Doubt::None || same_definition);
-        if proven_unstored && self.split(batch, &attempts.piece.records).await {
+        if proven_unstored && self.split(batch, &attempts.piece).await {
             return Ok(());
         }
         let fate = if proven_unstored {
-            self.fate_of_bad_row(batch, live, Doubt::None)
+            self.fate_of_bad_row(batch, live, Doubt::None).await
         } else {
             // Where the table does not deduplicate, each further attempt could store the rows again.
             attempts.refusals += 1;
             if attempts.refusals < MOST_REFUSALS && (live.deduplicates || before_writing) {
-                return Err(error.problem());
+                return Err(live.address.blame(error.problem()));
             }
             tracing::error!(table = %self.target.id, "rows that may be stored are parked as dead letters, after {}", error.name());
-            Fate::MaybeStored { token: Some(lock(batch).progress.token(&attempts.piece)) }
+            let token = Some(batch.lock().await.progress.token(&attempts.piece));
+            Fate::MaybeStored { token, shard: self.shard.clone() }
         };
         let cause = Cause {
             detail: Some(error.detail()),
             ..Cause::new(format!("ClickHouse refused it with {}", error.name()))
         };
-        let at = Timestamp::now();
-        let runs = lock(batch).progress.runs_in(&attempts.piece.records);
-        let rejected = runs.into_iter().map(|records| Rejection {
-            records,
-            at,
-            fate: fate.clone(),
-            cause: cause.clone(),
-        });
-        self.note(batch, Entry::Rejected(rejected.collect())).await;
+        self.reject(batch, &attempts.piece, fate, cause).await;
         Ok(())
     }
 
     /// A replayed dead letter that is rejected again stays one, whatever `onBadRow` says.
-    pub(super) fn fate_of_bad_row(&self, batch: &SharedBatch, live: &Live, doubt: Doubt) -> Fate {
+    pub(super) async fn fate_of_bad_row(
+        &self,
+        batch: &SharedBatch,
+        live: &Live,
+        doubt: Doubt,
+    ) -> Fate {
         let policy = live.config.table(&self.target.id).map(|table| table.on_bad_row);
         match doubt {
-            _ if policy == Some(OnBadRow::Skip) && !lock(batch).progress.is_of_letters => {
+            _ if policy == Some(OnBadRow::Skip) && !batch.lock().await.progress.is_of_letters => {
                 Fate::Skipped
             }
             Doubt::None => Fate::Untold,
-            Doubt::Under(_) | Doubt::Any => Fate::MaybeStored { token: None },
+            Doubt::Under(_) | Doubt::Any => Fate::IN_DOUBT,
         }
     }
 
     /// Halves a piece of which nothing is stored, unless it is one row.
-    pub(super) async fn split(&mut self, batch: &SharedBatch, records: &Records) -> bool {
-        let middle = {
-            let batch = lock(batch);
-            let mut waiting = batch.progress.waiting_in(records);
-            let half = waiting.clone().count() / 2;
-            waiting.nth(half).filter(|_| half > 0)
-        };
-        let Some(middle) = middle else { return false };
-        let halves = [records.start..middle, middle..records.end];
-        let pieces = halves.map(|records| Piece { records, doubt: Doubt::None, token: None });
-        self.note(batch, Entry::Pieces(pieces.into())).await;
+    pub(super) async fn split(&mut self, batch: &SharedBatch, piece: &Piece) -> bool {
+        let Some(halves) = super::halves(batch, piece).await else { return false };
+        self.note(batch, Entry::Pieces(halves)).await;
         true
     }
 }

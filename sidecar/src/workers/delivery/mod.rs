@@ -1,24 +1,25 @@
-//! One batch's way into ClickHouse, a piece at a time. Nothing here gives up.
+//! One batch's way into one shard, a piece at a time. Nothing here gives up.
 
 mod attempt;
+mod place;
 mod prepare;
 
-use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use chsink_crds::report::Problem;
-use tokio::sync::watch;
+use futures_util::future::join_all;
+use jiff::Timestamp;
 
 use super::payload::{Columns, Payload};
-use super::{Target, backoff};
-use crate::encoder::{Block, Rejected};
+use super::shipment::SharedBatch;
+use super::{Live, Outcome, Part, Shipment, Target, backoff};
+use crate::cause::Cause;
+use crate::encoder::Block;
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
 use crate::problem::Reason;
-use crate::spill::{
-    ALL_RECORDS, Batch, Doubt, Entry, Fate, Name, Piece, Records, Rejection, Spill,
-};
-use crate::sync::lock;
+use crate::spill::{ALL_RECORDS, Batch, Doubt, Entry, Fate, Piece, Records, Rejection, Spill};
 use crate::threads::blocking;
 
 /// What all deliveries use.
@@ -28,19 +29,12 @@ pub struct Shared {
     pub meters: Meters,
 }
 
-/// How a batch ended. Both are set once none of its rows waits.
-#[derive(Clone, Default)]
-pub struct Outcome {
-    pub finished: watch::Sender<bool>,
-    /// The rows that were rejected without their producer's knowing. They are gathered only if
-    /// someone is listening.
-    pub late: watch::Sender<Option<Arc<Vec<Rejected>>>>,
-}
-
 pub struct Delivery {
     shared: Arc<Shared>,
     target: Arc<Target>,
-    name: Name,
+    shipment: Arc<Shipment>,
+    /// With none, it delivers the whole batch, or places it if the spec has shards.
+    shard: String,
     /// Failed attempts since the last success.
     failures: u32,
     /// The last failure suggests that grants or settings have changed.
@@ -59,106 +53,127 @@ struct Attempts {
     /// The doubt that really remains.
     doubt: Doubt,
     refusals: u32,
-    payload: Option<Payload>,
+    /// With the reading that it was made for.
+    payload: Option<(Payload, Arc<Live>)>,
+    /// The last one failed in a way that another replica might not.
+    replica_failed: bool,
 }
 
-type SharedBatch = Arc<Mutex<Batch>>;
+/// Delivers a batch to all of its shards. Returns whether its file is closed too; if not, that is
+/// tried again in the background.
+pub async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> bool {
+    let whole = Part::whole(batch.name.clone(), Outcome::default(), Some(batch), None);
+    let shipment = Arc::clone(&whole.shipment);
+    let run = |part| Delivery::run(Arc::clone(shared), Arc::clone(target), part);
+    join_all(run(whole).await.into_iter().map(run)).await;
+    !shipment.lingers.load(SeqCst)
+}
 
 impl Delivery {
-    /// `columns` are those of the whole batch, if they are still in memory.
-    pub fn new(
-        shared: Arc<Shared>,
-        target: Arc<Target>,
-        name: Name,
-        columns: Option<Columns>,
-    ) -> Self {
+    /// Returns once no row waits for `part`, or it has become the parts that it returns.
+    pub async fn run(shared: Arc<Shared>, target: Arc<Target>, part: Part) -> Vec<Part> {
+        let Part { shipment, shard, batch, columns } = part;
         let (block, memory) = match columns {
             Some(Columns { block, memory }) => (Some((block, ALL_RECORDS)), memory),
             None => (None, shared.budget.replay.reservation()),
         };
-        Self { shared, target, name, failures: 0, suspicious: false, block, memory }
-    }
-
-    /// Delivers the batch, which is read from its file unless it is given. Returns whether the file
-    /// is closed too; if not, that is tried again in the background.
-    pub async fn run(mut self, batch: Option<Batch>, outcome: Outcome) -> bool {
+        let mut this =
+            Self { shared, target, shipment, shard, failures: 0, suspicious: false, block, memory };
         let batch = match batch {
             Some(batch) => Some(batch),
-            None => self.load().await,
+            None => this.load().await,
         };
-        let (mut late, mut closed) = (Vec::new(), true);
-        if let Some(batch) = batch.map(|batch| Arc::new(Mutex::new(batch))) {
-            loop {
-                let Some(piece) = lock(&batch).progress.next_piece() else { break };
-                self.deliver(&batch, piece).await;
-            }
-            self.let_go();
-            if outcome.late.receiver_count() > 0 {
-                let batch = Arc::clone(&batch);
-                late = blocking(move || late_rejections(&lock(&batch))).await;
-            }
-            closed = self.finish(batch).await;
-        }
-        self.target.report(&self.name.to_string(), None);
-        outcome.late.send_replace(Some(late.into()));
-        outcome.finished.send_replace(true);
-        closed
+        let parts = match &batch {
+            Some(batch) => this.work(batch).await,
+            None => Vec::new(),
+        };
+        this.let_go();
+        this.report(None);
+        this.shipment.end(batch, this.target.config().spec.retry.clone()).await;
+        parts
     }
 
-    async fn load(&mut self) -> Option<Batch> {
+    async fn load(&mut self) -> Option<SharedBatch> {
         loop {
-            let (spill, name, table) =
-                (Arc::clone(&self.shared.spill), self.name.clone(), self.target.id.clone());
-            match blocking(move || spill.load(&name, Some(&table))).await {
+            match self.shipment.load(&self.shared.spill, &self.target.id).await {
                 Ok(batch) => return batch,
                 Err(error) => self.back_off(self.spill_problem(error)).await,
             }
         }
     }
 
-    /// Deletes the file or leaves its dead letters. That needs room, which later batches may have
-    /// to free, so it is not retried in their way.
-    async fn finish(&self, batch: SharedBatch) -> bool {
-        let (name, retry) = (self.name.clone(), self.target.config().spec.retry.clone());
-        let attempt = move || {
-            let (batch, name) = (Arc::clone(&batch), name.clone());
-            blocking(move || {
-                let warn = |error: &io::Error| tracing::warn!(file = %name, %error, "cannot close a stored batch");
-                lock(&batch).finish().inspect_err(warn)
-            })
-        };
-        let closed = attempt().await.is_ok();
-        if !closed {
-            tokio::spawn(async move {
-                for failures in 1.. {
-                    tokio::time::sleep(backoff(&retry, failures)).await;
-                    if attempt().await.is_ok() {
-                        break;
-                    }
+    async fn work(&mut self, batch: &SharedBatch) -> Vec<Part> {
+        let mut parts = Vec::new();
+        loop {
+            let piece = {
+                let progress = &batch.lock().await.progress;
+                if self.shard.is_empty() && progress.is_placed() {
+                    let part = |(shard, _): (String, _)| {
+                        let kept =
+                            parts.extract_if(.., |part: &mut Part| part.shard == shard).next();
+                        kept.unwrap_or_else(|| Part::of(&self.shipment, &shard))
+                    };
+                    return progress.waiting_by_shard().into_iter().map(part).collect();
                 }
-            });
+                progress.pieces(&self.shard).next()
+            };
+            match piece {
+                None => return Vec::new(),
+                Some(_) if self.must_place() => match self.place(batch).await {
+                    Ok(with_columns) => parts = with_columns,
+                    Err(problem) => {
+                        self.let_go();
+                        self.back_off(problem).await;
+                    }
+                },
+                Some(piece) if piece.shard != self.shard => self.park_stray(batch, &piece).await,
+                Some(piece) => self.deliver(batch, piece).await,
+            }
         }
-        closed
     }
 
-    /// Returns once the piece is stored, split or rejected.
+    fn must_place(&self) -> bool {
+        self.shard.is_empty() && self.target.config().is_sharded()
+    }
+
+    /// Returns once the piece is stored, split or rejected, or the spec has gained shards.
     async fn deliver(&mut self, batch: &SharedBatch, piece: Piece) {
+        let (noted, refusals, payload, replica_failed) = Default::default();
         let mut attempts =
-            Attempts { doubt: piece.doubt, piece, noted: false, refusals: 0, payload: None };
+            Attempts { doubt: piece.doubt, piece, noted, refusals, payload, replica_failed };
+        let mut in_a_row = 0;
         while let Err(problem) = self.attempt(batch, &mut attempts).await {
-            if self.failures >= self.target.config().spec.retry.max_retries {
+            if self.must_place() {
+                let piece = Piece { doubt: attempts.doubt, ..attempts.piece };
+                self.note(batch, Entry::Pieces(vec![piece])).await;
+                break;
+            }
+            // Each replica gets its chance before the piece waits, or counts as failing.
+            in_a_row += 1;
+            let replica_failed = std::mem::take(&mut attempts.replica_failed);
+            if replica_failed && self.target.can_fail_over(&self.shard, in_a_row) {
+                continue;
+            }
+            in_a_row = 0;
+            // Other shards and tables may be waiting for the overdraft.
+            let out_of_retries = self.failures >= self.target.config().spec.retry.max_retries;
+            if out_of_retries || self.memory.is_overdrawn() {
                 attempts.payload = None;
                 self.let_go();
             }
             self.back_off(problem).await;
         }
         self.failures = 0;
-        self.target.report(&self.name.to_string(), None);
+        self.report(None);
     }
 
     fn let_go(&mut self) {
         self.block = None;
         self.memory = self.shared.budget.replay.reservation();
+    }
+
+    fn report(&self, failure: Option<(Problem, bool)>) {
+        self.target.report(&self.shard, &self.shipment.name.to_string(), failure);
     }
 
     async fn back_off(&mut self, problem: Problem) {
@@ -169,7 +184,7 @@ impl Delivery {
             let (table, failures) = (&self.target.id, self.failures);
             tracing::warn!(%table, failures, reason = problem.reason, "a batch waits: {}", problem.message);
         }
-        self.target.report(&self.name.to_string(), Some((problem, stalled)));
+        self.report(Some((problem, stalled)));
         self.target.pause(backoff(&config.spec.retry, self.failures), &config).await;
     }
 
@@ -177,40 +192,35 @@ impl Delivery {
     async fn note(&mut self, batch: &SharedBatch, note: Entry) {
         let note = Arc::new(note);
         loop {
-            let (batch, note) = (Arc::clone(batch), Arc::clone(&note));
-            match blocking(move || lock(&batch).note(&note)).await {
+            let (mut batch, note) = (Arc::clone(batch).lock_owned().await, Arc::clone(&note));
+            match blocking(move || batch.note(&note)).await {
                 Ok(()) => return,
                 Err(failed) => self.back_off(self.spill_problem(failed.error)).await,
             }
         }
     }
 
+    /// Rejects all that waits in a piece.
+    async fn reject(&mut self, batch: &SharedBatch, piece: &Piece, fate: Fate, cause: Cause) {
+        let (runs, at) =
+            (batch.lock().await.progress.runs_on(&piece.shard, &piece.records), Timestamp::now());
+        let rejection =
+            |records| Rejection { records, at, fate: fate.clone(), cause: cause.clone() };
+        self.note(batch, Entry::Rejected(runs.into_iter().map(rejection).collect())).await;
+    }
+
     fn spill_problem(&self, error: impl std::fmt::Display) -> Problem {
+        let name = &self.shipment.name;
         Reason::SpillFailed
-            .because(format!("cannot use {} in the spill: {error}; check the volume", self.name))
+            .because(format!("cannot use {name} in the spill: {error}; check the volume"))
     }
 }
 
-/// In record order. A line is zero if its entry cannot be read.
-fn late_rejections(batch: &Batch) -> Vec<Rejected> {
-    let untold = batch.progress.rejections.iter().filter(|rejection| rejection.fate != Fate::Told);
-    let each = |rejection: &Rejection| {
-        let cause = rejection.cause.clone();
-        rejection.records.clone().map(move |record| Rejected {
-            record,
-            line: 0,
-            cause: cause.clone(),
-        })
-    };
-    let mut late: Vec<_> = untold.flat_map(each).collect();
-    if !late.is_empty() {
-        late.sort_by_key(|row| row.record);
-        let _ = batch.rejected(|letter| {
-            if let Ok(index) = late.binary_search_by_key(&letter.number, |row| row.record) {
-                late[index].line = letter.line;
-            }
-            Ok(())
-        });
-    }
-    late
+/// A piece as two that have never been sent, unless it is one record.
+async fn halves(batch: &SharedBatch, Piece { shard, records, .. }: &Piece) -> Option<Vec<Piece>> {
+    let progress = &batch.lock().await.progress;
+    let mut waiting = progress.waiting_on(shard, records);
+    let half = waiting.clone().count() / 2;
+    let middle = waiting.nth(half).filter(|_| half > 0)?;
+    Some([records.start..middle, middle..records.end].map(|half| Piece::new(shard, half)).into())
 }

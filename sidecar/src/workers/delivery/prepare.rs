@@ -8,11 +8,10 @@ use jiff::Timestamp;
 use super::{Attempts, Delivery, SharedBatch};
 use crate::cause::Cause;
 use crate::encoder::{Block, Rejected};
-use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Records, Rejection};
-use crate::sync::lock;
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Records, Rejection};
 use crate::threads::compute;
 use crate::workers::Live;
-use crate::workers::payload::{self, Payload};
+use crate::workers::payload::{self, Payload, Reread};
 
 const MOST_VALUES_QUOTED: usize = 1000;
 
@@ -30,10 +29,16 @@ impl Delivery {
         };
         let (mut block, held) = match self.block.take().filter(covers) {
             Some(kept) => kept,
-            None => match self.reread(batch, attempts, live).await? {
-                Some(block) => (block, records.clone()),
-                None => return Ok(None),
-            },
+            None => {
+                let reread = self.reread(batch, &attempts.piece, attempts.doubt, live).await?;
+                if reread.overflowed {
+                    self.split(batch, &attempts.piece).await;
+                }
+                if reread.overflowed || reread.stopped {
+                    return Ok(None);
+                }
+                (reread.block, records.clone())
+            }
         };
         // Columns are kept only for the pieces of a split, which would otherwise each read the file.
         let keep = records != ALL_RECORDS;
@@ -64,28 +69,35 @@ impl Delivery {
     }
 
     /// Encodes the piece from the file, and notes the rows that it has lost by that.
-    async fn reread(
+    pub(super) async fn reread(
         &mut self,
         batch: &SharedBatch,
-        attempts: &Attempts,
+        piece: &Piece,
+        doubt: Doubt,
         live: &Live,
-    ) -> io::Result<Option<Block>> {
+    ) -> io::Result<Reread> {
         self.let_go();
-        let file_bytes = lock(batch).summary().bytes;
-        self.memory.resize((file_bytes as usize).saturating_mul(2)).await;
+        let (bytes, several) = {
+            let batch = batch.lock().await;
+            let several = batch.progress.waiting_on(&piece.shard, &piece.records).nth(1).is_some();
+            (batch.summary().bytes + batch.progress.packed_bytes, several)
+        };
+        self.memory.resize((bytes as usize).saturating_mul(2)).await;
 
         // A piece that was tried once has fitted, and may not be split for its size.
-        let several = lock(batch).progress.waiting_in(&attempts.piece.records).nth(1).is_some();
-        let may_split = several && attempts.doubt == Doubt::None;
+        let may_split = several && doubt == Doubt::None;
         let most = if may_split { self.shared.budget.block_bytes } else { usize::MAX };
-        let (file, records, plan) =
-            (Arc::clone(batch), attempts.piece.records.clone(), Arc::clone(&live.plan));
-        let reread = compute(move || payload::reread(&lock(&file), &records, plan, most)).await?;
-        self.shared.meters.unknown_fields(&self.target.id, reread.unknown);
+        let (file, piece, plan) =
+            (Arc::clone(batch).lock_owned().await, piece.clone(), Arc::clone(&live.plan));
+        let mut reread = compute(move || payload::reread(&file, &piece, plan, most)).await?;
+        // Placing by a key has read the rows before, and counted these.
+        if self.shard.is_empty() || live.key.is_none() {
+            self.shared.meters.unknown_fields(&self.target.id, std::mem::take(&mut reread.unknown));
+        }
 
-        let (fate, at) = (self.fate_of_bad_row(batch, live, attempts.doubt), Timestamp::now());
+        let (fate, at) = (self.fate_of_bad_row(batch, live, doubt).await, Timestamp::now());
         let mut lost = Vec::new();
-        for (index, Rejected { record, mut cause, .. }) in reread.rejected.into_iter().enumerate() {
+        for (index, Rejected { record, mut cause, .. }) in reread.rejected.drain(..).enumerate() {
             // The letter keeps its record anyway, and rows without their value are noted as one.
             cause.value = cause.value.filter(|_| index < MOST_VALUES_QUOTED);
             Rejection { records: record..record + 1, at, fate: fate.clone(), cause }
@@ -94,13 +106,10 @@ impl Delivery {
         let cause = Cause::new("its entry in the spill is damaged, and was set aside");
         let damaged =
             |records| Rejection { records, at, fate: Fate::Damaged, cause: cause.clone() };
-        lost.extend(reread.damaged.into_iter().map(damaged));
+        lost.extend(reread.damaged.drain(..).map(damaged));
         if !lost.is_empty() {
             self.note(batch, Entry::Rejected(lost)).await;
         }
-        if reread.overflowed {
-            self.split(batch, &attempts.piece.records).await;
-        }
-        Ok((!reread.overflowed && !reread.stopped).then_some(reread.block))
+        Ok(reread)
     }
 }

@@ -1,0 +1,37 @@
+//! Columns that are encoded stay good for as long as their plan does, and for every server that
+//! shares it. So equal tables get the same plan, not equal ones.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use chsink_crds::spec;
+
+use super::Live;
+use crate::encoder::Plan;
+use crate::encoder::shard::Key;
+use crate::schema::{Mismatch, Schema};
+use crate::sync::lock;
+
+/// The plans of one table that are in use.
+#[derive(Default)]
+pub(super) struct Plans(Mutex<Vec<(spec::Table, Schema, Weak<Plan>)>>);
+
+impl Plans {
+    pub fn get(&self, table: &spec::Table, schema: &Schema) -> Result<Arc<Plan>, Mismatch> {
+        let mut plans = lock(&self.0);
+        plans.retain(|(.., plan)| plan.strong_count() > 0);
+        let mut equal = plans.iter().filter(|known| known.0 == *table && known.1 == *schema);
+        if let Some(plan) = equal.find_map(|(.., plan)| plan.upgrade()) {
+            return Ok(plan);
+        }
+        let plan = Arc::new(Plan::compile(&Key::required_in(table, schema), schema)?);
+        plans.push((table.clone(), schema.clone(), Arc::downgrade(&plan)));
+        Ok(plan)
+    }
+
+    pub fn adopt(&self, live: &Live) {
+        let plan = |table: &spec::Table| {
+            (table.clone(), live.description.schema(), Arc::downgrade(&live.plan))
+        };
+        lock(&self.0).extend(live.config.table(&live.table).map(plan));
+    }
+}
