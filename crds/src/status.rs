@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Backlog, Guarantee, GuaranteeLevel};
+use crate::report::{Backlog, Guarantee, GuaranteeLevel, UnlistedTables};
 
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,9 @@ pub struct SinkStatus {
     /// Each table, summed over the running pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<TableStatus>,
+    /// Debezium events that were skipped, because the spec does not list their tables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted_tables: Option<UnlistedTables>,
     /// Ready, SchemaValid, Delivering, Reconciling and Stalled. A message names cause and fix.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

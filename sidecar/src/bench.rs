@@ -3,35 +3,44 @@
 use std::sync::Arc;
 
 use crate::encoder::{Block, Input, Insert, Limits, Plan, RowDefaults};
-use crate::reader::Format;
+use crate::reader::{Cutting, Kind};
 use crate::schema::Schema;
 
-/// Turns JSON into Native blocks as a pipeline thread does.
-pub struct JsonToNative(Block);
+/// Turns requests into Native blocks as a pipeline thread does.
+pub struct ToNative {
+    kind: Kind,
+    cutting: Cutting,
+    block: Block,
+}
 
-impl JsonToNative {
-    /// For a table with these column names and types.
-    pub fn new(columns: &[(&str, &str)]) -> anyhow::Result<Self> {
+impl ToNative {
+    /// For a format as `--format` names it, and a table with these column names and types.
+    pub fn new(format: &str, columns: &[(&str, &str)]) -> anyhow::Result<Self> {
         let plan = Plan::compile(&Default::default(), &Schema::of(columns))?;
-        Ok(Self(Block::new(Arc::new(plan))))
+        let cutting = Cutting::of(&Default::default());
+        Ok(Self { kind: format.parse()?, cutting, block: Block::new(Arc::new(plan)) })
     }
 
-    /// Appends one block to `native`, and returns its rows. A rejected row is an error.
-    pub fn encode(&mut self, json: &[u8], native: &mut Vec<u8>) -> anyhow::Result<usize> {
-        let block = &mut self.0;
+    /// Appends one block to `native`. A rejected row is an error.
+    pub fn encode(&mut self, request: &mut Vec<u8>, native: &mut Vec<u8>) -> anyhow::Result<()> {
+        // A reader owns its request, which is given back so that no round has to copy it.
+        let chunk = self.kind.whole(std::mem::take(request), &self.cutting)?;
+        *request = chunk.body;
+        let block = &mut self.block;
         block.clear();
         let input = Input {
-            body: json,
-            format: &Format::JSON,
+            body: request,
+            format: &chunk.format,
             received_at: 0,
             first_record: 0,
             first_line: 1,
+            first_version: None,
         };
         if let Some(rejected) = block.read(input, Limits::NONE, |_| true)?.rejected.first() {
             anyhow::bail!("line {}: {}", rejected.line, rejected.cause);
         }
         block.finish();
         Insert::new(block, 0..block.rows(), RowDefaults::Typed).write(native)?;
-        Ok(block.rows())
+        Ok(())
     }
 }

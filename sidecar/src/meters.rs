@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use chsink_crds::report::UnlistedTables;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts};
 
@@ -11,6 +12,7 @@ use crate::schema::TableId;
 use crate::sync::lock;
 
 const MOST_NAMED_FIELDS: usize = 20;
+const MOST_NAMED_TABLES: usize = 20;
 
 pub struct Meters {
     requests: IntCounterVec,
@@ -18,6 +20,8 @@ pub struct Meters {
     insert_seconds: HistogramVec,
     unknown_fields: IntCounterVec,
     unknown_names: Mutex<BTreeMap<TableId, BTreeSet<String>>>,
+    unrouted: IntCounterVec,
+    unlisted: Mutex<UnlistedTables>,
 }
 
 impl Meters {
@@ -44,6 +48,12 @@ impl Meters {
             )?,
             insert_seconds: HistogramVec::new(seconds, &["table"])?,
             unknown_names: Mutex::default(),
+            unrouted: counter(
+                "chsink_changes_skipped_total",
+                "Events sent to /v1/changes that were for no table of the sink.",
+                &["reason"],
+            )?,
+            unlisted: Mutex::default(),
         })
     }
 
@@ -90,13 +100,36 @@ impl Meters {
         lock(&self.unknown_names).remove(table);
     }
 
-    pub fn collectors(&self) -> [Box<dyn Collector>; 4] {
-        let Self { requests, inserts, insert_seconds, unknown_fields, .. } = self;
+    /// Counts the events of a request that went to no table.
+    pub fn unrouted(&self, unchanging: u64, unlisted: UnlistedTables) {
+        self.unrouted.with_label_values(&["no_change"]).inc_by(unchanging);
+        self.unrouted.with_label_values(&["unlisted_table"]).inc_by(unlisted.events);
+        let mut all = lock(&self.unlisted);
+        all.events += unlisted.events;
+        for name in unlisted.names {
+            if let (Err(place), ..MOST_NAMED_TABLES) =
+                (all.names.binary_search(&name), all.names.len())
+            {
+                all.names.insert(place, name);
+            }
+        }
+    }
+
+    /// Forgets the names of those that have been `listed` since.
+    pub fn unlisted_tables(&self, listed: impl Fn(&str) -> bool) -> Option<UnlistedTables> {
+        let mut all = lock(&self.unlisted);
+        all.names.retain(|name| !listed(name));
+        (all.events > 0).then(|| all.clone())
+    }
+
+    pub fn collectors(&self) -> [Box<dyn Collector>; 5] {
+        let Self { requests, inserts, insert_seconds, unknown_fields, unrouted, .. } = self;
         [
             Box::new(requests.clone()),
             Box::new(inserts.clone()),
             Box::new(insert_seconds.clone()),
             Box::new(unknown_fields.clone()),
+            Box::new(unrouted.clone()),
         ]
     }
 }

@@ -5,7 +5,7 @@ mod volumes;
 
 use std::collections::BTreeSet;
 
-use chsink_crds::report::{Problem, Report, TableReport};
+use chsink_crds::report::{Problem, Report, TableReport, UnlistedTables};
 use chsink_crds::spec::Mode;
 use chsink_crds::status::{Pods, SinkStatus, TableStatus};
 use jiff::Timestamp;
@@ -83,7 +83,17 @@ pub fn status(observed: &Observed, previous: &SinkStatus) -> SinkStatus {
         backlog_rows: observed.reports().next().map(|_| rows),
         conditions: conditions::conditions(observed, pods, &previous.conditions),
         tables,
+        unlisted_tables: unlisted_tables(observed),
     }
+}
+
+fn unlisted_tables(observed: &Observed) -> Option<UnlistedTables> {
+    let reports = || observed.reports().filter_map(|(_, report)| report.unlisted_tables.as_ref());
+    let names: BTreeSet<_> = reports().flat_map(|unlisted| &unlisted.names).collect();
+    Some(UnlistedTables {
+        events: reports().map(|unlisted| unlisted.events).reduce(u64::saturating_add)?,
+        names: names.into_iter().take(MAX_NAMES).cloned().collect(),
+    })
 }
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
@@ -114,7 +124,7 @@ fn tables(observed: &Observed) -> Vec<TableStatus> {
 /// Whether two statuses differ in nothing but counts of rows and the wording of messages.
 pub fn differ_only_in_figures(a: &SinkStatus, b: &SinkStatus) -> bool {
     let outline = |status: &SinkStatus| {
-        let mut status = SinkStatus { backlog_rows: None, ..status.clone() };
+        let mut status = SinkStatus { backlog_rows: None, unlisted_tables: None, ..status.clone() };
         for table in &mut status.tables {
             (table.backlog, table.dead_letters, table.unknown_fields) = Default::default();
         }

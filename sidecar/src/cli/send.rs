@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
-use futures_util::future::{join_all, select_all};
+use futures_util::future::{OptionFuture, join_all, select_all};
 use indicatif::ProgressBar;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Finished;
@@ -146,7 +146,7 @@ impl Load {
     /// Says what became of the rows, and returns how many were rejected.
     fn summarize(&self, table: &TableId, live: &Live) -> u64 {
         let moved = self.feed.pipeline.spill().inventory().totals(table).moved;
-        let rejected = moved.dead + moved.skipped;
+        let rejected = moved.dead + moved.skipped - moved.unchanging;
         let unknown = self.feed.pipeline.meters().unknown_names(table);
         if !unknown.is_empty() {
             let fields = live.plan.fields();
@@ -157,7 +157,13 @@ impl Load {
             let named = named.collect::<Vec<_>>().join(", ");
             note(format_args!("warning: these fields match no column: {named}"));
         }
-        let waiting = match (moved.accepted - moved.stored - rejected, self.feed.is_durable()) {
+        if moved.unchanging > 0 {
+            note(format_args!("{} without a change skipped", count(moved.unchanging, "record")));
+        }
+        let waiting = match (
+            moved.accepted - moved.stored - moved.dead - moved.skipped,
+            self.feed.is_durable(),
+        ) {
             (0, _) => String::new(),
             (rows, true) => format!(", {rows} waiting in the spill for `chsink drain`"),
             (rows, false) => format!(", {rows} read but not confirmed"),
@@ -178,11 +184,20 @@ async fn read(
     to_commit: mpsc::Sender<Named<Checking>>,
 ) -> anyhow::Result<()> {
     blocking(move || {
+        let (config, mut turn) = (pipeline.config(), None);
         inputs.read(&to, |name, index, chunk| {
             let (id, _) = &to.tables[index];
             let (pipeline, table) = (Arc::clone(&pipeline), id.name.clone());
             let request = Request { chunk, source: Some(name.into()), memory: None };
-            let checking = tokio::spawn(async move { pipeline.check(&table, request).await });
+            // A changelog gets its versions as it is checked, so its chunks take turns.
+            let (checked, next_turn) = oneshot::channel::<()>();
+            let is_changelog = config.table(id).is_some_and(|table| table.changelog.is_some());
+            let turn = if is_changelog { turn.replace(next_turn) } else { None };
+            let checking = tokio::spawn(async move {
+                let _until_checked = checked;
+                OptionFuture::from(turn).await;
+                pipeline.check(&table, request).await
+            });
             to_commit.blocking_send((name.into(), (id.clone(), checking))).is_ok()
         })
     })

@@ -25,8 +25,12 @@ pub enum Use {
     /// Several columns, or columns that lie within it.
     Branch(usize),
     Unsupported(usize),
+    /// One of the parallel lists of a Nested column that is not flattened.
+    List(usize),
     /// The column that collects unknown fields.
     Collector,
+    /// A changelog's envelope has read it.
+    Envelope,
     Unknown,
 }
 
@@ -59,8 +63,7 @@ impl Paths {
     pub fn new<'a>(
         columns: &[(&str, usize)],
         unsupported: &[&str],
-        computed: impl Iterator<Item = &'a str>,
-        collector: Option<&'a str>,
+        others: impl Iterator<Item = (&'a str, Use)>,
     ) -> Self {
         let mut prefixes = vec![String::new()];
         let mut by_path = HashMap::<&str, Branch>::default();
@@ -80,8 +83,7 @@ impl Paths {
         }
 
         let mut branches = Vec::new();
-        let mut uses: HashMap<&str, Use> = computed.map(|path| (path, Use::Unknown)).collect();
-        uses.extend(collector.map(|path| (path, Use::Collector)));
+        let mut uses: HashMap<&str, Use> = others.collect();
         uses.extend(unsupported.iter().enumerate().map(|(n, &path)| (path, Use::Unsupported(n))));
         for (path, branch) in by_path {
             if let ([column], None) = (branch.columns.as_slice(), branch.level) {

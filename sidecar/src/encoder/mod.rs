@@ -12,6 +12,7 @@ mod column;
 mod dynamic;
 mod fields;
 mod fill;
+mod geometry;
 mod json;
 mod lone;
 mod named;

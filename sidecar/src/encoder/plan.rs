@@ -5,11 +5,13 @@ use std::sync::Mutex;
 
 use chsink_crds::spec;
 
+use super::changes::{Changes, Flag};
 use super::column::Column;
-use super::fields::{Fields, Paths};
+use super::fields::{Fields, Paths, Use};
 use super::named::Forms;
 use super::values::{TimeOptions, Unusable};
 use crate::reader::Meta;
+use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
 use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
 
@@ -39,6 +41,8 @@ pub struct Plan {
     pub(super) meta: Vec<(usize, Meta)>,
     /// The arrays of each Nested column, which must be of one length in every row.
     pub(super) nests: Vec<Vec<usize>>,
+    /// The column and element of each list of a Nested column that is not flattened.
+    pub(super) lists: Vec<(usize, String)>,
     /// The columns in which a Tuple may meet a field that it has no element for.
     pub(super) tuples: Vec<usize>,
     pub(super) rejects_unknown: bool,
@@ -47,6 +51,8 @@ pub struct Plan {
     /// What earlier bodies taught about the order of their fields.
     pub(super) idle_fields: Mutex<Vec<Fields>>,
     pub(super) forms: Option<Forms>,
+    pub(super) changes: Option<Changes>,
+    pub(super) flag: Option<Flag>,
 }
 
 pub struct Planned {
@@ -104,22 +110,39 @@ impl Plan {
             }
             columns.push(Planned { live: live.clone(), plain, empty });
         }
+        let changes = Changes::of(table, schema, &columns).unwrap_or_else(|why| {
+            wrong.push(why);
+            None
+        });
         if !wrong.is_empty() {
             return Err(Mismatch(wrong));
         }
+        paths.retain(|(_, column)| changes.as_ref().is_none_or(|it| it.marker() != Some(*column)));
+        let is_zset = table.changelog.is_some_and(|it| it.format == spec::ChangelogFormat::ZSet);
+        let envelope =
+            Some(FLAT_WEIGHT).filter(|name| is_zset && paths.iter().all(|(path, _)| path != name));
 
         let left_out =
             |(path, _): &mut (&str, _)| names.is_some_and(|names| names.leaves_out(path));
         let left_out: Vec<_> = paths.extract_if(.., left_out).map(|(path, _)| path).collect();
         let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
+        let (list_paths, lists): (Vec<_>, _) =
+            paths.iter().flat_map(|&(path, column)| lists(path, column, &columns)).unzip();
+        let others = (computed.map(|live| live.name.as_str()).chain(left_out))
+            .map(|path| (path, Use::Unknown))
+            .chain(list_paths.iter().enumerate().map(|(at, path)| (path.as_str(), Use::List(at))))
+            .chain(envelope.map(|path| (path, Use::Envelope)))
+            .chain(collecting.map(|path| (path, Use::Collector)));
         Ok(Self {
-            paths: Paths::new(
-                &paths,
-                &refused_paths,
-                computed.map(|live| live.name.as_str()).chain(left_out),
-                collecting,
-            ),
-            fields: paths.iter().map(|(path, _)| path.to_string()).collect(),
+            paths: Paths::new(&paths, &refused_paths, others),
+            lists,
+            fields: paths
+                .iter()
+                .map(|(path, _)| *path)
+                .chain(envelope)
+                .map(String::from)
+                .chain(list_paths)
+                .collect(),
             nests: nests(&columns),
             tuples: (0..columns.len())
                 .filter(|&at| columns[at].plain.holds(&may_be_tuple))
@@ -128,6 +151,8 @@ impl Plan {
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
             idle_fields: Mutex::default(),
             forms: None,
+            changes,
+            flag: Flag::of(&schema.engine, &columns),
             columns,
             unsupported,
             required,
@@ -192,6 +217,15 @@ fn empty_column(
         return Err(format!("expected a date or time for `unit` or `timeFormat`, found {of}"));
     }
     Ok(Some(empty))
+}
+
+/// The dotted path of each list, if the column is a Nested that is not flattened.
+fn lists(path: &str, column: usize, columns: &[Planned]) -> Vec<(String, (usize, String))> {
+    let Type::Nested(elements) = Type::parse(&columns[column].live.type_name) else {
+        return Vec::new();
+    };
+    let names = elements.into_iter().filter_map(|element| element.name);
+    names.map(|name| (format!("{path}.{name}"), (column, name))).collect()
 }
 
 fn may_be_tuple(of: &Type) -> bool {

@@ -6,11 +6,12 @@ use chsink_crds::report::Problem;
 use chsink_crds::spec::OnBadRow;
 use jiff::Timestamp;
 
-use super::Pipeline;
 use super::lane::Awaited;
+use super::{Pipeline, status};
 use crate::encoder::{self, Block, Findings, Limits, Plan, Rejected, Unacceptable};
 use crate::memory::{Busy, Reservation};
 use crate::reader::Chunk;
+use crate::reader::changelog::is_among;
 use crate::schema::TableId;
 use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
 use crate::threads::compute;
@@ -50,7 +51,13 @@ impl Prepared {
     /// About what it takes in the spill, once its rejected rows are dead letters.
     pub(super) fn spill_bytes(&self) -> u64 {
         const BYTES_PER_ENTRY: usize = 256;
-        (self.body.bytes.len() + BYTES_PER_ENTRY * (1 + self.rejected.len())) as u64
+        const BYTES_PER_RUN: usize = 32;
+        // Each letter has an entry of its own, which repeats the header that the format holds.
+        let header = self.rejected.first().and_then(|_| serde_json::to_vec(&self.data.format).ok());
+        let notes = BYTES_PER_ENTRY
+            + (BYTES_PER_ENTRY + header.map_or(0, |header| header.len())) * self.rejected.len()
+            + BYTES_PER_RUN * self.data.unchanging.len();
+        (self.body.bytes.len() + notes) as u64
     }
 
     pub fn first_line(&self) -> u64 {
@@ -101,6 +108,8 @@ pub struct Receipt {
     /// Records are numbered within the request.
     pub rejected: Vec<Rejected>,
     pub checked: bool,
+    /// How many of the accepted records change nothing, such as tombstones.
+    pub unchanging: usize,
     outcome: Option<Awaited>,
 }
 
@@ -132,7 +141,8 @@ impl Receipt {
 }
 
 impl Pipeline {
-    /// Holds each row to the table's schema, if that is known.
+    /// Holds each row to the table's schema, if that is known. A changelog's requests get their
+    /// versions here, so one whose changes follow another's must wait until that is checked.
     pub async fn check(&self, name: &str, request: Request) -> Result<Arc<Prepared>, Refusal> {
         self.check_as(Fate::Told, name, request).await
     }
@@ -154,8 +164,8 @@ impl Pipeline {
     ) -> Result<Arc<Prepared>, Refusal> {
         let config = self.config();
         let table = config.table_id(name);
-        let policy =
-            config.table(&table).ok_or_else(|| Refusal::UnknownTable(name.into()))?.on_bad_row;
+        let spec = config.table(&table).ok_or_else(|| Refusal::UnknownTable(name.into()))?;
+        let policy = spec.on_bad_row;
         let target = self.target(&table);
         let mut plan = target.plan();
         if plan.is_none() && target.is_unasked() {
@@ -174,6 +184,10 @@ impl Pipeline {
             first_version: None,
             unchanging: Vec::new(),
             rejected: Vec::new(),
+        };
+        let body = match spec.changelog {
+            Some(changelog) => self.stamp(changelog.format, &mut data, body).await?,
+            None => body,
         };
         let mut limits = Limits {
             record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
@@ -239,6 +253,20 @@ impl Pipeline {
         }))
     }
 
+    /// Refuses requests for several tables unless the spill has room for them all just now.
+    pub fn require_room(&self, requests: &[Arc<Prepared>]) -> Result<(), Refusal> {
+        let (capacity, mut bytes) = (status::capacity(&self.config()), 0);
+        for request in requests {
+            bytes += request.spill_bytes();
+            match self.spill().room_for(&request.table, &capacity) {
+                _ if bytes > capacity.of_one_table() => return Err(Refusal::LargerThanSpill),
+                (room, full) if bytes > room => return Err(Refusal::Full(full)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Returns once the request is on the disk. After a refusal it may be offered again.
     pub async fn commit(&self, request: &Arc<Prepared>) -> Result<Receipt, Refusal> {
         let Prepared { table, data, rejected, unknown, .. } = &**request;
@@ -246,6 +274,7 @@ impl Pipeline {
             records: 0..0,
             rejected: rejected.clone(),
             checked: !data.unchecked,
+            unchanging: data.unchanging.iter().map(Records::len).sum(),
             outcome: None,
         };
         if !data.records.is_empty() {
@@ -276,10 +305,12 @@ async fn encode(
         let body = Checked::new(body);
         let input = input(&data, &body.bytes);
         let read = match plan.map(Block::new) {
-            Some(mut block) => block.read(input, limits, |_| true).map(|found| {
-                let block = (!found.overflowed).then_some(block);
-                (found, block)
-            }),
+            Some(mut block) => block
+                .read(input, limits, |record| !is_among(&data.unchanging, record))
+                .map(|found| {
+                    let block = (!found.overflowed).then_some(block);
+                    (found, block)
+                }),
             None => encoder::count(input, limits).map(|found| (found, None)),
         };
         (body, read)

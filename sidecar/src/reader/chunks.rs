@@ -47,6 +47,8 @@ pub struct Cutting {
     pub batch_bytes: u64,
     /// All rows go to one table, whichever they name.
     pub table_is_named: bool,
+    /// JSON may hold Debezium's tombstones.
+    pub tombstones: bool,
     /// The fields that the table takes, if it is known.
     pub fields: Option<Vec<String>>,
 }
@@ -61,6 +63,7 @@ impl Cutting {
             batch_rows: spec.batch.max_rows,
             batch_bytes: spec.batch.max_bytes.0,
             table_is_named: false,
+            tombstones: spec.tables.iter().any(|table| table.is_debezium()),
             fields: None,
         }
     }

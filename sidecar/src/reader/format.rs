@@ -5,6 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::json::Events;
 use super::named::Names;
 use super::{Framing, Records, json_text};
 
@@ -14,6 +15,7 @@ use super::{Framing, Records, json_text};
 #[serde(rename_all = "camelCase")]
 pub enum Format {
     Json(Framing),
+    JsonEvents(Events),
     Values(super::values::Options),
     Binary(super::binary::Options),
     Csv(super::csv::Options),
@@ -32,6 +34,7 @@ macro_rules! with_layout {
         loop {
             break match format {
                 Format::Json($layout) => $then,
+                Format::JsonEvents($layout) => $then,
                 Format::Values($layout) => $then,
                 Format::Binary($layout) => $then,
                 Format::Csv($layout) => $then,
@@ -80,6 +83,13 @@ impl Format {
 
     pub fn names(&self) -> Option<&Names> {
         if let Self::Named { names, .. } = self { Some(names) } else { None }
+    }
+
+    /// Makes `null` a record of JSON. It may change how the records are counted.
+    pub fn allow_tombstones(&mut self) {
+        if let Self::Json(framing) = *self {
+            *self = Self::JsonEvents(Events(framing));
+        }
     }
 
     pub fn is_one_record(&self) -> bool {

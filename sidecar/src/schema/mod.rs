@@ -1,5 +1,6 @@
 //! What a ClickHouse table looks like, and whether it is what the spec expects.
 
+pub mod changes;
 mod check;
 pub mod engine;
 pub mod sql;

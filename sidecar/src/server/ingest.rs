@@ -1,7 +1,6 @@
 //! The routes that producers use.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::rejection::{PathRejection, QueryRejection};
@@ -12,20 +11,16 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, auth, body, connections, or_list_routes, protocol};
+use super::reply::{Part, Reply};
+use super::{Failure, auth, body, changes, connections, or_list_routes, protocol};
 use crate::encoder::Unacceptable;
-use crate::pipeline::{Pipeline, Receipt, Refusal, Request};
+use crate::pipeline::{Pipeline, Refusal, Request};
 use crate::reader::Kind;
 use crate::threads::join;
-
-/// How long `?wait=stored` waits.
-const STORED_WITHIN: Duration = Duration::from_secs(10);
-/// `rejected` counts them all, and the dead letters have the rest.
-const MOST_ERRORS_LISTED: usize = 100;
 
 #[derive(Clone)]
 struct Ingest {
@@ -36,14 +31,18 @@ struct Ingest {
 /// Serves until `stop`, then returns once the requests in progress are answered.
 pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>, stop: CancellationToken) {
     let state = Ingest { pipeline: Arc::clone(&pipeline), stop: stop.clone() };
-    let router =
-        Router::new().route("/v1/tables/{table}", post(ingest)).route("/v1/flush", post(flush));
-    let router =
-        or_list_routes(router, "POST /v1/tables/TABLE, POST /v1/flush and POST /?query=INSERT")
-            .layer(middleware::from_fn_with_state(Arc::clone(&pipeline), guard))
-            .with_state(state)
-            .merge(protocol::routes(Arc::clone(&pipeline)))
-            .layer(middleware::map_response_with_state(Arc::clone(&pipeline), count));
+    let router = Router::new()
+        .route("/v1/tables/{table}", post(ingest))
+        .route("/v1/changes", post(changes))
+        .route("/v1/flush", post(flush));
+    let router = or_list_routes(
+        router,
+        "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush and POST /?query=INSERT",
+    )
+    .layer(middleware::from_fn_with_state(Arc::clone(&pipeline), guard))
+    .with_state(state)
+    .merge(protocol::routes(Arc::clone(&pipeline)))
+    .layer(middleware::map_response_with_state(Arc::clone(&pipeline), count));
     let tls = move || pipeline.config().guard.as_ref().ok()?.tls.clone();
     connections::serve(listener, router, tls, stop).await;
 }
@@ -75,32 +74,13 @@ enum Wait {
     Stored,
 }
 
-#[derive(Serialize)]
-struct Reply {
-    accepted: usize,
-    rejected: usize,
-    errors: Vec<RowError>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    checked: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stored: Option<bool>,
-}
-
-#[derive(Serialize)]
-struct RowError {
-    line: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    column: Option<String>,
-    reason: String,
-}
-
 async fn ingest(
     State(Ingest { pipeline, stop }): State<Ingest>,
     table: Result<Path<String>, PathRejection>,
     options: Result<Query<Options>, QueryRejection>,
     headers: HeaderMap,
     body: Body,
-) -> Result<(StatusCode, Json<Reply>), Failure> {
+) -> Result<Reply, Failure> {
     let Path(table) = table.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
     let Query(options) =
         options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
@@ -121,17 +101,24 @@ async fn ingest(
         let prepared = accepting.check(&name, request).await?;
         Ok::<_, Failure>(accepting.commit(&prepared).await?)
     });
-    let mut receipt = join(accept).await?;
+    let part = Part { table, receipt: join(accept).await?, lines: None };
+    Ok(Reply::of(&pipeline, vec![part], 0, options.wait.map(|Wait::Stored| &stop)).await)
+}
 
-    let mut stored = None;
-    if let Some(Wait::Stored) = options.wait {
-        pipeline.hurry_table(&table).await;
-        let settled =
-            stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, receipt.settled()));
-        stored = Some(matches!(settled.await, Some(Ok(_))));
+async fn changes(
+    State(Ingest { pipeline, stop }): State<Ingest>,
+    options: Result<Query<Options>, QueryRejection>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Reply, Failure> {
+    let Query(options) =
+        options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
+    if format(options.format.as_deref(), &headers)? != Kind::Json {
+        return Err(Failure::new(StatusCode::BAD_REQUEST, "send Debezium's events as JSON"));
     }
-    let status = if stored == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, Json(reply(receipt, stored))))
+    let accept = tokio::spawn(changes::accept(Arc::clone(&pipeline), headers, body));
+    let (parts, skipped) = join(accept).await?;
+    Ok(Reply::of(&pipeline, parts, skipped as usize, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
 fn format(named: Option<&str>, headers: &HeaderMap) -> Result<Kind, Failure> {
@@ -139,21 +126,6 @@ fn format(named: Option<&str>, headers: &HeaderMap) -> Result<Kind, Failure> {
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let kind = named.map_or_else(|| Ok(Kind::of_media_type(content_type)), str::parse);
     kind.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
-}
-
-fn reply(receipt: Receipt, stored: Option<bool>) -> Reply {
-    let errors = receipt.rejected.iter().take(MOST_ERRORS_LISTED).map(|row| RowError {
-        line: row.line,
-        column: row.cause.column.clone(),
-        reason: row.cause.reason(),
-    });
-    Reply {
-        accepted: receipt.accepted(),
-        rejected: receipt.rejected.len(),
-        errors: errors.collect(),
-        checked: (!receipt.checked).then_some(false),
-        stored,
-    }
 }
 
 async fn flush(

@@ -3,9 +3,11 @@
 mod admin;
 mod auth;
 mod body;
+mod changes;
 mod connections;
 mod ingest;
 pub mod protocol;
+mod reply;
 
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};

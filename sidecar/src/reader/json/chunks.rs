@@ -2,24 +2,31 @@
 
 use std::io::{self, Read};
 
-use super::framing::{Framing, last_boundary};
+use super::framing::{Events, Framing, last_boundary};
 use crate::reader::chunks::Pending;
 use crate::reader::{Chunk, Cutting, Format, Lines};
 
 pub struct Chunks<'a, R> {
     pending: Pending<'a, R>,
     in_array: bool,
+    tombstones: bool,
     line: u64,
 }
 
 impl<'a, R: Read> Chunks<'a, R> {
     pub fn new(input: R, cutting: &'a Cutting) -> Self {
-        Self { pending: Pending::new(input, cutting), in_array: false, line: 1 }
+        Self {
+            pending: Pending::new(input, cutting),
+            in_array: false,
+            tombstones: cutting.tombstones,
+            line: 1,
+        }
     }
 
     fn cut(&mut self) -> io::Result<Option<Chunk>> {
-        let found =
-            self.pending.read_until(self.line, |bytes| last_boundary(bytes, self.in_array))?;
+        let found = self
+            .pending
+            .read_until(self.line, |bytes| last_boundary(bytes, self.in_array, self.tombstones))?;
         let (cut, in_array) = found.unwrap_or((self.pending.bytes.len(), self.in_array));
         if cut == 0 {
             return Ok(None);
@@ -32,7 +39,12 @@ impl<'a, R: Read> Chunks<'a, R> {
         };
         let (body, first_line) = (self.pending.cut(cut), self.line);
         (self.line, self.in_array) = (first_line + Lines::new(&body).before(cut), in_array);
-        Ok(Some(Chunk { first_line, ..Chunk::new(body, Format::Json(framing)) }))
+        let format = if self.tombstones {
+            Format::JsonEvents(Events(framing))
+        } else {
+            Format::Json(framing)
+        };
+        Ok(Some(Chunk { first_line, ..Chunk::new(body, format) }))
     }
 }
 

@@ -53,7 +53,27 @@ impl Layout for Framing {
     }
 }
 
+/// JSON in which `null` is a record of its own, and so may come first in an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Events(pub Framing);
+
+impl Layout for Events {
+    fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
+        Reader::of_events(body, *self)
+    }
+
+    fn is_one_record(&self) -> bool {
+        self.0.is_one_record()
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
+}
+
 pub struct State<'a> {
+    /// See [`Events`].
+    pub(super) tombstones: bool,
     lines: Lines<'a>,
     framing: Framing,
     in_array: bool,
@@ -66,7 +86,14 @@ impl<'a> State<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let in_array = matches!(framing, Framing::ArrayPart | Framing::ArrayEnd);
         let utf8 = framing.holds_any_bytes() || simdutf8::basic::from_utf8(body).is_ok();
-        Self { lines: Lines::new(body), framing, in_array, utf8, start: 0 }
+        Self { tombstones: false, lines: Lines::new(body), framing, in_array, utf8, start: 0 }
+    }
+}
+
+impl State<'_> {
+    fn begins_items(&self, items: &[u8]) -> bool {
+        let first = items.trim_ascii_start().first();
+        matches!(first, None | Some(b'{' | b']')) || self.tombstones && first == Some(&b'n')
     }
 }
 
@@ -87,10 +114,7 @@ impl Records for Reader<'_> {
                     1
                 }
                 // A log line such as `[INFO] started` opens no array.
-                [b'[', items @ ..]
-                    if !self.frame.in_array
-                        && matches!(items.trim_ascii_start(), [] | [b'{' | b']', ..]) =>
-                {
+                [b'[', items @ ..] if !self.frame.in_array && self.frame.begins_items(items) => {
                     self.frame.in_array = true;
                     1
                 }
@@ -110,7 +134,10 @@ impl Records for Reader<'_> {
             }
             self.rewind((self.body.len(), 0));
         } else if read.is_err() {
-            let len = broken_len(self.body, start, self.frame.in_array);
+            let len = match self.body[start..].strip_prefix(b"null").map(<[u8]>::first) {
+                Some(None | Some(..=b' ' | b',' | b']' | b'{')) if self.frame.tombstones => 4,
+                _ => broken_len(self.body, start, self.frame.in_array),
+            };
             self.rewind((start + len, 0));
         }
         if !self.frame.utf8 && simdutf8::basic::from_utf8(&self.body[start..self.at]).is_err() {
@@ -190,7 +217,7 @@ fn blanks<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {
 
 /// The last place in `bytes` that is certainly between two records, and whether it is inside an
 /// array. The rest of the stream is still unknown.
-pub fn last_boundary(bytes: &[u8], in_array: bool) -> Option<(usize, bool)> {
+pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<(usize, bool)> {
     // No JSON value holds `}` then `{`, so JSON lines are cut without being read.
     let between_lines = |&newline: &usize| {
         bytes.get(newline + 1) == Some(&b'{') && bytes[..newline].trim_ascii_end().ends_with(b"}")
@@ -200,6 +227,7 @@ pub fn last_boundary(bytes: &[u8], in_array: bool) -> Option<(usize, bool)> {
     }
 
     let mut reader = Reader::new(bytes, if in_array { Framing::ArrayPart } else { Framing::Part });
+    reader.frame.tombstones = tombstones;
     let last_line = memrchr(b'\n', bytes).unwrap_or(0);
     let mut boundary = None;
     while reader.begin() {

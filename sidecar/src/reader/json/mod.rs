@@ -11,7 +11,7 @@ mod tests;
 use super::{MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 
 pub use chunks::Chunks;
-pub use framing::Framing;
+pub use framing::{Events, Framing};
 pub use strings::unescape;
 
 pub struct Reader<'a> {
@@ -29,6 +29,17 @@ impl<'a> Reader<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let frame = framing::State::new(body, framing);
         Self { body, at: 0, depth: 0, first: false, scratch: Vec::new(), frame }
+    }
+
+    pub fn of_events(body: &'a [u8], Events(framing): Events) -> Self {
+        let mut reader = Self::new(body, framing);
+        reader.frame.tombstones = true;
+        reader
+    }
+
+    /// How much of the body has been taken.
+    pub fn offset(&self) -> usize {
+        self.at
     }
 
     #[inline(always)]
@@ -211,14 +222,14 @@ impl Source for Reader<'_> {
         let text = self.opened_key()?;
         let block = text.first_chunk()?;
         let len = scan::stops(block).trailing_zeros() as usize;
-        let bytes = u128::from_le_bytes(*block) & LOW_BYTES.get(len)?;
+        let bytes = u128::from_le_bytes(*block) & ShortKey::mask(len)?;
         self.close_key(text, len).then_some(ShortKey { bytes, len })
     }
 
     #[inline(always)]
     fn key_is(&mut self, key: ShortKey) -> bool {
         let Some(text) = self.opened_key() else { return false };
-        let found = text.first_chunk().zip(LOW_BYTES.get(key.len));
+        let found = text.first_chunk().zip(ShortKey::mask(key.len));
         found.is_some_and(|(block, mask)| u128::from_le_bytes(*block) & mask == key.bytes)
             && self.close_key(text, key.len)
     }
@@ -256,13 +267,3 @@ impl Source for Reader<'_> {
         Some(number)
     }
 }
-
-/// Masks that keep the lowest 0 to 15 bytes.
-const LOW_BYTES: [u128; 16] = {
-    let (mut masks, mut len) = ([0; 16], 0);
-    while len < 16 {
-        masks[len] = (1 << (8 * len)) - 1;
-        len += 1;
-    }
-    masks
-};

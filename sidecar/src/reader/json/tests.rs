@@ -187,6 +187,30 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
 }
 
 #[test]
+fn tombstones_are_records_wherever_a_stream_is_cut() {
+    for body in ["[null,{},null]\n[\n  null,\n  {}\n]", "null\n{}\nnull null{}"] {
+        for size in 1..=body.len() {
+            let cutting =
+                Cutting { tombstones: true, live: size % 2 == 0, ..Cutting::of_size(size) };
+            let mut found = Vec::new();
+            for chunk in Chunks::new(body.as_bytes(), &cutting).map(Result::unwrap) {
+                let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
+                    found.push(String::from_utf8_lossy(&cut.body).into_owned());
+                    Ok(())
+                });
+                cut.unwrap();
+            }
+            assert_eq!(found, ["null", "{}", "null", "null", "{}"], "chunks of {size} from {body}");
+        }
+    }
+}
+
+#[test]
+fn other_json_still_counts_an_array_that_begins_with_null_as_one_broken_record() {
+    assert_eq!(records("[null,{}]\n{}").len(), 2);
+}
+
+#[test]
 fn a_record_that_never_ends_is_refused_at_the_limit() {
     let endless = std::io::Read::chain(&b"{\"a\":\""[..], std::io::repeat(b'x'));
     let cutting = Cutting { record_bytes: 4096, ..Cutting::of_size(64) };

@@ -1,0 +1,117 @@
+# Keeps a ClickHouse table equal to a Postgres table, through Debezium Server and a sidecar.
+#
+# In Postgres, with wal_level = logical:
+#
+#   CREATE TABLE orders (id bigint PRIMARY KEY, customer text NOT NULL, total numeric(12, 2),
+#                        placed timestamptz, due date, note text);
+#   ALTER TABLE orders REPLICA IDENTITY FULL;
+#   CREATE ROLE debezium LOGIN REPLICATION PASSWORD 'secret';
+#   GRANT SELECT ON orders TO debezium;
+#   CREATE PUBLICATION chsink FOR TABLE orders;
+#
+# In ClickHouse:
+#
+#   CREATE TABLE orders (id Int64, customer String, total Nullable(Decimal(12, 2)),
+#                        placed Nullable(DateTime64(6, 'UTC')), due Nullable(Date32),
+#                        note Nullable(String), _version UInt64, _deleted UInt8)
+#   ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY id
+#   SETTINGS non_replicated_deduplication_window = 1000;
+#
+# Apply this file, change some orders, and ask ClickHouse:
+#
+#   SELECT customer, sum(total) FROM orders FINAL GROUP BY customer;
+apiVersion: v1
+kind: Secret
+metadata:
+  name: orders-logins
+stringData:
+  clickhouse-username: writer
+  clickhouse-password: secret
+  postgres-password: secret
+---
+apiVersion: chsink.dev/v1
+kind: ClickHouseSink
+metadata:
+  name: orders
+spec:
+  mode: Sidecar
+  clickhouse:
+    urls: [http://clickhouse:8123]
+    credentialsSecretRef: {name: orders-logins}
+  tables:
+    - name: orders
+      changelog: {format: Debezium}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: orders-debezium
+data:
+  application.properties: |
+    debezium.sink.type=http
+    debezium.sink.http.url=${CHSINK_URL}/v1/changes
+    # It stops after this many attempts, a second apart. A full spill answers 503 until it has room.
+    debezium.sink.http.retries=3600
+    debezium.format.value=json
+    debezium.source.connector.class=io.debezium.connector.postgresql.PostgresConnector
+    debezium.source.plugin.name=pgoutput
+    debezium.source.database.hostname=postgres
+    debezium.source.database.user=debezium
+    debezium.source.database.password=${POSTGRES_PASSWORD}
+    debezium.source.database.dbname=shop
+    debezium.source.publication.name=chsink
+    debezium.source.publication.autocreate.mode=disabled
+    debezium.source.topic.prefix=shop
+    debezium.source.table.include.list=public.orders
+    # By default a TRUNCATE is left out, and nothing would say that the tables now differ.
+    debezium.source.skipped.operations=none
+    debezium.source.offset.storage.file.filename=/debezium/data/offsets.dat
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: orders-debezium
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 1Gi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders-debezium
+spec:
+  # A replication slot has one reader at a time.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app: orders-debezium}
+  template:
+    metadata:
+      labels:
+        app: orders-debezium
+        chsink.dev/sink: orders
+    spec:
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 185
+        fsGroup: 185
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: debezium
+          image: quay.io/debezium/server:3.0
+          env:
+            - name: POSTGRES_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: orders-logins, key: postgres-password}
+          volumeMounts:
+            - {name: config, mountPath: /debezium/config}
+            - {name: offsets, mountPath: /debezium/data}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      volumes:
+        - name: config
+          configMap: {name: orders-debezium}
+        - name: offsets
+          persistentVolumeClaim: {claimName: orders-debezium}

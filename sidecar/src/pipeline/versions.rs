@@ -1,0 +1,43 @@
+//! What a changelog's request is given at acceptance, so that no later reading can differ.
+
+use std::sync::Arc;
+
+use chsink_crds::spec::ChangelogFormat;
+
+use super::{Pipeline, Refusal};
+use crate::reader::changelog::{self, Survey};
+use crate::spill::{Data, WriteFailed};
+use crate::threads::{blocking, compute};
+
+/// Each is written to the spill.
+const MOST_UNCHANGING_RUNS: usize = 500_000;
+
+impl Pipeline {
+    /// Gives `data` its versions, which are above those of every request that was checked before,
+    /// and sets aside the records that change nothing.
+    pub(super) async fn stamp(
+        &self,
+        envelope: ChangelogFormat,
+        data: &mut Data,
+        body: Vec<u8>,
+    ) -> Result<Vec<u8>, Refusal> {
+        if envelope == ChangelogFormat::Debezium {
+            data.format.allow_tombstones();
+        }
+        let format = data.format.clone();
+        let (survey, body) = compute(move || (Survey::of(envelope, &format, &body), body)).await;
+        if survey.unchanging.len() > MOST_UNCHANGING_RUNS {
+            return Err(Refusal::TooLarge(format!(
+                "a request may hold {MOST_UNCHANGING_RUNS} tombstones; send less at once"
+            )));
+        }
+        let received_at = data.received_at.as_nanosecond().try_into().unwrap_or(0);
+        let (wanted, count) =
+            (survey.latest.unwrap_or(received_at), changelog::version(0, survey.records));
+        let spill = Arc::clone(self.spill());
+        let first = blocking(move || spill.take_versions(wanted, count)).await;
+        let failed = |error| Refusal::Write(Arc::new(WriteFailed { error, undone: true }));
+        (data.first_version, data.unchanging) = (Some(first.map_err(failed)?), survey.unchanging);
+        Ok(body)
+    }
+}

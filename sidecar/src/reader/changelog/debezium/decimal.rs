@@ -1,0 +1,67 @@
+//! Debezium's decimals: a big-endian two's-complement integer, and a scale.
+
+/// About 2,400 digits. The time to convert one grows with the square of its length.
+const MOST_BYTES: usize = 1024;
+/// More zeros after the point are written as an exponent, so that a few bytes stay a few.
+const MOST_ZEROS: usize = 38;
+const GROUP: u64 = 1_000_000_000;
+
+/// Replaces the integer in `bytes` by the decimal's text, unless it is empty or too long.
+pub fn to_text(bytes: &mut Vec<u8>, scale: i32) -> Option<()> {
+    let negative = *bytes.first().filter(|_| bytes.len() <= MOST_BYTES)? >= 0x80;
+    // Groups of nine digits, lowest first.
+    let mut groups = vec![0_u64];
+    let mut multiply_and_add = |factor: u64, mut carry: u64| {
+        for group in &mut groups {
+            carry += *group * factor;
+            (*group, carry) = (carry % GROUP, carry / GROUP);
+        }
+        groups.extend((carry > 0).then_some(carry));
+    };
+    bytes
+        .iter()
+        .for_each(|&byte| multiply_and_add(256, (if negative { !byte } else { byte }).into()));
+    multiply_and_add(1, negative.into());
+
+    let digits: String = groups.iter().rev().map(|group| format!("{group:09}")).collect();
+    let (sign, digits) = (if negative { "-" } else { "" }, digits.trim_start_matches('0'));
+    *bytes = match usize::try_from(scale) {
+        Ok(0) => format!("{sign}{digits:0>1}"),
+        Ok(places) if places <= digits.len() + MOST_ZEROS => {
+            let padded = format!("{digits:0>width$}", width = places + 1);
+            let (whole, fraction) = padded.split_at(padded.len() - places);
+            format!("{sign}{whole}.{fraction}")
+        }
+        _ => format!("{sign}{digits:0>1}e{}", -i64::from(scale)),
+    }
+    .into();
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(bytes: &[u8], scale: i32) -> Option<String> {
+        let mut bytes = bytes.to_vec();
+        to_text(&mut bytes, scale).map(|()| String::from_utf8(bytes).unwrap())
+    }
+
+    #[test]
+    fn the_scale_places_the_point() {
+        assert_eq!(text(&[0xfb, 0x2e], 2).unwrap(), "-12.34");
+        assert_eq!(text(&[5], 3).unwrap(), "0.005");
+        assert_eq!(text(&[5], 1000).unwrap(), "5e-1000");
+        assert_eq!(text(&[0], 0).unwrap(), "0");
+        assert_eq!(text(&[0xff], -2).unwrap(), "-1e2");
+        assert_eq!((text(&[], 0), text(&[1; 2000], 0)), (None, None));
+    }
+
+    #[test]
+    fn any_integer_reads_as_rust_prints_it() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for number in (0..2000).map(|n| random.i128(..) >> (n % 128)).chain([i128::MIN]) {
+            assert_eq!(text(&number.to_be_bytes(), 0).unwrap(), number.to_string());
+        }
+    }
+}

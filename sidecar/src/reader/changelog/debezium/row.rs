@@ -1,0 +1,289 @@
+//! An event's `before` or `after`, whose values are decoded as the columns take them.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use chsink_crds::spec::Decimals;
+
+use super::decimal;
+use super::logical::{Logical, Node};
+use super::unavailable::Names;
+use crate::cause::{Cause, excerpt};
+use crate::reader::changelog::whole_number;
+use crate::reader::json::Reader;
+use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
+
+const UNAVAILABLE: &str = "Debezium could not read this unchanged large value; set REPLICA IDENTITY \
+                           FULL on the source table, and update the row again";
+const AMBIGUOUS: &str = "may be base64 or digits; send the events' schemas";
+const UNSET: &str = "may be base64 or digits; send the events' schemas, or set changelog.decimals";
+const NOT_BASE64: &str = "is not the base64 that its schema or changelog.decimals promises";
+const NO_DECIMAL: &str = "is not a decimal of 1 to 1,024 bytes";
+
+pub struct Row<'a> {
+    json: Reader<'a>,
+    decimals: Option<Decimals>,
+    unavailable: Option<&'a Names>,
+    /// The schema of the next value, and of the containers that it is in: the first `depth`.
+    next: Option<&'a Node>,
+    containers: Vec<Option<&'a Node>>,
+    depth: usize,
+    /// The row's field that is being read.
+    field: Vec<u8>,
+    decoded: Vec<u8>,
+    text: Vec<u8>,
+    fault: Option<Cause>,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn new(
+        json: &'a [u8],
+        schema: Option<&'a Node>,
+        decimals: Option<Decimals>,
+        unavailable: Option<&'a Names>,
+    ) -> Self {
+        Self {
+            json: Reader::new(json, Framing::OneByteLine),
+            decimals,
+            unavailable: unavailable.filter(|names| !names.is_empty()),
+            next: schema,
+            containers: Vec::new(),
+            depth: 0,
+            field: Vec::new(),
+            decoded: Vec::new(),
+            text: Vec::new(),
+            fault: None,
+        }
+    }
+
+    /// Why a value that was taken must not be stored.
+    pub fn fault(self) -> Option<Cause> {
+        self.fault
+    }
+
+    fn logical(&self) -> Logical {
+        self.next.map_or(Logical::Unknown, |node| node.logical)
+    }
+
+    fn container(&self) -> Option<&'a Node> {
+        *self.containers.get(self.depth.checked_sub(1)?)?
+    }
+
+    /// A placeholder that no column takes does no harm, so it is refused only here.
+    fn refuse_unavailable(&mut self) {
+        if self.depth > 0 && self.unavailable.is_some_and(|names| names.contains(&self.field)) {
+            self.fault
+                .get_or_insert_with(|| Cause::new(UNAVAILABLE).in_column(&excerpt(&self.field)));
+        }
+    }
+
+    /// Takes `{"scale", "value"}` into `decoded`, or else nothing.
+    fn variable_decimal(&mut self, want: Want) -> bool {
+        let expected = match self.logical() {
+            Logical::Unknown => is_numeric(want),
+            logical => logical == Logical::VariableDecimal,
+        };
+        let start = self.json.mark();
+        let taken = expected && self.json.shape() == Shape::Map && self.scale_and_value().is_some();
+        if !taken {
+            self.json.rewind(start);
+        }
+        taken
+    }
+
+    fn scale_and_value(&mut self) -> Option<()> {
+        let mut scale = None;
+        self.decoded.clear();
+        self.json.enter().ok()?;
+        while let Some(key) = self.json.next_key().ok()? {
+            match key {
+                b"scale" => scale = Some(self.json.integer()?.try_into().ok()?),
+                b"value" => base64(self.json.text().ok()?, &mut self.decoded).ok()?,
+                _ => return None,
+            }
+        }
+        decimal::to_text(&mut self.decoded, scale?)
+    }
+}
+
+impl<'a> Source for Row<'a> {
+    type Mark = (<Reader<'a> as Source>::Mark, Option<&'a Node>, usize);
+
+    fn shape(&mut self) -> Shape {
+        self.shape_for(Want::Container)
+    }
+
+    fn shape_for(&mut self, want: Want) -> Shape {
+        let (shape, start) = (self.json.shape(), self.json.mark());
+        if shape == Shape::Map && self.variable_decimal(want) {
+            self.json.rewind(start);
+            return Shape::Scalar;
+        }
+        shape
+    }
+
+    /// It serves JSON text, where bytes stay base64.
+    fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
+        self.scalar_for(Want::Container)
+    }
+
+    fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
+        self.refuse_unavailable();
+        if self.json.shape() == Shape::Map && self.variable_decimal(want) {
+            return Ok(Scalar::Number(&self.decoded));
+        }
+        let logical = self.logical();
+        Ok(match (self.json.scalar()?, logical) {
+            (Scalar::Text(text), _) => {
+                decode(text, logical, want, self.decimals, &mut self.decoded).unwrap_or_else(
+                    |why| {
+                        let value = Some(format!("{:?}", excerpt(text)));
+                        let cause = Cause { value, ..Cause::new(why) };
+                        self.fault.get_or_insert(cause.in_column(&excerpt(&self.field)));
+                        Scalar::Null
+                    },
+                )
+            }
+            (value, _) if is_numeric(want) => value,
+            (value, _) => time(value, logical).unwrap_or(value),
+        })
+    }
+
+    fn text(&mut self) -> Result<&[u8], Malformed> {
+        if self.next.is_none() {
+            self.refuse_unavailable();
+            return self.json.text();
+        }
+        let mut text = std::mem::take(&mut self.text);
+        text.clear();
+        match self.shape() {
+            Shape::Null | Shape::Scalar => {
+                json_text::write_bare(self.scalar_for(Want::Other)?, &mut text)
+            }
+            Shape::List | Shape::Map => json_text::write(self, &mut text)?,
+        }
+        self.text = text;
+        Ok(&self.text)
+    }
+
+    fn skip(&mut self) -> Result<(), Malformed> {
+        self.json.skip()
+    }
+
+    fn enter(&mut self) -> Result<(), Malformed> {
+        self.refuse_unavailable();
+        self.containers.resize(self.depth, None);
+        self.containers.push(self.next);
+        self.depth += 1;
+        self.json.enter()
+    }
+
+    fn next_item(&mut self) -> Result<bool, Malformed> {
+        self.next = self.container().and_then(|list| list.items.as_deref());
+        let more = self.json.next_item()?;
+        self.depth -= usize::from(!more);
+        Ok(more)
+    }
+
+    fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
+        let map = self.container();
+        let Some(key) = self.json.next_key()? else {
+            self.depth -= 1;
+            return Ok(None);
+        };
+        self.next = map.and_then(|map| map.field(key));
+        if self.depth == 1 {
+            key.clone_into(&mut self.field);
+        }
+        Ok(Some(key))
+    }
+
+    fn mark(&self) -> Self::Mark {
+        (self.json.mark(), self.next, self.depth)
+    }
+
+    fn rewind(&mut self, (json, next, depth): Self::Mark) {
+        self.json.rewind(json);
+        (self.next, self.depth) = (next, depth);
+    }
+}
+
+fn is_numeric(want: Want) -> bool {
+    matches!(want, Want::Integer | Want::Float | Want::Decimal { .. })
+}
+
+fn base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
+    out.clear();
+    BASE64_STANDARD.decode_vec(text, out).map_err(|_| NOT_BASE64)
+}
+
+/// The time that a JSON number stands for, if any.
+fn time(value: Scalar, logical: Logical) -> Option<Scalar<'static>> {
+    let count = || i64::try_from(whole_number(value)?).ok();
+    match logical {
+        Logical::Days => count().map(Scalar::Date),
+        Logical::Instant(scale) => Some(Scalar::Instant(Ticks { count: count()?, scale })),
+        Logical::Clock(scale) => Some(Scalar::Clock(Ticks { count: count()?, scale })),
+        _ => None,
+    }
+}
+
+/// What a JSON string stands for.
+fn decode<'a>(
+    text: &'a [u8],
+    logical: Logical,
+    want: Want,
+    decimals: Option<Decimals>,
+    out: &'a mut Vec<u8>,
+) -> Result<Scalar<'a>, &'static str> {
+    let scale = match (logical, want) {
+        (Logical::Decimal(scale), _) => scale,
+        (Logical::Bits, Want::Integer | Want::Bool) => {
+            base64(text, out)?;
+            out.push(0);
+            out.reverse();
+            decimal::to_text(out, 0).ok_or(NO_DECIMAL)?;
+            return Ok(Scalar::Number(out));
+        }
+        (Logical::Bytes | Logical::Bits, _) if want != Want::Container => {
+            return base64(text, out).map(|()| Scalar::Bytes(out));
+        }
+        (Logical::Zoned, Want::Date | Want::DateTime | Want::Clock) => {
+            return Ok(Scalar::Text(text.strip_suffix(b"Z").unwrap_or(text)));
+        }
+        (Logical::Unknown, Want::Uuid) if base64(text, out).is_ok() && out.len() == 16 => {
+            return Ok(Scalar::Bytes(out));
+        }
+        (Logical::Unknown, _) if is_numeric(want) && !text.is_empty() => {
+            match scale_without_schema(text, want, decimals, out)? {
+                Some(scale) => scale,
+                None => return Ok(Scalar::Text(text)),
+            }
+        }
+        _ => return Ok(Scalar::Text(text)),
+    };
+    base64(text, out)?;
+    decimal::to_text(out, scale).ok_or(NO_DECIMAL)?;
+    Ok(Scalar::Number(out))
+}
+
+/// The scale at which a string for a numeric column is base64, if it is. Only the column can give it.
+fn scale_without_schema(
+    text: &[u8],
+    want: Want,
+    decimals: Option<Decimals>,
+    scratch: &mut Vec<u8>,
+) -> Result<Option<i32>, &'static str> {
+    let is_base64 = base64(text, scratch).is_ok();
+    let is_digits = fast_float2::parse::<f64, _>(text).is_ok() && !text.starts_with(b"+");
+    match (decimals, want) {
+        (Some(Decimals::Text), _) => Ok(None),
+        (Some(Decimals::Base64), Want::Decimal { scale, .. }) => Ok(Some(scale.into())),
+        _ if !is_base64 => Ok(None),
+        (None, Want::Decimal { .. }) if is_digits => Err(UNSET),
+        (None, Want::Decimal { scale, .. }) => Ok(Some(scale.into())),
+        // The source's column may be a decimal, or text that holds a number.
+        (Some(Decimals::Base64), _) if is_digits => Err(AMBIGUOUS),
+        (Some(Decimals::Base64), Want::Integer) => Ok(Some(0)),
+        _ => Ok(None),
+    }
+}

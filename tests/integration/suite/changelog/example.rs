@@ -1,0 +1,35 @@
+//! The ClickHouse half of `examples/debezium.yaml`.
+
+use super::*;
+
+const EXAMPLE: &str = include_str!("../../../../examples/debezium.yaml");
+
+/// The last statement in its comments that begins so.
+fn statement(start: &str) -> String {
+    EXAMPLE[EXAMPLE.rfind(start).unwrap()..].split(';').next().unwrap().replace("\n#", " ")
+}
+
+#[test]
+fn the_example_s_sink_and_table_answer_its_query() {
+    let rig = Rig::new(BINARY);
+    rig.database.query(&statement("CREATE TABLE"));
+    let sink = EXAMPLE.split("---\n").find(|part| part.contains("kind: ClickHouseSink")).unwrap();
+    let target = format!("[{}]\n    database: {}", rig.proxy.url(), rig.database.name());
+    rig.write("sink.json", sink.replace("[http://clickhouse:8123]", &target));
+    rig.write("secrets/orders-logins/clickhouse-username", "default");
+    rig.write("secrets/orders-logins/clickhouse-password", "");
+
+    let order = |id: u8, total: &str| json!({"id": id, "customer": "a", "total": total, "placed": "2025-03-04T05:06:07.089000Z", "due": 20179, "note": null});
+    let events = [
+        event("orders", "r", 1, Value::Null, order(1, "+6s=")),
+        event("orders", "c", 2, Value::Null, order(2, "/Cg=")),
+        event("orders", "u", 3, order(1, "+6s="), order(1, "+y4=")),
+        event("orders", "d", 4, order(2, "/Cg="), Value::Null),
+    ];
+    let server = rig.serve();
+    for event in events {
+        post_changes(&server, event.to_string()).is(200);
+    }
+    server.flush();
+    assert_eq!(rig.database.query(&statement("SELECT")), "a\t-12.34");
+}
