@@ -5,15 +5,22 @@
 //!     cargo run --example job
 //! ```
 
-use chsink::job::{Error, Reader};
+use std::error::Error;
+use std::io::{self, Read, Write};
+
+use chsink::job::Reader;
 
 #[derive(serde::Deserialize)]
 struct Visit {
     seconds: u64,
 }
 
-fn main() -> Result<(), Error> {
-    let mut reader = Reader::stdin();
+fn main() -> Result<(), Box<dyn Error>> {
+    reduce(Reader::stdin(), io::stdout().lock())
+}
+
+/// Writes a line of JSON for each group.
+pub fn reduce(mut reader: Reader<impl Read>, mut out: impl Write) -> Result<(), Box<dyn Error>> {
     let mut groups = reader.groups_by(["user"]);
     while let Some(mut group) = groups.next_group()? {
         let user: String = group.key().get("user")?;
@@ -22,7 +29,8 @@ fn main() -> Result<(), Error> {
             visits += 1;
             seconds += row.parse::<Visit>()?.seconds;
         }
-        println!("{}", serde_json::json!({"user": user, "visits": visits, "seconds": seconds}));
+        let totals = serde_json::json!({"user": user, "visits": visits, "seconds": seconds});
+        writeln!(out, "{totals}")?;
     }
     Ok(())
 }

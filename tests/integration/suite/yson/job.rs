@@ -7,7 +7,11 @@ use std::io::{self, Read};
 use chsink::job::{Error, Event, Reader};
 use serde::Deserialize;
 
-use crate::support::assert_mentions;
+use crate::support::{Value, assert_mentions, json};
+
+#[expect(dead_code, reason = "its main only names the standard streams")]
+#[path = "../../../../sidecar/examples/job.rs"]
+mod example;
 
 const INPUT: &[u8] = b"<table_index=1>#;<range_index=2>#;<tablet_index=3>#;<row_index=7>#;\
     {\x01\x02k=\x01\x04};;\x01\x02n=\x02\x80\x01;};{k=\"\\\"\"; n=2};\
@@ -201,4 +205,19 @@ fn broken_input_is_an_error_each_time_and_never_an_end() {
             );
         }
     }
+}
+
+#[test]
+fn the_example_sums_each_users_seconds() {
+    let input =
+        "{user=ann;seconds=3};{user=ann;seconds=4};<key_switch=%true>#;{user=bob;seconds=5}";
+    let mut out = Vec::new();
+    example::reduce(Reader::new(input.as_bytes()), &mut out).unwrap();
+    assert_eq!(
+        Vec::from_iter(serde_json::Deserializer::from_slice(&out).into_iter::<Value>().flatten()),
+        [
+            json!({"user": "ann", "visits": 2, "seconds": 7}),
+            json!({"user": "bob", "visits": 1, "seconds": 5})
+        ]
+    );
 }

@@ -1,0 +1,243 @@
+//! Random schemas and rows, through each reader and insert format, against what ClickHouse stores
+//! when this test itself gives it the same values as RowBinary.
+//!
+//! `CHSINK_TEST_SEED` is the first seed, and `CHSINK_TEST_SCHEMAS` how many are tried.
+
+mod arrays;
+mod formats;
+mod model;
+mod scalars;
+
+use fastrand::Rng;
+
+use crate::support::{BINARY, Rig, json, serve};
+use formats::Row;
+use model::{Type, Value};
+
+const COLUMNS: usize = 20;
+const ROWS: u64 = 12;
+
+/// Text with whatever some format must escape.
+fn text(rng: &mut Rng) -> String {
+    let pieces = [
+        "a", "Zq", "7", "-1.5", " ", ",", ";", "\"", "'", "`", "\\", "\\N", "\t", "\n", "\r\n",
+        "\0", "\u{1}", "é", "中", "😀", "{", "]", "#", "=", "%", "null", "\u{feff}",
+    ];
+    (0..rng.u8(..5)).map(|_| rng.choice(pieces).unwrap()).collect()
+}
+
+/// `number` makes it distinct.
+fn odd_name(rng: &mut Rng, number: usize) -> String {
+    let odd = [
+        "",
+        "",
+        "",
+        "_",
+        " b",
+        "É",
+        "'",
+        "\"",
+        "`",
+        "\\",
+        ",",
+        "\t",
+        "\n",
+        ")",
+        "$",
+        "%s",
+        "-- ",
+        "_of_more_than_sixteen_bytes",
+    ];
+    let [first, second] = [(); 2].map(|()| rng.choice(odd).unwrap());
+    format!("c{first}{number}{second}x")
+}
+
+/// As SQL quotes it.
+fn quoted(text: &str, quote: char) -> String {
+    let escapes = [('\\', "\\\\"), ('\t', "\\t"), ('\n', "\\n"), ('\r', "\\r"), ('\0', "\\0")];
+    let text = escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(*from, to));
+    format!("{quote}{}{quote}", text.replace(quote, &format!("\\{quote}")))
+}
+
+struct Column {
+    name: String,
+    of: Type,
+    /// The fields of a Nested column, which the server makes into an array for each.
+    nested: Option<Vec<(String, Type)>>,
+}
+
+impl Column {
+    fn random(rng: &mut Rng, number: usize, arrow: bool) -> Self {
+        let name = odd_name(rng, number);
+        match rng.u8(..16) {
+            0 => {
+                let fields = Type::fields(rng, 1, arrow);
+                Self { name, of: model::array(Type::Tuple(fields.clone())), nested: Some(fields) }
+            }
+            1 => Self { name: name + ".part", of: Type::of_column(rng, arrow), nested: None },
+            _ => Self { name, of: Type::of_column(rng, arrow), nested: None },
+        }
+    }
+
+    fn definition(&self) -> String {
+        let nested = |fields: &Vec<_>| format!("Nested({})", Type::sql_of_fields(fields));
+        format!(
+            "{} {}",
+            quoted(&self.name, '`'),
+            self.nested.as_ref().map_or(self.of.sql(), nested)
+        )
+    }
+
+    /// Within a tuple, a number and its text are shown differently.
+    fn selected(&self) -> String {
+        let part = |(part, _): &(String, Type)| quoted(&format!("{}.{part}", self.name), '`');
+        let parts = self.nested.as_ref().map(|fields| Vec::from_iter(fields.iter().map(part)));
+        format!("tuple({})", parts.map_or(quoted(&self.name, '`'), |parts| parts.join(", ")))
+    }
+
+    fn row_binary(&self, value: &Value) -> Vec<u8> {
+        let (Some(fields), Value::List(items)) = (&self.nested, value) else {
+            return self.of.row_binary(value);
+        };
+        let part = |(n, (_, of)): (usize, &(String, Type))| {
+            let items = items.iter().map(|item| match item {
+                Value::Tuple(values) => values[n].1.clone(),
+                _ => unreachable!(),
+            });
+            model::array(of.clone()).row_binary(&Value::List(items.collect()))
+        };
+        fields.iter().enumerate().flat_map(part).collect()
+    }
+}
+
+/// A table `t`, and a table `expected` that holds its rows already.
+struct Trial {
+    rig: Rig,
+    columns: Vec<Column>,
+    rows: Vec<Row>,
+}
+
+impl Trial {
+    fn new(rng: &mut Rng, insert_format: &str) -> Self {
+        let arrow = insert_format == "ArrowStream";
+        let id = Type::Scalar(scalars::Scalar::Int { bytes: 8, signed: false });
+        let mut columns = vec![Column { name: "id".into(), of: id, nested: None }];
+        columns.extend((0..COLUMNS).map(|number| Column::random(rng, number, arrow)));
+        let row = |id| -> Row {
+            let others = columns[1..].iter().map(|c| (c.name.clone(), c.of.value(rng)));
+            [("id".into(), Value::Leaf(scalars::Leaf::id(id)))].into_iter().chain(others).collect()
+        };
+        let rows = Vec::from_iter((0..ROWS).map(row));
+
+        let rig = Rig::new(BINARY);
+        rig.configure(json!({"clickhouse": {"insertFormat": insert_format}}));
+        let definitions = Vec::from_iter(columns.iter().map(Column::definition)).join(", ");
+        for table in ["t", "expected"] {
+            rig.database.query(&format!("CREATE TABLE {table} ({definitions}) ENGINE = Memory"));
+        }
+        let values = rows.iter().flat_map(|row| columns.iter().zip(row));
+        rig.database.send(
+            "INSERT INTO expected SETTINGS input_format_binary_read_json_as_string = 1 FORMAT RowBinary",
+            &Vec::from_iter(values.flat_map(|(column, (_, value))| column.row_binary(value))),
+        );
+        Self { rig, columns, rows }
+    }
+
+    /// The rows as a reader takes them, and the columns that they fill.
+    fn input(&self, rng: &mut Rng, reader: &str) -> (Vec<u8>, Vec<&Column>) {
+        // A cell of its own is text, which cannot say whether a Variant holds 1 or '1'.
+        let columns = Vec::from_iter(self.columns.iter().filter(|column| {
+            !(matches!(column.of, Type::Choice { .. }) && matches!(reader, "csv" | "tsv"))
+        }));
+        let mut rows = self.rows.clone();
+        for row in &mut rows {
+            row.retain(|(name, _)| columns.iter().any(|column| column.name == *name));
+        }
+        // A Nested column takes its items' fields by name only, as JSON does.
+        for row in rows.iter_mut().filter(|_| reader != "arrow") {
+            for ((_, value), _) in row.iter_mut().zip(&columns).filter(|(_, c)| c.nested.is_some())
+            {
+                *value = Value::Json(Box::new(value.clone()));
+            }
+        }
+        let input = match reader {
+            "json" => formats::json_lines(rng, &rows),
+            "csv" | "tsv" => formats::cells(rng, &rows, reader == "tsv"),
+            "arrow" => arrays::stream(&Vec::from_iter(columns.iter().map(|c| &c.of)), &rows),
+            _ => formats::yson_rows(rng, &rows, reader == "yson binary"),
+        };
+        (input, columns)
+    }
+
+    /// The first way in which each column differs from what is expected.
+    fn differences(&self, columns: &[&Column]) -> Vec<String> {
+        let selected = Vec::from_iter(columns.iter().map(|column| column.selected())).join(", ");
+        let [stored, expected] = ["t", "expected"].map(|table| {
+            self.rig.database.query(&format!("SELECT {selected} FROM {table} ORDER BY id"))
+        });
+        assert_eq!(expected.lines().count() as u64, ROWS);
+        if stored.lines().count() as u64 != ROWS {
+            let table = Vec::from_iter(columns.iter().map(|column| column.definition())).join(", ");
+            return vec![format!(
+                "{} of {ROWS} rows are stored in {table:?}",
+                stored.lines().count()
+            )];
+        }
+        let cells = stored.split(['\t', '\n']).zip(expected.split(['\t', '\n']));
+        let cells = Vec::from_iter(cells);
+        let difference = |(n, column): (usize, &&Column)| {
+            let (stored, expected) =
+                cells[n..].iter().step_by(columns.len()).find(|(a, b)| a != b)?;
+            Some(format!("{} holds {stored}, not {expected}", column.definition()))
+        };
+        columns.iter().enumerate().filter_map(difference).collect()
+    }
+}
+
+/// What went wrong with one schema.
+fn faults(seed: u64, insert_format: &str) -> Vec<String> {
+    // Each insert format gets schemas of its own.
+    let mut rng = Rng::with_seed(seed << 8 | insert_format.len() as u64);
+    let trial = Trial::new(&mut rng, insert_format);
+    let (rig, mut faults) = (&trial.rig, Vec::new());
+    let server = serve(rig);
+    for reader in ["json", "csv", "tsv", "yson text", "yson binary", "arrow"] {
+        let (input, columns) = trial.input(&mut rng, reader);
+        let format = reader.split(' ').next().unwrap();
+        let said = if rng.bool() {
+            server.post(&format!("t?format={format}&wait=stored"), input).json().to_string()
+        } else {
+            rig.write("input", input);
+            rig.run(&format!("send --config sink.json --format {format} input")).stderr
+        };
+        let found = trial.differences(&columns);
+        if !found.is_empty() {
+            faults.push(format!("seed {seed}, {reader}: {}\n  {said:.600}", found.join("\n  ")));
+        }
+        rig.database.query("TRUNCATE t");
+    }
+    faults
+}
+
+fn round_trip(insert_format: &str) {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, count) = (number("CHSINK_TEST_SEED", 1), number("CHSINK_TEST_SCHEMAS", 3));
+    let faults =
+        Vec::from_iter((first..first + count).flat_map(|seed| faults(seed, insert_format)));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_reader_stores_random_rows_exactly_through_native() {
+    round_trip("Native");
+}
+
+#[test]
+fn every_reader_stores_random_rows_exactly_through_row_binary() {
+    round_trip("RowBinary");
+}
+
+#[test]
+fn every_reader_stores_random_rows_exactly_through_arrow_stream() {
+    round_trip("ArrowStream");
+}
