@@ -1,4 +1,4 @@
-//! The fields of a record that match no column, gathered for `unknownFieldsColumn`.
+//! Fields from all over a record, gathered into one object, as for `unknownFieldsColumn`.
 
 use std::ops::Range;
 

@@ -3,10 +3,32 @@
 use ethnum::{I256, U256};
 use jiff::tz::TimeZone;
 
+use super::fill::Fault;
+use crate::cause::Cause;
 use crate::reader::{Malformed, Scalar, Shape, Source};
 use crate::schema::Type;
 
 const INT64: Type = Type::Int { bits: 64, signed: true };
+
+/// Each level is a column of its own, here and in the server, and takes much of a thread's stack.
+const MAX_DEPTH: u32 = 32;
+
+/// Takes the next value, which lies `depth` deep in a Dynamic's.
+pub fn check_depth<S: Source>(source: &mut S, depth: u32) -> Result<(), Fault> {
+    let shape = source.shape();
+    if matches!(shape, Shape::Null | Shape::Scalar) {
+        return Ok(source.skip()?);
+    }
+    if depth == MAX_DEPTH {
+        let cause = format!("a Dynamic's value nests at most {MAX_DEPTH} deep; use JSON or String");
+        return Err(Cause::new(cause).into());
+    }
+    source.enter()?;
+    while if shape == Shape::List { source.next_item()? } else { source.next_key()?.is_some() } {
+        check_depth(source, depth + 1)?;
+    }
+    Ok(())
+}
 
 /// Takes the next value, and gives a type that holds it unchanged.
 pub fn infer<S: Source>(source: &mut S) -> Result<Type, Malformed> {
@@ -80,7 +102,8 @@ pub fn can_hold(of: &Type) -> bool {
     let refused = |of: &Type| match of {
         Type::Nothing | Type::Other(_) | Type::Json(_) | Type::Variant(_) | Type::Geo(_) => true,
         Type::QBit { .. } | Type::FixedString(1025..) | Type::Dynamic { max_types: 255 } => true,
-        Type::Nullable(of) => !is_scalar(of),
+        // A null is one byte of input, and is stored at its type's full width.
+        Type::Nullable(of) => !is_scalar(of) || matches!(**of, Type::FixedString(33..)),
         Type::Map(key, _) => !is_scalar(key),
         Type::DateTime { zone: Some(zone) } | Type::DateTime64 { zone: Some(zone), .. } => {
             !TimeZone::get(zone).is_ok_and(|known| known.iana_name() == Some(zone))

@@ -4,7 +4,7 @@ use super::column::Column;
 use crate::reader::{Malformed, Scalar, Shape, Source};
 use crate::schema::Type;
 
-/// Any value can be kept as its text, which is nearer than a conversion to another kind.
+/// Any scalar can be kept as its text, which is nearer than a conversion to another kind.
 const AS_TEXT: u8 = 10;
 const FAR: u8 = u8::MAX;
 
@@ -50,7 +50,7 @@ pub fn distance<S: Source>(column: &Column, source: &mut S) -> Result<u8, Malfor
             source.skip()?;
             farthest = match (column, shape) {
                 (Column::Json(_), Shape::Map) | (Column::Variant(_), _) => AS_TEXT - 1,
-                (Column::Text { .. }, _) => AS_TEXT + 1,
+                (Column::Text { .. }, _) => FAR - 1,
                 _ => FAR,
             };
         }

@@ -6,11 +6,12 @@ use foldhash::HashMap;
 
 use super::column::Column;
 use super::fill::{Fault, unfit};
+use super::lone::Lone;
 use super::values::{TimeOptions, Unusable};
-use super::{dynamic, nearness};
+use super::{dynamic, geometry, nearness};
 use crate::cause::Cause;
 use crate::reader::{Shape, Source, Want};
-use crate::schema::{Geo, Type};
+use crate::schema::Type;
 
 /// Past this many, a declared type is parsed each time that it is met.
 const MOST_REMEMBERED: usize = 256;
@@ -137,7 +138,15 @@ impl Variant {
             self.push_nulls(1);
             return Ok(source.skip()?);
         }
+        if shape == Shape::Scalar && source.shape() == Shape::List {
+            // The format wraps the value in a list, with its tag.
+            return self.read(&mut Lone::new(source.scalar_for(self.want())?));
+        }
         let start = source.mark();
+        if let (Kind::Dynamic { .. }, Shape::List | Shape::Map) = (&self.kind, shape) {
+            dynamic::check_depth(source, 0)?;
+            source.rewind(start);
+        }
         if let Some(member) = declared {
             match (self.attempt(member, source), &self.kind) {
                 (Ok(true), _) => return Ok(()),
@@ -148,7 +157,7 @@ impl Variant {
         let member = match self.kind {
             Kind::Listed => return self.read_nearest(source),
             Kind::Geometry if shape == Shape::Map => return self.read_geojson(source),
-            Kind::Geometry => geometry_by_depth(source)?,
+            Kind::Geometry => geometry::by_depth(source)?,
             Kind::Dynamic { .. } => {
                 let of = dynamic::infer(source)?;
                 self.member_for(of).ok_or_else(|| Cause::new("no type holds the value"))?
@@ -162,7 +171,11 @@ impl Variant {
     }
 
     /// Gives the next value to `member`. Returns false if that takes it for a null.
-    fn attempt(&mut self, member: usize, source: &mut impl Source) -> Result<bool, Fault> {
+    pub(super) fn attempt(
+        &mut self,
+        member: usize,
+        source: &mut impl Source,
+    ) -> Result<bool, Fault> {
         let column = &mut self.members[member];
         let place = column.len();
         let present = column.read(source).inspect_err(|_| column.truncate(place))?;
@@ -235,49 +248,5 @@ impl Variant {
         }
         self.push_nulls(1);
         Ok(())
-    }
-
-    fn read_geojson(&mut self, source: &mut impl Source) -> Result<(), Fault> {
-        let wrong = || Cause::new(NO_SHAPE).into();
-        let (start, mut member, rows) = (source.mark(), None, self.tags.len());
-        source.enter()?;
-        while let Some(key) = source.next_key()? {
-            let (is_type, text) = (key == b"type", source.text()?);
-            if is_type {
-                member = self.types.iter().position(|of| of.to_string().as_bytes() == text);
-            }
-        }
-        let member = member.ok_or_else(wrong)?;
-        source.rewind(start);
-        source.enter()?;
-        while let Some(key) = source.next_key()? {
-            if key == b"coordinates" {
-                self.truncate(rows);
-                self.attempt(member, source)?;
-            } else {
-                source.skip()?;
-            }
-        }
-        if self.tags.len() > rows { Ok(()) } else { Err(wrong()) }
-    }
-}
-
-const NO_SHAPE: &str = "a Geometry needs to be told its shape; \
-                        send GeoJSON, such as {\"type\": \"Polygon\", \"coordinates\": [...]}";
-
-/// Only a Point and a MultiPolygon can be told from the other shapes by their coordinates.
-fn geometry_by_depth(source: &mut impl Source) -> Result<usize, Fault> {
-    let mut depth = 0;
-    while depth <= 4 && source.shape_for(Want::Container) == Shape::List {
-        source.enter()?;
-        if !source.next_item()? {
-            return Err(Cause::new(NO_SHAPE).into());
-        }
-        depth += 1;
-    }
-    match depth {
-        0 | 1 => Ok(Geo::Point as usize),
-        4 => Ok(Geo::MultiPolygon as usize),
-        _ => Err(Cause::new(NO_SHAPE).into()),
     }
 }

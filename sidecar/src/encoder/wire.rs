@@ -10,7 +10,7 @@ use super::column::Column;
 use super::plan::Planned;
 use super::{Block, Plan};
 use crate::schema::varint::{put_text, put_varint};
-use crate::schema::{ColumnKind, Mismatch, sql};
+use crate::schema::{ColumnKind, Mismatch, Type, sql};
 
 /// The server's way to take the DEFAULT for single rows of any column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +68,14 @@ impl<'a> Insert<'a> {
         };
         let scalar = |column: &Column| matches!(column, Column::Fixed { .. } | Column::Text { .. });
         let native = || self.columns.iter().all(|part| part.planned.is_native());
+        // From Arrow, the server casts text to JSON without the settings that stop it guessing dates.
+        let is_json = |of: &Type| matches!(of, Type::Json(_));
+        let json = || self.columns.iter().any(|part| part.planned.plain.holds(&is_json));
         match self.wanted {
             InsertFormat::Native if by_null(scalar) && native() => Wire::Native,
-            InsertFormat::ArrowStream if by_null(super::arrow::null_is_default) => Wire::Arrow,
+            InsertFormat::ArrowStream if by_null(super::arrow::null_is_default) && !json() => {
+                Wire::Arrow
+            }
             _ if self.columns.iter().any(|part| part.defaults) => {
                 Wire::RowsWithDefaults(self.row_defaults)
             }

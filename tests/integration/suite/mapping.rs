@@ -195,3 +195,107 @@ fn an_absent_value_is_the_same_whether_or_not_another_row_supplies_its_column() 
     server.accept("t?wait=stored", rows(1..2) + full);
     assert_eq!(rig.database.query("SELECT uniqExact(a, b, c, e, i) FROM t WHERE id < 2"), "1");
 }
+
+#[test]
+fn unknown_fields_are_collected_into_a_string_a_map_or_json() {
+    let lines = [
+        r#"{"id":1,"a":1,"o":{"k":2,"x":[true]},"b":"é","a":{"z":1.50}}"#,
+        r#"{"id":2}"#,
+        r#"{"only":"this"}"#,
+        r#"{"id":4,"rest":{"kept":1},"more":2}"#,
+        r#"{"id":300,"lost":1}"#,
+    ];
+    let stored = |of: &str| {
+        let columns = format!("id UInt8, `o.k` UInt8, rest {of}");
+        let (rig, rejected) = load(&columns, json!({"unknownFieldsColumn": "rest"}), &lines);
+        assert_eq!(rejected, [5]);
+        rig.database.query("SELECT rest FROM t ORDER BY id").replace('\n', " | ")
+    };
+    assert_eq!(
+        stored("String"),
+        r#"{"only":"this"} | {"o.x":[true],"b":"é","a":{"z":1.50}} |  | {"kept":1,"more":2}"#
+    );
+    assert_eq!(
+        stored("Map(LowCardinality(String), String)"),
+        r#"{'only':'this'} | {'o.x':'[true]','b':'é','a':'{"z":1.50}'} | {} | {'kept':'1','more':'2'}"#
+    );
+    assert_eq!(
+        stored("JSON"),
+        r#"{"only":"this"} | {"a":{"z":1.5},"b":"é","o":{"x":[true]}} | {} | {"kept":1,"more":2}"#
+    );
+}
+
+#[test]
+fn a_collected_field_keeps_all_of_a_long_name() {
+    let name = "n".repeat(1000);
+    let line = format!(r#"{{"{name}a":1,"{name}b":2}}"#);
+    let (rig, _) = load("rest String", json!({"unknownFieldsColumn": "rest"}), &[&line]);
+    assert_eq!(rig.database.query("SELECT rest FROM t"), line);
+}
+
+#[test]
+fn a_column_that_cannot_collect_unknown_fields_fails_validation() {
+    let rig = rig("id UInt8, rest String, made String MATERIALIZED '', m Map(UInt8, String)");
+    for (column, policy, why) in [
+        ("absent", "Ignore", "found only id"),
+        ("id", "Ignore", "found UInt8"),
+        ("m", "Ignore", "String keys"),
+        ("made", "Ignore", "MATERIALIZED"),
+        ("rest", "Reject", "Reject"),
+    ] {
+        let table = json!({"name": "t", "unknownFieldsColumn": column, "unknownFields": policy});
+        rig.configure(json!({"tables": [table]}));
+        let said = rig.run("check --config sink.json").exits(1).text();
+        assert_mentions(&said, &[&format!("unknownFieldsColumn {column}"), why]);
+    }
+}
+
+#[test]
+fn a_field_that_a_tuple_lacks_is_an_unknown_field() {
+    let columns =
+        "id UInt8, t Tuple(a UInt8, l Array(Tuple(b UInt8))), n Nested(k UInt8), rest String";
+    let lines = [
+        r#"{"id":1,"t":{"a":1,"x":7,"l":[{"b":1},{"y":8}]},"n":[{"k":1},{"z":9}]}"#,
+        r#"{"id":2,"t":{"x":7},"t":{"a":2}}"#,
+    ];
+    let rig = rig(columns);
+    let server = serve(&rig);
+    assert_eq!(server.accept("t?wait=stored", lines.join("\n"))["accepted"], 2);
+    assert_eq!(server.table("t").unknown_fields, ["n.z", "t.l.y", "t.x"]);
+
+    let only_tuple = [r#"{"t":{"l":[{"y":8}]}}"#, lines[1]];
+    assert_eq!(load(columns, json!({"unknownFields": "Reject"}), &only_tuple).1, [1]);
+
+    let (rig, _) = load(columns, json!({"unknownFieldsColumn": "rest"}), &lines);
+    assert_eq!(
+        rig.database.sorted("SELECT id, t, rest FROM t"),
+        ["1\t(1,[(1),(0)])\t{\"n[1].z\":9,\"t.x\":7,\"t.l[1].y\":8}", "2\t(2,[])\t"]
+    );
+}
+
+#[test]
+fn a_dollar_name_that_the_format_does_not_supply_is_a_plain_field() {
+    let options = json!({"columns": [
+        {"name": "id", "from": "$id"},
+        {"name": "place", "from": "$table_index"},
+    ]});
+    let lines = [r#"{"$id":1,"$table_index":5}"#, r#"{"$id":2}"#];
+    let (rig, _) = load("id UInt8, place UInt8 DEFAULT 9", options, &lines);
+    assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\t5", "2\t9"]);
+}
+
+#[test]
+fn a_unit_and_a_time_format_reach_times_of_day_and_times_within_containers() {
+    let options = json!({"columns": [
+        {"name": "a", "unit": "Milliseconds"},
+        {"name": "b", "timeFormat": "%I:%M %p"},
+        {"name": "c", "unit": "Seconds"},
+    ]});
+    let lines = [r#"{"a":61500,"b":"01:30 PM","c":{"at":[5]}}"#, r#"{"b":"13:30:00"}"#];
+    let (rig, rejected) = load("a Time64(1), b Time, c Tuple(at Array(DateTime))", options, &lines);
+    assert_eq!(rejected, [2]);
+    assert_eq!(
+        rig.database.query("SELECT * FROM t"),
+        "00:01:01.5\t13:30:00\t(['1970-01-01 00:00:05'])"
+    );
+}

@@ -2,30 +2,47 @@
 
 use crate::support::*;
 
-const REJECTED: &str = "rejected";
+pub const REJECTED: &str = "rejected";
+pub const FORMATS: [&str; 3] = ["Native", "RowBinary", "ArrowStream"];
 
-/// Sends each JSON value to a column of its type, and compares what ClickHouse then prints.
+/// Sends each JSON value to a column of its type in each insert format, and compares what ClickHouse
+/// then prints. For a Variant or Dynamic that is the value's type, a space and the value.
 #[track_caller]
-fn check(types: &[(&str, &[(&str, &str)])]) {
+pub fn check(types: &[(&str, &[(&str, &str)])]) {
     let columns = types.iter().enumerate().map(|(n, (name, _))| format!(", c{n} {name}"));
     let rig = rig(&format!("id UInt64{}", columns.collect::<String>()));
-    let server = serve(&rig);
+    let of_column = |n: usize| types[n].1.iter().map(move |case| (n, case));
+    let cases: Vec<_> = (0..types.len()).flat_map(of_column).enumerate().collect();
+    let line =
+        |(id, (n, (input, _))): &(_, (_, &(_, _)))| format!("{{\"c{n}\":{input},\"id\":{id}}}\n");
+    let shown = |(n, (name, _)): (usize, &(&str, _))| {
+        match name.split('(').next().unwrap() {
+            "Variant" | "Geometry" => format!("SELECT id, toString(variantType(c{n})) FROM t"),
+            "Dynamic" => format!("SELECT id, dynamicType(c{n}) FROM t"),
+            _ => "SELECT id FROM t".into(),
+        }
+        .replace(" FROM", &format!(", c{n} FROM"))
+    };
+    let mixed = |name: &str| ["Variant", "Dynamic", "Geometry"].iter().any(|of| name.contains(of));
+    let formats = if types.iter().any(|(name, _)| mixed(name)) { &FORMATS[..2] } else { &FORMATS };
+
     let mut wrong = Vec::new();
-    for (n, (name, cases)) in types.iter().enumerate() {
-        let line = |(id, (input, _)): (usize, &(&str, &str))| {
-            format!("{{\"c{n}\":{input},\"id\":{id}}}\n")
-        };
-        let reply =
-            server.accept("t?wait=stored", cases.iter().enumerate().map(line).collect::<String>());
-        let stored = rig.database.sorted(&format!("SELECT id, c{n} FROM t"));
-        for (id, (input, expected)) in cases.iter().enumerate() {
-            let value = stored.iter().find_map(|row| row.strip_prefix(&format!("{id}\t")));
+    for format in formats {
+        rig.configure(json!({"clickhouse": {"insertFormat": format}}));
+        let reply = serve(&rig).accept("t?wait=stored", cases.iter().map(line).collect::<String>());
+        assert_ne!(reply["stored"], false, "{format}: {reply}");
+        let stored: Vec<_> =
+            types.iter().enumerate().map(|of| rig.database.sorted(&shown(of))).collect();
+        for (id, (n, (input, expected))) in &cases {
+            let value = stored[*n].iter().find_map(|row| row.strip_prefix(&format!("{id}\t")));
+            let value = value.map(|value| value.replace('\t', " "));
             let mut errors = reply["errors"].as_array().into_iter().flatten();
             let error = errors.find(|error| error["line"] == id + 1);
             let named = error.is_some_and(|error| error["column"] == format!("c{n}"));
-            if value.or(named.then_some(REJECTED)) != Some(expected) {
+            if value.as_deref().or(named.then_some(REJECTED)) != Some(expected) {
+                let name = types[*n].0;
                 wrong.push(format!(
-                    "{input} into {name}: expected {expected}, got {value:?} {error:?}"
+                    "{format}: {input} into {name}: expected {expected}, got {value:?} {error:?}"
                 ));
             }
         }
@@ -43,14 +60,8 @@ fn every_recorded_case_gives_its_result() {
         let rig = rig(&text(&case["columns"]));
         let reply = serve(&rig).accept("t?wait=stored", texts(&case["input"]).join("\n"));
         let stored = rig.database.sorted(&format!("SELECT {} FROM t", text(&case["select"])));
-        if text(&case["columns"]).ends_with(" JSON") {
-            // The type is not supported, and a row that supplies it must say so.
-            assert_eq!(reply["accepted"], 0, "{}", case["name"]);
-            assert_mentions(&text(&reply["errors"][0]["reason"]), &["JSON"]);
-        } else {
-            let expected = (texts(&case["stored"]), &case["rejected"]);
-            assert_eq!((stored, &reply["rejected"]), expected, "{}: {reply}", case["name"]);
-        }
+        let expected = (texts(&case["stored"]), &case["rejected"]);
+        assert_eq!((stored, &reply["rejected"]), expected, "{}: {reply}", case["name"]);
     }
 }
 

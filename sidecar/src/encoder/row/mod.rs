@@ -1,0 +1,261 @@
+//! One record into one row of a block, or into nothing.
+
+mod gathered;
+
+use super::Plan;
+use super::block::Slot;
+use super::collected::Collected;
+use super::column::Column;
+use super::fields::{Branch, Cursor, Fields, TOP, Use};
+use super::fill::Fault;
+use crate::cause::Cause;
+use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
+
+pub struct RowReader<'a> {
+    plan: &'a Plan,
+    fields: &'a mut Fields,
+    row: usize,
+    /// How many columns hold a value of this record.
+    filled: usize,
+    /// What is wrong with the record so far, with the column where there is one. Reading goes on
+    /// after a bad value, since a later duplicate of its field would replace it.
+    faults: Vec<(Option<usize>, Cause)>,
+    /// The branches that the record has entered.
+    entered: Vec<usize>,
+    collected: Collected,
+    /// The lists met so far of each Nested column that is not flattened.
+    lists: Vec<(usize, Collected)>,
+}
+
+impl<'a> RowReader<'a> {
+    pub fn new(plan: &'a Plan, fields: &'a mut Fields) -> Self {
+        Self {
+            plan,
+            fields,
+            row: 0,
+            filled: 0,
+            faults: Vec::new(),
+            entered: Vec::new(),
+            collected: Collected::default(),
+            lists: Vec::new(),
+        }
+    }
+
+    /// Reads the record that `source` is at into `row`.
+    #[inline]
+    pub fn read(
+        &mut self,
+        slots: &mut [Slot],
+        row: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        (self.row, self.filled) = (row, 0);
+        self.faults.clear();
+        self.entered.clear();
+        self.collected.clear();
+        self.lists.clear();
+        if source.shape() != Shape::Map {
+            return Err(Malformed::NotAnObject);
+        }
+        self.read_map(slots, TOP, source)
+    }
+
+    /// Fills the columns that take a `$field`, once the record has ended.
+    #[inline]
+    pub fn read_meta(&mut self, slots: &mut [Slot], records: &impl Records) {
+        for &(column, meta) in &self.plan.meta {
+            self.put(slots, column, records.meta(meta));
+        }
+    }
+
+    /// Gives a column a value that is no field of the record, unless it is null.
+    pub fn put(&mut self, slots: &mut [Slot], column: usize, value: Scalar) {
+        if value == Scalar::Null {
+            return;
+        }
+        let slot = &mut slots[column];
+        slot.undo(self.row);
+        slot.pad(self.row);
+        self.faults.retain(|(faulty, _)| *faulty != Some(column));
+        match slot.column.push(value) {
+            Ok(present) => slot.rows += usize::from(present),
+            Err(fault) => self.refuse(slot, column, fault.into_cause()),
+        }
+    }
+
+    pub fn is_faulty(&self, column: usize) -> bool {
+        self.faults.iter().any(|(faulty, _)| *faulty == Some(column))
+    }
+
+    /// Lets a default stand for each unfit value of the columns that are `spared`.
+    pub fn forgive(&mut self, spared: impl Fn(usize) -> bool) {
+        self.faults.retain(|(faulty, _)| !faulty.is_some_and(&spared));
+    }
+
+    /// Completes the row that was read, or says why it must be undone.
+    #[inline]
+    pub fn complete(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
+        for &column in &self.plan.received_at {
+            self.put(slots, column, Scalar::Instant(Ticks::of_nanos(received_at)));
+        }
+        if !(self.plan.tuples.is_empty() && self.collected.is_empty()) {
+            self.store_gathered(slots);
+        }
+        if !self.faults.is_empty() {
+            return Err(self.faults.swap_remove(0).1);
+        }
+        if self.filled == 0 {
+            return Err(Cause::new("the record fills no column; check its field names"));
+        }
+        if let Some(flag) = &self.plan.flag {
+            flag.check(slots, self.row)?;
+        }
+        let name = |column: usize| &self.plan.columns[column].live.name;
+        if let Some(&column) = self.plan.required.iter().find(|&&c| slots[c].rows <= self.row) {
+            return Err(Cause::new("the record lacks this required column").in_column(name(column)));
+        }
+        self.plan
+            .nests
+            .iter()
+            .try_for_each(|nest| super::nested::align(self.plan, nest, slots, self.row))
+    }
+
+    fn read_map(
+        &mut self,
+        slots: &mut [Slot],
+        level: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        let mut cursor = Cursor::new(level);
+        source.enter()?;
+        while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
+            match purpose {
+                Use::Column(column) => self.read_column(slots, column, source)?,
+                Use::Branch(branch) => self.read_branch(slots, branch, cursor, source)?,
+                _ => self.pass_over(purpose, cursor, None, source)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn read_column(
+        &mut self,
+        slots: &mut [Slot],
+        column: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        let slot = &mut slots[column];
+        if slot.rows != self.row {
+            self.make_room(slot, column);
+        }
+        let start = source.mark();
+        match slot.column.read(source) {
+            Ok(present) => {
+                slot.rows += usize::from(present);
+                self.filled += usize::from(present);
+            }
+            Err(Fault::Malformed(malformed)) => return Err(malformed),
+            Err(Fault::Unfit(cause)) => {
+                self.refuse(slot, column, *cause);
+                source.rewind(start);
+                source.skip()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings a column up to this row, dropping the value of an earlier duplicate.
+    fn make_room(&mut self, slot: &mut Slot, column: usize) {
+        if slot.rows > self.row {
+            slot.undo(self.row);
+            self.filled -= 1;
+            self.faults.retain(|(faulty, _)| *faulty != Some(column));
+        }
+        slot.pad(self.row);
+    }
+
+    /// Puts a stand-in where a bad value was, so that a duplicate finds the place taken.
+    #[cold]
+    fn refuse(&mut self, slot: &mut Slot, column: usize, cause: Cause) {
+        slot.undo(self.row);
+        slot.column.push_defaults(1);
+        slot.rows += 1;
+        self.filled += 1;
+        self.faults.push((Some(column), cause.in_column(&self.plan.columns[column].live.name)));
+    }
+
+    fn read_branch(
+        &mut self,
+        slots: &mut [Slot],
+        index: usize,
+        cursor: Cursor,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        let branch = &self.plan.paths.branches[index];
+        let start = source.mark();
+        for &column in &branch.columns {
+            self.read_column(slots, column, source)?;
+            source.rewind(start);
+        }
+        if self.entered.contains(&index) {
+            branch.within.iter().for_each(|&column| self.make_room(&mut slots[column], column));
+        } else {
+            self.entered.push(index);
+        }
+        let arrays = |slots: &[Slot]| {
+            branch.within.iter().all(|&column| matches!(slots[column].column, Column::Array { .. }))
+        };
+        let want = if branch.level.is_some() { Want::Container } else { Want::Other };
+        match (source.shape_for(want), branch.level) {
+            (Shape::Map, Some(level)) => self.read_map(slots, level, source),
+            (Shape::List, Some(level)) if arrays(slots) => {
+                self.read_nested(slots, branch, level, source)
+            }
+            (Shape::Scalar | Shape::List, _) if branch.columns.is_empty() => {
+                self.pass_over(Use::Unknown, cursor, None, source)
+            }
+            _ => source.skip(),
+        }
+    }
+
+    /// A list of objects, whose fields are the items of a Nested column's arrays.
+    fn read_nested(
+        &mut self,
+        slots: &mut [Slot],
+        branch: &Branch,
+        level: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        branch.within.iter().for_each(|&column| self.make_room(&mut slots[column], column));
+        let (mut count, mut fault) = (0, None);
+        source.enter()?;
+        while source.next_item()? {
+            if source.shape() == Shape::Map {
+                let mut cursor = Cursor::new(level);
+                source.enter()?;
+                while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
+                    let Use::Column(column) = purpose else {
+                        self.pass_over(purpose, cursor, Some(count), source)?;
+                        continue;
+                    };
+                    let unfit = super::nested::read_item(&mut slots[column].column, count, source)?;
+                    fault = fault.or(unfit.map(|cause| (column, cause)));
+                }
+            } else {
+                let cause = Cause::new("an item of the Nested list is not an object");
+                fault = fault.or(branch.within.first().map(|&column| (column, cause)));
+                source.skip()?;
+            }
+            count += 1;
+        }
+        for &column in &branch.within {
+            super::nested::end_row(&mut slots[column], count);
+            self.filled += 1;
+        }
+        if let Some((column, cause)) = fault {
+            self.faults.push((Some(column), cause.in_column(&self.plan.columns[column].live.name)));
+        }
+        Ok(())
+    }
+}
