@@ -30,8 +30,8 @@ fn encoded(columns: &str, check: Check, test: impl Fn(&mut Encoder)) -> Vec<Stri
 
 #[track_caller]
 fn assert_bad(encoded: Result<(), Error>, part: &str) {
-    let Err(bad @ Error::BadRecord { .. }) = encoded else { panic!("{encoded:?}") };
-    assert_mentions(&bad.to_string(), &[part]);
+    assert!(matches!(encoded, Err(Error::BadRecord { .. })), "{encoded:?}");
+    assert_mentions(&encoded.unwrap_err().to_string(), &[part]);
 }
 
 #[track_caller]
@@ -39,8 +39,7 @@ fn assert_mismatch(columns: &[(&str, &str)], check: Check, row: &impl Serialize,
     let schema = Schema::new("t", columns.iter().copied());
     let mut encoder = Encoder::new(&schema, WireFormat::RowBinary, check).unwrap();
     let first = encoder.encode(row);
-    let Err(Error::Mismatch(message)) = &first else { panic!("{first:?}") };
-    assert_mentions(message, &[part]);
+    assert!(matches!(&first, Err(Error::Mismatch(why)) if why.contains(part)), "{first:?}");
     assert_eq!((encoder.encode(&Id { id: 1 }), encoder.finish()), (first, None));
 }
 

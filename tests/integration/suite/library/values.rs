@@ -1,4 +1,5 @@
 //! A Rust value is stored the same, and rightly, by the writer and by both of the encoder's formats.
+#![expect(non_camel_case_types, reason = "each field's name also names its type parameter")]
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -37,7 +38,6 @@ fn stored(columns: &str, check: Check, row: &impl Serialize, select: &str) -> Ve
 macro_rules! assert_stores {
     ($check:ident; $($name:ident: $type:literal, $value:expr => $text:literal;)+) => {{
         #[derive(Serialize)]
-        #[expect(non_camel_case_types)]
         struct Row<$($name),+> { $($name: $name),+ }
         let columns = [$(concat!(stringify!($name), " ", $type)),+].join(", ");
         let row = Row { $($name: $value),+ };
