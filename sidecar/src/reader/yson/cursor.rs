@@ -92,15 +92,18 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn peek_value(&mut self) -> u8 {
         match self.peek() {
-            b'<' => {
-                let mut past = *self;
-                if past.skip_attributes().is_ok() {
-                    *self = past;
-                }
-                self.peek()
-            }
+            b'<' => self.peek_past_attributes(),
             byte => byte,
         }
+    }
+
+    #[inline(never)]
+    fn peek_past_attributes(&mut self) -> u8 {
+        let mut past = *self;
+        if past.skip_attributes().is_ok() {
+            *self = past;
+        }
+        self.peek()
     }
 
     #[inline(always)]

@@ -18,6 +18,17 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(never)]
+    fn other_plain_text(&mut self) -> Option<&'a [u8]> {
+        let mut past = self.cursor;
+        if !matches!(past.peek(), STRING | b'"') {
+            return None;
+        }
+        let Ok(Token::String(Quoted::Plain(text))) = past.token() else { return None };
+        self.cursor = past;
+        Some(text)
+    }
+
     /// The first `len` bytes of the key that was opened, if it is short.
     #[inline(always)]
     fn key_bytes(key: &[u8], len: usize) -> Option<u128> {
@@ -138,19 +149,32 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn plain_text(&mut self) -> Option<&[u8]> {
-        if let [STRING, prefix, payload @ ..] = self.cursor.rest()
-            && let Some(text) = short_len(*prefix).and_then(|len| payload.get(..len))
-        {
-            self.cursor.at += 2 + text.len();
-            return Some(text);
-        }
-        let mut past = self.cursor;
-        if !matches!(past.peek(), STRING | b'"') {
-            return None;
-        }
-        let Ok(Token::String(Quoted::Plain(text))) = past.token() else { return None };
-        self.cursor = past;
+        let (len, payload) = match self.cursor.rest() {
+            [STRING, low @ ..0x80, payload @ ..] => (short_len(*low)?, payload),
+            [STRING, low, high @ ..0x80, payload @ ..] => {
+                (short_len(low & 0x7f)? | usize::from(*high) << 6, payload)
+            }
+            [INT..=UINT | b'#', ..] => return None,
+            _ => return self.other_plain_text(),
+        };
+        let (text, rest) = payload.split_at_checked(len)?;
+        self.cursor.at = self.cursor.bytes.len() - rest.len();
         Some(text)
+    }
+
+    /// Copying a block that holds any short string spares a guess at the length, in `memcpy`.
+    #[inline(always)]
+    fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
+        if let Some([STRING, prefix, block @ ..]) = self.cursor.rest().first_chunk::<66>()
+            && let Some(len) = short_len(*prefix)
+        {
+            let end = out.len() + len;
+            out.extend_from_slice(block);
+            out.truncate(end);
+            self.cursor.at += 2 + len;
+            return true;
+        }
+        self.plain_text().map(|text| out.extend_from_slice(text)).is_some()
     }
 
     #[inline(always)]
