@@ -138,6 +138,7 @@ impl Column {
     /// Cuts it to `rows` rows, or fills it with defaults.
     pub fn resize(&mut self, rows: usize) {
         match rows.checked_sub(self.len()) {
+            Some(0) => {}
             Some(missing) => self.push_defaults(missing),
             None => self.truncate(rows),
         }

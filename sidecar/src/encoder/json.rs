@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::column::{Column, Ends, push_text};
 use super::fill::{Fault, from_json, unfit};
-use super::tuple::Trail;
+use super::strays::Trail;
 use super::values::{TimeOptions, Unusable};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Scalar, Shape, Source, json_text};

@@ -9,6 +9,7 @@ mod block;
 mod changes;
 mod collected;
 mod column;
+mod dictionary;
 mod dynamic;
 mod fields;
 mod fill;
@@ -26,6 +27,7 @@ mod row;
 mod row_binary;
 pub mod shard;
 mod show;
+mod strays;
 #[cfg(test)]
 mod tests;
 mod tuple;

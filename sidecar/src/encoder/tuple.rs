@@ -1,14 +1,15 @@
-//! Tuples, and the fields of an object that a Tuple has no element for.
+//! Tuples, from lists and objects.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::column::Column;
 use super::fill::{Fault, unfit};
+use super::strays::Stray;
 use super::values::{TimeOptions, Unusable};
-use crate::cause::{Cause, excerpt};
-use crate::reader::{Shape, Source, Want, fold, json_text};
-use crate::schema::Element;
+use crate::cause::Cause;
+use crate::reader::{Shape, ShortKey, Source, Want, fold, json_text};
+use crate::schema::{Element, Type};
 
 #[derive(Clone, Debug)]
 pub struct Tuple {
@@ -17,54 +18,53 @@ pub struct Tuple {
     pub names: Arc<[String]>,
     pub elements: Vec<Column>,
     /// They wait here until the record ends, and then meet the table's policy for unknown fields.
-    strays: VecDeque<Stray>,
+    pub(super) strays: VecDeque<Stray>,
+    /// The elements that may hold Tuples of their own.
+    pub(super) containers: Arc<[usize]>,
+    /// For the start of an object and then for each element, the field that came next last time.
+    guesses: Vec<Guess>,
+    /// How many objects it has begun, and for each element, the last of them that filled it.
+    objects: u64,
+    filled_by: Vec<u64>,
 }
 
-#[derive(Clone, Debug)]
-struct Stray {
-    row: usize,
-    name: Vec<u8>,
-    json: Vec<u8>,
-}
-
-/// Where a value lies in its record.
-#[derive(Clone, Default)]
-pub struct Trail {
-    /// Without places in lists and keys of maps, as status names it.
-    pub field: String,
-    pub exact: Vec<u8>,
-}
-
-impl Trail {
-    pub fn of(name: &str) -> Self {
-        Self { field: name.into(), exact: name.into() }
-    }
-
-    pub fn step(&self, name: &[u8]) -> Self {
-        let field = format!("{}.{}", self.field, excerpt(name));
-        Self { field, exact: [&self.exact[..], b".", name].concat() }
-    }
-
-    pub fn item(&self, index: usize) -> Self {
-        let exact = [&self.exact[..], format!("[{index}]").as_bytes()].concat();
-        Self { field: self.field.clone(), exact }
-    }
+#[derive(Clone, Copy, Debug)]
+struct Guess {
+    key: Option<ShortKey>,
+    at: usize,
 }
 
 impl Tuple {
     pub fn new(of: &[Element], options: TimeOptions) -> Result<Self, Unusable> {
         let elements = of.iter().map(|element| Column::new(&element.of, options));
+        let is_container =
+            |of: &Type| matches!(of, Type::Tuple(_) | Type::Variant(_) | Type::Dynamic { .. });
         Ok(Self {
             rows: 0,
             names: of.iter().filter_map(|element| element.name.clone()).collect(),
             elements: elements.collect::<Result<_, _>>()?,
             strays: VecDeque::new(),
+            containers: (0..of.len()).filter(|&at| of[at].of.holds(&is_container)).collect(),
+            guesses: (0..=of.len()).map(|at| Guess { key: None, at }).collect(),
+            objects: 0,
+            filled_by: vec![0; of.len()],
         })
     }
 
     /// The same type, with other rows.
     pub fn with_rows(&self, rows: usize, elements: Vec<Column>) -> Self {
-        Self { rows, names: Arc::clone(&self.names), elements, strays: VecDeque::new() }
+        let (names, containers) = (Arc::clone(&self.names), Arc::clone(&self.containers));
+        let (guesses, filled_by) = (self.guesses.clone(), self.filled_by.clone());
+        Self {
+            rows,
+            names,
+            elements,
+            strays: VecDeque::new(),
+            containers,
+            guesses,
+            filled_by,
+            ..*self
+        }
     }
 
     pub fn truncate(&mut self, rows: usize) {
@@ -105,21 +105,34 @@ impl Tuple {
             self.elements.get_mut(taken).ok_or_else(wrong)?.read_or_default(source)?;
             taken += 1;
         }
-        if !self.elements[taken..].iter().all(|rest| matches!(rest, Column::Nullable { .. })) {
-            return Err(wrong().into());
+        for rest in &mut self.elements[taken..] {
+            let Column::Nullable { .. } = rest else { return Err(wrong().into()) };
+            rest.push_defaults(1);
         }
-        self.end_rows(1);
+        self.rows += 1;
         Ok(())
     }
 
     /// Takes an object as a row.
     pub fn read_map(&mut self, source: &mut impl Source) -> Result<(), Fault> {
+        let (mut place, mut missing) = (0, self.elements.len());
+        self.objects += 1;
         source.enter()?;
-        while let Some(at) = self.next_field(source)? {
-            self.elements[at].truncate(self.rows);
+        while let Some(at) = self.next_field(place, source)? {
+            if std::mem::replace(&mut self.filled_by[at], self.objects) == self.objects {
+                self.elements[at].truncate(self.rows);
+            } else {
+                missing -= 1;
+            }
             self.elements[at].read_or_default(source)?;
+            place = at + 1;
         }
-        self.end_rows(1);
+        if missing > 0 {
+            let all = self.elements.iter_mut().zip(&self.filled_by);
+            all.filter(|(_, by)| **by != self.objects)
+                .for_each(|(absent, _)| absent.push_defaults(1));
+        }
+        self.rows += 1;
         Ok(())
     }
 
@@ -127,7 +140,7 @@ impl Tuple {
     pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
         let (mut count, strays) = (None, self.strays.len());
         source.enter()?;
-        while let Some(at) = self.next_field(source)? {
+        while let Some(at) = self.next_field(0, source)? {
             let (element, mut len) = (&mut self.elements[at], 0);
             element.truncate(self.rows);
             match source.shape_for(Want::Container) {
@@ -159,10 +172,39 @@ impl Tuple {
         Ok(count)
     }
 
-    /// Moves to the value of the next field that has an element, or out of the object.
-    fn next_field(&mut self, source: &mut impl Source) -> Result<Option<usize>, Fault> {
-        while let Some(key) = source.next_key()? {
-            if let Some(at) = self.find(key) {
+    /// Moves to the value of the next field that has an element, or out of the object. Objects tend
+    /// to repeat their order, so it first tries the field that was at this `place` last time.
+    #[inline(always)]
+    fn next_field(
+        &mut self,
+        place: usize,
+        source: &mut impl Source,
+    ) -> Result<Option<usize>, Fault> {
+        match self.guesses[place] {
+            Guess { key: Some(key), at } if source.key_is(key) => Ok(Some(at)),
+            _ => self.search_field(place, source),
+        }
+    }
+
+    fn search_field(
+        &mut self,
+        place: usize,
+        source: &mut impl Source,
+    ) -> Result<Option<usize>, Fault> {
+        loop {
+            let short = source.short_key();
+            let padded = short.unwrap_or_default().bytes.to_le_bytes();
+            let key = match short {
+                Some(ShortKey { len, .. }) => &padded[..len],
+                None if let Some(key) = source.next_key()? => key,
+                None => return Ok(None),
+            };
+            let is_named =
+                |at: &usize| self.names.get(*at).is_some_and(|name| name.as_bytes() == key);
+            if let Some(at) =
+                Some(self.guesses[place].at).filter(is_named).or_else(|| self.find(key))
+            {
+                self.guesses[place] = Guess { key: short, at };
                 return Ok(Some(at));
             }
             if self.names.is_empty() {
@@ -171,61 +213,6 @@ impl Tuple {
             let mut stray = Stray { row: self.rows, name: key.into(), json: Vec::new() };
             json_text::write(source, &mut stray.json)?;
             self.strays.push_back(stray);
-        }
-        Ok(None)
-    }
-}
-
-impl Column {
-    /// Whether a Tuple within it has met a field that it has no element for.
-    pub fn has_strays(&self) -> bool {
-        match self {
-            Self::Tuple(tuple) => {
-                !tuple.strays.is_empty() || tuple.elements.iter().any(Self::has_strays)
-            }
-            Self::Nullable { values: inner, .. } | Self::Array { items: inner, .. } => {
-                inner.has_strays()
-            }
-            Self::Map { keys, values, .. } => keys.has_strays() || values.has_strays(),
-            Self::Variant(variant) => variant.members.iter().any(Self::has_strays),
-            _ => false,
-        }
-    }
-
-    /// Hands `each` those of `row`, with their values as JSON.
-    pub fn take_strays(&mut self, row: usize, trail: &Trail, each: &mut dyn FnMut(Trail, &[u8])) {
-        if !self.has_strays() {
-            return;
-        }
-        match self {
-            Self::Tuple(tuple) => {
-                let Tuple { names, elements, strays, .. } = &mut **tuple;
-                while let Some(stray) = strays.pop_front_if(|stray| stray.row <= row) {
-                    each(trail.step(&stray.name), &stray.json);
-                }
-                for (at, element) in elements.iter_mut().enumerate() {
-                    let name = names.get(at).cloned().unwrap_or_else(|| (at + 1).to_string());
-                    element.take_strays(row, &trail.step(name.as_bytes()), each);
-                }
-            }
-            Self::Nullable { values, .. } => values.take_strays(row, trail, each),
-            Self::Array { ends, items } => {
-                for (index, item) in ends.span(row..row + 1).enumerate() {
-                    items.take_strays(item, &trail.item(index), each);
-                }
-            }
-            Self::Map { ends, keys, values } => {
-                for (index, entry) in ends.span(row..row + 1).enumerate() {
-                    keys.take_strays(entry, &trail.item(index), each);
-                    values.take_strays(entry, &trail.item(index), each);
-                }
-            }
-            Self::Variant(variant) => {
-                if let Some((member, place)) = variant.at(row) {
-                    variant.members[member].take_strays(place, trail, each);
-                }
-            }
-            _ => {}
         }
     }
 }

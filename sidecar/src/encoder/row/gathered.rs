@@ -10,7 +10,7 @@ use crate::encoder::block::Slot;
 use crate::encoder::collected::Collected;
 use crate::encoder::fields::{Cursor, Use};
 use crate::encoder::fill::from_json;
-use crate::encoder::tuple::Trail;
+use crate::encoder::strays::Trail;
 use crate::reader::{Malformed, Shape, Source, Want, json_text};
 
 impl RowReader<'_> {

@@ -364,3 +364,22 @@ fn a_block_past_its_limit_lets_go_and_still_checks_every_row() {
     assert!(findings.overflowed && block.memory() < 300_000);
     assert_eq!((findings.records, findings.rejected[0].record), (5001, 5000));
 }
+
+#[test]
+fn a_tuple_reads_alike_whatever_order_its_fields_come_in() {
+    let names = ["a", "ab", "b", "a_name_of_more_than_16_bytes"];
+    let of = format!("Tuple({} UInt8)", names.join(" UInt8, "));
+    let (plan, mut random) = (plan(&[("t", &of)], ""), fastrand::Rng::with_seed(9));
+    let (mut objects, mut lists) = (String::new(), String::new());
+    for _ in 0..500 {
+        let mut values = [0; 4];
+        let field = |_| {
+            let (at, value) = (random.usize(..5), random.u8(..));
+            values.get_mut(at).into_iter().for_each(|last| *last = value);
+            format!("\"{}\":{value}", names.get(at).unwrap_or(&"stray"))
+        };
+        objects += &format!("{{\"t\":{{{}}}}}\n", (0..4).map(field).collect::<Vec<_>>().join(","));
+        lists += &format!("{{\"t\":{values:?}}}\n");
+    }
+    same_rows(&plan, &objects, &lists, 0);
+}
