@@ -20,10 +20,10 @@ use crate::schema::TableId;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 /// How long a request waits for ClickHouse to describe the table.
 const AT_ONCE: Duration = Duration::from_millis(500);
+/// The reading goes on without it, or the changes to a distant server's table would never be seen.
+const IN_THE_END: Duration = Duration::from_secs(10);
 /// A table that a person is mending should not wait long to be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// How long a new configuration's first inserts wait for all replicas to be validated.
-const ROLL_CALL: Duration = Duration::from_secs(3);
 
 pub struct Target {
     pub id: TableId,
@@ -99,11 +99,13 @@ impl Target {
     }
 
     /// The plan, read again first if it is old and ClickHouse answers at once.
-    pub async fn fresh_plan(&self) -> Option<Arc<Plan>> {
+    pub async fn fresh_plan(self: &Arc<Self>) -> Option<Arc<Plan>> {
         let _turn = self.refreshing.lock().await;
         if self.state.borrow().asked.is_none_or(|asked| asked.elapsed() > FRESH_FOR) {
             // A failure is kept in the state, and the old plan serves.
-            let _ = tokio::time::timeout(AT_ONCE, self.read_any()).await;
+            let this = Arc::clone(self);
+            let read = async move { tokio::time::timeout(IN_THE_END, this.read_any()).await };
+            let _ = tokio::time::timeout(AT_ONCE, tokio::spawn(read)).await;
             self.state.send_if_modified(|state| {
                 state.asked = Some(Instant::now());
                 false
@@ -124,13 +126,15 @@ impl Target {
     /// the grants and settings too, even if the table has not changed.
     pub async fn choose(&self, shard: &str, thorough: bool) -> Result<Arc<Live>, Problem> {
         let (config, since) = self.follow();
+        // Nothing is sent before the replicas are validated, but one that hangs is not waited out.
         let heard = |replica: &Replica| {
             replica.unusable.is_some()
                 || replica.live.as_ref().is_some_and(|live| Arc::ptr_eq(&live.config, &config))
         };
         let mut state = self.state();
         let all = state.wait_for(|state| state.of(shard).count() < 2 || state.of(shard).all(heard));
-        drop(tokio::time::timeout_at((since + ROLL_CALL).into(), all).await);
+        let deadline = since + config.spec.clickhouse.connect_timeout.0;
+        drop(tokio::time::timeout_at(deadline.into(), all).await);
 
         let live = self.read_shard(shard, thorough, true).await?;
         let mismatch = self.state.borrow().of(shard).find_map(Replica::mismatch).cloned();

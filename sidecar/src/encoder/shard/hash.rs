@@ -49,7 +49,7 @@ fn one(hash: ShardHash, value @ Value { form, bytes }: &Value) -> u64 {
         (ShardHash::Int32, _) => int_hash_32(value.widened()),
         (ShardHash::Int64, _) => int_hash_64(value.widened()),
         (ShardHash::City64, Form::Number { .. }) => int_hash_64(value.bits()),
-        (ShardHash::City64, Form::Bytes) => naive_cityhash::cityhash64(bytes),
+        (ShardHash::City64, Form::Bytes) => ch_cityhash102::cityhash64(bytes),
         (ShardHash::Sip64, _) => SipHasher24::new().hash(bytes),
         (ShardHash::Xx32, _) => XxHash32::oneshot(0, bytes).into(),
         (ShardHash::Xx64, _) => XxHash64::oneshot(0, bytes),

@@ -23,6 +23,18 @@ fn rows_wait_for_a_dead_shard_behind_it_and_are_stored_once() {
     b.start();
     server.flush();
     assert_eq!(a.database.numbers("SELECT id FROM d"), Vec::from_iter(0..28));
+
+    // The table's own setting would have these rows dropped without an error.
+    a.database.query(
+        "CREATE OR REPLACE TABLE d AS t ENGINE = Distributed(test, currentDatabase(), t, id) \
+         SETTINGS skip_unavailable_shards = 1",
+    );
+    b.database.query("RENAME TABLE t TO away");
+    server.accept("d", rows(28..42));
+    assert_eq!(server.await_problem("d").reason, "TableMissing");
+    b.database.query("RENAME TABLE away TO t");
+    server.flush();
+    assert_eq!(a.database.numbers("SELECT id FROM d"), Vec::from_iter(0..42));
 }
 
 #[test]

@@ -198,3 +198,21 @@ fn a_change_that_would_move_a_row_between_shards_is_a_dead_letter() {
     assert_mentions(&reply["errors"][0]["reason"].to_string(), &["another shard"]);
     assert_eq!(rig.database.sorted("SELECT id, n FROM t FINAL"), ["1\t5", "2\t0"]);
 }
+
+#[test]
+fn the_example_manifest_is_valid() {
+    let rig = rig("id UInt64");
+    let example = include_str!("../../../../examples/shards.yaml");
+    let b = Proxy::start();
+    rig.database.create_table("events_local", "user_id UInt64, message String");
+    let local = example
+        .replace("http://clickhouse-a-0:8123, http://clickhouse-a-1:8123", &rig.proxy.url())
+        .replace("http://clickhouse-b-0:8123, http://clickhouse-b-1:8123", &b.url())
+        .replace(
+            "credentialsSecretRef: {name: sharded-events}",
+            &format!("database: {}", rig.database.name()),
+        );
+    assert!(!local.contains("http://clickhouse"));
+    rig.write("example.yaml", local);
+    assert_mentions(&rig.run("check --config example.yaml").exits(0).stdout, &["Deduplicated"]);
+}

@@ -92,7 +92,7 @@ fn a_dead_replica_is_named_and_passed_over_until_it_is_back() {
 #[test]
 fn a_replica_that_never_answers_holds_up_nothing() {
     let (rig, _other) = replicas("id UInt64");
-    rig.configure(json!({"clickhouse": {"readTimeout": "1h"}}));
+    rig.configure(json!({"clickhouse": {"connectTimeout": "1s", "readTimeout": "1h"}}));
     rig.proxy.set_rule(|_| Some(Fault::Hang));
     let server = serve(&rig);
     (0..3).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
