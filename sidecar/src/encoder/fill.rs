@@ -96,9 +96,9 @@ impl Column {
                 }
             }
             (Self::Map { ends, keys, values }, Shape::Map) => {
-                let mut end = ends.total();
+                let (mut end, typed) = (ends.total(), source.has_typed_keys());
                 source.enter()?;
-                while keys.read_key(source)? {
+                while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
                     values.read_or_default(source)?;
                     end += 1;
                 }
@@ -140,6 +140,17 @@ impl Column {
             (Some(key), keys) => keys.push_key(key)?,
         }
         Ok(true)
+    }
+
+    /// The same, where the keys are values like any others.
+    fn read_typed_key<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        if !source.next_item()? {
+            return Ok(false);
+        }
+        if !self.read(source)? {
+            return Err(Cause::new("a map's key is empty").into());
+        }
+        Ok(source.next_item()?)
     }
 
     /// A key is always text, so a list or an object is spelt as JSON there.

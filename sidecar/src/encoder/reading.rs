@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Block;
+use super::arrow::Runs;
 use super::changes::{ChangeReader, Place};
 use super::fields::Fields;
 use super::row::RowReader;
@@ -60,6 +61,8 @@ pub struct Findings {
     /// All of its records, rejected ones too.
     pub records: u32,
     pub rejected: Vec<Rejected>,
+    /// What they take as dead letters, beyond their bytes in the body.
+    pub letter_bytes: usize,
     /// Fields that matched no column, and how often.
     pub unknown: Vec<(String, u64)>,
     /// The block passed its limit, and lacks rows.
@@ -119,10 +122,16 @@ impl Reading<'_> {
         records: &mut impl Records,
     ) -> Result<Findings, Unacceptable> {
         let Self { block, input, limits, wanted } = self;
-        let mut found = Findings::default();
+        let (mut found, mut runs) = (Findings::default(), Runs::new(rows.plan));
 
         while records.begin() {
             let (record, row) = (input.first_record + found.records, block.rows());
+            let taken = runs.take(block, &mut rows, records, (record, *wanted), (input, limits));
+            if taken > 0 {
+                found.records += taken;
+                found.overflowed |= block.clear_if_over(limits.block_bytes);
+                continue;
+            }
             found.records += 1;
             let (span, verdict) = if !wanted(record) {
                 (records.skip_record(), None)
@@ -155,13 +164,15 @@ impl Reading<'_> {
                 Some(Err(cause)) => {
                     block.slots.iter_mut().for_each(|slot| slot.undo(row));
                     let line = input.first_line + records.lines_before(&span);
+                    found.letter_bytes += records.growth_alone(&span);
                     found.rejected.push(Rejected { record, line, cause });
                     if found.rejected.len() > limits.rejected {
                         return Ok(Findings { stopped: true, ..found });
                     }
                 }
             }
-            if found.records % 256 == 0 {
+            // A dictionary can make 256 records far larger than their body.
+            if found.records % 256 == 0 || span.len() > 1 << 16 {
                 found.overflowed |= block.clear_if_over(limits.block_bytes);
             }
         }

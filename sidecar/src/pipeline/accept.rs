@@ -10,8 +10,8 @@ use super::lane::Awaited;
 use super::{Pipeline, status};
 use crate::encoder::{self, Block, Findings, Limits, Plan, Rejected, Unacceptable};
 use crate::memory::{Busy, Reservation};
-use crate::reader::Chunk;
 use crate::reader::changelog::is_among;
+use crate::reader::{Chunk, Format};
 use crate::schema::TableId;
 use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
 use crate::threads::compute;
@@ -26,6 +26,8 @@ const BYTES_PER_REJECTED: usize = 1024;
 const MOST_UNCHECKED: u32 = 500_000;
 /// Columns may be this much larger than their input before they are let go.
 const LEAST_BLOCK_BYTES: usize = 8 << 20;
+/// So much JSON takes less time to read than to hand to another thread and back.
+const BRIEF_BYTES: usize = 8 << 10;
 
 pub struct Request {
     pub chunk: Chunk,
@@ -43,6 +45,7 @@ pub struct Prepared {
     pub(super) body: Checked<Vec<u8>>,
     pub(super) block: Option<Block>,
     rejected: Vec<Rejected>,
+    letter_bytes: usize,
     unknown: Vec<(String, u64)>,
     _memory: Option<Reservation>,
 }
@@ -57,7 +60,7 @@ impl Prepared {
         let notes = BYTES_PER_ENTRY
             + (BYTES_PER_ENTRY + header.map_or(0, |header| header.len())) * self.rejected.len()
             + BYTES_PER_RUN * self.data.unchanging.len();
-        (self.body.bytes.len() + notes) as u64
+        (self.body.bytes.len() + notes + self.letter_bytes) as u64
     }
 
     pub fn first_line(&self) -> u64 {
@@ -248,6 +251,7 @@ impl Pipeline {
             body,
             block,
             rejected: found.rejected,
+            letter_bytes: if policy == OnBadRow::Skip { 0 } else { found.letter_bytes },
             unknown: found.unknown,
             _memory: memory,
         }))
@@ -300,8 +304,9 @@ async fn encode(
     plan: Option<Arc<Plan>>,
     limits: Limits,
 ) -> (Checked<Vec<u8>>, Read) {
+    let brief = body.len() <= BRIEF_BYTES && matches!(data.format, Format::Json(_));
     let data = data.clone();
-    compute(move || {
+    let work = move || {
         let body = Checked::new(body);
         let input = input(&data, &body.bytes);
         let read = match plan.map(Block::new) {
@@ -314,6 +319,6 @@ async fn encode(
             None => encoder::count(input, limits).map(|found| (found, None)),
         };
         (body, read)
-    })
-    .await
+    };
+    if brief { work() } else { compute(work).await }
 }

@@ -25,7 +25,7 @@ pub use format::{Consumer, Cut, Format, Layout};
 pub use json::Framing;
 pub use kind::Kind;
 pub use lines::Lines;
-pub use source::{Malformed, Meta, Records, Scalar, Shape, ShortKey, Source, Ticks, Want};
+pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, ShortKey, Source, Ticks, Want};
 
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;

@@ -97,6 +97,14 @@ pub enum Meta {
     EmitTimestamp,
 }
 
+/// Integers or floats that lie side by side, as they do in a column of the type `of`.
+pub struct Numbers<'a> {
+    pub of: crate::schema::Type,
+    pub bytes: &'a [u8],
+    /// The places of those that are null.
+    pub nulls: Vec<usize>,
+}
+
 /// A key of under 16 bytes, held as a number so that it is compared in one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ShortKey {
@@ -217,6 +225,12 @@ pub trait Source {
         None
     }
 
+    /// Whether the next value is a map that can be read as a list of its keys and values in turn,
+    /// so that the keys need not be text.
+    fn has_typed_keys(&mut self) -> bool {
+        false
+    }
+
     // Shortcuts for the commonest cases. Each may say no to anything, and then takes nothing.
 
     /// Takes a map's next key if it is short.
@@ -247,6 +261,9 @@ pub trait Source {
 
 /// A cursor over the records of one body. A broken record costs only itself.
 pub trait Records: Source {
+    /// Whether it offers [runs](Self::run).
+    const IN_COLUMNS: bool = false;
+
     /// Moves to the start of the next record, which must then be read whole as a map.
     fn begin(&mut self) -> bool;
     /// Ends the record, given how reading it went. Returns where it lies, whose length is held to
@@ -267,6 +284,27 @@ pub trait Records: Source {
     fn explain(&self, malformed: Malformed) -> Cause {
         Cause::new(malformed)
     }
+
+    /// About how many more bytes the record that just ended takes [alone](Self::alone).
+    fn growth_alone(&self, _span: &Range<usize>) -> usize {
+        0
+    }
+
+    // A format that keeps its records in columns lets a run of them be read one field at a time.
+    // The run's first record has begun, and its keys are taken as usual.
+
+    /// How many records from this one have the same fields, within these limits.
+    fn run(&self, _most: usize, _most_bytes: usize) -> usize {
+        0
+    }
+    /// Goes to the value of a field, marked in the run's first record, `offset` records on.
+    fn visit(&mut self, _field: Self::Mark, _offset: usize) {}
+    /// The next `count` values of the field whose key was just taken, if they are plain numbers.
+    fn numbers(&self, _count: usize) -> Option<Numbers<'_>> {
+        None
+    }
+    /// Ends this many records.
+    fn end_run(&mut self, _count: usize) {}
 
     /// Ends the record unread.
     fn skip_record(&mut self) -> Range<usize> {

@@ -29,7 +29,7 @@ impl Reader {
             _ => (self == Self::Anyone, column),
         };
         let mut field = Field::new(name, array.data_type().clone(), nullable);
-        if let (Self::Anyone, Column::Json(_)) = (self, values) {
+        if let Column::Json(_) = values {
             field.metadata_mut().insert(EXTENSION_KEY, JSON_EXTENSION);
         }
         Ok((field, array))

@@ -1,7 +1,8 @@
-//! Columns as Arrow record batches, for an export or an INSERT.
+//! Columns as Arrow record batches, for an export or an INSERT, and the short way back.
 
 mod arrays;
 mod fixed;
+mod runs;
 mod union;
 
 use std::io::{self, Write};
@@ -19,6 +20,8 @@ use super::block::Slot;
 use super::column::Column;
 use crate::reader::arrow::DEFAULTS_KEY;
 use crate::schema::{ColumnKind, Geo, Type};
+
+pub use runs::Runs;
 
 /// Who reads the batch.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,8 +12,8 @@ use crate::cause::Cause;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 
 pub struct RowReader<'a> {
-    plan: &'a Plan,
-    fields: &'a mut Fields,
+    pub(super) plan: &'a Plan,
+    pub(super) fields: &'a mut Fields,
     row: usize,
     /// How many columns hold a value of this record.
     filled: usize,

@@ -133,6 +133,21 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// How many rows from `first`, up to `wanted`, weigh no more than `most`, and their weight. It
+    /// doubles its steps, so it may stop at half of those that would fit.
+    pub fn fitting(&self, first: usize, wanted: usize, most: u64) -> (usize, u64) {
+        let (mut count, mut weight) = (0, 0);
+        while count < wanted {
+            let step = count.clamp(1, wanted - count);
+            let more = self.weigh(first + count..first + count + step, most - weight);
+            if more > most - weight {
+                break;
+            }
+            (count, weight) = (count + step, weight + more);
+        }
+        (count, weight)
+    }
+
     /// About the bytes that `rows` take in the plainest layout, and at least one for each value.
     /// It stops counting soon after `most`, so its time is bounded by that too.
     pub fn weigh(&self, rows: Range<usize>, most: u64) -> u64 {

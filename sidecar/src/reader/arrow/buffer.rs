@@ -102,12 +102,15 @@ impl Bits<'_> {
         });
     }
 
+    /// Those of `rows` that are unset, counted from the first of them.
+    pub fn unset_among(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
+        let known = rows.start..rows.end.min(8 * self.0.len());
+        known.filter(|row| !self.get(*row)).map(move |row| row - rows.start)
+    }
+
     /// Copies `rows` of `other` to `at`, after which none of these is unset yet.
     pub fn copy(&mut self, at: usize, other: &Bits, rows: Range<usize>) {
-        if !other.is_all_set() {
-            let unset = rows.enumerate().filter(|(_, row)| !other.get(*row));
-            unset.for_each(|(index, _)| self.unset(at + index));
-        }
+        other.unset_among(rows).for_each(|row| self.unset(at + row));
     }
 
     /// As Arrow writes it, with a bit for each of `rows`.

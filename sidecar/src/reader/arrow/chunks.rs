@@ -24,7 +24,7 @@ fn check(body: &[u8], cutting: &Cutting) -> io::Result<()> {
     while let Some(Batch { rows, weight, .. }) = batches.next()? {
         let mut row = if weight > most { 0 } else { rows.len };
         while row < rows.len {
-            match fitting(&rows, row, rows.len - row, most) {
+            match rows.fitting(row, rows.len - row, most) {
                 (0, _) => return Err(too_large(line + row as u64, cutting)),
                 (count, _) => row += count,
             }
@@ -110,9 +110,9 @@ impl Chunks<'_> {
                 None => (0, 0),
             };
             let wanted = (most_rows - held).min(batch.rows.len - *next);
-            let fit = match fitting(&batch.rows, *next, wanted, most_weight.saturating_sub(used)) {
+            let fit = match batch.rows.fitting(*next, wanted, most_weight.saturating_sub(used)) {
                 (0, _) if held > 0 => return Ok(()),
-                (0, _) => fitting(&batch.rows, *next, 1, record_limit(cutting)),
+                (0, _) => batch.rows.fitting(*next, 1, record_limit(cutting)),
                 fit => fit,
             };
             let (count @ 1.., weight) = fit else { return Err(too_large(self.line, cutting)) };
@@ -128,21 +128,6 @@ impl Chunks<'_> {
         self.ended = true;
         Ok(())
     }
-}
-
-/// How many rows from `first`, up to `wanted`, weigh no more than `most`, and their weight. It
-/// doubles its steps, so it may stop at half of those that would fit.
-fn fitting(rows: &Array, first: usize, wanted: usize, most: u64) -> (usize, u64) {
-    let (mut count, mut weight) = (0, 0);
-    while count < wanted {
-        let step = count.clamp(1, wanted - count);
-        let more = rows.weigh(first + count..first + count + step, most - weight);
-        if more > most - weight {
-            break;
-        }
-        (count, weight) = (count + step, weight + more);
-    }
-    (count, weight)
 }
 
 fn record_limit(cutting: &Cutting) -> u64 {

@@ -12,7 +12,10 @@ use super::scalar::scalar;
 use super::types::{Layout, Meaning, Member};
 use super::{Fault, Options, write};
 use crate::reader::literal::{self, Literal};
-use crate::reader::{Format, Malformed, Records, Scalar, Shape, ShortKey, Source, Want, json_text};
+use crate::reader::{
+    Format, Malformed, Numbers, Records, Scalar, Shape, ShortKey, Source, Want, json_text,
+};
+use crate::schema::Type;
 
 pub struct Cursor<'a> {
     batches: Batches<'a>,
@@ -36,12 +39,19 @@ pub struct Cursor<'a> {
 struct Frame<'a> {
     /// A list's items, a map's entries, or a struct.
     array: Rc<Array<'a>>,
-    /// For a struct, the row whose fields these are.
-    row: Option<usize>,
-    /// What holds the values, if it is a member of `array`.
-    member: Option<usize>,
+    holds: Holds,
     end: usize,
     outer: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    Items,
+    /// Each is counted twice, as its key and as its value.
+    Entries,
+    Fields {
+        row: usize,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,10 +65,10 @@ pub struct Place {
 #[inline(always)]
 fn find<'b, 'a>(frames: &'b [Frame<'a>], place: Place) -> Option<(&'b Rc<Array<'a>>, usize)> {
     let (frame, index) = (frames.get(place.frame)?, place.next.checked_sub(1)?);
-    match (frame.row, frame.member) {
-        (Some(row), _) => frame.array.members[index].find(row),
-        (None, Some(member)) => frame.array.members[member].find(index),
-        (None, None) => frame.array.find(index),
+    match frame.holds {
+        Holds::Fields { row } => frame.array.members[index].find(row),
+        Holds::Entries => frame.array.members[index % 2].find(index / 2),
+        Holds::Items => frame.array.find(index),
     }
 }
 
@@ -84,14 +94,8 @@ impl<'a> Cursor<'a> {
         self.json.seek(0);
     }
 
-    fn push(
-        &mut self,
-        array: Rc<Array<'a>>,
-        row: Option<usize>,
-        within: Range<usize>,
-        member: Option<usize>,
-    ) {
-        self.frames.push(Frame { array, row, member, end: within.end, outer: self.place });
+    fn push(&mut self, array: Rc<Array<'a>>, holds: Holds, within: Range<usize>) {
+        self.frames.push(Frame { array, holds, end: within.end, outer: self.place });
         self.place = Place { frame: self.frames.len() - 1, next: within.start };
     }
 
@@ -112,7 +116,8 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     fn next_field(&self) -> Option<&Member> {
         let (frame, index) = (self.frames.get(self.place.frame)?, self.place.next);
-        let (row, column) = (frame.row.filter(|_| !self.in_json)?, frame.array.members.get(index)?);
+        let (Holds::Fields { row }, false) = (frame.holds, self.in_json) else { return None };
+        let column = frame.array.members.get(index)?;
         (column.given.get(row) || column.find(row).is_some())
             .then(|| &frame.array.of.members[index])
     }
@@ -126,20 +131,17 @@ impl<'a> Cursor<'a> {
         written
     }
 
-    /// The key of the map's current entry.
+    /// Takes the key that is the next value, and moves to its entry's value.
     fn entry_key(&mut self) -> Result<&[u8], Malformed> {
-        let (entry, entries) = (self.place, &self.frames[self.place.frame].array);
-        let (keys, row) = entries.members[0].find(entry.next - 1).ok_or(Fault::NullKey)?;
-        if let Meaning::Text | Meaning::Bytes = keys.of.meaning {
-            let keys = &self.frames[entry.frame].array.members[0];
-            return Ok(keys.find(entry.next - 1).map_or(&[], |(keys, row)| keys.bytes(row)));
+        let key = self.place;
+        let (meaning, _) = self.peek().ok_or(Fault::NullKey)?;
+        if let Meaning::Text | Meaning::Bytes = meaning {
+            self.place.next += 1;
+            return Ok(find(&self.frames, key).map_or(&[], |(keys, row)| keys.bytes(row)));
         }
-        self.push(Rc::clone(keys), None, row..row + 1, None);
-        self.advance();
-        let (own, rendered) = (self.place.frame, self.render());
-        self.frames.truncate(own);
-        self.place = entry;
-        rendered.map(|()| &self.scratch[..])
+        self.render()?;
+        self.place.next += 1;
+        Ok(&self.scratch)
     }
 
     fn row(&self) -> Range<usize> {
@@ -195,11 +197,14 @@ impl Source for Cursor<'_> {
         let (array, row) = find(&self.frames, self.place).ok_or(Malformed::NotAnObject)?;
         match array.of.meaning {
             Meaning::Map if array.of.layout == Layout::Struct => {
-                self.push(Rc::clone(array), Some(row), 0..array.members.len(), None);
+                self.push(Rc::clone(array), Holds::Fields { row }, 0..array.members.len());
             }
-            Meaning::List | Meaning::Map => {
-                let values = (array.of.meaning == Meaning::Map).then_some(1);
-                self.push(Rc::clone(&array.members[0]), None, array.span(row..row + 1), values);
+            Meaning::Map => {
+                let Range { start, end } = array.span(row..row + 1);
+                self.push(Rc::clone(&array.members[0]), Holds::Entries, 2 * start..2 * end);
+            }
+            Meaning::List => {
+                self.push(Rc::clone(&array.members[0]), Holds::Items, array.span(row..row + 1));
             }
             Meaning::Json => {
                 if !std::mem::replace(&mut self.in_json, true) {
@@ -234,7 +239,7 @@ impl Source for Cursor<'_> {
                 return Ok(None);
             } else if given {
                 return Ok(Some(self.frames[frame].array.of.members[next].name.as_bytes()));
-            } else if self.frames[frame].member.is_some() {
+            } else if self.frames[frame].holds == Holds::Entries {
                 return self.entry_key().map(Some);
             }
         }
@@ -260,6 +265,11 @@ impl Source for Cursor<'_> {
 
     fn declared_type(&mut self) -> Option<&str> {
         find(&self.frames, self.place).filter(|_| !self.in_json)?.0.of.declared.as_deref()
+    }
+
+    fn has_typed_keys(&mut self) -> bool {
+        let map = find(&self.frames, self.place).filter(|_| !self.in_json);
+        map.is_some_and(|(map, _)| matches!(map.of.layout, Layout::List(_)))
     }
 
     #[inline]
@@ -298,6 +308,8 @@ impl Source for Cursor<'_> {
 }
 
 impl Records for Cursor<'_> {
+    const IN_COLUMNS: bool = true;
+
     fn begin(&mut self) -> bool {
         self.frames.truncate(1);
         while self.batch.as_ref().is_none_or(|batch| self.begun == batch.rows.len) {
@@ -309,7 +321,7 @@ impl Records for Cursor<'_> {
                 self.batch = next.ok().flatten();
             }
             let Some(batch) = &self.batch else { return false };
-            self.push(Rc::clone(&batch.rows), None, 0..batch.rows.len, None);
+            self.push(Rc::clone(&batch.rows), Holds::Items, 0..batch.rows.len);
         }
         self.begun += 1;
         (self.place, self.in_json) = (Place { frame: 0, next: self.begun }, false);
@@ -335,5 +347,43 @@ impl Records for Cursor<'_> {
         let mut row = Array::empty(&schema.flat);
         row.extend(rows, self.row());
         Ok((Format::Arrow(Options::Record), write::stream(schema, &row).into()))
+    }
+
+    fn growth_alone(&self, span: &Range<usize>) -> usize {
+        span.len() + self.batch.as_ref().map_or(0, |batch| write::overhead(&batch.schema))
+    }
+
+    fn run(&self, most: usize, most_bytes: usize) -> usize {
+        let Some(Batch { rows, .. }) = &self.batch else { return 0 };
+        if !rows.members.iter().all(|column| column.given.is_all_set()) {
+            return 0;
+        }
+        let first = self.row().start;
+        rows.fitting(first, most.min(rows.len - first), most_bytes as u64).0
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, (field, _): Self::Mark, offset: usize) {
+        (self.place, self.in_json) = (field, false);
+        self.frames.truncate(field.frame + 1);
+        self.frames[field.frame].holds = Holds::Fields { row: self.row().start + offset };
+    }
+
+    fn numbers(&self, count: usize) -> Option<Numbers<'_>> {
+        let column = self.batch.as_ref()?.rows.members.get(self.place.next.checked_sub(1)?)?;
+        let (width, first) = (column.of.width(), self.row().start);
+        let of = match (column.of.meaning, (8 * width) as u32) {
+            (Meaning::Int, bits) => Type::Int { bits, signed: true },
+            (Meaning::UInt, bits) => Type::Int { bits, signed: false },
+            (Meaning::Float, 32) => Type::Float32,
+            (Meaning::Float, 64) => Type::Float64,
+            _ => return None,
+        };
+        let nulls = column.valid.unset_among(first..first + count).collect();
+        Some(Numbers { of, bytes: &column.data[first * width..][..count * width], nulls })
+    }
+
+    fn end_run(&mut self, count: usize) {
+        self.begun += count - 1;
     }
 }

@@ -1,1 +1,245 @@
 //! The reader against arrays that the Arrow crates write.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{Int8Builder, MapBuilder, StringViewBuilder};
+use arrow_array::types::{Int8Type, Int16Type, Int32Type};
+use arrow_array::*;
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_schema::{Field, UnionFields};
+
+use super::*;
+use crate::reader::{Chunk, Consumer, Cutting, Format, Shape, Source, json_text};
+
+/// An array of each layout, and its three values as JSON.
+fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
+    let field = |name: &str, array: &ArrayRef| Field::new(name, array.data_type().clone(), true);
+    let ints: ArrayRef = Arc::new(Int16Array::from(vec![Some(-1), None, Some(3)]));
+    let flags: ArrayRef = Arc::new(BooleanArray::from(vec![Some(true), Some(false), None]));
+    let words: ArrayRef =
+        Arc::new(DictionaryArray::<Int8Type>::from_iter([Some("b"), None, Some("a")]));
+    let members = || UnionFields::try_new([9, 4], [field("i", &ints), field("w", &words)]).unwrap();
+    let union = |offsets: Option<Vec<i32>>| -> ArrayRef {
+        let (ids, arrays) = (vec![4, 9, 9].into(), vec![ints.clone(), words.clone()]);
+        Arc::new(UnionArray::try_new(members(), ids, offsets.map(Into::into), arrays).unwrap())
+    };
+    let lists: ArrayRef =
+        Arc::new(FixedSizeListArray::new(field("l", &ints).into(), 1, ints.clone(), None));
+    let parts = [("f", flags.clone()), ("u", union(None)), ("l", lists), ("w", words.clone())];
+    let parts = parts.map(|(name, array)| (Arc::new(field(name, &array)), array));
+    let structs = Arc::new(StructArray::from(parts.to_vec()));
+    let mut maps = MapBuilder::new(None, Int8Builder::new(), StringViewBuilder::new());
+    maps.keys().append_value(5);
+    maps.values().append_value("more than twelve bytes");
+    [true, false, true].into_iter().for_each(|valid| maps.append(valid).unwrap());
+    let (starts, sizes) = (vec![2, 0, 0].into(), vec![1, 3, 0].into());
+    let views =
+        LargeListViewArray::new(field("v", &words).into(), starts, sizes, words.clone(), None);
+    let fixed = [Some(b"ab"), None, Some(b"cd")].into_iter();
+    let decimals = Decimal64Array::from(vec![-5, 0, 12345]).with_precision_and_scale(9, 2);
+    vec![
+        (Arc::new(NullArray::new(3)), ["null"; 3]),
+        (Arc::new(decimals.unwrap()), ["-0.05", "0.00", "123.45"]),
+        (
+            Arc::new(LargeStringArray::from(vec![Some("é"), None, Some("")])),
+            ["\"é\"", "null", "\"\""],
+        ),
+        (
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(fixed, 2).unwrap()),
+            ["\"ab\"", "null", "\"cd\""],
+        ),
+        (Arc::new(maps.finish()), [r#"{"5":"more than twelve bytes"}"#, "null", "{}"]),
+        (Arc::new(views), [r#"["a"]"#, r#"["b",null,"a"]"#, "[]"]),
+        (union(Some(vec![2, 0, 1])), ["\"a\"", "-1", "null"]),
+        (
+            Arc::new(RunArray::<Int32Type>::from_iter([Some("r"), Some("r"), None])),
+            ["\"r\"", "\"r\"", "null"],
+        ),
+        (
+            Arc::new(DictionaryArray::<Int16Type>::new(
+                vec![Some(2), None, Some(0)].into(),
+                structs,
+            )),
+            [
+                r#"{"f":null,"u":3,"l":[3],"w":"a"}"#,
+                "null",
+                r#"{"f":true,"u":"b","l":[-1],"w":"b"}"#,
+            ],
+        ),
+        (flags, ["true", "false", "null"]),
+    ]
+}
+
+fn expected() -> Vec<String> {
+    let columns = columns();
+    let row = |row: usize| {
+        let fields =
+            columns.iter().enumerate().map(|(n, (_, json))| format!("\"c{n}\":{}", json[row]));
+        format!("{{{}}}", Vec::from_iter(fields).join(","))
+    };
+    [0, 1, 2, 0, 1, 2].map(row).into()
+}
+
+/// Two record batches, as streams of each compression and as a file.
+fn inputs() -> Vec<Vec<u8>> {
+    let named =
+        columns().into_iter().enumerate().map(|(n, (array, _))| (format!("c{n}"), array, true));
+    let batch = RecordBatch::try_from_iter_with_nullable(named).unwrap();
+    let stream = |codec| {
+        let options = IpcWriteOptions::try_new(8, false, arrow_ipc::MetadataVersion::V5).unwrap();
+        let options = options.try_with_compression(codec).unwrap();
+        let mut out = StreamWriter::try_new_with_options(vec![], &batch.schema(), options).unwrap();
+        (0..2).for_each(|_| out.write(&batch).unwrap());
+        out.into_inner().unwrap()
+    };
+    let mut file = FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    (0..2).for_each(|_| file.write(&batch).unwrap());
+    let codecs = [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)];
+    codecs.map(stream).into_iter().chain([file.into_inner().unwrap()]).collect()
+}
+
+/// Each record as JSON, read from where it lies. Cut out, it must read the same.
+struct Rows;
+
+impl Consumer for Rows {
+    type Output = Vec<String>;
+
+    fn consume(self, mut records: impl Records) -> Vec<String> {
+        let mut rows = Vec::new();
+        while records.begin() {
+            let mut json = Vec::new();
+            let read = json_text::write(&mut records, &mut json);
+            let (span, _) = records.end(read);
+            let (format, alone) = records.alone(span).unwrap();
+            assert!(read.is_err() || format.show(&alone) == json);
+            rows.push(String::from_utf8_lossy(&json).into());
+        }
+        assert_eq!(records.unfinished(), None);
+        rows
+    }
+}
+
+fn rows(Chunk { body, format, .. }: Chunk) -> Vec<String> {
+    format.read(&body, Rows)
+}
+
+fn cutting(chunk_bytes: usize) -> Cutting {
+    Cutting { request_bytes: 1 << 14, ..Cutting::of_size(chunk_bytes) }
+}
+
+/// The rows that come before any error, and whether one came.
+fn in_chunks(input: &[u8], cutting: &Cutting) -> (Vec<String>, bool) {
+    let mut all = Vec::new();
+    for chunk in chunks(input, cutting) {
+        let Ok(chunk) = chunk else { return (all, true) };
+        assert_eq!(chunk.first_line, 1 + all.len() as u64);
+        all.extend(rows(chunk));
+    }
+    (all, false)
+}
+
+#[test]
+fn every_layout_reads_the_same_whole_in_chunks_and_alone() {
+    for input in inputs() {
+        for size in [1, 400, 1 << 20] {
+            assert_eq!(in_chunks(&input, &cutting(size)), (expected(), false));
+        }
+        assert_eq!(rows(whole(input, &cutting(1)).unwrap()), expected());
+    }
+}
+
+#[test]
+fn a_chunk_is_a_stream_that_the_arrow_crates_read() {
+    let (input, cutting) = (inputs().remove(0), cutting(1 << 20));
+    let chunk = chunks(&input[..], &cutting).next().unwrap().unwrap();
+    let batches = arrow_ipc::reader::StreamReader::try_new(&chunk.body[..], None).unwrap();
+    assert_eq!(Vec::from_iter(batches.map(|batch| batch.unwrap().num_rows())), [6]);
+}
+
+#[test]
+fn a_stream_that_is_cut_gives_only_its_whole_batches() {
+    let (input, expected, mut clean) = (inputs().remove(0), expected(), 0);
+    for len in 1..input.len() {
+        let (read, failed) = in_chunks(&input[..len], &cutting(1 << 20));
+        assert!(read.len() % 3 == 0 && expected.starts_with(&read), "{len}");
+        assert_eq!(whole(input[..len].into(), &cutting(1)).is_err(), failed, "{len}");
+        clean += usize::from(!failed);
+    }
+    assert_eq!(clean, 8, "it may end after its schema, five dictionaries or two batches");
+}
+
+#[test]
+fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
+    let (mut random, inputs, mut accepted) = (fastrand::Rng::with_seed(5), inputs(), 0);
+    for round in 0..2000 {
+        let mut input = inputs[round % inputs.len()].clone();
+        for _ in 0..random.usize(1..3) {
+            let at = random.usize(..input.len() / 4 - 1) * 4;
+            let word = [0, 1, 7, -1, 1 << 20, i32::MAX.into(), 1 << 60][random.usize(..7)];
+            match random.u8(..4) {
+                0 => input[at..at + 8].copy_from_slice(&i64::to_le_bytes(word)),
+                1 => input[at..at + 4].copy_from_slice(&(word as i32).to_le_bytes()),
+                2 => input[at] = input[at].wrapping_add_signed(random.i8(-2..3)),
+                _ => input[at + random.usize(..4)] = random.u8(..),
+            }
+        }
+        let chunked = in_chunks(&input, &cutting(400));
+        if let Ok(chunk) = whole(input, &cutting(1)) {
+            assert_eq!(chunked, (rows(chunk), false), "round {round}");
+            accepted += 1;
+        }
+    }
+    assert!((200..1800).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn a_mark_holds_wherever_the_cursor_has_been_since() {
+    /// Marks every value, with its JSON.
+    fn walk<R: Records>(records: &mut R, marks: &mut Vec<(R::Mark, Vec<u8>)>) {
+        let (mark, mut json) = (records.mark(), Vec::new());
+        json_text::write(records, &mut json).unwrap();
+        records.rewind(mark);
+        marks.push((mark, json));
+        let shape = records.shape();
+        if matches!(shape, Shape::Null | Shape::Scalar) {
+            return records.skip().unwrap();
+        }
+        records.enter().unwrap();
+        while match shape {
+            Shape::List => records.next_item().unwrap(),
+            _ => records.next_key().unwrap().is_some(),
+        } {
+            walk(records, marks);
+        }
+    }
+    let texts = [r#"{"a": [1, {"b": []}], "c": 2}"#, "[[3], 4]"];
+    let json = Field::new("j", arrow_schema::DataType::Utf8, true);
+    let json = json.with_metadata([(EXTENSION_KEY, JSON_EXTENSION)]);
+    let schema = Arc::new(arrow_schema::Schema::new(vec![json.clone(), json]));
+    let arrays = texts.map(|text| Arc::new(StringArray::from(vec![text])) as ArrayRef);
+    let mut input = StreamWriter::try_new(inputs().remove(0), &schema).unwrap();
+    input.write(&RecordBatch::try_new(schema, arrays.into()).unwrap()).unwrap();
+    let input = input.into_inner().unwrap();
+
+    let (mut records, mut random) = (Options::Ipc.open(&input), fastrand::Rng::with_seed(5));
+    for _ in 0..7 {
+        let mut marks = Vec::new();
+        assert!(records.begin());
+        walk(&mut records, &mut marks);
+        assert!(marks.len() > 10);
+        random.shuffle(&mut marks);
+        for (mark, expected) in marks {
+            let mut json = Vec::new();
+            records.rewind(mark);
+            json_text::write(&mut records, &mut json).unwrap();
+            assert_eq!(json, expected);
+        }
+    }
+}
+
+#[test]
+fn its_formats_keep_their_names_in_the_spill() {
+    let formats = [Options::Ipc, Options::Record].map(Format::Arrow);
+    assert_eq!(serde_json::to_string(&formats).unwrap(), r#"[{"arrow":"ipc"},{"arrow":"record"}]"#);
+}
