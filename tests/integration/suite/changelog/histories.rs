@@ -150,7 +150,7 @@ fn assert_equal(rig: &Rig, source: &Source, seed: u64) {
 fn run(seed: u64) {
     let (rig, mut random) = (sink(), Rng::with_seed(seed));
     // Half of the histories are dated in the future, where the clock cannot order them.
-    let time = if seed % 2 == 0 { 1_741_064_767_089 } else { 4_000_000_000_000 };
+    let time = if seed.is_multiple_of(2) { 1_741_064_767_089 } else { 4_000_000_000_000 };
     let (rows, deleted) = Default::default();
     let mut source = Source { random: random.fork(), rows, deleted, changes: 0, time };
     let (mut server, mut unsent) = (rig.serve(), Vec::new());
