@@ -1,4 +1,4 @@
-.PHONY: help demo test lint e2e image soak bench bench-backlog bench-operator fuzz check-install manifests
+.PHONY: help demo test lint e2e cluster image soak bench bench-backlog bench-operator fuzz check-install manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
@@ -30,6 +30,9 @@ lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 
 e2e: ## Run the tests on a kind cluster
 	tools/e2e
+
+cluster: ## Open a shell on a throwaway kind cluster that has the images
+	@tools/e2e --shell
 
 image: ## Build the container image
 	tools/build-image

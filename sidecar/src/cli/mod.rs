@@ -89,8 +89,10 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<Finished> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime =
-        runtime.worker_threads(crate::threads::processors().min(4)).enable_all().build()?;
+    // These only move bytes. With more of them than are busy, much of their time goes to waking
+    // one another.
+    let workers = (crate::threads::processors() / 2).clamp(1, 4);
+    let runtime = runtime.worker_threads(workers).enable_all().build()?;
     let finished = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,

@@ -8,7 +8,7 @@ use chsink_crds::spec::InsertFormat;
 use super::block::{Absence, Slot};
 use super::column::Column;
 use super::plan::Planned;
-use super::{Block, Plan};
+use super::{Block, Plan, dictionary};
 use crate::schema::varint::{put_text, put_varint};
 use crate::schema::{ColumnKind, Mismatch, Type, sql};
 
@@ -27,6 +27,7 @@ pub struct Insert<'a> {
     columns: Vec<Part<'a>>,
     wanted: InsertFormat,
     row_defaults: RowDefaults,
+    dictionaries: bool,
 }
 
 struct Part<'a> {
@@ -52,12 +53,17 @@ impl<'a> Insert<'a> {
             (absence != Absence::All).then_some(Part { planned, slot, defaults })
         };
         let columns = block.plan.columns.iter().zip(&block.slots).filter_map(part).collect();
-        Self { rows, columns, wanted: InsertFormat::Native, row_defaults }
+        Self { rows, columns, wanted: InsertFormat::Native, row_defaults, dictionaries: false }
     }
 
     /// Asks for another format than Native. The plan must [suit](Plan::suits) it.
     pub fn in_format(self, wanted: InsertFormat) -> Self {
         Self { wanted, ..self }
+    }
+
+    /// Spends a little here to save the server more, as compression does for the network.
+    pub fn with_dictionaries(self) -> Self {
+        Self { dictionaries: true, ..self }
     }
 
     /// A format of columns says "use the DEFAULT" with a NULL, which a Nullable column would store
@@ -117,7 +123,11 @@ impl<'a> Insert<'a> {
         put_varint(&mut head, self.rows.len());
         for Part { planned, slot, defaults } in &self.columns {
             put_text(&mut head, &planned.live.name);
-            if *defaults {
+            let numbered =
+                self.dictionaries && !defaults && planned.live.type_name == dictionary::TYPE;
+            if numbered {
+                put_text(&mut head, dictionary::TYPE);
+            } else if *defaults {
                 put_text(&mut head, format!("Nullable({})", planned.plain));
                 head.extend(self.rows.clone().map(|row| u8::from(slot.is_absent(row))));
             } else {
@@ -125,7 +135,12 @@ impl<'a> Insert<'a> {
             }
             out.write_all(&head)?;
             head.clear();
-            slot.column.write_native(self.rows.clone(), out)?;
+            match &slot.column {
+                Column::Text { bytes, ends } if numbered => {
+                    dictionary::write(bytes, ends, self.rows.clone(), out)?
+                }
+                column => column.write_native(self.rows.clone(), out)?,
+            }
         }
         Ok(())
     }

@@ -106,7 +106,8 @@ impl Payload {
         block.finish();
         let rows = block.rows_of(records);
         let insert = Insert::new(block, rows.clone(), live.settings.row_defaults)
-            .in_format(live.config.spec.clickhouse.insert_format);
+            .in_format(live.config.spec.clickhouse.insert_format)
+            .with_dictionaries();
         Ok(Self {
             plan: Arc::clone(&live.plan),
             statement: Client::insert_statement(table, insert.columns(), insert.format()),

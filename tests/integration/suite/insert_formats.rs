@@ -112,3 +112,22 @@ fn a_type_that_the_format_cannot_carry_fails_validation_by_name() {
     rig.configure(json!({"clickhouse": {"insertFormat": "RowBinary"}}));
     wait_until("the row is stored", || rig.database.count("t") == 1);
 }
+
+#[test]
+fn low_cardinality_text_goes_with_a_dictionary_of_any_size() {
+    let rig = rig("id UInt64, s LowCardinality(String)");
+    rig.configure(json!({"clickhouse": {"compression": "None"}, "batch": {"maxWait": "1h"}}));
+    let server = serve(&rig);
+    for texts in [1, 256, 257, 65_536, 65_537] {
+        // The last row lacks the field, and so repeats the empty text of the first.
+        let row = |id| {
+            format!(r#"{{"id":{id},"s":"{}"}}"#, if id == 0 { "".into() } else { format!("é{id}") })
+        };
+        server.accept("t?wait=stored", (0..texts).map(row).collect::<String>() + r#"{"id":0}"#);
+        assert_eq!(rig.database.count("t WHERE s = if(id = 0, '', concat('é', id))"), texts + 1);
+        assert_eq!(rig.database.count("t"), texts + 1);
+        rig.database.query("TRUNCATE t");
+    }
+    server.accept("t?wait=stored", format!(r#"{{"s":"{}"}}"#, "x".repeat(100)).repeat(1000));
+    assert!(rig.proxy.inserts().last().unwrap().body_bytes < 2000);
+}

@@ -1,0 +1,5 @@
+//! The `chsink` command.
+
+fn main() -> std::process::ExitCode {
+    chsink::main()
+}

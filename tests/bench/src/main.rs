@@ -1,0 +1,108 @@
+//! Measures chsink beside its peers, and prints each figure with its target.
+
+mod chart;
+mod encoding;
+mod process;
+mod report;
+mod shapes;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use report::{Figure, Report};
+use shapes::{Data, Narrow, Nginx, Shape, Web};
+
+/// Run it under tools/with-clickhouse. It fails if an output is wrong, not if a target is missed.
+#[derive(Parser)]
+struct Args {
+    /// What to measure [default: all but backlog]
+    rows: Vec<Row>,
+    /// A release build of the command, for the rows that run it
+    #[arg(long, value_name = "PATH")]
+    chsink: Option<PathBuf>,
+    /// Use only this data set
+    #[arg(long, value_parser = [Web::NAME, Narrow::NAME, Nginx::NAME])]
+    data: Option<String>,
+    /// How often the sides of a row on one core take turns
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Draw the figures for web events into this SVG file
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Row {
+    Json,
+    Shuffled,
+    Yson,
+    Serialize,
+    Arrow,
+    Cpu,
+    OneRow,
+    Reply,
+    Send,
+    Scale,
+    Idle,
+    Backlog,
+}
+
+fn main() -> Result<ExitCode> {
+    let mut args = Args::parse();
+    if args.rows.is_empty() {
+        args.rows.extend(Row::value_variants().iter().filter(|&&row| row != Row::Backlog));
+    }
+    let (mut report, start) = (Report::default(), Instant::now());
+    measure::<Web>(&args, &mut report)?;
+    measure::<Narrow>(&args, &mut report)?;
+    measure::<Nginx>(&args, &mut report)?;
+    eprintln!("Done in {:.0?}.\n", start.elapsed());
+    print!("{report}");
+    if report.has_failures() {
+        return Ok(ExitCode::FAILURE);
+    }
+    if let Some(path) = &args.chart {
+        std::fs::write(path, chart::draw(report.figures_of(Web::TITLE)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn measure<S: Shape>(args: &Args, report: &mut Report) -> Result<()> {
+    if args.data.as_ref().is_some_and(|name| name != S::NAME) {
+        return Ok(());
+    }
+    let Some(data) = Data::<S>::load()? else {
+        report.skip(S::TITLE);
+        return Ok(());
+    };
+    for &row in &args.rows {
+        eprintln!("{row:?}, {}", S::TITLE);
+        report.add(S::TITLE, run(row, args, &data).with_context(|| format!("{row:?}")));
+    }
+    Ok(())
+}
+
+fn run<S: Shape>(row: Row, args: &Args, data: &Data<S>) -> Result<Vec<Figure>> {
+    let chsink = || args.chsink.as_deref().context("name a release build with --chsink");
+    let rounds = args.rounds.into();
+    match row {
+        Row::Json => encoding::json::in_order(data, rounds),
+        Row::Shuffled => encoding::json::shuffled(data, rounds),
+        Row::Yson => encoding::yson::run(data, rounds),
+        Row::Serialize => encoding::serialize::run(data, rounds),
+        Row::Arrow => encoding::arrow::run(data, rounds),
+        Row::Cpu => process::cpu::run(data, chsink()?),
+        Row::OneRow => process::one_row::run(data, chsink()?),
+        Row::Reply => process::reply::run(data, chsink()?),
+        Row::Send => process::send::run(data, chsink()?),
+        Row::Scale => process::scale::run(data, chsink()?),
+        // The shape of the rows has little to do with these.
+        Row::Idle | Row::Backlog if S::NAME != Web::NAME => Ok(Vec::new()),
+        Row::Idle => process::idle::run(data, chsink()?),
+        Row::Backlog => process::backlog::run(data, chsink()?),
+    }
+}

@@ -1,0 +1,56 @@
+//! Processor time per stored row, through `serve` and straight into the server.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::usage::Usage;
+use super::{produce, serve};
+use crate::report::{Bar, Figure, Target, Unit};
+use crate::shapes::{Data, Shape, create_table, insert_json};
+
+const ROUNDS: usize = 4;
+
+pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
+    let (rig, server) = serve::<S>(chsink, &["t"]);
+    let (database, requests) = (&rig.database, data.requests());
+    create_table::<S>(database, "direct");
+    database.query("SYSTEM STOP MERGES direct");
+    let (sidecar, clickhouse) = (Usage::of(&server), Usage::of_clickhouse()?);
+
+    let (mut direct, mut behind) = (0.0, 0.0);
+    for _ in 0..ROUNDS {
+        let start = clickhouse.cpu()?;
+        (0..S::PASSES).for_each(|_| drop(database.send(&insert_json("direct"), &data.text)));
+        let between = clickhouse.cpu()?;
+        produce(&server, &["t"], &requests, S::PASSES)?;
+        server.flush();
+        direct += between - start;
+        behind += clickhouse.cpu()? - between;
+    }
+    let passes = ROUNDS * S::PASSES;
+    let [direct, behind, own] =
+        [direct, behind, sidecar.cpu()?].map(|nanos| nanos / (passes * data.rows) as f64);
+    let written = sidecar.written()? / (passes * data.text.len()) as f64;
+    data.expected.times(passes).check(database, "direct", "the server")?;
+    data.expected.times(passes).check(database, "t", "chsink")?;
+
+    let all = own + behind;
+    Ok(vec![
+        Figure::new(
+            "CPU per row, `serve` and server: share of direct JSON",
+            all / direct,
+            Unit::Times,
+        )
+        .target(Target::AtMost(0.5))
+        .detail(format!("{own:.0} + {behind:.0} against {direct:.0} ns"))
+        .bars(vec![
+            Bar { side: "chsink and the server", nanos_per_row: all },
+            Bar { side: "the server behind chsink, alone", nanos_per_row: behind },
+            Bar { side: "the server, given the JSON", nanos_per_row: direct },
+        ]),
+        Figure::new("The server's part of that", behind / direct, Unit::Times)
+            .target(Target::AtMost(0.25)),
+        Figure::new("Bytes written to the spill per byte of input", written, Unit::Times),
+    ])
+}

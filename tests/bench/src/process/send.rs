@@ -1,0 +1,68 @@
+//! `chsink send` into a Null table, on one processor and on two.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use super::usage::Usage;
+use super::{median, rig};
+use crate::report::{Figure, Target, Unit};
+use crate::shapes::{Data, Shape, create_table};
+
+const ROUNDS: usize = 3;
+
+pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
+    let rig = rig(chsink, &["t"]);
+    let (database, clickhouse) = (&rig.database, Usage::of_clickhouse()?);
+    create_table::<S>(database, "stored");
+    database.query("CREATE TABLE t AS stored ENGINE = Null");
+    rig.write("rows.jsonl", &data.text);
+    let send =
+        |passes| rig.command(&format!("send --config sink.json{}", " rows.jsonl".repeat(passes)));
+
+    let (passes, start) = (4 * S::PASSES, clickhouse.cpu()?);
+    let (mut one, mut two) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        one.push(seconds(send(passes), 1)?);
+        two.push(seconds(send(passes), 2)?);
+    }
+    let rows = (passes * data.rows) as f64;
+    eprintln!(
+        "  the server takes {:.0} ns a row",
+        (clickhouse.cpu()? - start) / rows / (2 * ROUNDS) as f64
+    );
+
+    // A view would slow the runs that are timed, so it shows the rows of two others.
+    database.query("CREATE MATERIALIZED VIEW shown TO stored AS SELECT * FROM t");
+    seconds(send(1), 1)?;
+    seconds(send(1), 2)?;
+    data.expected.times(2).check(database, "stored", "send")?;
+
+    let [one, two] = [one, two].map(|seconds| rows / median(seconds));
+    Ok(vec![
+        Figure::new("`send` into a Null table: two threads over one", two / one, Unit::Times)
+            .target(Target::AtLeast(1.6))
+            .detail(format!("{:.0}k against {:.0}k a second", two / 1e3, one / 1e3)),
+    ])
+}
+
+/// Runs a command on so many processors. chsink starts a pipeline thread for each that it may use.
+fn seconds(mut command: Command, processors: usize) -> Result<f64> {
+    let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
+    (0..CpuSet::MAX_CPU)
+        .filter(|&cpu| all.is_set(cpu))
+        .take(processors)
+        .for_each(|cpu| some.set(cpu));
+    ensure!(some.count() as usize == processors, "this needs {processors} processors");
+    sched_setaffinity(None, &some)?;
+    let start = Instant::now();
+    let output = command.output();
+    let time = start.elapsed();
+    sched_setaffinity(None, &all)?;
+    let output = output?;
+    ensure!(output.status.success(), "send failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(time.as_secs_f64())
+}
