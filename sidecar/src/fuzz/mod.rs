@@ -6,10 +6,10 @@ mod bodies;
 use crate::reader::binary::{self, Header};
 use crate::reader::changelog::debezium::Routes;
 use crate::reader::csv::{self, Columns};
-use crate::reader::{Chunk, Format, Kind, values};
+use crate::reader::{Chunk, Format, Framing, Kind, values};
 use crate::schema::{Engine, Type};
 use crate::server::protocol::{frames, statement};
-use crate::spill::{ALL_RECORDS, Directory, Name, Spill};
+use crate::spill::{self, ALL_RECORDS, Directory, Piece, Spill};
 use bodies::{CHANGELOGS, PLAN, check, check_file};
 
 /// Panics if a parser does wrong by its input.
@@ -17,7 +17,7 @@ pub type Target = fn(&[u8]);
 
 /// Each target, by name.
 pub const TARGETS: &[(&str, Target)] = &[
-    ("json", |data| check_file(Kind::Json, data)),
+    ("json", json),
     ("csv", csv),
     ("yson", yson),
     ("arrow", |data| check_file(Kind::Arrow, data)),
@@ -29,10 +29,17 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("spill", spill),
 ];
 
+fn json(data: &[u8]) {
+    check_file(Kind::Json, data);
+    if str::from_utf8(data).is_err() {
+        check(&PLAN, &Chunk::new(data.into(), Format::Json(Framing::ByteLines)));
+    }
+}
+
 fn csv(data: &[u8]) {
     let is_tsv = data.contains(&b'\t');
     check_file(if is_tsv { Kind::Tsv } else { Kind::Csv }, data);
-    csv::of_clickhouse(is_tsv, data.into(), Columns::Names)
+    csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), Columns::Names)
         .iter()
         .for_each(|it| _ = check(&PLAN, it));
 }
@@ -49,7 +56,7 @@ fn yson(data: &[u8]) {
 }
 
 fn binary(data: &[u8]) {
-    check(&PLAN, &binary::native(data.into(), data.len().is_multiple_of(2)));
+    check(&PLAN, &binary::native(data.into()));
     for (defaults, json_as_string) in [(false, false), (true, true)] {
         let chunk =
             binary::row_binary(data.into(), Header::NamesAndTypes, defaults, json_as_string);
@@ -91,8 +98,8 @@ fn spill(data: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(NAME), data).unwrap();
     let spill = Spill::new(Directory::scratch(folder.path()));
-    if let Ok(Some(batch)) = spill.load(&Name::parse(NAME).unwrap(), None) {
-        let _ = batch.read_and_repair(&ALL_RECORDS, |_, _| Ok(()));
+    if let Ok(Some(batch)) = spill.load(&spill.list(spill::Kind::Batch).unwrap()[0], None) {
+        let _ = batch.read_and_repair(&Piece::new("", ALL_RECORDS), |_, _| Ok(()));
         let _ = batch.rejected(|_| Ok(()));
     }
 }

@@ -47,7 +47,7 @@ pub struct Prepared {
     rejected: Vec<Rejected>,
     letter_bytes: usize,
     unknown: Vec<(String, u64)>,
-    _memory: Option<Reservation>,
+    memory: Option<Reservation>,
 }
 
 impl Prepared {
@@ -55,12 +55,14 @@ impl Prepared {
     pub(super) fn spill_bytes(&self) -> u64 {
         const BYTES_PER_ENTRY: usize = 256;
         const BYTES_PER_RUN: usize = 32;
-        // Each letter has an entry of its own, which repeats the header that the format holds.
-        let header = self.rejected.first().and_then(|_| serde_json::to_vec(&self.data.format).ok());
-        let notes = BYTES_PER_ENTRY
-            + (BYTES_PER_ENTRY + header.map_or(0, |header| header.len())) * self.rejected.len()
+        let notes = BYTES_PER_ENTRY * (1 + self.rejected.len())
+            + self.data.format_bytes(self.rejected.len())
             + BYTES_PER_RUN * self.data.unchanging.len();
         (self.body.bytes.len() + notes + self.letter_bytes) as u64
+    }
+
+    pub fn is_overdrawn(&self) -> bool {
+        self.memory.as_ref().is_some_and(Reservation::is_overdrawn)
     }
 
     pub fn first_line(&self) -> u64 {
@@ -170,10 +172,7 @@ impl Pipeline {
         let spec = config.table(&table).ok_or_else(|| Refusal::UnknownTable(name.into()))?;
         let policy = spec.on_bad_row;
         let target = self.target(&table);
-        let mut plan = target.plan();
-        if plan.is_none() && target.is_unasked() {
-            plan = target.fresh_plan().await;
-        }
+        let mut plan = target.plan_or_ask().await;
 
         let Request { chunk: Chunk { body, format, first_line, .. }, source, mut memory } = request;
         let received_at = Timestamp::now();
@@ -253,7 +252,7 @@ impl Pipeline {
             rejected: found.rejected,
             letter_bytes: if policy == OnBadRow::Skip { 0 } else { found.letter_bytes },
             unknown: found.unknown,
-            _memory: memory,
+            memory,
         }))
     }
 

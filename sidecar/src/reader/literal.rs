@@ -79,8 +79,7 @@ impl<T: AsRef<[u8]>> Literal<T> {
         found
     }
 
-    /// Moves to the next item or key of what `close` ends, or steps out of that.
-    pub fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
+    fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
         let separated = std::mem::take(&mut self.first) || self.take(b',');
         if self.take(close) {
             self.place.depth = self.place.depth.saturating_sub(1);

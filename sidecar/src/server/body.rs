@@ -13,10 +13,17 @@ use super::Failure;
 use crate::memory::Reservation;
 use crate::threads::compute;
 
-/// How long a body may stall.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// A body that trickles in holds memory that others need.
-const LEAST_BYTES_PER_SECOND: f64 = 32_768.0;
+#[derive(Clone, Copy)]
+struct Pace {
+    /// How long it may stall.
+    patience: Duration,
+    least_bytes_per_second: f64,
+}
+
+const PROMPT: Pace = Pace { patience: Duration::from_secs(10), least_bytes_per_second: 32_768.0 };
+/// ClickHouse's clients hold an insert open while their rows come, and it waits this long for them.
+const GRADUAL: Pace = Pace { patience: Duration::from_secs(30), least_bytes_per_second: 1024.0 };
 const DECODED_STEP: usize = 1 << 20;
 /// Entries give their length in 32 bits.
 const MOST_BYTES: u64 = 1 << 30;
@@ -31,16 +38,22 @@ pub async fn read(
     is_text: bool,
     memory: &mut Reservation,
 ) -> Result<Vec<u8>, Failure> {
-    let decoder = decoder(headers)?;
     let mut reading = Reading::new(limit, memory);
-    let mut bytes = reading.receive(body).await?;
-    if let Some(decoder) = decoder.filter(|_| !bytes.is_empty()) {
-        bytes = reading.decode(bytes, decoder).await?;
-    }
+    let mut bytes = reading.content(headers, body, PROMPT).await?;
     if is_text && encoding_rs::Encoding::for_bom(&bytes).is_some() {
         bytes = reading.decode(bytes, |text| Ok(Box::new(crate::reader::utf8(text)))).await?;
     }
     Ok(bytes)
+}
+
+/// [`read`], for a client that sends its rows as it makes them.
+pub async fn read_gradual(
+    headers: &HeaderMap,
+    body: Body,
+    limit: u64,
+    memory: &mut Reservation,
+) -> Result<Vec<u8>, Failure> {
+    Reading::new(limit, memory).content(headers, body, GRADUAL).await
 }
 
 /// Allows for a body of `held` bytes that says it holds `len`.
@@ -97,10 +110,24 @@ impl<'a> Reading<'a> {
         self.memory.resize_soon(bytes).await.map_err(busy)
     }
 
-    async fn receive(&mut self, mut body: Body) -> Result<Vec<u8>, Failure> {
+    async fn content(
+        &mut self,
+        headers: &HeaderMap,
+        body: Body,
+        pace: Pace,
+    ) -> Result<Vec<u8>, Failure> {
+        let decoder = decoder(headers)?;
+        let bytes = self.receive(body, pace).await?;
+        match decoder.filter(|_| !bytes.is_empty()) {
+            Some(decoder) => self.decode(bytes, decoder).await,
+            None => Ok(bytes),
+        }
+    }
+
+    async fn receive(&mut self, mut body: Body, pace: Pace) -> Result<Vec<u8>, Failure> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.allow(declared)?;
-        let (mut bytes, mut credit) = (Vec::new(), PATIENCE);
+        let (mut bytes, mut credit) = (Vec::new(), pace.patience);
         loop {
             let asked = Instant::now();
             let slow = |_| {
@@ -116,8 +143,8 @@ impl<'a> Reading<'a> {
                 )
             };
             let Ok(data) = frame.map_err(cut)?.into_data() else { continue };
-            let earned = Duration::from_secs_f64(data.len() as f64 / LEAST_BYTES_PER_SECOND);
-            credit = (credit + earned).saturating_sub(asked.elapsed()).min(PATIENCE);
+            let earned = Duration::from_secs_f64(data.len() as f64 / pace.least_bytes_per_second);
+            credit = (credit + earned).saturating_sub(asked.elapsed()).min(pace.patience);
 
             self.allow(bytes.len() + data.len())?;
             self.reserve(2 * (bytes.len() + data.len())).await?;

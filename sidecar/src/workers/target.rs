@@ -92,8 +92,16 @@ impl Target {
         self.live().map(|live| Arc::clone(&live.plan))
     }
 
+    /// The plan, which is waited for only if ClickHouse has not had its chance to give one.
+    pub async fn plan_or_ask(self: &Arc<Self>) -> Option<Arc<Plan>> {
+        match self.plan() {
+            None if self.is_unasked() => self.fresh_plan().await,
+            plan => plan,
+        }
+    }
+
     /// Whether ClickHouse has yet to be asked about the table under the spec in force.
-    pub fn is_unasked(&self) -> bool {
+    fn is_unasked(&self) -> bool {
         let state = self.state.borrow();
         state.unusable().is_none() && (state.asked.is_none() || state.live.is_some())
     }

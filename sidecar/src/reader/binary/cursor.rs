@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::input::Input;
 use super::nodes::{self, Id, Kind, Nodes};
 use super::walk::{resolve, skip, type_of};
-use super::{Fault, Options, inference, leaf};
+use super::{Fault, Options, leaf};
 use crate::reader::{MAX_DEPTH, Malformed, Scalar, Shape, Want, json_text};
 use crate::schema::Type;
 
@@ -28,8 +28,6 @@ pub struct Place {
     member: Option<Id>,
     depth: usize,
     open: Open,
-    /// While a list is read out of a string: the depth of the string, and where it ends.
-    detour: Option<(usize, usize)>,
 }
 
 /// A list or map that has been entered.
@@ -114,7 +112,6 @@ impl<'a> Cursor<'a> {
         let mut input = Input(self.bytes.get(self.place.at..).unwrap_or_default());
         skip(&mut self.nodes, self.place.next, &mut input, self.options, self.place.depth)?;
         self.place.at = self.bytes.len() - input.0.len();
-        self.end_detour();
         Ok(())
     }
 
@@ -149,15 +146,7 @@ impl<'a> Cursor<'a> {
         }
         self.place.open = self.outer.pop().unwrap_or_default();
         self.place.depth = self.outer.len();
-        self.end_detour();
         None
-    }
-
-    fn end_detour(&mut self) {
-        let depth = self.place.depth;
-        if let Some((_, end)) = self.place.detour.take_if(|(began, _)| *began == depth) {
-            self.place.at = end;
-        }
     }
 
     pub fn next_item(&mut self) -> Result<bool, Fault> {
@@ -211,21 +200,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn declared_type(&mut self) -> Option<&str> {
-        let is_string = matches!(self.settle().ok()?, Kind::Leaf { of: Type::String, .. });
-        let Place { next, member, depth, detour, .. } = self.place;
-        if !(is_string && self.options.infers_types && member.is_none() && next != nodes::JSON_TEXT)
-        {
-            return (next != nodes::NULL).then(|| self.nodes[member.unwrap_or(next)].name.as_str());
-        }
-        let mut input = self.rest();
-        let (of, container) = inference::infer(input.string().ok()?);
-        let end = self.bytes.len() - input.0.len();
-        self.place.member = Some(self.nodes.named(&of).ok()?);
-        if let Some(value) = container.filter(|_| detour.is_none()) {
-            let (at, next, detour) = (self.bytes.len(), nodes::DYNAMIC, Some((depth, end)));
-            self.bytes.to_mut().extend(value);
-            self.place = Place { at, next, detour, ..self.place };
-        }
-        self.place.member.map(|member| self.nodes[member].name.as_str())
+        self.settle().ok()?;
+        let Place { next, member, .. } = self.place;
+        (next != nodes::NULL).then(|| self.nodes[member.unwrap_or(next)].name.as_str())
     }
 }

@@ -3,7 +3,6 @@
 //! There is one cursor, over RowBinary. A Native block is turned into that a row at a time.
 
 mod cursor;
-mod inference;
 mod input;
 mod leaf;
 mod native;
@@ -45,9 +44,6 @@ pub struct Options {
     defaults: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     json_as_string: bool,
-    /// A String declares the type that its text shows.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    infers_types: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
 }
@@ -86,8 +82,8 @@ impl Layout for Options {
     }
 }
 
-pub fn native(body: Vec<u8>, infers_types: bool) -> Chunk {
-    Chunk::new(body, Format::Binary(Options { native: true, infers_types, ..Options::default() }))
+pub fn native(body: Vec<u8>) -> Chunk {
+    Chunk::new(body, Format::Binary(Options { native: true, ..Options::default() }))
 }
 
 /// What a RowBinary body begins with, and the table's columns where that is not enough.

@@ -15,7 +15,7 @@ use crate::cause::excerpt;
 use crate::memory::Reservation;
 use crate::pipeline::{Refusal, Request};
 use crate::reader::{Chunk, Cutting, Format, Kind, binary, csv, named, values};
-use crate::schema::{TableId, sql};
+use crate::schema::{TableId, Type, sql};
 use crate::threads::compute;
 use crate::workers::Live;
 
@@ -54,6 +54,9 @@ pub async fn run(
     let given = call.parameters.iter().chain(&statement.settings);
     let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
     let reading = settings::reading(wire, given, zone.as_deref())?;
+    if wire.family == Family::Csv && wire.is_positional() && reading.csv_spreads_tuples {
+        refuse_tuples(&columns)?;
+    }
 
     let config = call.pipeline.config();
     let cutting = Cutting::of(&config.spec);
@@ -65,6 +68,8 @@ pub async fn run(
         if wire.is_text() && data.starts_with("\u{feff}".as_bytes()) {
             data.drain(.."\u{feff}".len());
         }
+        let listed =
+            listed.or_else(|| (is_mapped && wire.is_positional()).then(|| names(&columns)));
         let mut chunk = chunk(wire, data, columns, &reading, &cutting)?;
         // JSON without a list is documents, whose fields the spec maps as on the other route.
         chunk.format = match listed {
@@ -91,14 +96,15 @@ fn chunk(
     reading: &Reading,
     cutting: &Cutting,
 ) -> io::Result<Chunk> {
-    let names = || columns.iter().map(|(name, _)| name.clone()).collect();
     match wire.family {
         // No rows need no header.
         _ if data.is_empty() => Ok(Chunk::new(data, Format::JSON)),
         Family::Json => Kind::Json.whole(data, cutting),
         Family::Arrow => Kind::Arrow.whole(data, cutting),
-        Family::Values => Ok(Chunk::new(data, Format::Values(values::Options::new(names())))),
-        Family::Native => Ok(binary::native(data, reading.infers_types)),
+        Family::Values => {
+            Ok(Chunk::new(data, Format::Values(values::Options::new(names(&columns)))))
+        }
+        Family::Native => Ok(binary::native(data)),
         Family::RowBinary { defaults } => {
             let header = match wire.header {
                 Header::None => binary::Header::None(columns),
@@ -109,7 +115,7 @@ fn chunk(
         }
         Family::Csv | Family::Tsv => {
             let columns = match wire.header {
-                Header::None => csv::Columns::Given(names()),
+                Header::None => csv::Columns::Given(names(&columns)),
                 Header::Names => csv::Columns::Names,
                 Header::NamesAndTypes => csv::Columns::NamesAndTypes,
             };
@@ -117,6 +123,21 @@ fn chunk(
             csv::of_clickhouse(delimiter, data, columns)
         }
     }
+}
+
+fn names(columns: &[Column]) -> Vec<String> {
+    columns.iter().map(|(name, _)| name.clone()).collect()
+}
+
+/// ClickHouse's CSV gives each element of a Tuple a cell of its own, unless it is told not to.
+fn refuse_tuples(columns: &[Column]) -> Result<(), Exception> {
+    let is_tuple = |(_, of): &&Column| matches!(Type::parse(of).plain(), Type::Tuple(_));
+    let Some((name, _)) = columns.iter().find(is_tuple) else { return Ok(()) };
+    Err(Code::NOT_IMPLEMENTED.because(format!(
+        "column {} is a Tuple, which CSV spreads over several cells; send TabSeparated, or quote \
+         each tuple and set input_format_csv_deserialize_separate_columns_into_tuple = 0",
+        shown(name)
+    )))
 }
 
 /// The columns that the statement fills, in its order.

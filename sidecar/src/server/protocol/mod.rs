@@ -109,7 +109,7 @@ impl Call {
             return Err(Code::NOT_IMPLEMENTED.because(message));
         }
         let limit = self.pipeline.config().spec.ingest.max_request_bytes.0;
-        let body = body::read(&self.headers, body, limit, false, memory).await?;
+        let body = body::read_gradual(&self.headers, body, limit, memory).await?;
         if !self.is_on("decompress") {
             return Ok(body);
         }

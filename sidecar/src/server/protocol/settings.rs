@@ -13,9 +13,8 @@ use crate::cause::excerpt;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Reading {
     pub csv_delimiter: u8,
+    pub csv_spreads_tuples: bool,
     pub json_as_string: bool,
-    /// A String for a Dynamic column is parsed for its type.
-    pub infers_types: bool,
 }
 
 /// Settings that change what a family's bytes mean, with the value that chsink reads by.
@@ -95,11 +94,12 @@ pub fn reading<'a>(
                 _ => return Err(refusal("format_csv_delimiter", value, "one character")),
             },
         };
-    let is_on = |name| settings.get(name) == Some(&"1");
     Ok(Reading {
         csv_delimiter,
-        json_as_string: is_on("input_format_binary_read_json_as_string"),
-        infers_types: is_on("cast_string_to_dynamic_use_inference"),
+        csv_spreads_tuples: settings
+            .get("input_format_csv_deserialize_separate_columns_into_tuple")
+            != Some(&"0"),
+        json_as_string: settings.get("input_format_binary_read_json_as_string") == Some(&"1"),
     })
 }
 
