@@ -67,15 +67,17 @@ struct Column {
 }
 
 impl Column {
-    fn random(rng: &mut Rng, number: usize, arrow: bool) -> Self {
+    fn random(rng: &mut Rng, number: usize, insert_format: &str) -> Self {
         let name = odd_name(rng, number);
         match rng.u8(..16) {
             0 => {
-                let fields = Type::fields(rng, 1, arrow);
+                let fields = Type::fields(rng, 1, insert_format == "ArrowStream");
                 Self { name, of: model::array(Type::Tuple(fields.clone())), nested: Some(fields) }
             }
-            1 => Self { name: name + ".part", of: Type::of_column(rng, arrow), nested: None },
-            _ => Self { name, of: Type::of_column(rng, arrow), nested: None },
+            1 => {
+                Self { name: name + ".part", of: Type::of_column(rng, insert_format), nested: None }
+            }
+            _ => Self { name, of: Type::of_column(rng, insert_format), nested: None },
         }
     }
 
@@ -119,10 +121,9 @@ struct Trial {
 
 impl Trial {
     fn new(rng: &mut Rng, insert_format: &str) -> Self {
-        let arrow = insert_format == "ArrowStream";
         let id = Type::Scalar(scalars::Scalar::Int { bytes: 8, signed: false });
         let mut columns = vec![Column { name: "id".into(), of: id, nested: None }];
-        columns.extend((0..COLUMNS).map(|number| Column::random(rng, number, arrow)));
+        columns.extend((0..COLUMNS).map(|number| Column::random(rng, number, insert_format)));
         let row = |id| -> Row {
             let others = columns[1..].iter().map(|c| (c.name.clone(), c.of.value(rng)));
             [("id".into(), Value::Leaf(scalars::Leaf::id(id)))].into_iter().chain(others).collect()
@@ -216,6 +217,9 @@ fn faults(seed: u64, insert_format: &str) -> Vec<String> {
         }
         rig.database.query("TRUNCATE t");
     }
+    let format = format!("FORMAT {insert_format}");
+    let other = rig.proxy.inserts().into_iter().find(|insert| !insert.sql.contains(&format));
+    faults.extend(other.map(|insert| format!("seed {seed}: not {format}: {}", insert.sql)));
     faults
 }
 

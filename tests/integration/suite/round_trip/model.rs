@@ -76,7 +76,8 @@ impl Type {
             12 => Self::Tuple(Self::fields(rng, depth - 1, arrow)),
             13 => geo(rng),
             14 if !arrow => [variant, dynamic][rng.usize(..2)](rng),
-            _ => json(rng),
+            15 if !arrow => json(rng),
+            _ => Self::Scalar(Scalar::random(rng)),
         }
     }
 
@@ -85,13 +86,15 @@ impl Type {
     }
 
     /// Those that only a column itself can have, now and then.
-    pub fn of_column(rng: &mut Rng, arrow: bool) -> Self {
+    pub fn of_column(rng: &mut Rng, insert_format: &str) -> Self {
+        let arrow = insert_format == "ArrowStream";
         match rng.u8(..24) {
             0 => {
                 let of = Self::random(rng, 0, arrow);
                 alias(format!("SimpleAggregateFunction(anyLast, {})", of.sql()), of)
             }
-            1 if !arrow => {
+            // A QBit goes as RowBinary, which would leave another format untested.
+            1 if insert_format == "RowBinary" => {
                 let (of, len) = (Scalar::Float { bytes: 2 << rng.u8(..3) }, rng.usize(1..20));
                 let name = format!("QBit({}, {len})", of.sql());
                 alias(name, Self::Array(Box::new(Self::Scalar(of)), len, len))
