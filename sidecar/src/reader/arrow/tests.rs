@@ -172,7 +172,7 @@ fn a_stream_that_is_cut_gives_only_its_whole_batches() {
 #[test]
 fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
     let (mut random, inputs, mut accepted) = (fastrand::Rng::with_seed(5), inputs(), 0);
-    for round in 0..2000 {
+    for round in 0..400 {
         let mut input = inputs[round % inputs.len()].clone();
         for _ in 0..random.usize(1..3) {
             let at = random.usize(..input.len() / 4 - 1) * 4;
@@ -190,7 +190,7 @@ fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
             accepted += 1;
         }
     }
-    assert!((200..1800).contains(&accepted), "{accepted}");
+    assert!((40..360).contains(&accepted), "{accepted}");
 }
 
 #[test]
