@@ -35,7 +35,7 @@ impl<'a> Array<'a> {
 
     /// Where the value of `row` lies, past any dictionaries, runs and unions. `None` for a null.
     #[inline(always)]
-    pub fn find<'b>(self: &'b Rc<Self>, mut row: usize) -> Option<(&'b Rc<Self>, usize)> {
+    pub fn find(self: &Rc<Self>, mut row: usize) -> Option<(&Rc<Self>, usize)> {
         let mut array = self;
         while array.valid.get(row) {
             match array.of.meaning {

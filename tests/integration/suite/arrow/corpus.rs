@@ -209,7 +209,7 @@ impl<'a> Field<'a> {
                     member.scalar_type()?
                 )
             }
-            kind => panic!("{kind}"),
+            kind => unreachable!("no stream has the type {kind}"),
         })
     }
 
