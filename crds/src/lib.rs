@@ -1,4 +1,7 @@
 //! The `ClickHouseSink` resource, and the reports that a sidecar makes about it.
+//!
+//! This crate is what `chsink` and its operator share. The resource's YAML is stable, and these
+//! Rust types are not.
 
 #[cfg(feature = "kubernetes")]
 mod definition;

@@ -116,7 +116,9 @@ fn urls(field: &str, urls: &[String]) -> Result<(), Invalid> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         require(url.is_some(), field, "give an http or https URL, such as http://clickhouse:8123")?;
         let anonymous = url.iter().all(|url| url.username().is_empty() && url.password().is_none());
-        require(anonymous, field, "move the user and password to credentialsSecretRef")?;
+        let fix = "move the user and password to credentialsSecretRef, or outside a cluster to \
+                   CLICKHOUSE_USER and CLICKHOUSE_PASSWORD";
+        require(anonymous, field, fix)?;
         let plain = url.iter().all(|url| url.query().is_none() && url.fragment().is_none());
         require(plain, field, "remove the query; use the fields database and settings")?;
         require(seen.insert(url), field, "an address is listed twice; remove one")?;

@@ -146,7 +146,7 @@ impl Load {
     /// Says what became of the rows, and returns how many were rejected.
     fn summarize(&self, table: &TableId, live: &Live) -> u64 {
         let moved = self.feed.pipeline.spill().inventory().totals(table).moved;
-        let rejected = moved.dead + moved.skipped - moved.unchanging;
+        let rejected = moved.rejected();
         let unknown = self.feed.pipeline.meters().unknown_names(table);
         if !unknown.is_empty() {
             let fields = live.plan.fields();
@@ -160,10 +160,7 @@ impl Load {
         if moved.unchanging > 0 {
             note(format_args!("{} without a change skipped", count(moved.unchanging, "record")));
         }
-        let waiting = match (
-            moved.accepted - moved.stored - moved.dead - moved.skipped,
-            self.feed.is_durable(),
-        ) {
+        let waiting = match (moved.waiting(), self.feed.is_durable()) {
             (0, _) => String::new(),
             (rows, true) => format!(", {rows} waiting in the spill for `chsink drain`"),
             (rows, false) => format!(", {rows} read but not confirmed"),

@@ -36,10 +36,7 @@ impl Trial {
         let record_bytes = live.config.spec.ingest.max_record_bytes.0 as usize;
         Self {
             plan: Arc::clone(&live.plan),
-            changelog: live
-                .config
-                .table(&live.description.schema().engine.table)
-                .and_then(|it| it.changelog),
+            changelog: live.config.table(&live.table).and_then(|it| it.changelog),
             limits: Limits { record_bytes, block_bytes: 0, ..Limits::NONE },
             first: Block::new(Arc::clone(&live.plan)),
             later: Block::new(Arc::clone(&live.plan)),

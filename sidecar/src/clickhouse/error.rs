@@ -121,13 +121,15 @@ impl Error {
         first && !self.is_from_view() && !table.forwards()
     }
 
-    /// Whether the request was turned away before ClickHouse read its rows.
-    pub fn is_before_reading(&self) -> bool {
+    /// Whether the request was turned away before ClickHouse read its rows. A table that forwards
+    /// them may be passing on the answer of one shard.
+    pub fn is_before_reading(&self, table: &Description) -> bool {
         match self {
             Self::NotSent { .. } => true,
             Self::Server { code, .. } => {
                 matches!(code, 16 | 44 | 115 | 164 | 192..=194 | 202 | 452 | 516)
                     && !self.is_from_view()
+                    && !table.forwards()
             }
             Self::NoAnswer { .. } | Self::Foreign { .. } => false,
         }
@@ -215,6 +217,14 @@ mod tests {
     }
 
     #[test]
+    fn a_distributed_table_that_turns_an_insert_away_may_have_stored_some_of_it() {
+        let busy = reply(Some(202), "Code: 202. DB::Exception: Too many simultaneous queries");
+        let table = |engine: &str| Description { engine: engine.into(), ..Description::default() };
+        assert!(busy.is_before_reading(&table("MergeTree")));
+        assert!(!busy.is_before_reading(&table("Distributed")));
+    }
+
+    #[test]
     fn an_exception_in_the_body_alone_is_found() {
         let error =
             reply(None, "\nCode: 209. DB::NetException: Timeout. (SOCKET_TIMEOUT) (version 24.8)");
@@ -224,7 +234,10 @@ mod tests {
     #[test]
     fn unknown_codes_and_other_servers_hold_the_rows_and_show_none_of_their_text() {
         for error in [reply(Some(9999), "value hunter2"), reply(None, "<html>hunter2")] {
-            assert!(matches!(error.class(), Class::Hold(_)) && !error.is_before_reading());
+            assert!(
+                matches!(error.class(), Class::Hold(_))
+                    && !error.is_before_reading(&Description::default())
+            );
             assert!(!error.problem().message.contains("hunter2"));
         }
     }

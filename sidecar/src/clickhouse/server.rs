@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Client, Description, Error};
+use super::{Client, Error};
 
 #[derive(Default, Deserialize)]
 pub struct Server {
@@ -23,12 +23,5 @@ impl Server {
     /// Each setting's name and value, and whether it is read-only.
     pub fn settings(&self) -> Vec<[String; 3]> {
         serde_json::from_str(&self.settings).unwrap_or_default()
-    }
-}
-
-impl Description {
-    /// Each column's name, type, kind of default, and its expression.
-    pub fn fields(&self) -> &[[String; 4]] {
-        &self.fields
     }
 }

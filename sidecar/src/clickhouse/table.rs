@@ -23,7 +23,7 @@ pub struct Description {
     pub(super) dependencies_database: Vec<String>,
     pub(super) dependencies_table: Vec<String>,
     pub(super) zone: String,
-    /// Name, type, kind of default, and its expression.
+    /// Each column's name, type, kind of default, and its expression.
     pub(super) fields: Vec<[String; 4]>,
 }
 
@@ -67,6 +67,10 @@ impl Description {
             }
             answer => answer.map(|answer| answer.trim_ascii() != b"0"),
         }
+    }
+
+    pub fn fields(&self) -> &[[String; 4]] {
+        &self.fields
     }
 
     pub fn schema(&self) -> Schema {

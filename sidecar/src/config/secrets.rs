@@ -104,7 +104,8 @@ impl Mounted<'_> {
     ) -> anyhow::Result<Option<Vec<u8>>> {
         let Some(directory) = self.0 else {
             bail!(
-                "the spec names Secret {name}; pass --secrets-dir, with the file {name}/{key} in it"
+                "the spec names Secret {name}; give --secrets-dir, or in a program \
+                 Builder::secrets_dir, a directory with the file {name}/{key} in it"
             );
         };
         let path = directory.join(name).join(key);

@@ -35,7 +35,6 @@ mod values;
 mod variant;
 mod wire;
 
-pub use crate::schema::varint::{put_text, put_varint};
 pub use block::Block;
 pub use column::{Column, push_text};
 pub use fill::Fault;

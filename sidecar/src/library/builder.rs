@@ -164,7 +164,7 @@ impl Builder {
         let (config, table) = self.config()?;
         let fetch = async move {
             let live = read_table(&config, &table).await;
-            let live = live.map_err(|problem| Error::Table(problem.message))?;
+            let live = live.map_err(Error::table)?;
             Ok(Schema::of_live(table.sql(), live.description.schema()))
         };
         Background::start().await?.run(fetch).await

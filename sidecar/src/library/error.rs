@@ -1,6 +1,9 @@
 //! What can go wrong, sorted by what the caller can do about it.
 
+use chsink_crds::report::Problem;
+
 use crate::cause::Cause;
+use crate::problem::Reason;
 
 /// Why a call failed. Each message names the cause, and the fix where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,7 +52,19 @@ fn in_column(column: &Option<String>) -> String {
     column.iter().map(|column| format!("column {}: ", column.escape_debug())).collect()
 }
 
+/// A problem's message, with the fix that only a program has.
+pub(super) fn explain(problem: Problem) -> String {
+    match Reason::AuthenticationFailed.is(&problem) {
+        true => format!("{}, or what Builder::credentials was given", problem.message),
+        false => problem.message,
+    }
+}
+
 impl Error {
+    pub(super) fn table(problem: Problem) -> Self {
+        Self::Table(explain(problem))
+    }
+
     pub(super) fn config(error: impl Into<anyhow::Error>) -> Self {
         Self::Config(format!("{:#}", error.into()))
     }

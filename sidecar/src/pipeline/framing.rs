@@ -18,11 +18,7 @@ impl Pipeline {
         let (target, mut cutting) =
             (self.target(&config.table_id(table)), Cutting::of(&config.spec));
         if matches!(kind, Kind::Csv | Kind::Tsv) {
-            let plan = match target.plan() {
-                None if target.is_unasked() => target.fresh_plan().await,
-                plan => plan,
-            };
-            cutting.fields = plan.map(|plan| plan.fields());
+            cutting.fields = target.plan_or_ask().await.map(|plan| plan.fields());
         }
         let chunk = compute(move || kind.whole(body, &cutting)).await;
         chunk.map_err(Refusal::of_unreadable)

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use super::reply::Part;
 use super::{Failure, body};
-use crate::pipeline::{Pipeline, Refusal, Request};
+use crate::pipeline::{Pipeline, Prepared, Refusal, Request};
 use crate::reader::changelog::debezium::{Routed, Routes};
 use crate::reader::{Chunk, Format};
 use crate::threads::compute;
@@ -34,9 +34,12 @@ pub(super) async fn accept(
     let Routes { tables, unchanging, unlisted } =
         routes.await.map_err(|why| Failure(StatusCode::BAD_REQUEST, why))?;
 
-    let (mut requests, mut places) = (Vec::new(), Vec::new());
+    let (mut requests, mut places) = (Vec::<Arc<Prepared>>::new(), Vec::new());
     for (table, Routed { body, lines }) in tables {
-        let (chunk, memory) = (Chunk::new(body, Format::JSON), Some(pipeline.request_memory()));
+        // Only one holder may overdraw, so a request that does would be waiting for itself.
+        let overdrawn = memory.is_overdrawn() || requests.iter().any(|part| part.is_overdrawn());
+        let (chunk, memory) =
+            (Chunk::new(body, Format::JSON), (!overdrawn).then(|| pipeline.request_memory()));
         let checked = pipeline.check(&table, Request { chunk, source: None, memory }).await;
         requests.push(checked.map_err(|refusal| about(&table, &lines, refusal))?);
         places.push((table, lines));

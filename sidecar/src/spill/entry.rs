@@ -122,13 +122,16 @@ pub struct Pack {
     pub rejected: Vec<Rejection>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchanging: Vec<Records>,
+    /// Its records are dead letters, or were until their replay began.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub letters: bool,
 }
 
 impl Pack {
-    pub(super) fn of(Data { records, rejected, unchanging, .. }: &Data) -> Self {
+    pub(super) fn of(Data { records, format, rejected, unchanging, .. }: &Data) -> Self {
         let (records, rejected, unchanging) =
             (records.clone(), rejected.clone(), unchanging.clone());
-        Self { records, held: 0, bytes: 0, rejected, unchanging }
+        Self { records, held: 0, bytes: 0, rejected, unchanging, letters: format.is_one_record() }
     }
 }
 

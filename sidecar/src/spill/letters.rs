@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use super::disk::{Access, At};
 use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
-use super::frame::{self, Checked};
+use super::frame;
+use super::packing::Packer;
 use super::progress::{Progress, overlap};
 use super::{Batch, Kind};
 use crate::reader::Format;
@@ -121,7 +122,7 @@ impl Batch {
         let file = self.spill.disk.open(to, Access::Create)?;
         let mut out = BufWriter::new(At(&*file, 0));
         frame::write_header(&mut out, &header)?;
-        let (seed, mut progress) = (frame::seed(&header), Progress::new(header));
+        let (mut packer, mut progress) = (Packer::new(&mut out, &header), Progress::new(header));
 
         // The rows of a parked piece go back under its token, side by side and with no others.
         let replayed = |rejection: &&Rejection| verdict(rejection) == Verdict::Replay;
@@ -139,7 +140,13 @@ impl Batch {
                     return Ok(());
                 }
                 let entry = letter.as_entry(progress.records(), verdict);
-                frame::write(&mut out, seed, &entry, Checked::new(letter.record))?;
+                match &entry {
+                    // Other formats repeat a header with each record, which may be many times its size.
+                    Entry::Data(data) if !matches!(data.format, Format::Json(_)) => {
+                        packer.record(data, letter.record)?
+                    }
+                    _ => packer.unpacked(&entry, letter.record)?,
+                }
                 progress.apply(entry);
                 Ok(())
             })?;
@@ -150,9 +157,10 @@ impl Batch {
         }
         if progress.waiting_rows() > 0 {
             let note = Entry::Pieces(pieces);
-            frame::write(&mut out, seed, &note, Checked::default())?;
+            packer.unpacked(&note, &[])?;
             progress.apply(note);
         }
+        progress.packed_bytes = packer.finish()?;
         out.flush()?;
         file.sync()?;
         Ok((progress, out.get_ref().1))

@@ -43,6 +43,7 @@ pub use frame::{Checked, Unreadable};
 pub use inventory::{Inventory, Totals};
 pub use letters::Letter;
 pub use name::{Kind, Name};
+pub use progress::Moved;
 
 pub struct Spill {
     disk: Box<dyn Disk>,

@@ -11,9 +11,22 @@ use super::disk::{Access, At};
 use super::entry::{Data, Entry, Header, Pack, VERSION};
 use super::frame::{self, Checked, Found, Frames};
 use super::inventory::LEAST_FILE_BYTES;
+use crate::reader::Format;
 
 /// A pack that is this large takes no more requests, so that a damaged byte costs little.
 const PACK_BYTES: usize = 64 << 10;
+
+impl Data {
+    /// About what its format takes in the spill, if it is to leave this many dead letters.
+    pub fn format_bytes(&self, letters: usize) -> usize {
+        if matches!(self.format, Format::Json(_)) {
+            return 0;
+        }
+        let bytes = serde_json::to_vec(&self.format).map_or(0, |json| json.len());
+        // Each letter repeats it, which costs next to nothing in a pack, unless it fills the pack.
+        if bytes < PACK_BYTES / 2 { bytes } else { bytes * (1 + letters) }
+    }
+}
 
 impl Batch {
     /// Rewrites the file without its stored records, if that frees enough to be worth it.
@@ -21,16 +34,15 @@ impl Batch {
         let (needed, held) = (self.progress.needed(), self.progress.held);
         let count = needed.iter().filter(|needed| **needed).count() as u64;
         let worthwhile = 8 * count <= 7 * held && self.len > LEAST_FILE_BYTES;
-        // The last rows are stored without a note, and letters are known by their entries.
+        // The last rows are stored without a note, and a replay's file is soon rewritten anyway.
         if !worthwhile || self.progress.waiting_rows() == 0 || self.progress.is_of_letters {
             return Ok(());
         }
         let mut packed_bytes = 0;
         let replaced = self.replace(self.len, |batch, frames, out| {
-            let seed = frame::seed(&batch.progress.header);
-            let mut packer = Packer { out, seed, needed: &needed, open: None, bytes: 0 };
-            packer.copy(batch, frames)?;
-            packed_bytes = packer.bytes;
+            let mut packer = Packer::new(out, &batch.progress.header);
+            packer.copy(batch, frames, &needed)?;
+            packed_bytes = packer.finish()?;
             Ok(())
         })?;
         self.progress.held = count;
@@ -86,19 +98,41 @@ impl Batch {
     }
 }
 
-struct Packer<'a> {
+/// Writes a file's entries, gathering neighbouring records into packs.
+pub(super) struct Packer<'a> {
     out: &'a mut dyn Write,
     seed: u32,
-    /// By record.
-    needed: &'a [bool],
+
     open: Option<(Pack, zstd::Encoder<'static, Vec<u8>>)>,
     /// Of all packs so far, before compression.
     bytes: u64,
 }
 
-impl Packer<'_> {
-    fn copy(&mut self, batch: &Batch, frames: &mut Frames) -> io::Result<()> {
-        let (mut body, needed) = (Vec::new(), self.needed);
+impl<'a> Packer<'a> {
+    pub fn new(out: &'a mut dyn Write, header: &Header) -> Self {
+        Self { out, seed: frame::seed(header), open: None, bytes: 0 }
+    }
+
+    /// Writes an entry as it is.
+    pub fn unpacked(&mut self, entry: &Entry, body: &[u8]) -> io::Result<()> {
+        self.flush()?;
+        frame::write(&mut self.out, self.seed, entry, Checked::new(body))
+    }
+
+    /// Packs a request of one record.
+    pub fn record(&mut self, data: &Data, record: &[u8]) -> io::Result<()> {
+        self.extend(Pack::of(data))?;
+        self.add(&Data { rejected: Vec::new(), ..data.clone() }, record)
+    }
+
+    /// Returns the bytes of all packs, before compression.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.flush().map(|()| self.bytes)
+    }
+
+    /// `needed` is by record.
+    fn copy(&mut self, batch: &Batch, frames: &mut Frames, needed: &[bool]) -> io::Result<()> {
+        let mut body = Vec::new();
         let needs = |record: u32| needed.get(record as usize) == Some(&true);
         while let Some(found) = frames.next()? {
             let (entry, place) = match found {
@@ -113,8 +147,7 @@ impl Packer<'_> {
                 Entry::Data(data) => Pack::of(data),
                 Entry::Pack(pack) => Pack { held: 0, bytes: 0, ..pack.clone() },
                 note => {
-                    self.flush()?;
-                    frame::write(&mut self.out, self.seed, note, Checked::default())?;
+                    self.unpacked(note, &[])?;
                     continue;
                 }
             };
@@ -139,7 +172,7 @@ impl Packer<'_> {
                 })?,
             }
         }
-        self.flush()
+        Ok(())
     }
 
     /// Makes the open pack stand for the next entry too.
@@ -149,7 +182,7 @@ impl Packer<'_> {
                 if pack.records.end == next.records.start && bytes.get_ref().len() < PACK_BYTES =>
             {
                 pack.records.end = next.records.end;
-                pack.rejected.extend(next.rejected);
+                next.rejected.into_iter().for_each(|it| it.add_to(&mut pack.rejected));
                 pack.unchanging.extend(next.unchanging);
             }
             _ => {

@@ -47,6 +47,16 @@ pub struct Moved {
     pub unchanging: u64,
 }
 
+impl Moved {
+    pub fn rejected(&self) -> u64 {
+        self.dead + self.skipped - self.unchanging
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.accepted.saturating_sub(self.stored + self.dead + self.skipped)
+    }
+}
+
 impl AddAssign for Moved {
     fn add_assign(&mut self, more: Self) {
         self.accepted += more.accepted;
@@ -85,6 +95,7 @@ impl Progress {
                 data.rejected
             }
             Entry::Pack(pack) => {
+                self.is_of_letters = pack.letters;
                 self.held += u64::from(pack.held);
                 self.packed_bytes += pack.bytes;
                 moved = self.add(&pack.records, &pack.unchanging);

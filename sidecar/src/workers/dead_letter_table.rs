@@ -8,8 +8,8 @@ use chsink_crds::spec;
 
 use super::Target;
 use crate::clickhouse::{Body, Client};
-use crate::encoder::{put_text, put_varint};
 use crate::problem::Reason;
+use crate::schema::varint::{put_text, put_varint};
 use crate::spill::{Batch, DeadLetters, Letter, Name, Spill};
 use crate::threads::{blocking, compute};
 
@@ -75,7 +75,7 @@ fn write(batch: &Batch, out: &mut dyn Write) -> io::Result<()> {
     COLUMNS.iter().for_each(|(name, _)| put_text(&mut row, name));
     COLUMNS.iter().for_each(|(_, of)| put_text(&mut row, of));
     out.write_all(&row)?;
-    batch.rejected_and_repair(|Letter { record, request, rejection, .. }| {
+    batch.rejected_and_repair(|Letter { record, format, request, rejection, .. }| {
         row.clear();
         row.extend(rejection.at.as_millisecond().to_le_bytes());
         row.extend(request.received_at.as_millisecond().to_le_bytes());
@@ -84,7 +84,8 @@ fn write(batch: &Batch, out: &mut dyn Write) -> io::Result<()> {
         for text in [&table.database, &table.name, column, &cause.cause, &reason] {
             put_text(&mut row, text);
         }
-        put_text(&mut row, record);
+        // A binary record means nothing without its format, which the table does not keep.
+        put_text(&mut row, format.show(record));
         row.push(rejection.fate.is_maybe_stored().into());
         out.write_all(&row)
     })

@@ -133,11 +133,27 @@ impl Target {
     /// Reads the table at the replica of `shard` that is to take the next insert. `thorough` reads
     /// the grants and settings too, even if the table has not changed.
     pub async fn choose(&self, shard: &str, thorough: bool) -> Result<Arc<Live>, Problem> {
-        let (config, since) = self.follow();
+        loop {
+            let (config, since) = self.follow();
+            let chosen = self.choose_under(&config, since, shard, thorough).await;
+            // Otherwise the address may have left the spec, and with it what was known against it.
+            if Arc::ptr_eq(&config, &self.config()) {
+                return chosen;
+            }
+        }
+    }
+
+    async fn choose_under(
+        &self,
+        config: &Arc<Config>,
+        since: Instant,
+        shard: &str,
+        thorough: bool,
+    ) -> Result<Arc<Live>, Problem> {
         // Nothing is sent before the replicas are validated, but one that hangs is not waited out.
         let heard = |replica: &Replica| {
             replica.unusable.is_some()
-                || replica.live.as_ref().is_some_and(|live| Arc::ptr_eq(&live.config, &config))
+                || replica.live.as_ref().is_some_and(|live| Arc::ptr_eq(&live.config, config))
         };
         let mut state = self.state();
         let all = state.wait_for(|state| state.of(shard).count() < 2 || state.of(shard).all(heard));

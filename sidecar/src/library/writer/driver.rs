@@ -10,10 +10,12 @@ use super::Report;
 use super::mailbox::Mailbox;
 use super::piece::Piece;
 use crate::library::Error;
+use crate::library::error::explain;
 use crate::pipeline::feed::Feed;
 use crate::pipeline::{Receipt, Refusal, Request};
 use crate::reader::Chunk;
 use crate::schema::TableId;
+use crate::spill::Moved;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -118,21 +120,18 @@ impl Driver {
         tokio::select! {
             () = delivered => Ok(()),
             problem = stalled => {
-                Err(Error::Undelivered { waiting: self.counts().2, reason: problem.message })
+                Err(Error::Undelivered { waiting: self.moved().waiting(), reason: explain(problem) })
             }
         }
     }
 
-    /// Rows stored, rejected and waiting.
-    fn counts(&self) -> (u64, u64, u64) {
-        let moved = self.feed.pipeline.spill().inventory().totals(&self.table).moved;
-        let done = moved.stored + moved.dead + moved.skipped;
-        let rejected = moved.dead + moved.skipped - moved.unchanging;
-        (moved.stored, rejected, moved.accepted.saturating_sub(done))
+    fn moved(&self) -> Moved {
+        self.feed.pipeline.spill().inventory().totals(&self.table).moved
     }
 
     pub fn report(&self) -> Report {
-        let (stored, rejected, waiting) = self.counts();
+        let moved = self.moved();
+        let (stored, rejected, waiting) = (moved.stored, moved.rejected(), moved.waiting());
         let unknown_fields = self.feed.pipeline.meters().unknown_names(&self.table);
         let rejections = self.mailbox.take_rejections();
         Report { stored, rejected, waiting, rejections, unknown_fields }

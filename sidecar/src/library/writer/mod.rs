@@ -74,7 +74,7 @@ impl Writer {
             let live = match read {
                 Ok(live) => Some(live),
                 Err(problem) if spill_dir.is_some() && may_pass(&problem) => None,
-                Err(problem) => return Err(Error::Table(problem.message)),
+                Err(problem) => return Err(Error::table(problem)),
             };
             let mailbox = Mailbox::new(Limits::of(&config.spec));
             let feed = Feed::start(config, spill_dir.as_deref(), Budget::new(MEMORY_BYTES)).await;

@@ -22,8 +22,10 @@ pub async fn answer(call: &Call, question: Question) -> Result<Answer, Exception
 /// ClickHouse answers at once.
 pub async fn last_read(call: &Call, table: &TableId, fresh: bool) -> Result<Arc<Live>, Exception> {
     let target = call.pipeline.target(table);
-    if fresh || target.plan().is_none() && target.is_unasked() {
+    if fresh {
         target.fresh_plan().await;
+    } else {
+        target.plan_or_ask().await;
     }
     let state = target.state();
     let state = state.borrow();

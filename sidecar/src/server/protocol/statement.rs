@@ -5,8 +5,10 @@ use super::words::{Parameters, Words};
 
 /// ClickHouse's own `max_query_size`. An INSERT's data does not count.
 pub const MOST_BYTES: usize = 256 << 10;
-/// Each is repeated in every row of the answer.
-const MOST_SELECTED: usize = 32;
+/// Of a question's items, and of its conditions. Each costs something in every row of the answer.
+const MOST_LISTED: usize = 32;
+/// For the names of all of the items, which JSON repeats in every row.
+const MOST_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Statement {
@@ -136,13 +138,15 @@ fn question(words: &mut Words) -> Result<Statement, Unreadable> {
 
 fn select(words: &mut Words) -> Result<Select, Unreadable> {
     let items = list(words, item)?;
-    if items.len() > MOST_SELECTED {
-        return Err(Unreadable::NotAnswered);
-    }
+
     let from = words.keyword("FROM").then(|| table_name(words)).transpose()?;
     let mut conditions = Vec::new();
     while words.keyword(if conditions.is_empty() { "WHERE" } else { "AND" }) {
         conditions.push(equation(words)?);
+    }
+    let name_bytes: usize = items.iter().map(|(_, name)| name.len()).sum();
+    if items.len().max(conditions.len()) > MOST_LISTED || name_bytes > MOST_NAME_BYTES {
+        return Err(Unreadable::NotAnswered);
     }
     let order = words.keyword("ORDER").then(|| words.expect("BY").and_then(|()| words.name()));
     let order = order.transpose()?;

@@ -71,7 +71,7 @@ impl Delivery {
         let Some(reason) = reason else {
             return self.refused(batch, attempts, &live, &error).await;
         };
-        if !error.is_before_reading() {
+        if !error.is_before_reading(&live.description) {
             attempts.doubt = if_lost;
         }
         self.suspicious = matches!(reason, Reason::GrantMissing | Reason::SettingRefused);

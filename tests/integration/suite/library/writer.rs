@@ -164,6 +164,7 @@ fn what_time_cannot_mend_fails_the_opening() {
     let stranger = durable(&rig).credentials("nobody", "hunter2");
     assert!(!format!("{stranger:?}").contains("hunter2"));
     let Error::Table(refused) = failure(stranger) else { panic!("not refused by the server") };
+    assert_mentions(&refused, &["Builder::credentials"]);
     assert!(refused.contains("password") && !refused.contains("hunter2"), "{refused}");
     assert!(matches!(failure(builder(&rig).workers(0)), Error::Config(_)));
     assert!(matches!(failure(builder(&rig).spill_dir(rig.path("sink.json"))), Error::Config(_)));
