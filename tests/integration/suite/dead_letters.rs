@@ -107,7 +107,9 @@ fn replay_stores_what_now_fits_once_and_keeps_the_rest() {
 
 #[test]
 fn a_replay_that_lost_its_reply_can_be_run_again_even_with_more_rows() {
-    let (rig, _server) = with_letters();
+    let (rig, server) = with_letters();
+    // It would race the second replay to finish the first.
+    drop(server);
     rig.database.query("ALTER TABLE t MODIFY COLUMN id UInt16");
     rig.proxy.fail_inserts(Fault::LostReply);
     rig.run(&format!("dead-letters replay {SPILL}")).exits(1);
