@@ -73,6 +73,10 @@ pub struct Place {
     body_checksum: u32,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one exists at a time, and is nearly always an entry"
+)]
 pub enum Found {
     Entry(Entry, Place),
     /// Bytes that are no entry.

@@ -247,10 +247,13 @@ fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
     for changes in 0..12 {
         let disk = faulty::FaultyDisk::new(changes.into());
         let (mut batch, _) = three_requests(&Spill::new(disk.clone()));
-        let mut request = None;
-        let first = batch.read_waiting(&(0..1), |data, _| Ok(request = Some(data.clone())));
-        let (_, body) = (first.unwrap(), ids(&Vec::from_iter(7..2000)).join("\n"));
-        let data = Data { records: 7..2000, ..request.unwrap() };
+        let (mut requests, body) = (Vec::new(), ids(&Vec::from_iter(7..2000)).join("\n"));
+        let read = batch.read_waiting(&(0..1), |data, _| {
+            requests.push(data.clone());
+            Ok(())
+        });
+        read.unwrap();
+        let data = Data { records: 7..2000, ..requests.remove(0) };
         batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
         let halves = [0..900, 900..u32::MAX].map(|records| Piece::new("b", records));
         let stored = |piece: &Piece| Entry::stored(piece);

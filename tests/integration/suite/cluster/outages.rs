@@ -59,7 +59,10 @@ fn a_shard_that_hangs_holds_up_only_its_own_rows() {
     let waiting = |shard| server.metrics().sum_where("chsink_shard_rows_waiting", shard);
     assert_eq!((waiting("shard=\"a\""), waiting("shard=\"b\""), b.insert_count()), (0.0, 5.0, 1));
 
-    (b.heal(), b.down(), b.up());
+    // Ends the insert that hangs.
+    b.heal();
+    b.down();
+    b.up();
     server.flush();
     assert_stored(&rig, "t", 0..11);
     assert_eq!(rig.spilled("batch").len(), 0);

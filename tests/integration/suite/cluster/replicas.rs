@@ -82,7 +82,8 @@ fn a_dead_replica_is_named_and_passed_over_until_it_is_back() {
     server.accept("t?wait=stored", rows(3..4));
     assert_eq!(rig.proxy.insert_count(), 1);
 
-    (rig.proxy.down(), other.down());
+    rig.proxy.down();
+    other.down();
     server.accept("t", rows(4..5));
     await_reason(&server, "Unreachable");
     other.up();
@@ -105,7 +106,8 @@ fn a_shard_fails_over_only_among_its_own_replicas() {
     let mut clickhouse = shards([rig.proxy.url(), b1.url()], [1, 1]);
     clickhouse["shards"][1]["urls"] = json!([b1.url(), b2.url()]);
     rig.configure(json!({"clickhouse": clickhouse, "tables": [{"name": "t", "shardBy": "id"}]}));
-    (b1.down(), b2.down());
+    b1.down();
+    b2.down();
     let server = serve(&rig);
     server.accept("t", rows(0..4));
     await_stored(&rig, [0, 2]);
