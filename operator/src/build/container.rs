@@ -17,19 +17,19 @@ const SPILL_DIR: &str = "/var/lib/chsink";
 
 /// The container that runs `chsink COMMAND`, fit for the `restricted` Pod Security level.
 pub fn container(sink: Sink, command: &str, flags: &[String]) -> Value {
-    let mut args = vec![
-        command.to_owned(),
-        format!("--config={CONFIG_DIR}/{MANIFEST_FILE}"),
-        format!("--secrets-dir={SECRETS_DIR}"),
-        format!("--spill-dir={SPILL_DIR}"),
-        "--termination-log=/dev/termination-log".to_owned(),
-    ];
+    let mut args = vec![command.to_owned(), "--termination-log=/dev/termination-log".to_owned()];
     args.extend_from_slice(flags);
     json!({
         "name": names::CONTAINER,
         "image": sink.settings.image,
         "imagePullPolicy": sink.settings.image_pull_policy,
         "args": args,
+        // Not flags, so that a command under `kubectl exec` needs none.
+        "env": [
+            {"name": "CHSINK_CONFIG", "value": format!("{CONFIG_DIR}/{MANIFEST_FILE}")},
+            {"name": "CHSINK_SECRETS_DIR", "value": SECRETS_DIR},
+            {"name": "CHSINK_SPILL_DIR", "value": SPILL_DIR},
+        ],
         "resources": sink.spec.resources,
         "securityContext": {
             "allowPrivilegeEscalation": false,

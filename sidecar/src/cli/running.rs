@@ -23,7 +23,7 @@ const RELOAD: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct ServiceArgs {
     /// Where accepted rows are kept until they are stored
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "CHSINK_SPILL_DIR")]
     pub spill_dir: PathBuf,
     /// Write what is left in the spill to this file on exit, as JSON
     #[arg(long, value_name = "FILE")]

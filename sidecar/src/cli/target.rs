@@ -20,7 +20,7 @@ use crate::workers::Live;
     after_help = "Without --secrets-dir, credentials come from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD."
 )]
 pub struct TargetArgs {
-    /// A ClickHouseSink manifest, the same as for a cluster
+    /// A ClickHouseSink manifest, the same as for a cluster [default without --url: $CHSINK_CONFIG]
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "database"])]
     config: Option<PathBuf>,
     /// ClickHouse's HTTP address, instead of a manifest
@@ -33,18 +33,23 @@ pub struct TargetArgs {
     #[arg(long, value_name = "NAME", requires = "url")]
     database: Option<String>,
     /// Where the manifest's Secrets are, each key as the file DIR/SECRET/KEY
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "CHSINK_SECRETS_DIR")]
     secrets_dir: Option<PathBuf>,
 }
 
 impl TargetArgs {
+    fn manifest(&self) -> Option<PathBuf> {
+        let inherited = || std::env::var_os("CHSINK_CONFIG").filter(|_| self.url.is_none());
+        self.config.clone().or_else(|| inherited().map(PathBuf::from))
+    }
+
     pub fn is_given(&self) -> bool {
-        self.config.is_some() || self.url.is_some()
+        self.manifest().is_some() || self.url.is_some()
     }
 
     pub fn source(&self, serving: bool) -> anyhow::Result<Source> {
-        let origin = match (&self.config, &self.url, &self.table) {
-            (Some(path), ..) => Origin::File(path.clone()),
+        let origin = match (self.manifest(), &self.url, &self.table) {
+            (Some(path), ..) => Origin::File(path),
             (None, Some(url), Some(table)) => {
                 let tables = vec![spec::Table { name: table.clone(), ..Default::default() }];
                 let mut spec = SinkSpec { tables, ..Default::default() };

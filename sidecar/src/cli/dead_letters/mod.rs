@@ -61,7 +61,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Choice {
     /// The spill
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "CHSINK_SPILL_DIR")]
     spill_dir: PathBuf,
     /// Only those whose cause, as `list` shows it, holds this text, or whose column is this
     #[arg(long, value_name = "TEXT")]
