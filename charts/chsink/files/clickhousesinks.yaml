@@ -127,6 +127,14 @@ spec:
                     description: The database that holds the tables.
                     minLength: 1
                     type: string
+                  insertFormat:
+                    default: Native
+                    description: The format of inserts. All store the same values.
+                    enum:
+                    - Native
+                    - RowBinary
+                    - ArrowStream
+                    type: string
                   readTimeout:
                     default: 1m
                     description: How long to wait for a reply.
@@ -142,6 +150,47 @@ spec:
                       Extra settings for each insert. One that could lose, duplicate or alter rows is
                       refused.
                     type: object
+                  shards:
+                    description: Servers that each hold a part of the data, and are written to directly.
+                    items:
+                      description: One shard of a cluster.
+                      properties:
+                        name:
+                          description: >-
+                            Names the shard in status and in the spill, so keep it when the addresses
+                            change.
+                          maxLength: 63
+                          pattern: ^[-A-Za-z0-9_.]+$
+                          type: string
+                        urls:
+                          description: The addresses of its replicas.
+                          items:
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                give an http or https URL without a user, password or query; use
+                                credentialsSecretRef
+                              rule: self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                        weight:
+                          default: 1
+                          description: >-
+                            Its share of the rows, as in ClickHouse's `remote_servers`. With 0 it gets only
+                            its backlog.
+                          format: uint32
+                          maximum: 1000000
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - name
+                      - urls
+                      type: object
+                    maxItems: 128
+                    minItems: 1
+                    type: array
                   tlsSecretRef:
                     description: |-
                       A Secret with a CA to trust in `clickhouse-ca.crt`, a client certificate in
@@ -156,9 +205,9 @@ spec:
                     - name
                     type: object
                   urls:
-                    description: >-
-                      The address of the HTTP interface, such as `http://clickhouse:8123`. Exactly
-                      one.
+                    description: |-
+                      The address of the HTTP interface, such as `http://clickhouse:8123`. Several are
+                      replicas of the same data. Give this or `shards`.
                     items:
                       maxLength: 2048
                       type: string
@@ -167,12 +216,13 @@ spec:
                           give an http or https URL without a user, password or query; use
                           credentialsSecretRef
                         rule: self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')
-                    maxItems: 1
+                    maxItems: 16
                     minItems: 1
                     type: array
-                required:
-                - urls
                 type: object
+                x-kubernetes-validations:
+                - message: give either urls or shards
+                  rule: has(self.urls) != has(self.shards)
               deadLetters:
                 default:
                   retention: 168h
@@ -435,6 +485,27 @@ spec:
                 items:
                   description: A table, and the route `/v1/tables/NAME` that writes to it.
                   properties:
+                    changelog:
+                      description: The records are changes, which are applied as the table's engine needs.
+                      properties:
+                        decimals:
+                          description: Debezium's `decimal.handling.mode`.
+                          enum:
+                          - Base64
+                          - Text
+                          type: string
+                        format:
+                          description: The records' envelope.
+                          enum:
+                          - ZSet
+                          - Debezium
+                          type: string
+                      required:
+                      - format
+                      type: object
+                      x-kubernetes-validations:
+                      - message: decimals is only for the format Debezium
+                        rule: self.format == 'Debezium' || !has(self.decimals)
                     columns:
                       description: Columns to check or map. Every other column takes the field of its name.
                       items:
@@ -492,6 +563,14 @@ spec:
                       - Skip
                       - Fail
                       type: string
+                    shardBy:
+                      description: |-
+                        With `shards`: an integer column or its hash, such as `xxHash64(user_id)`. Rows go where a
+                        Distributed table with this sharding key would put them. Without it, each batch goes whole
+                        to one shard.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
                     unknownFields:
                       default: Ignore
                       description: |-
@@ -500,6 +579,9 @@ spec:
                       enum:
                       - Ignore
                       - Reject
+                      type: string
+                    unknownFieldsColumn:
+                      description: A String, Map or JSON column that collects the fields that match no column.
                       type: string
                   required:
                   - name
@@ -512,7 +594,7 @@ spec:
                 x-kubernetes-list-type: map
               workers:
                 default: 1
-                description: Inserts in flight per table. 1 keeps the order of rows.
+                description: Inserts in flight per table and shard. 1 keeps the order of rows.
                 format: uint32
                 maximum: 64
                 minimum: 1
@@ -530,6 +612,12 @@ spec:
               rule: self.mode != 'Sidecar' || (self.replicas == 1 && !has(self.scheduling))
             - message: deadLetters.table must not be one of spec.tables
               rule: "!has(self.deadLetters.table) || self.tables.all(t, t.name != self.deadLetters.table)"
+            - message: >-
+                a sink with a changelog has one replica, since only one spill keeps its changes
+                in order
+              rule: self.replicas <= 1 || self.tables.all(t, !has(t.changelog))
+            - message: shardBy needs clickhouse.shards
+              rule: has(self.clickhouse.shards) || self.tables.all(t, !has(t.shardBy))
           status:
             description: What the operator last saw.
             properties:
@@ -725,6 +813,22 @@ spec:
                       type: array
                   type: object
                 type: array
+              unlistedTables:
+                description: Debezium events that were skipped, because the spec does not list their tables.
+                properties:
+                  events:
+                    default: 0
+                    description: How many, since the pod started.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  names:
+                    default: []
+                    description: The tables that are still not listed, sorted; at most 20.
+                    items:
+                      type: string
+                    type: array
+                type: object
               url:
                 description: Where producers send rows.
                 type: string

@@ -42,8 +42,8 @@ fn read(syntax: Syntax, body: &[u8], start: usize) -> Option<Header> {
     })
 }
 
-/// The ways to read the line at `start` as a header.
-fn readings(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> Vec<Header> {
+/// The ways to read `line` as a header.
+fn syntaxes(is_tsv: bool, line: &[u8]) -> Vec<Syntax> {
     let shown = SEPARATORS.into_iter().filter(|separator| line.contains(separator));
     let mut separators: Vec<_> = shown.collect();
     if separators.is_empty() {
@@ -56,9 +56,23 @@ fn readings(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> Vec<Header>
         (true, b'\t') => Dialect::Tsv,
         _ => Dialect::Csv,
     };
-    let body = &body[..body.len().min(start + LONGEST_LINE)];
     let syntax = |separator| Syntax { dialect: dialect(separator), separator, width: 0 };
-    separators.into_iter().filter_map(|separator| read(syntax(separator), body, start)).collect()
+    separators.into_iter().map(syntax).collect()
+}
+
+fn readings(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> Vec<Header> {
+    let body = &body[..body.len().min(start + LONGEST_LINE)];
+    syntaxes(is_tsv, line).into_iter().filter_map(|syntax| read(syntax, body, start)).collect()
+}
+
+/// Whether more input could change those.
+fn is_open(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> bool {
+    let mut row = Row::default();
+    body.len() < start + LONGEST_LINE
+        && syntaxes(is_tsv, line).into_iter().any(|syntax| {
+            syntax.split(body, start, &mut row);
+            row.open
+        })
 }
 
 /// The first lines that are not blank, each with its offset.
@@ -91,10 +105,10 @@ pub fn find(
     let (mut best, mut seen) = (None::<(usize, Header)>, 0);
     for (start, line) in first_lines(body) {
         seen += 1;
+        if !ended && is_open(is_tsv, body, start, line) {
+            return Ok(None);
+        }
         for header in readings(is_tsv, body, start, line) {
-            if !ended && header.end == body.len() && !body.ends_with(b"\n") {
-                return Ok(None);
-            }
             let score = score(&header);
             if score > best.as_ref().map_or(0, |(best, _)| *best) {
                 best = Some((score, header));

@@ -61,6 +61,7 @@ fn the_columns_names_find_the_header_and_its_separator() {
     ] {
         assert_eq!(read(Kind::Csv, "a b c", text), expected, "{text:?}");
     }
+    assert_eq!(read(Kind::Csv, "a b", "a,b,\"note\na;b\n\"\n1,x,y\n"), ["4:1|x|y"]);
     assert_eq!(read(Kind::Csv, "a", "a\nx\n\n\"\"\n"), ["2:x", "4:"]);
     assert_eq!(read(Kind::Csv, "a b", "\n \n"), [""; 0]);
 }
