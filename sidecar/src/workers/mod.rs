@@ -9,6 +9,7 @@ mod payload;
 mod plans;
 mod replica;
 mod shipment;
+mod spare;
 mod state;
 mod survey;
 mod target;
@@ -19,8 +20,9 @@ use chsink_crds::spec::Retry;
 
 pub use dead_letter_table::ship_dead_letters;
 pub use delivery::{Delivery, Shared, deliver};
-pub use payload::{Columns, input};
+pub use payload::{Columns, input, require_changelog};
 pub use shipment::{Outcome, Part, Shipment};
+pub use spare::Spare;
 pub use state::State;
 pub use survey::Live;
 pub use target::Target;

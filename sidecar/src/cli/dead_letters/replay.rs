@@ -19,7 +19,7 @@ use crate::encoder::{Block, Input, Limits};
 use crate::memory::Budget;
 use crate::meters::Meters;
 use crate::spill::{Batch, Kind, Rejection};
-use crate::workers::{self, Live, Shared, Target, input};
+use crate::workers::{self, Live, Shared, Target, input, require_changelog};
 
 pub async fn run(
     choice: &Choice,
@@ -31,6 +31,7 @@ pub async fn run(
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
     let shared = match &lock {
         Some((spill, _)) => Some(Arc::new(Shared {
+            spare: Default::default(),
             spill: Arc::clone(spill),
             budget: Budget::for_this_container(),
             meters: Meters::new()?,
@@ -70,6 +71,11 @@ pub async fn run(
         if left == all {
             continue;
         }
+        // Delivery would hold them too, but only once they were no longer letters.
+        batch.rejected(|letter| match chosen(letter.rejection) {
+            true => require_changelog(letter.request, &live.plan),
+            false => Ok(()),
+        })?;
         let (Some((spill, dead)), Some(shared)) = (&lock, &shared) else {
             stored += all - left - rehearse(&batch, live, chosen, &mut again)?;
             continue;

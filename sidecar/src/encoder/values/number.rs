@@ -72,14 +72,18 @@ impl Int {
         Self { least: if signed { !most } else { 0 }, most, bits, signed }
     }
 
+    #[inline]
     pub fn width(self) -> usize {
         self.bits as usize / 8
     }
 
     #[inline(always)]
     pub fn write_i64(self, number: i64, out: &mut Vec<u8>) -> Result<(), Unfit> {
-        let fits = (self.least..=self.most).contains(&number);
-        fits.then(|| write_int(number.into(), self.width(), out)).ok_or(Unfit::Range)
+        if !(self.least..=self.most).contains(&number) {
+            return Err(Unfit::Range);
+        }
+        write_int(number.into(), self.width(), out);
+        Ok(())
     }
 
     /// A date or time gives its count, in the unit that its source keeps it in.

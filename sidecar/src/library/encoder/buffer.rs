@@ -79,6 +79,21 @@ impl Buffer {
         self.columns[column].truncate(kept);
     }
 
+    /// Kept out of line, so that the code for a struct's RowBinary is small enough to inline.
+    #[inline(never)]
+    fn through_column<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
+        let (column, row) = (&mut self.columns[index], &mut self.body);
+        if (Direct::<false> { column, row }).take(value).is_err() {
+            self.undo(index);
+            return self.read(index, value);
+        }
+        self.filled = true;
+        if self.nested_lens[index].is_some() {
+            self.pass_on(index);
+        }
+        Ok(())
+    }
+
     /// Gives a value to its column's own rules, by the same road as the writer does.
     #[inline(never)]
     fn read<T: Serialize + ?Sized>(&mut self, column: usize, value: &T) -> Walked {
@@ -152,22 +167,16 @@ impl Buffer {
 impl Cells for Buffer {
     #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
-        let (start, nested) = (self.body.len(), self.nested_lens[index].is_some());
+        if self.format != WireFormat::RowBinary || self.nested_lens[index].is_some() {
+            return self.through_column(index, value);
+        }
+        let start = self.body.len();
         let (column, row) = (&mut self.columns[index], &mut self.body);
-        let by_row = self.format == WireFormat::RowBinary && !nested;
-        let written = match by_row {
-            true => Direct::<true> { column, row }.take(value),
-            false => Direct::<false> { column, row }.take(value),
-        };
-        if written.is_err() {
+        if (Direct::<true> { column, row }).take(value).is_err() {
             self.body.truncate(start);
-            self.undo(index);
             return self.read(index, value);
         }
         self.filled = true;
-        if nested {
-            self.pass_on(index);
-        }
         Ok(())
     }
 

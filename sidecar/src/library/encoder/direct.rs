@@ -112,6 +112,7 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
         }
     }
 
+    #[inline(always)]
     fn record(self, _: &'static str, len: usize) -> Walked<Self::Parts> {
         match &*self.column {
             Column::Tuple(tuple) if tuple.names.len() == len && len > 0 => {
@@ -199,6 +200,7 @@ impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
         Direct::<BY_ROW> { column, row }.take(value)
     }
 
+    #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
         match &*self.place.column {
             Column::Tuple(tuple)

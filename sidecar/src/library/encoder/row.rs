@@ -128,7 +128,10 @@ impl<C: Cells> Parts for Row<'_, C> {
 
     #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-        self.next_cell(|cells, column| cells.value(column, value))
+        self.next_cell(
+            #[inline(always)]
+            |cells, column| cells.value(column, value),
+        )
     }
 
     #[inline(always)]

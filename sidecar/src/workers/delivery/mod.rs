@@ -11,7 +11,7 @@ use chsink_crds::report::Problem;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use super::payload::{Columns, Payload};
+use super::payload::{Columns, NeedsChangelog, Payload};
 use super::shipment::SharedBatch;
 use super::{Live, Outcome, Part, Shipment, Target, backoff};
 use crate::cause::Cause;
@@ -24,6 +24,7 @@ use crate::threads::blocking;
 
 /// What all deliveries use.
 pub struct Shared {
+    pub spare: super::Spare,
     pub spill: Arc<Spill>,
     pub budget: Budget,
     pub meters: Meters,
@@ -207,6 +208,14 @@ impl Delivery {
         let rejection =
             |records| Rejection { records, at, fate: fate.clone(), cause: cause.clone() };
         self.note(batch, Entry::Rejected(runs.into_iter().map(rejection).collect())).await;
+    }
+
+    /// Why a piece could not be read from its file.
+    fn reading_problem(&self, error: std::io::Error) -> Problem {
+        match error.downcast::<NeedsChangelog>() {
+            Ok(needs) => Reason::SchemaMismatch.because(needs.to_string()),
+            Err(error) => self.spill_problem(error),
+        }
     }
 
     fn spill_problem(&self, error: impl std::fmt::Display) -> Problem {

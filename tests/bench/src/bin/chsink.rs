@@ -1,5 +1,0 @@
-//! The `chsink` command.
-
-fn main() -> std::process::ExitCode {
-    chsink::main()
-}
