@@ -3,14 +3,15 @@
 use crate::support::*;
 
 #[test]
-fn a_bad_sign_in_a_later_partition_duplicates_nothing() {
+fn a_bad_sign_that_the_server_computes_in_a_later_partition_duplicates_nothing() {
     let rig = Rig::new(BINARY);
     rig.database.query(
-        "CREATE TABLE t (id UInt64, sign Int8) ENGINE = CollapsingMergeTree(sign) PARTITION BY id \
-         ORDER BY id SETTINGS non_replicated_deduplication_window = 1000",
+        "CREATE TABLE t (id UInt64, sign Int8 DEFAULT if(id = 4, 2, 1)) \
+         ENGINE = CollapsingMergeTree(sign) PARTITION BY id ORDER BY id \
+         SETTINGS non_replicated_deduplication_window = 1000",
     );
     let server = serve(&rig);
-    server.accept("t", r#"{"id":1,"sign":1}{"id":2,"sign":1}{"id":3,"sign":1}{"id":4,"sign":2}"#);
+    server.accept("t", rows(1..5));
     server.flush();
     assert_eq!(rig.database.query("SELECT count() - uniqExact(id) FROM t"), "0");
     assert_eq!(Vec::from_iter(letters(&rig).iter().map(|it| &it["maybeStored"])), [true; 4]);
