@@ -157,7 +157,6 @@ fn without_rows_above(header: Header, body: &[u8]) -> io::Result<Header> {
 fn evident(is_tsv: bool, body: &[u8]) -> io::Result<Option<Header>> {
     let Some((start, line)) = first_lines(body).next() else { return Ok(None) };
     let is_name = |name: &String| {
-        let name = name.trim();
         name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains(' ')
     };
     let heads_rows = |Header { options, end, .. }: &Header| {
