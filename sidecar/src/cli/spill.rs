@@ -18,7 +18,7 @@ use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
 use crate::encoder::{Block, Limits, Plan};
 use crate::spill::{ALL_RECORDS, Batch, Kind, Name, Spill, Unreadable};
-use crate::workers::{Target, input};
+use crate::workers::{Target, input, require_changelog};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -147,6 +147,7 @@ struct Exported {
 fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
+        require_changelog(data, plan)?;
         let found =
             block.read(input(data, body), Limits::NONE, |record| batch.progress.waits(record));
         for row in found.map_err(io::Error::other)?.rejected {

@@ -2,6 +2,7 @@
 
 use super::column::{Column, Ends, push_text};
 use super::lone::Lone;
+use super::padding;
 use super::values::{Rule, Unfit, quote, text};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
@@ -169,7 +170,7 @@ impl Column {
     pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
         let present = self.read(source)?;
         if !present {
-            self.push_defaults(1);
+            self.pad(1)?;
         }
         Ok(present)
     }
@@ -249,6 +250,14 @@ fn read_fixed(
     of: &Type,
     source: &mut impl Source,
 ) -> Result<bool, Fault> {
+    // This is how ClickHouse writes an integer that Arrow has no type for.
+    if let Rule::Int(int) = rule
+        && int.width() > size_of::<u64>()
+        && let Some(little_endian) = source.fixed_binary(int.width())
+    {
+        bytes.extend_from_slice(little_endian);
+        return Ok(true);
+    }
     let want = rule.want();
     match source.shape_for(want) {
         Shape::Null | Shape::Scalar => push_fixed(rule, bytes, of, source.scalar_for(want)?),
@@ -283,6 +292,9 @@ fn widen_length(bytes: &mut Vec<u8>, start: usize, len: usize) {
 fn push_fixed(rule: &Rule, bytes: &mut Vec<u8>, of: &Type, value: Scalar) -> Result<bool, Fault> {
     if rule.is_null(value) {
         return Ok(false);
+    }
+    if let Rule::FixedString(len) = rule {
+        padding::take(len.saturating_sub(text(value).len()))?;
     }
     rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), of))?;
     Ok(true)

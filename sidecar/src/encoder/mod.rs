@@ -20,6 +20,7 @@ mod named;
 mod native;
 mod nearness;
 mod nested;
+mod padding;
 mod plan;
 mod preview;
 mod reading;

@@ -18,26 +18,24 @@ pub fn read_item(
 ) -> Result<Option<Cause>, Malformed> {
     let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
     let (start, len) = (source.mark(), ends.total() + index);
-    items.resize(len);
-    match items.read_or_default(source) {
+    match items.pad_to(len).map_err(Fault::from).and_then(|()| items.read_or_default(source)) {
         Ok(_) => Ok(None),
         Err(Fault::Malformed(malformed)) => Err(malformed),
         Err(Fault::Unfit(cause)) => {
-            items.truncate(len);
+            items.truncate(len.min(items.len()));
             source.rewind(start);
             source.skip().map(|()| Some(*cause))
         }
     }
 }
 
-/// Ends the row that an array has open at `count` items.
-pub fn end_row(slot: &mut Slot, count: usize) {
-    if let Column::Array { ends, items } = &mut slot.column {
-        let len = ends.total() + count;
-        items.resize(len);
-        ends.push(len);
-        slot.rows += 1;
-    }
+/// Ends the row that an array has open at `count` items, or at fewer if it fails.
+pub fn end_row(slot: &mut Slot, count: usize) -> Result<(), Cause> {
+    let Column::Array { ends, items } = &mut slot.column else { return Ok(()) };
+    let padded = items.pad_to(ends.total() + count);
+    ends.push(items.len());
+    slot.rows += 1;
+    padded
 }
 
 /// Checks that the arrays which `row` supplied are of one length, and fills the others to it.
@@ -57,7 +55,8 @@ pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Res
         let slot = &mut slots[column];
         if slot.rows <= row && plan.columns[column].live.kind == ColumnKind::Plain {
             slot.pad(row);
-            end_row(slot, count);
+            end_row(slot, count)
+                .map_err(|cause| cause.in_column(&plan.columns[column].live.name))?;
         }
     }
     Ok(())

@@ -176,6 +176,10 @@ impl Plan {
         &self.nests
     }
 
+    pub fn is_changelog(&self) -> bool {
+        self.changes.is_some()
+    }
+
     /// A sentence for each column whose type cannot be encoded.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.unsupported.iter().map(|TableColumn { name, type_name, .. }| {

@@ -6,6 +6,7 @@ use super::Block;
 use super::arrow::Runs;
 use super::changes::{ChangeReader, Place};
 use super::fields::Fields;
+use super::padding::Allowance;
 use super::row::RowReader;
 use crate::cause::Cause;
 use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
@@ -123,8 +124,10 @@ impl Reading<'_> {
     ) -> Result<Findings, Unacceptable> {
         let Self { block, input, limits, wanted } = self;
         let (mut found, mut runs) = (Findings::default(), Runs::new(rows.plan));
+        let padding = Allowance;
 
         while records.begin() {
+            padding.renew();
             let (record, row) = (input.first_record + found.records, block.rows());
             let taken = runs.take(block, &mut rows, records, (record, *wanted), (input, limits));
             if taken > 0 {
@@ -132,6 +135,8 @@ impl Reading<'_> {
                 found.overflowed |= block.clear_if_over(limits.block_bytes);
                 continue;
             }
+            // A run that failed may have used some.
+            padding.renew();
             found.records += 1;
             let (span, verdict) = if !wanted(record) {
                 (records.skip_record(), None)
@@ -171,8 +176,8 @@ impl Reading<'_> {
                     }
                 }
             }
-            // A dictionary can make 256 records far larger than their body.
-            if found.records % 256 == 0 || span.len() > 1 << 16 {
+            // A dictionary or padding can make 256 records far larger than their body.
+            if found.records % 256 == 0 || span.len() + padding.used() > 1 << 16 {
                 found.overflowed |= block.clear_if_over(limits.block_bytes);
             }
         }

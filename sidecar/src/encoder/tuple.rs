@@ -107,7 +107,7 @@ impl Tuple {
         }
         for rest in &mut self.elements[taken..] {
             let Column::Nullable { .. } = rest else { return Err(wrong().into()) };
-            rest.push_defaults(1);
+            rest.pad(1)?;
         }
         self.rows += 1;
         Ok(())
@@ -129,8 +129,7 @@ impl Tuple {
         }
         if missing > 0 {
             let all = self.elements.iter_mut().zip(&self.filled_by);
-            all.filter(|(_, by)| **by != self.objects)
-                .for_each(|(absent, _)| absent.push_defaults(1));
+            all.filter(|(_, by)| **by != self.objects).try_for_each(|(absent, _)| absent.pad(1))?;
         }
         self.rows += 1;
         Ok(())
@@ -168,7 +167,8 @@ impl Tuple {
         if let (0, Some(stray)) = (count, self.strays.get(strays)) {
             return Err(unfit(&stray.name, "is not a field of the Nested column"));
         }
-        self.end_rows(count);
+        self.elements.iter_mut().try_for_each(|element| element.pad_to(self.rows + count))?;
+        self.rows += count;
         Ok(count)
     }
 

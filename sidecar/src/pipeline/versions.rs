@@ -32,8 +32,9 @@ impl Pipeline {
             )));
         }
         let received_at = data.received_at.as_nanosecond().try_into().unwrap_or(0);
-        let (wanted, count) =
-            (survey.latest.unwrap_or(received_at), changelog::version(0, survey.records));
+        // A new spill starts from the present, and its changes would lose to versions beyond that.
+        let wanted = survey.latest.map_or(received_at, |latest| latest.min(received_at));
+        let count = changelog::version(0, survey.records);
         let spill = Arc::clone(self.spill());
         let first = blocking(move || spill.take_versions(wanted, count)).await;
         let failed = |error| Refusal::Write(Arc::new(WriteFailed { error, undone: true }));

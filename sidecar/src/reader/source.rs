@@ -211,6 +211,10 @@ pub trait Source {
         }
         Ok(())
     }
+    /// Takes the next value if its type is binary of exactly this many bytes.
+    fn fixed_binary(&mut self, _: usize) -> Option<&[u8]> {
+        None
+    }
     /// [`Self::shape`], for a column of this kind.
     fn shape_for(&mut self, _: Want) -> Shape {
         self.shape()

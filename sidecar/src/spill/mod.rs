@@ -17,6 +17,8 @@ mod disk;
 mod entry;
 #[cfg(test)]
 pub mod faulty;
+#[cfg(test)]
+mod fixture_tests;
 mod frame;
 mod inventory;
 mod letters;

@@ -28,6 +28,22 @@ pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> Input<'a> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the spill holds records that were accepted as a changelog, and as plain rows their deletions \
+     would become inserts; set the table's `changelog` in the manifest, and give commands that \
+     manifest with --config instead of --url"
+)]
+pub(super) struct NeedsChangelog;
+
+/// Refuses to let a request that was accepted as a changelog be read as plain rows.
+pub fn require_changelog(data: &Data, plan: &Plan) -> io::Result<()> {
+    match data.first_version {
+        Some(_) if !plan.is_changelog() => Err(io::Error::other(NeedsChangelog)),
+        _ => Ok(()),
+    }
+}
+
 /// More than this are noted before reading goes on, so that they never all need memory at once.
 const MOST_REJECTED: usize = 50_000;
 
@@ -51,7 +67,7 @@ pub(super) fn reread(
 ) -> io::Result<Reread> {
     let (rejected, unknown, damaged) = Default::default();
     let mut reread = Reread {
-        block: Block::new(plan),
+        block: Block::new(Arc::clone(&plan)),
         overflowed: false,
         stopped: false,
         rejected,
@@ -63,6 +79,7 @@ pub(super) fn reread(
     let wanted =
         |record| records.contains(&record) && batch.progress.waits(record) && is_on(record);
     batch.read_and_repair(piece, |data, body| {
+        require_changelog(data, &plan)?;
         reread.damaged.extend(batch.progress.runs_on(shard, &(next..data.records.start)));
         next = data.records.end;
         if reread.stopped {

@@ -104,6 +104,7 @@ fn fill(
     if full.is_empty() || !plan.required.iter().all(|column| full.contains(column)) {
         return None;
     }
+    crate::encoder::padding::check().ok()?;
     for &column in &plan.received_at {
         let (slot, now) = (&mut block.slots[column], Scalar::Instant(Ticks::of_nanos(received_at)));
         slot.pad(rows.start);

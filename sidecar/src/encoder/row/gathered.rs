@@ -87,6 +87,7 @@ impl RowReader<'_> {
     fn gather_list(&mut self, index: usize, source: &mut impl Source) -> Result<(), Malformed> {
         let (column, name) = &self.plan.lists[index];
         if source.shape_for(Want::Container) == Shape::Null {
+            self.matched = true;
             return source.skip();
         }
         let at = self.lists.iter().position(|(of, _)| of == column).unwrap_or_else(|| {

@@ -17,6 +17,8 @@ pub struct RowReader<'a> {
     row: usize,
     /// How many columns hold a value of this record.
     filled: usize,
+    /// Whether any of its fields belongs to a column, even if it was null.
+    matched: bool,
     /// What is wrong with the record so far, with the column where there is one. Reading goes on
     /// after a bad value, since a later duplicate of its field would replace it.
     faults: Vec<(Option<usize>, Cause)>,
@@ -34,6 +36,7 @@ impl<'a> RowReader<'a> {
             fields,
             row: 0,
             filled: 0,
+            matched: false,
             faults: Vec::new(),
             entered: Vec::new(),
             collected: Collected::default(),
@@ -49,7 +52,7 @@ impl<'a> RowReader<'a> {
         row: usize,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        (self.row, self.filled) = (row, 0);
+        (self.row, self.filled, self.matched) = (row, 0, false);
         self.faults.clear();
         self.entered.clear();
         self.collected.clear();
@@ -104,8 +107,14 @@ impl<'a> RowReader<'a> {
         if !self.faults.is_empty() {
             return Err(self.faults.swap_remove(0).1);
         }
+        super::padding::check()?;
         if self.filled == 0 {
-            return Err(Cause::new("the record fills no column; check its field names"));
+            return Err(Cause::new(match self.matched {
+                true => {
+                    "the record's fields match columns but are all null or empty; give one a value"
+                }
+                false => "the record fills no column; check its field names",
+            }));
         }
         if let Some(flag) = &self.plan.flag {
             flag.check(slots, self.row)?;
@@ -154,6 +163,7 @@ impl<'a> RowReader<'a> {
             Ok(present) => {
                 slot.rows += usize::from(present);
                 self.filled += usize::from(present);
+                self.matched = true;
             }
             Err(Fault::Malformed(malformed)) => return Err(malformed),
             Err(Fault::Unfit(cause)) => {
@@ -215,7 +225,10 @@ impl<'a> RowReader<'a> {
             (Shape::Scalar | Shape::List, _) if branch.columns.is_empty() => {
                 self.pass_over(Use::Unknown, cursor, None, source)
             }
-            _ => source.skip(),
+            (shape, _) => {
+                self.matched |= shape == Shape::Null;
+                source.skip()
+            }
         }
     }
 
@@ -250,7 +263,8 @@ impl<'a> RowReader<'a> {
             count += 1;
         }
         for &column in &branch.within {
-            super::nested::end_row(&mut slots[column], count);
+            let ended = super::nested::end_row(&mut slots[column], count);
+            fault = fault.or(ended.err().map(|cause| (column, cause)));
             self.filled += 1;
         }
         if let Some((column, cause)) = fault {

@@ -267,6 +267,12 @@ impl Source for Cursor<'_> {
         find(&self.frames, self.place).filter(|_| !self.in_json)?.0.of.declared.as_deref()
     }
 
+    fn fixed_binary(&mut self, width: usize) -> Option<&[u8]> {
+        let (array, row) = find(&self.frames, self.place).filter(|_| !self.in_json)?;
+        (array.of.meaning == Meaning::Bytes && array.of.layout == Layout::Fixed(width))
+            .then(|| array.bytes(row))
+    }
+
     fn has_typed_keys(&mut self) -> bool {
         let map = find(&self.frames, self.place).filter(|_| !self.in_json);
         map.is_some_and(|(map, _)| matches!(map.of.layout, Layout::List(_)))

@@ -259,6 +259,8 @@ pub fn flat(field: &Field) -> Field {
         D::Dictionary(_, values) => return flat(&retyped(field, values)),
         D::RunEndEncoded(_, values) => return flat(values).with_name(field.name()),
         D::LargeUtf8 | D::Utf8View => D::Utf8,
+        // It may be a wide integer, which Binary is not.
+        D::FixedSizeBinary(width @ (16 | 32)) => D::FixedSizeBinary(*width),
         D::LargeBinary | D::BinaryView | D::FixedSizeBinary(_) if !is_uuid(field) => D::Binary,
         D::List(items)
         | D::LargeList(items)

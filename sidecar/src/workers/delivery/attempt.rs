@@ -38,7 +38,7 @@ impl Delivery {
                 Ok(None) => return Ok(()),
                 Err(error) => {
                     self.let_go();
-                    return Err(self.spill_problem(error));
+                    return Err(self.reading_problem(error));
                 }
             },
         };

@@ -119,7 +119,7 @@ impl Delivery {
                 Some((block, _)) => block,
                 None => {
                     let reread = self.reread(batch, &piece, Doubt::None, live).await;
-                    let reread = reread.map_err(|error| self.spill_problem(error))?;
+                    let reread = reread.map_err(|error| self.reading_problem(error))?;
                     if reread.overflowed || reread.stopped {
                         let halves =
                             super::halves(batch, &piece).await.filter(|_| reread.overflowed);

@@ -261,3 +261,23 @@ fn a_zset_changelog_is_read_from_structs() {
     send(&rig, "a.arrows").exits(0);
     assert_stored(&rig, "t FINAL", [2]);
 }
+
+#[test]
+fn wide_integers_are_taken_as_clickhouse_writes_them() {
+    let rig =
+        rig("a Int128, b UInt128, c Nullable(Int256), d Array(UInt256), e Map(Int128, UInt8)");
+    // Enough rows to be read a column at a time. The bytes of the first `b` are all digits.
+    let select = "SELECT toInt128(-2 - number) AS a, \
+                  reinterpretAsUInt128('1234567890123456') + number AS b, \
+                  if(number % 2, NULL, -bitShiftLeft(toInt256(3), 200)) AS c, \
+                  [bitNot(toUInt256(number))] AS d, map(a, 1) AS e FROM numbers(100)";
+    let url = chsink_harness::server_url();
+    let reply = chsink_harness::agent().post(url).send(format!("{select} FORMAT ArrowStream"));
+    rig.write("a.arrows", reply.unwrap().body_mut().read_to_vec().unwrap());
+    send(&rig, "a.arrows").exits(0);
+    assert_eq!(take(&rig, "*"), rig.database.sorted(select));
+
+    pyarrow(&rig, "save('digits.arrows', batch(a=[b'1234567890123456']))");
+    send(&rig, "digits.arrows").exits(0);
+    assert_eq!(take(&rig, "a"), ["1234567890123456"]);
+}

@@ -2,9 +2,14 @@
 
 use super::*;
 
-/// In 2096, so that the clock is no help.
+/// In 2096.
 const FUTURE: i64 = 4_000_000_000_000;
 const FIRST: u64 = FUTURE as u64 * 1_000_000;
+
+/// Has the spill give out versions from [`FIRST`], so that the clock is no help.
+fn run_ahead(rig: &Rig) {
+    rig.write("spill/version", FIRST.to_string());
+}
 
 fn insert(id: u32, val: u32, time: i64) -> String {
     zset("insert", time, json!({"id": id, "val": val}))
@@ -18,6 +23,7 @@ fn versions(rig: &Rig) -> Vec<u64> {
 #[test]
 fn a_version_is_the_same_however_its_row_reaches_the_table() {
     let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
+    run_ahead(&rig);
     rig.proxy.down();
     let server = rig.serve();
     let unchecked = insert(1, 1, FUTURE) + &insert(2, 300, FUTURE) + &insert(3, 1, FUTURE - 5);
@@ -49,6 +55,7 @@ fn a_replayed_dead_letter_does_not_overwrite_what_came_after_it() {
 #[test]
 fn versions_rise_through_a_restart_that_finds_no_batch() {
     let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
+    run_ahead(&rig);
     for id in 1..=3 {
         let server = serve(&rig);
         server.accept("t?wait=stored", insert(id, 1, FUTURE - i64::from(id)));
@@ -56,6 +63,16 @@ fn versions_rise_through_a_restart_that_finds_no_batch() {
     }
     let versions = versions(&rig);
     assert!(versions.len() == 3 && versions.is_sorted_by(|a, b| a < b), "{versions:?}");
+}
+
+#[test]
+fn a_timestamp_in_the_future_does_not_outrank_the_changes_of_the_next_spill() {
+    let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
+    rig.write("first.jsonl", insert(1, 1, FUTURE) + &insert(2, 1, 5));
+    rig.write("second.jsonl", insert(1, 2, 5) + &zset("delete", 5, json!({"id": 2})));
+    rig.run("send --config sink.json first.jsonl").exits(0);
+    rig.run("send --config sink.json second.jsonl").exits(0);
+    assert_eq!(current(&rig, "id, val"), ["1 2"]);
 }
 
 #[test]

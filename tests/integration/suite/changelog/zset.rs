@@ -204,3 +204,34 @@ fn a_bad_sign_or_deletion_flag_costs_one_row_of_a_table_that_is_no_changelog() {
         assert_stored(&rig, "t", stored.iter().copied());
     }
 }
+
+#[test]
+fn a_changelog_s_backlog_and_dead_letters_are_never_stored_as_plain_rows() {
+    let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
+    let flat = |id: u32, val: u32, weight: i8| json!({"id": id, "val": val, "__weight": weight});
+    let server = serve(&rig);
+    server.accept("t?wait=stored", lines(&[flat(1, 1, 1), flat(2, 300, 1)]));
+    wait_until("the letter is filed", || rig.spilled("dead").len() == 1);
+    rig.proxy.down();
+    server.accept("t", lines(&[flat(1, 1, -1)]));
+    drop(server);
+    rig.proxy.up();
+    rig.database.query("ALTER TABLE t MODIFY COLUMN val UInt16");
+
+    let (url, database) = (rig.proxy.url(), rig.database.name());
+    for command in [
+        "drain --timeout 2s",
+        "dead-letters replay",
+        "dead-letters replay --dry-run",
+        "spill export --out exported",
+    ] {
+        let target = format!("--url {url} --database {database} --table t --spill-dir spill");
+        let refused = rig.run(&format!("{command} {target}")).exits(1);
+        assert_mentions(&refused.stderr, &["accepted as a changelog", "--config"]);
+    }
+    assert_eq!((rig.database.count("t"), letters(&rig).len()), (1, 1));
+
+    rig.run(&format!("drain {SPILL}")).exits(0);
+    rig.run(&format!("dead-letters replay {SPILL}")).exits(0);
+    assert_eq!(current(&rig, "id, val"), ["2 300"]);
+}

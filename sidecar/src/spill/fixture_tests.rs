@@ -1,0 +1,150 @@
+//! The files in `fixtures/spill-v2` stand for what a release wrote. They are never written again.
+//!
+//! Each began as the same requests, one in every format, named by its `source`. A request has three
+//! rows: one for the shard `a`, one that was rejected, and one for the shard `b`.
+
+use std::path::Path;
+
+use super::*;
+use crate::encoder::{Block, Input, Limits, Plan};
+use crate::reader::Format;
+use crate::schema::{Schema, TableId};
+use crate::workers::input;
+
+const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma tsv spreadsheetTsv \
+                        clickHouseCsv clickHouseTsv values native rowBinary rowBinaryWithDefaults \
+                        arrow yson ysonWithIndexes named namedByHeader jsonEvents";
+
+fn open(kind: Kind, place: usize) -> Batch {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v2");
+    let spill = Spill::new(Directory::scratch(&directory));
+    let batch = spill.peek(&spill.list(kind).unwrap()[place]).unwrap();
+    let header = &batch.progress.header;
+    assert_eq!((header.version, &header.table), (2, &TableId::new("default", "events")));
+    batch
+}
+
+/// What one of a request's three rows holds.
+fn expected(request: &str, row: usize) -> String {
+    let values = match (request, row) {
+        ("byteLines", 0) => "1 \u{fffd}",
+        _ => ["1 x", "300 y", r#"3 a\b,"c"#][row],
+    };
+    let more = match request {
+        "ysonWithIndexes" => format!(" table=1 range=2 row={} group={}", 10 + row, 5 + row / 2),
+        "yson" => " table=0 group=0".into(),
+        // A tombstone comes first.
+        "jsonEvents" => format!(" ver={} gone=0", 1003 + 2 * row),
+        _ => String::new(),
+    };
+    format!("{request} {values}{more}")
+}
+
+fn of_each_request(rows: &[usize]) -> Vec<String> {
+    let of = |request| rows.iter().map(move |row| expected(request, *row));
+    REQUESTS.split_whitespace().flat_map(of).collect()
+}
+
+fn plan(is_changelog: bool) -> Arc<Plan> {
+    let mut columns = vec![("id", "UInt16"), ("name", "String")];
+    let spec = if is_changelog {
+        columns.extend([("ver", "UInt64"), ("gone", "UInt8")]);
+        "changelog: {format: Debezium}".into()
+    } else {
+        let indexes = ["table", "range", "row", "group"];
+        columns.extend(indexes.map(|name| (name, "UInt64")));
+        let from = indexes.map(|name| format!("{{name: {name}, from: ${name}_index}}"));
+        format!("columns: [{}]", from.join(", "))
+    };
+    let mut schema = Schema::of(&columns);
+    if is_changelog {
+        schema.engine.name = "ReplacingMergeTree".into();
+        schema.engine.columns = Some(vec!["ver".into(), "gone".into()]);
+        schema.engine.sorting_key = "id".into();
+    }
+    let table = serde_saphyr::from_str(&format!("{{name: events, {spec}}}")).unwrap();
+    Arc::new(Plan::compile(&table, &schema).unwrap())
+}
+
+/// The rows that the `wanted` records store, in the form of [`expected`].
+fn rows(data: &Data, input: Input, wanted: impl Fn(u32) -> bool) -> Vec<String> {
+    let request = data.source.as_deref().unwrap();
+    let mut block = Block::new(plan(data.first_version.is_some()));
+    assert_eq!(block.read(input, Limits::NONE, wanted).unwrap().rejected, [], "{request}");
+    let preview = block.preview(usize::MAX);
+    let cell = |(column, value): (&String, &Option<String>)| match column.as_str() {
+        "id" | "name" => format!(" {}", value.as_ref().unwrap()),
+        _ => format!(" {column}={}", value.as_ref().unwrap()),
+    };
+    let cells = |row| preview.columns.iter().zip(row).map(cell).collect::<String>();
+    preview.rows.iter().map(|row| format!("{request}{}", cells(row))).collect()
+}
+
+fn waiting(batch: &Batch) -> Vec<String> {
+    let mut found = Vec::new();
+    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
+        found.extend(rows(data, input(data, body), |record| batch.progress.waits(record)));
+        Ok(())
+    });
+    assert_eq!(damage.unwrap(), []);
+    found
+}
+
+fn letters(batch: &Batch) -> Vec<(String, Fate)> {
+    let mut found = Vec::new();
+    let damage = batch.rejected(|Letter { number, record, format, line, request, rejection }| {
+        let alone = request.alone(number, Format::clone(format), line);
+        let rows = rows(&alone, input(&alone, record), |_| true);
+        found.extend(rows.into_iter().map(|row| (row, rejection.fate.clone())));
+        Ok(())
+    });
+    assert_eq!(damage.unwrap(), []);
+    found
+}
+
+fn told() -> Vec<(String, Fate)> {
+    of_each_request(&[1]).into_iter().map(|row| (row, Fate::Told)).collect()
+}
+
+/// Where `b` may have stored the first request's row.
+fn told_and_parked() -> Vec<(String, Fate)> {
+    let (mut all, token) = (told(), Some("parked".into()));
+    all.insert(1, (expected("json", 2), Fate::MaybeStored { token, shard: "b".into() }));
+    all
+}
+
+#[test]
+fn a_version_2_batch_gives_the_values_of_every_format() {
+    let batch = open(Kind::Batch, 0);
+    assert_eq!(waiting(&batch), of_each_request(&[0, 2]));
+    assert_eq!(letters(&batch), told());
+    assert_eq!((batch.progress.records(), batch.progress.waiting_rows()), (64, 42));
+    let urls = vec!["http://clickhouse:8123".into()];
+    let tried = Piece { doubt: Doubt::Under(7), urls, ..Piece::new("", ALL_RECORDS) };
+    assert_eq!(Vec::from_iter(batch.progress.pieces("")), [tried]);
+}
+
+#[test]
+fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard() {
+    let batch = open(Kind::Batch, 1);
+    assert!(batch.progress.packed_bytes > 0 && !batch.progress.is_of_letters);
+    assert_eq!(waiting(&batch), of_each_request(&[2])[1..]);
+    assert_eq!(letters(&batch), told_and_parked());
+    assert_eq!(batch.progress.waiting_by_shard(), [("b".into(), 20)]);
+    let piece = Piece { doubt: Doubt::Any, ..Piece::new("b", 3..u32::MAX) };
+    assert_eq!(
+        batch.progress.token(&piece),
+        format!("{}-3-4294967295-b", batch.progress.header.id)
+    );
+    assert_eq!(Vec::from_iter(batch.progress.pieces("b")), [piece]);
+}
+
+#[test]
+fn version_2_dead_letters_give_the_values_of_every_format() {
+    let dead = open(Kind::Dead, 0);
+    assert!(dead.progress.packed_bytes > 0 && dead.progress.is_of_letters);
+    assert_eq!(letters(&dead), told_and_parked());
+    assert_eq!((dead.progress.waiting_rows(), dead.progress.letters.count), (0, 22));
+    let cause = dead.progress.rejections[0].cause.to_string();
+    assert_eq!(cause, "column id: 300 does not fit UInt8");
+}
