@@ -21,7 +21,9 @@ pub mod values;
 pub mod yson;
 
 pub use chunks::{Chunk, Cutting, RecordTooLarge, utf8};
-pub use format::{Consumer, Cut, Format, Layout};
+#[cfg(test)]
+pub use format::Cut;
+pub use format::{Consumer, Format, Layout};
 pub use json::Framing;
 pub use kind::Kind;
 pub use lines::Lines;
