@@ -73,11 +73,6 @@ impl Reservation {
         self.held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
     }
 
-    /// What it holds of the pool.
-    pub fn bytes(&self) -> usize {
-        self.held() * KIB
-    }
-
     /// The permits that `bytes` would take beyond those held, unless the pool is too small.
     fn missing(&self, bytes: usize) -> Option<u32> {
         let permits = bytes.div_ceil(KIB);

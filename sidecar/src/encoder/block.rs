@@ -87,11 +87,6 @@ impl Block {
         Arc::ptr_eq(&self.plan, plan)
     }
 
-    /// Whether `other` was made under the same plan.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.is_of(&other.plan)
-    }
-
     pub fn rows(&self) -> usize {
         self.records.len()
     }

@@ -53,7 +53,6 @@ async fn watch_disk(pipeline: Arc<Pipeline>) {
                 sizes.pop_front();
             }
         }
-        pipeline.core.workers.spare.expire();
         // A pod that is not ready gets no request that could show the disk to work again.
         if lock(&pipeline.core.write_failure).is_some() {
             let spill = Arc::clone(pipeline.spill());

@@ -75,12 +75,8 @@ impl Pipeline {
         budget: Budget,
         retarget: Retarget,
     ) -> io::Result<Arc<Self>> {
-        let workers = Arc::new(Shared {
-            spill,
-            budget,
-            spare: Default::default(),
-            meters: Meters::new().map_err(io::Error::other)?,
-        });
+        let workers =
+            Arc::new(Shared { spill, budget, meters: Meters::new().map_err(io::Error::other)? });
         let pipeline = Arc::new(Self {
             core: Arc::new(Core {
                 workers,

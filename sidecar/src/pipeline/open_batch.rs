@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::accept::Prepared;
 use crate::encoder::Block;
+use crate::memory::Pool;
 use crate::spill::{Batch, Records, WriteFailed};
-use crate::workers::{Columns, Outcome, Shared};
+use crate::workers::{Columns, Outcome};
 
 /// Keeps record numbers within 32 bits whatever the spec says.
 const MOST_ROWS: u64 = 1 << 30;
@@ -53,11 +54,11 @@ impl OpenBatch {
     }
 
     /// Writes the requests with one sync, and only then lets their rows join the columns, which are
-    /// kept while `keeper` has room. Returns the records that each request became.
+    /// kept while `pool` has room. Returns the records that each request became.
     pub fn write(
         &mut self,
         requests: &[Arc<Prepared>],
-        keeper: Option<&Shared>,
+        pool: Option<&Pool>,
     ) -> Result<Vec<Records>, WriteFailed> {
         let mut next = self.batch.progress.records();
         let entries: Vec<_> = requests
@@ -74,7 +75,7 @@ impl OpenBatch {
 
         for (request, records) in requests.iter().zip(&records) {
             self.size = self.size.with(request);
-            self.columns = self.join(request.block.as_ref(), records.start, keeper);
+            self.columns = self.join(request.block.as_ref(), records.start, pool);
         }
         Ok(records)
     }
@@ -83,16 +84,15 @@ impl OpenBatch {
         &mut self,
         rows: Option<&Block>,
         first_record: u32,
-        keeper: Option<&Shared>,
+        pool: Option<&Pool>,
     ) -> Option<Columns> {
-        let (kept, rows, keeper) = (self.columns.take(), rows?, keeper?);
+        let (kept, rows, pool) = (self.columns.take(), rows?, pool?);
         let mut columns = match first_record {
-            0 => keeper.spare.columns_for(rows, &keeper.budget.columns),
+            0 => Columns { block: rows.empty(), memory: pool.reservation() },
             _ => kept?,
         };
         // Joining can also pad columns that only one side supplied.
-        let bytes = columns.block.memory_with(rows);
-        let fits = bytes <= columns.memory.bytes() || columns.memory.try_resize(bytes);
+        let fits = columns.memory.try_resize(columns.block.memory_with(rows));
         (fits && columns.block.append(rows, first_record)).then_some(columns)
     }
 }

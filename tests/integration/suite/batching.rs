@@ -93,16 +93,3 @@ fn an_outage_leaves_few_large_batches() {
     }
     assert_eq!(rig.spilled("batch").len(), 2, "one batch in the worker's hands, and one open");
 }
-
-#[test]
-fn a_batch_in_the_buffers_of_the_last_holds_nothing_of_it() {
-    let rig = rig("id UInt64, s String DEFAULT 'absent', d Dynamic");
-    let server = serve(&rig);
-    let large = |id| json!({"id": id, "s": "x".repeat(1 << 20), "d": [id]}).to_string();
-    for id in [0, 2, 4] {
-        server.accept("t?wait=stored", large(id));
-        server.accept("t?wait=stored", rows(id + 1..id + 2));
-    }
-    assert_stored(&rig, "t", 0..6);
-    assert_eq!(rig.database.count("t WHERE id % 2 = 1 AND s = 'absent' AND d IS NULL"), 3);
-}

@@ -31,7 +31,6 @@ pub async fn run(
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
     let shared = match &lock {
         Some((spill, _)) => Some(Arc::new(Shared {
-            spare: Default::default(),
             spill: Arc::clone(spill),
             budget: Budget::for_this_container(),
             meters: Meters::new()?,

@@ -24,7 +24,6 @@ use crate::threads::blocking;
 
 /// What all deliveries use.
 pub struct Shared {
-    pub spare: super::Spare,
     pub spill: Arc<Spill>,
     pub budget: Budget,
     pub meters: Meters,

@@ -45,18 +45,12 @@ impl Delivery {
         let (table, live) = (self.target.id.clone(), Arc::clone(live));
         let (payload, block) = compute(move || {
             let payload = Payload::new(&mut block, &records, &table, &live);
-            (payload, block)
+            (payload, keep.then_some(block))
         })
         .await;
         let payload = payload?;
-        if keep {
-            self.block = Some((block, held));
-            self.hold_while_sending(payload.body.len());
-        } else {
-            let granted = self.memory.bytes();
-            self.hold_while_sending(payload.body.len());
-            self.shared.spare.keep(block, granted, &self.shared.budget.columns);
-        }
+        self.block = block.map(|block| (block, held));
+        self.hold_while_sending(payload.body.len());
         Ok((payload.rows > 0).then_some(payload))
     }
 
