@@ -20,7 +20,7 @@ use shapes::{Data, Narrow, Nginx, Shape, Web};
 #[derive(Parser)]
 struct Args {
     /// What to measure [default: all but backlog]
-    rows: Vec<Row>,
+    rows: Vec<Measure>,
     /// A release build of the command, for the rows that run it
     #[arg(long, value_name = "PATH")]
     chsink: Option<PathBuf>,
@@ -36,7 +36,7 @@ struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Row {
+enum Measure {
     Json,
     Shuffled,
     Yson,
@@ -54,7 +54,7 @@ enum Row {
 fn main() -> Result<ExitCode> {
     let mut args = Args::parse();
     if args.rows.is_empty() {
-        args.rows.extend(Row::value_variants().iter().filter(|&&row| row != Row::Backlog));
+        args.rows.extend(Measure::value_variants().iter().filter(|&&row| row != Measure::Backlog));
     }
     let (mut report, start) = (Report::default(), Instant::now());
     measure::<Web>(&args, &mut report)?;
@@ -86,23 +86,23 @@ fn measure<S: Shape>(args: &Args, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn run<S: Shape>(row: Row, args: &Args, data: &Data<S>) -> Result<Vec<Figure>> {
+fn run<S: Shape>(row: Measure, args: &Args, data: &Data<S>) -> Result<Vec<Figure>> {
     let chsink = || args.chsink.as_deref().context("name a release build with --chsink");
     let rounds = args.rounds.into();
     match row {
-        Row::Json => encoding::json::in_order(data, rounds),
-        Row::Shuffled => encoding::json::shuffled(data, rounds),
-        Row::Yson => encoding::yson::run(data, rounds),
-        Row::Serialize => encoding::serialize::run(data, rounds),
-        Row::Arrow => encoding::arrow::run(data, rounds),
-        Row::Cpu => process::cpu::run(data, chsink()?),
-        Row::OneRow => process::one_row::run(data, chsink()?),
-        Row::Reply => process::reply::run(data, chsink()?),
-        Row::Send => process::send::run(data, chsink()?),
-        Row::Scale => process::scale::run(data, chsink()?),
+        Measure::Json => encoding::json::in_order(data, rounds),
+        Measure::Shuffled => encoding::json::shuffled(data, rounds),
+        Measure::Yson => encoding::yson::run(data, rounds),
+        Measure::Serialize => encoding::serialize::run(data, rounds),
+        Measure::Arrow => encoding::arrow::run(data, rounds),
+        Measure::Cpu => process::cpu::run(data, chsink()?),
+        Measure::OneRow => process::one_row::run(data, chsink()?),
+        Measure::Reply => process::reply::run(data, chsink()?),
+        Measure::Send => process::send::run(data, chsink()?),
+        Measure::Scale => process::scale::run(data, chsink()?),
         // The shape of the rows has little to do with these.
-        Row::Idle | Row::Backlog if S::NAME != Web::NAME => Ok(Vec::new()),
-        Row::Idle => process::idle::run(data, chsink()?),
-        Row::Backlog => process::backlog::run(data, chsink()?),
+        Measure::Idle | Measure::Backlog if S::NAME != Web::NAME => Ok(Vec::new()),
+        Measure::Idle => process::idle::run(data, chsink()?),
+        Measure::Backlog => process::backlog::run(data, chsink()?),
     }
 }
