@@ -42,6 +42,25 @@ impl Description {
         Ok(client.rows(&select).await?.pop())
     }
 
+    /// Whether the table is certainly still as described. This costs the server half as much as
+    /// [`Self::read`], since the CREATE statement stands for the columns and the engine.
+    pub async fn still_holds(&self, client: &Client) -> Result<bool, Error> {
+        // A grant may hide the statement, and an Alias has the columns of another table.
+        if self.create_table_query.is_empty() || self.forwards() {
+            return Ok(false);
+        }
+        let select = format!(
+            "SELECT create_table_query, uuid, dependencies_database, dependencies_table, \
+             timezone() AS zone FROM system.tables WHERE database = {} AND name = {}",
+            sql::literal(&self.database),
+            sql::literal(&self.name)
+        );
+        let now = client.rows::<Self>(&select).await?.pop();
+        Ok(now.is_some_and(|now| {
+            now.definition() == self.definition() && now.views().eq(self.views())
+        }))
+    }
+
     /// Text that is the same for two addresses if they lead to one server. A server that has no
     /// UUID is known by its table's.
     pub async fn server_identity(&self, client: &Client) -> Result<String, Error> {

@@ -44,12 +44,25 @@ impl Column {
     /// the column cannot hold.
     #[inline(always)]
     pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        let taken = match self {
+        let (column, nulls) = match self {
+            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
+                return self.read_container(source);
+            }
+            Self::Nullable { nulls, values } => (&mut **values, Some(nulls)),
+            _ => (&mut *self, None),
+        };
+        let taken = match column {
             Self::Text { bytes, ends } => copy_text(bytes, ends, source),
             Self::Fixed { rule, bytes, .. } => rule.take_usual(source, bytes),
             _ => false,
         };
-        if taken { Ok(true) } else { self.read_any(source) }
+        if !taken {
+            return self.read_any(source);
+        }
+        if let Some(nulls) = nulls {
+            nulls.push(0);
+        }
+        Ok(true)
     }
 
     /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the usual cases are.
@@ -60,7 +73,10 @@ impl Column {
             }
             Self::Fixed { rule, bytes, of } => return read_fixed(rule, bytes, of, source),
             Self::Nullable { nulls, values } => {
-                let present = values.read_or_default(source)?;
+                let present = values.read_any(source)?;
+                if !present {
+                    values.pad(1)?;
+                }
                 nulls.push((!present).into());
             }
             Self::Variant(variant) => variant.read(source)?,
@@ -76,6 +92,7 @@ impl Column {
         }
     }
 
+    #[inline(never)]
     fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
         match (self, source.shape_for(Want::Container)) {
             (_, Shape::Null) => return Ok(source.skip().map(|()| false)?),

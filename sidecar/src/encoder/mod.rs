@@ -37,7 +37,7 @@ mod variant;
 mod wire;
 
 pub use block::Block;
-pub use column::{Column, push_text};
+pub use column::{Column, Ends, push_text};
 pub use fill::Fault;
 pub use nested::UNEVEN;
 pub use plan::{Plan, Planned};

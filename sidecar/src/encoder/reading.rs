@@ -89,12 +89,29 @@ pub fn count(input: Input, limits: Limits) -> Result<Findings, Unacceptable> {
     Block::new(Arc::default()).read(input, limits, |_| false)
 }
 
+/// Which records of a body to read, by their numbers.
+pub(super) trait Wanted {
+    fn has(&self, record: u32) -> bool;
+    /// How many in a row it has from `first`, up to `most`.
+    fn run(&self, first: u32, most: usize) -> usize;
+}
+
+impl<F: Fn(u32) -> bool> Wanted for F {
+    fn has(&self, record: u32) -> bool {
+        self(record)
+    }
+
+    fn run(&self, first: u32, most: usize) -> usize {
+        (0..most).position(|offset| !self(first + offset as u32)).unwrap_or(most)
+    }
+}
+
 struct Reading<'a> {
     block: &'a mut Block,
     input: Input<'a>,
     limits: Limits,
     /// Not generic, or each caller would compile every reader again.
-    wanted: &'a dyn Fn(u32) -> bool,
+    wanted: &'a dyn Wanted,
 }
 
 impl Consumer for Reading<'_> {
@@ -138,7 +155,7 @@ impl Reading<'_> {
             // A run that failed may have used some.
             padding.renew();
             found.records += 1;
-            let (span, verdict) = if !wanted(record) {
+            let (span, verdict) = if !wanted.has(record) {
                 (records.skip_record(), None)
             } else if let Some(changes) = &mut changes {
                 let (slots, received_at) = (&mut block.slots, input.received_at);

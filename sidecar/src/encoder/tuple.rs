@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::column::Column;
 use super::fill::{Fault, unfit};
 use super::strays::Stray;
@@ -21,6 +23,8 @@ pub struct Tuple {
     pub(super) strays: VecDeque<Stray>,
     /// The elements that may hold Tuples of their own.
     pub(super) containers: Arc<[usize]>,
+    /// The elements whose names are short, for objects that change their order.
+    by_short_name: Arc<HashMap<ShortKey, usize>>,
     /// For the start of an object and then for each element, the field that came next last time.
     guesses: Vec<Guess>,
     /// How many objects it has begun, and for each element, the last of them that filled it.
@@ -39,8 +43,12 @@ impl Tuple {
         let elements = of.iter().map(|element| Column::new(&element.of, options));
         let is_container =
             |of: &Type| matches!(of, Type::Tuple(_) | Type::Variant(_) | Type::Dynamic { .. });
+        let short = |(at, element): (usize, &Element)| {
+            Some((ShortKey::new(element.name.as_ref()?.as_bytes())?, at))
+        };
         Ok(Self {
             rows: 0,
+            by_short_name: Arc::new(of.iter().enumerate().filter_map(short).collect()),
             names: of.iter().filter_map(|element| element.name.clone()).collect(),
             elements: elements.collect::<Result<_, _>>()?,
             strays: VecDeque::new(),
@@ -61,6 +69,7 @@ impl Tuple {
             elements,
             strays: VecDeque::new(),
             containers,
+            by_short_name: Arc::clone(&self.by_short_name),
             guesses,
             filled_by,
             ..*self
@@ -193,6 +202,10 @@ impl Tuple {
     ) -> Result<Option<usize>, Fault> {
         loop {
             let short = source.short_key();
+            if let Some(&at) = short.and_then(|key| self.by_short_name.get(&key)) {
+                self.guesses[place] = Guess { key: short, at };
+                return Ok(Some(at));
+            }
             let padded = short.unwrap_or_default().bytes.to_le_bytes();
             let key = match short {
                 Some(ShortKey { len, .. }) => &padded[..len],

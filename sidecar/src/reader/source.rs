@@ -106,7 +106,7 @@ pub struct Numbers<'a> {
 }
 
 /// A key of under 16 bytes, held as a number so that it is compared in one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ShortKey {
     /// Little-endian, and padded with zeros.
     pub bytes: u128,
@@ -114,6 +114,12 @@ pub struct ShortKey {
 }
 
 impl ShortKey {
+    pub fn new(key: &[u8]) -> Option<Self> {
+        let mut padded = [0; 16];
+        padded[..15].get_mut(..key.len())?.copy_from_slice(key);
+        Some(Self { bytes: u128::from_le_bytes(padded), len: key.len() })
+    }
+
     /// What keeps the lowest `len` bytes, if a key that long is short.
     #[inline(always)]
     pub fn mask(len: usize) -> Option<u128> {

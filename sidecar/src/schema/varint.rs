@@ -9,9 +9,10 @@ pub fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
+#[inline(always)]
 pub fn put_text(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
     put_varint(out, text.as_ref().len());
-    out.extend(text.as_ref());
+    out.extend_from_slice(text.as_ref());
 }
 
 /// Takes a count off the front of `bytes`.

@@ -70,6 +70,14 @@ impl Live {
     ) -> Result<Arc<Self>, Problem> {
         let failed = |error: Error| error.problem();
         let (table, client) = (expect(config, id)?, config.client(address)?);
+        let last = last.filter(|last| {
+            Arc::ptr_eq(&last.config, config) && last.surveyed.elapsed() < TRUSTED_FOR
+        });
+        if let Some(last) = &last
+            && last.description.still_holds(&client).await.map_err(failed)?
+        {
+            return Ok(Arc::clone(last));
+        }
         let user = client.user();
         let description =
             Description::read(&client, id).await.map_err(failed)?.ok_or_else(|| {
@@ -78,11 +86,8 @@ impl Live {
                  GRANT INSERT ON {id} TO {user}"
                 ))
             })?;
-        if let Some(last) = last.as_ref().filter(|last| {
-            let same = Arc::ptr_eq(&last.config, config) && last.description == description;
-            same && last.surveyed.elapsed() < TRUSTED_FOR
-        }) {
-            return Ok(Arc::clone(last));
+        if let Some(last) = last.filter(|last| last.description == description) {
+            return Ok(last);
         }
 
         let schema = description.schema();

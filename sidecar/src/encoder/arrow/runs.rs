@@ -5,6 +5,7 @@
 
 use crate::encoder::column::Column;
 use crate::encoder::fields::{Cursor, TOP, Use};
+use crate::encoder::reading::Wanted;
 use crate::encoder::row::RowReader;
 use crate::encoder::{Block, Input, Limits, Plan};
 use crate::reader::{Numbers, Records, Scalar, Ticks};
@@ -36,14 +37,14 @@ impl Runs {
         block: &mut Block,
         rows: &mut RowReader,
         records: &mut R,
-        (first, wanted): (u32, &dyn Fn(u32) -> bool),
+        (first, wanted): (u32, &dyn Wanted),
         (input, limits): (&Input, &Limits),
     ) -> u32 {
         if !R::IN_COLUMNS || self.pause > 0 {
             self.pause = self.pause.saturating_sub(1);
             return 0;
         }
-        let most = (first..).take(self.length).take_while(|record| wanted(*record)).count();
+        let most = wanted.run(first, self.length);
         if most < FEWEST {
             return 0;
         }
@@ -131,12 +132,21 @@ fn copy(column: &mut Column, Numbers { of, bytes: values, nulls }: Numbers) -> b
     bytes.extend_from_slice(values);
     if let Some(marks) = marks {
         marks.resize(bytes.len() / width, 0);
-        for row in nulls.iter().map(|null| first + null) {
-            marks[row] = 1;
-            bytes[row * width..][..width].fill(0);
+        let (marks, bytes) = (&mut marks[first..], &mut bytes[first * width..]);
+        match width {
+            1 => blank::<1>(&nulls, marks, bytes),
+            2 => blank::<2>(&nulls, marks, bytes),
+            4 => blank::<4>(&nulls, marks, bytes),
+            _ => blank::<8>(&nulls, marks, bytes),
         }
     }
     true
+}
+
+/// Arrow leaves any bytes under a null.
+fn blank<const WIDTH: usize>(nulls: &[usize], marks: &mut [u8], bytes: &mut [u8]) {
+    let values = bytes.as_chunks_mut().0;
+    nulls.iter().for_each(|&row| (marks[row], values[row]) = (1, [0; WIDTH]));
 }
 
 #[cfg(test)]

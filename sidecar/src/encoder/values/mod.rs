@@ -170,7 +170,10 @@ impl Rule {
             Self::Float64 => {
                 source.float().map(|number| out.extend_from_slice(&number.to_le_bytes()))
             }
-            Self::Time(time) => source.plain_text().and_then(|text| time.write_iso(text, out)),
+            Self::Time(time) => match source.plain_text() {
+                Some(text) => time.write_iso(text, out),
+                None => source.integer().and_then(|count| time.write_count(count, out)),
+            },
             Self::Uuid => source
                 .plain_text()
                 .and_then(symbols::uuid_text)
@@ -266,15 +269,19 @@ pub fn quote(value: Scalar) -> String {
     }
 }
 
-/// Appends the low `width` bytes of `value`. The copies are of fixed size, so none is a call.
+/// Appends the low `width` bytes of `value`. Writing eight and dropping some needs no guess at the
+/// width, and no call.
 #[inline(always)]
 fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
-    match width {
-        1 => out.push(value as u8),
-        2 => out.extend_from_slice(&(value as u16).to_le_bytes()),
-        4 => out.extend_from_slice(&(value as u32).to_le_bytes()),
-        8 => out.extend_from_slice(&(value as u64).to_le_bytes()),
-        16 => out.extend_from_slice(&value.to_le_bytes()),
-        _ => out.extend_from_slice(&ethnum::I256::new(value).to_le_bytes()),
+    if width > 8 {
+        return write_wide_int(value, width, out);
     }
+    let end = out.len() + width;
+    out.extend_from_slice(&(value as u64).to_le_bytes());
+    out.truncate(end);
+}
+
+#[inline(never)]
+fn write_wide_int(value: i128, width: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(&ethnum::I256::new(value).to_le_bytes()[..width]);
 }

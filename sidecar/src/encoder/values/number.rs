@@ -59,9 +59,10 @@ fn write_wide(negative: bool, magnitude: U256, width: usize, out: &mut Vec<u8>) 
 
 #[derive(Clone, Copy, Debug)]
 pub struct Int {
-    /// The part of the range that an `i64` can reach, which is all that the usual value needs.
+    /// The part of the range that 64 bits can reach, which is all that the usual value needs.
     least: i64,
     most: i64,
+    most_unsigned: u64,
     bits: u32,
     signed: bool,
 }
@@ -69,7 +70,8 @@ pub struct Int {
 impl Int {
     pub fn new(bits: u32, signed: bool) -> Self {
         let most = i64::MAX >> 63_u32.saturating_sub(bits - u32::from(signed));
-        Self { least: if signed { !most } else { 0 }, most, bits, signed }
+        let most_unsigned = u64::MAX >> 64_u32.saturating_sub(bits - u32::from(signed));
+        Self { least: if signed { !most } else { 0 }, most, most_unsigned, bits, signed }
     }
 
     #[inline]
@@ -86,6 +88,15 @@ impl Int {
         Ok(())
     }
 
+    #[inline(always)]
+    pub fn write_u64(self, number: u64, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        if number > self.most_unsigned {
+            return Err(Unfit::Range);
+        }
+        write_int(number.into(), self.width(), out);
+        Ok(())
+    }
+
     /// A date or time gives its count, in the unit that its source keeps it in.
     pub fn write(self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let (negative, magnitude) = match value {
@@ -93,6 +104,7 @@ impl Int {
             | Scalar::Date(count)
             | Scalar::Instant(Ticks { count, .. })
             | Scalar::Clock(Ticks { count, .. }) => return self.write_i64(count, out),
+            Scalar::UInt(number) => return self.write_u64(number, out),
             Scalar::Bool(flag) => return self.write_i64(flag.into(), out),
             _ => exact(value)?,
         };

@@ -1,6 +1,6 @@
 //! Dates and times.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use chsink_crds::spec::TimeUnit;
 use jiff::Timestamp;
@@ -16,6 +16,7 @@ const DAY: i64 = 86_400;
 const NANOS: i128 = 1_000_000_000;
 /// 1900 to 2299, which is what Date32 and DateTime64 hold on every supported server.
 const WIDE_DAYS: RangeInclusive<i64> = -25_567..=120_529;
+const WIDE_SECONDS: Range<i64> = *WIDE_DAYS.start() * DAY..(*WIDE_DAYS.end() + 1) * DAY;
 /// 1974 to 2200 in seconds. It spans less than a factor of 1,000, so only one unit can land in it.
 const LIKELY_SECONDS: RangeInclusive<i128> = 126_230_400..=7_289_654_399;
 
@@ -33,12 +34,35 @@ pub struct Time {
     zone: TimeZone,
     unit: Option<TimeUnit>,
     format: Option<String>,
+    /// Numbers that are stored as they are, since they count the column's own unit.
+    own_counts: Range<i64>,
 }
 
 impl Time {
     pub fn new(kind: Kind, zone: &str, options: TimeOptions) -> Result<Self, Unusable> {
         let zone = TimeZone::get(zone).map_err(|_| Unusable::Zone(zone.into()))?;
-        Ok(Self { kind, zone, unit: options.unit, format: options.format.map(str::to_owned) })
+        let (unit, format) = (options.unit, options.format.map(str::to_owned));
+        let time = Self { kind, zone, unit, format, own_counts: 0..0 };
+        Ok(Self { own_counts: time.own_counts(), ..time })
+    }
+
+    /// The usual counts of the column's own unit, if the rules leave the first and last unchanged.
+    fn own_counts(&self) -> Range<i64> {
+        let (first, last) = LIKELY_SECONDS.into_inner();
+        let likely = |per_second: i64| first as i64 * per_second..last as i64 * per_second;
+        let counts = match self.kind {
+            Kind::Date | Kind::Date32 => 0..1 << 16,
+            Kind::DateTime => first as i64..1 << 32,
+            Kind::DateTime64(scale) => likely(10_i64.pow(scale)),
+        };
+        let unchanged = |count| self.of_number(i128::from(count) * NANOS) == Ok(count);
+        let own = self.format.is_none() && unchanged(counts.start) && unchanged(counts.end - 1);
+        if own { counts } else { 0..0 }
+    }
+
+    #[inline(always)]
+    pub fn write_count(&self, count: i64, out: &mut Vec<u8>) -> Option<()> {
+        self.own_counts.contains(&count).then(|| write_int(count.into(), self.width(), out))
     }
 
     pub fn width(&self) -> usize {
@@ -51,8 +75,17 @@ impl Time {
 
     #[inline(always)]
     pub fn write_iso(&self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        let written = time_text::iso(text).filter(|_| self.format.is_none())?;
-        self.of_written(written).ok().map(|stored| write_int(stored.into(), self.width(), out))
+        let stored = match time_text::utc(text) {
+            _ if self.format.is_some() => return None,
+            Some((seconds, nanos)) if !self.is_date() => self.ticks(seconds, nanos).ok(),
+            _ => self.of_iso(text),
+        };
+        stored.map(|stored| write_int(stored.into(), self.width(), out))
+    }
+
+    #[inline(never)]
+    fn of_iso(&self, text: &[u8]) -> Option<i64> {
+        self.of_written(time_text::iso(text)?).ok()
     }
 
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
@@ -180,7 +213,7 @@ impl Time {
         const TENS: [u32; 10] =
             [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
         let ticks = match self.kind {
-            Kind::DateTime64(scale) if WIDE_DAYS.contains(&seconds.div_euclid(DAY)) => {
+            Kind::DateTime64(scale) if WIDE_SECONDS.contains(&seconds) => {
                 let part = nanos / TENS[9 - scale as usize];
                 seconds
                     .checked_mul(TENS[scale as usize].into())
@@ -193,13 +226,11 @@ impl Time {
     }
 }
 
-#[inline(always)]
 fn days(date: Date) -> i64 {
-    date.duration_since(Date::constant(1970, 1, 1)).as_secs() / DAY
+    time_text::midnight(date) / DAY
 }
 
-#[inline(always)]
 fn seconds(civil: DateTime) -> i64 {
     let clock = (i64::from(civil.hour()) * 60 + i64::from(civil.minute())) * 60;
-    days(civil.date()) * DAY + clock + i64::from(civil.second())
+    time_text::midnight(civil.date()) + clock + i64::from(civil.second())
 }

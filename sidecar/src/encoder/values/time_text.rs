@@ -4,13 +4,46 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::Offset;
 
-use super::digits::take_digits;
-
 /// A time as it was written, with its offset if it had one.
 #[derive(Clone, Copy)]
 pub struct Written {
     pub civil: DateTime,
     pub offset: Option<Offset>,
+}
+
+/// The seconds since 1970, and the nanoseconds, of a time in the form that programs write most:
+/// `2026-02-25T06:00:00Z`, with or without a fraction. It checks eight characters at a time.
+#[inline(always)]
+pub fn utc(text: &[u8]) -> Option<(i64, u32)> {
+    let (head, [tail @ .., b'Z']) = text.split_first_chunk::<19>()? else { return None };
+    let [century, _, year, _, _, month, ..] = pairs(head.first_chunk()?, b"0000-00-")?;
+    let [day, ..] = pairs(head[8..].first_chunk()?, b"00T00:00")?;
+    let [hour, _, _, minute, _, _, second, _] = pairs(head.last_chunk()?, b"00:00:00")?;
+    let (nanos, []) = (match tail {
+        [b'.', digits @ ..] => fraction(digits)?,
+        _ => (0, tail),
+    }) else {
+        return None;
+    };
+    let date = Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok()?;
+    let clock = (i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second);
+    (hour < 24 && minute < 60 && second < 60).then(|| (midnight(date) + clock, nanos as u32))
+}
+
+/// The number of two digits that begins at each place, if `text` has digits where `form` has zeros
+/// and is the same elsewhere.
+#[inline(always)]
+fn pairs(text: &[u8; 8], form: &[u8; 8]) -> Option<[u8; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*form);
+    let slack = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+    let fits = (digits.wrapping_add(slack) | digits) & u64::from_le_bytes([0x80; 8]) == 0;
+    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
+}
+
+/// When a day begins in UTC, in seconds since 1970.
+#[inline(always)]
+pub fn midnight(date: Date) -> i64 {
+    date.duration_since(Date::constant(1970, 1, 1)).as_secs()
 }
 
 /// RFC 3339 and its relatives: a space for `T`, slashes in the date, no seconds, no time, a comma
@@ -55,12 +88,14 @@ fn two(tens: u8, ones: u8) -> Option<i8> {
 fn fraction(text: &[u8]) -> Option<(i32, &[u8])> {
     const UNITS: [i32; 10] =
         [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
-    let (digits @ [_, ..], rest) = take_digits(text) else { return None };
-    let kept = &digits[..digits.len().min(9)];
-    Some((
-        kept.iter().fold(0, |sum, digit| sum * 10 + i32::from(digit - b'0')) * UNITS[kept.len()],
-        rest,
-    ))
+    let (mut sum, mut kept, mut rest) = (0, 0, text);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        if kept < 9 {
+            (sum, kept) = (sum * 10 + i32::from(digit - b'0'), kept + 1);
+        }
+        rest = after;
+    }
+    (kept > 0).then_some((sum * UNITS[kept], rest))
 }
 
 fn offset(text: &[u8]) -> Option<Offset> {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::WireFormat;
-use super::direct::Direct;
+use super::direct::{Direct, Record};
 use super::row::{Cells, Row};
 use crate::encoder::{Column, Fault, Plan, UNEVEN};
 use crate::library::json;
@@ -15,7 +15,7 @@ use crate::schema::varint::{put_text, put_varint};
 pub struct Buffer {
     pub plan: Plan,
     format: WireFormat,
-    /// Native keeps the rows here. RowBinary only passes its unusual values through.
+    /// Native keeps the rows here. RowBinary only passes its unusual rows through.
     columns: Vec<Column>,
     /// RowBinary's header and rows.
     body: Vec<u8>,
@@ -44,18 +44,38 @@ impl Buffer {
             self.write_header();
         }
         let start = self.body.len();
-        self.filled = false;
-        let pushed = Row::new(names, self).take(row).and_then(|()| self.check_whole(names));
-        if pushed.is_ok() {
-            self.rows += 1;
-        } else {
-            self.body.truncate(start);
-            (0..self.columns.len()).for_each(|column| self.undo(column));
+        let (columns, rows, body) = (&mut self.columns[..], &mut 0, &mut self.body);
+        let usual = match self.format {
+            _ if !self.plan.nests().is_empty() => Err(Stop::Unusual),
+            WireFormat::RowBinary => Record::<true> { names, columns, rows, row: body }.take(row),
+            WireFormat::Native => Record::<false> { names, columns, rows, row: body }.take(row),
+        };
+        if usual.is_err() {
+            self.push_by_field(names, row, start)?;
         }
-        pushed
+        self.rows += 1;
+        Ok(())
     }
 
-    #[inline]
+    /// Takes a row that is not a plain struct of usual values, or says what is wrong with it.
+    #[inline(never)]
+    fn push_by_field<T: Serialize + ?Sized>(
+        &mut self,
+        names: &[String],
+        row: &T,
+        start: usize,
+    ) -> Walked {
+        self.undo_row(start);
+        self.filled = false;
+        let pushed = Row::new(names, self).take(row).and_then(|()| self.check_whole(names));
+        pushed.inspect_err(|_| self.undo_row(start))
+    }
+
+    fn undo_row(&mut self, start: usize) {
+        self.body.truncate(start);
+        (0..self.columns.len()).for_each(|column| self.undo(column));
+    }
+
     fn check_whole(&self, names: &[String]) -> Walked {
         if !self.filled {
             return Err(Stop::bad("the record fills no column"));
@@ -77,21 +97,6 @@ impl Buffer {
     fn undo(&mut self, column: usize) {
         let kept = self.kept();
         self.columns[column].truncate(kept);
-    }
-
-    /// Kept out of line, so that the code for a struct's RowBinary is small enough to inline.
-    #[inline(never)]
-    fn through_column<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
-        let (column, row) = (&mut self.columns[index], &mut self.body);
-        if (Direct::<false> { column, row }).take(value).is_err() {
-            self.undo(index);
-            return self.read(index, value);
-        }
-        self.filled = true;
-        if self.nested_lens[index].is_some() {
-            self.pass_on(index);
-        }
-        Ok(())
     }
 
     /// Gives a value to its column's own rules, by the same road as the writer does.
@@ -165,18 +170,14 @@ impl Buffer {
 }
 
 impl Cells for Buffer {
-    #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
-        if self.format != WireFormat::RowBinary || self.nested_lens[index].is_some() {
-            return self.through_column(index, value);
-        }
-        let start = self.body.len();
         let (column, row) = (&mut self.columns[index], &mut self.body);
-        if (Direct::<true> { column, row }).take(value).is_err() {
-            self.body.truncate(start);
+        if (Direct::<false> { column, row }).take(value).is_err() {
+            self.undo(index);
             return self.read(index, value);
         }
         self.filled = true;
+        self.pass_on(index);
         Ok(())
     }
 

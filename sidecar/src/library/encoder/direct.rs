@@ -6,10 +6,9 @@
 
 use serde::Serialize;
 
-use crate::encoder::{Column, Rule, push_text};
-use crate::library::walk::{Key, Parts, Place, Stop, Walked};
+use crate::encoder::{Column, Ends, Rule, push_text};
+use crate::library::walk::{Parts, Place, Stop, Walked};
 use crate::reader::Scalar;
-use crate::schema::Type;
 use crate::schema::varint::{put_text, put_varint};
 
 /// With `BY_ROW`, a value goes to `row` as RowBinary, and the column only guides it. Otherwise it
@@ -33,6 +32,7 @@ impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
         }
     }
 
+    #[inline]
     fn null(self) -> Walked {
         match self.column {
             Column::Nullable { .. } if BY_ROW => self.row.push(1),
@@ -42,19 +42,6 @@ impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
         Ok(())
     }
 
-    /// RowBinary puts a count first, so it must be known.
-    #[inline(always)]
-    fn counted(self, len: Option<usize>) -> Walked<Inside<'a, BY_ROW>> {
-        if BY_ROW {
-            put_varint(self.row, len.ok_or(Stop::Unusual)?);
-        }
-        Ok(self.inside(len))
-    }
-
-    #[inline(always)]
-    fn inside(self, len: Option<usize>) -> Inside<'a, BY_ROW> {
-        Inside { place: self, len, keys: 0, values: 0 }
-    }
 }
 
 impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
@@ -67,8 +54,8 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
         }
         let Self { column, row } = self.present();
         match (column, value) {
-            (Column::Fixed { rule, bytes, of }, _) => {
-                return write_fixed(rule, of, value, if BY_ROW { row } else { bytes });
+            (Column::Fixed { rule, bytes, .. }, _) => {
+                return write_fixed(rule, value, if BY_ROW { row } else { bytes });
             }
             (Column::Text { bytes, ends }, Scalar::Text(text) | Scalar::Bytes(text)) => {
                 if BY_ROW {
@@ -84,46 +71,41 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
 
     #[inline(always)]
     fn list(self, len: Option<usize>) -> Walked<Self::Parts> {
-        if matches!(self.column, Column::Array { .. }) {
-            self.counted(len)
-        } else {
-            Err(Stop::Unusual)
-        }
+        let Column::Array { ends, items } = self.column else { return Err(Stop::Unusual) };
+        Inside::counted(Container::Array { ends, items }, len, self.row)
     }
 
     #[inline(always)]
     fn map(self, len: Option<usize>) -> Walked<Self::Parts> {
-        if matches!(self.column, Column::Map { .. }) {
-            self.counted(len)
-        } else {
-            Err(Stop::Unusual)
-        }
+        let Column::Map { ends, keys, values } = self.column else { return Err(Stop::Unusual) };
+        Inside::counted(Container::Map { ends, keys, values }, len, self.row)
     }
 
     #[inline(always)]
     fn tuple(self, len: usize) -> Walked<Self::Parts> {
-        let place = self.present();
-        match &*place.column {
-            Column::Tuple(tuple) if tuple.elements.len() == len => Ok(place.inside(Some(len))),
-            Column::Fixed {
-                rule: rule @ (Rule::FixedString(_) | Rule::Ipv4 | Rule::Ipv6), ..
-            } if rule.width() == len => Ok(place.inside(Some(len))),
-            _ => place.list(Some(len)),
-        }
+        let Self { column, row } = self.present();
+        let of = match column {
+            Column::Fixed { rule, bytes, .. } => match rule {
+                _ if rule.width() != len => return Err(Stop::Unusual),
+                Rule::Ipv4 => Container::Ipv4 { bytes, bits: 0 },
+                Rule::FixedString(_) | Rule::Ipv6 => Container::Octets(bytes),
+                _ => return Err(Stop::Unusual),
+            },
+            Column::Tuple(tuple) => {
+                usual(tuple.elements.len() == len)?;
+                let (elements, rows) = (&mut tuple.elements, &mut tuple.rows);
+                Container::Tuple { names: &[], elements, rows }
+            }
+            _ => return Self { column, row }.list(Some(len)),
+        };
+        Ok(Inside::new(of, Some(len), row))
     }
 
     #[inline(always)]
-    fn record(self, _: &'static str, len: usize) -> Walked<Self::Parts> {
-        match &*self.column {
-            Column::Tuple(tuple) if tuple.names.len() == len && len > 0 => {
-                Ok(self.inside(Some(len)))
-            }
-            _ => Err(Stop::Unusual),
-        }
-    }
-
-    fn variant(self, _: &'static str) -> Walked<Self> {
-        Err(Stop::Unusual)
+    fn record(self, type_name: &'static str, len: usize) -> Walked<Self::Parts> {
+        let Column::Tuple(tuple) = self.column else { return Err(Stop::Unusual) };
+        let (names, elements, rows) = (&tuple.names, &mut tuple.elements, &mut tuple.rows);
+        Record { names, columns: elements, rows, row: self.row }.record(type_name, len)
     }
 
     /// The compact forms save printing an address only to parse it.
@@ -137,20 +119,45 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
     }
 }
 
+/// A struct with a field for each of these columns, in order.
+pub struct Record<'a, const BY_ROW: bool> {
+    pub names: &'a [String],
+    pub columns: &'a mut [Column],
+    /// It counts the struct, if that goes into the columns.
+    pub rows: &'a mut usize,
+    pub row: &'a mut Vec<u8>,
+}
+
+impl<'a, const BY_ROW: bool> Place for Record<'a, BY_ROW> {
+    type Parts = Inside<'a, BY_ROW>;
+
+    #[inline(always)]
+    fn record(self, _: &'static str, len: usize) -> Walked<Self::Parts> {
+        let Self { names, columns, rows, row } = self;
+        usual(len > 0 && names.len() == len && columns.len() == len)?;
+        Ok(Inside::new(Container::Tuple { names, elements: columns, rows }, Some(len), row))
+    }
+}
+
+#[inline(always)]
+fn usual(is: bool) -> Walked {
+    if is { Ok(()) } else { Err(Stop::Unusual) }
+}
+
 /// The value's kind is known once this is inlined, so only one arm is left of it.
 #[inline(always)]
-fn write_fixed(rule: &Rule, of: &Type, value: Scalar, out: &mut Vec<u8>) -> Walked {
-    let written = match (rule, value) {
+fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> Walked {
+    usual(match (rule, value) {
         (Rule::Int(int), Scalar::Int(number)) => int.write_i64(number, out).is_ok(),
-        (_, Scalar::UInt(number)) if matches!(of, Type::Int { bits: 64, signed: false }) => {
+        (Rule::Int(int), Scalar::UInt(number)) => int.write_u64(number, out).is_ok(),
+        (Rule::Time(time), Scalar::Int(count)) if time.write_count(count, out).is_some() => true,
+        (Rule::Time(time), Scalar::Text(text)) if time.write_iso(text, out).is_some() => true,
+        (Rule::Float64, Scalar::Float(number)) => {
             out.extend_from_slice(&number.to_le_bytes());
             true
         }
-        (Rule::Int(int), Scalar::UInt(number @ ..0x8000_0000_0000_0000)) => {
-            int.write_i64(number.cast_signed(), out).is_ok()
-        }
-        (Rule::Float64, Scalar::Float(number)) => {
-            out.extend_from_slice(&number.to_le_bytes());
+        (Rule::Bool, Scalar::Bool(flag)) => {
+            out.push(flag.into());
             true
         }
         (Rule::Float32, Scalar::Float32(_))
@@ -158,85 +165,116 @@ fn write_fixed(rule: &Rule, of: &Type, value: Scalar, out: &mut Vec<u8>) -> Walk
         // The writer gives these to the rules as digits and as text, and both must store the same.
         (_, Scalar::Float32(_) | Scalar::Bytes(_)) => false,
         _ => !rule.is_null(value) && rule.write(value, out).is_ok(),
-    };
-    if written { Ok(()) } else { Err(Stop::Unusual) }
+    })
 }
 
 pub struct Inside<'a, const BY_ROW: bool> {
-    place: Direct<'a, BY_ROW>,
+    of: Container<'a>,
+    row: &'a mut Vec<u8>,
     /// What the value announced, which a faulty `Serialize` may not keep to.
     len: Option<usize>,
     keys: usize,
     values: usize,
 }
 
+/// Its variant is known where the methods are inlined, so no value has to look at it again.
+enum Container<'a> {
+    Array { ends: &'a mut Ends, items: &'a mut Column },
+    Map { ends: &'a mut Ends, keys: &'a mut Column, values: &'a mut Column },
+    Tuple { names: &'a [String], elements: &'a mut [Column], rows: &'a mut usize },
+    Octets(&'a mut Vec<u8>),
+    Ipv4 { bytes: &'a mut Vec<u8>, bits: u32 },
+}
+
+impl<'a, const BY_ROW: bool> Inside<'a, BY_ROW> {
+    #[inline(always)]
+    fn new(of: Container<'a>, len: Option<usize>, row: &'a mut Vec<u8>) -> Self {
+        Self { of, row, len, keys: 0, values: 0 }
+    }
+
+    /// RowBinary puts a count first, so it must be known.
+    #[inline(always)]
+    fn counted(of: Container<'a>, len: Option<usize>, row: &'a mut Vec<u8>) -> Walked<Self> {
+        if BY_ROW {
+            put_varint(row, len.ok_or(Stop::Unusual)?);
+        }
+        Ok(Self::new(of, len, row))
+    }
+}
+
 impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
     #[inline(always)]
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walked {
-        let Direct { column: Column::Map { keys, .. }, row } = &mut self.place else {
-            return Err(Stop::Unusual);
-        };
-        if self.keys != self.values {
-            return Err(Stop::Unusual);
-        }
+        let Container::Map { keys, .. } = &mut self.of else { return Err(Stop::Unusual) };
+        usual(self.keys == self.values)?;
         self.keys += 1;
-        Direct::<BY_ROW> { column: keys, row }.take(key)
+        Direct::<BY_ROW> { column: keys, row: self.row }.take(key)
     }
 
     #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-        let Direct { column, row } = &mut self.place;
+        let (row, at) = (&mut *self.row, self.values);
         self.values += 1;
-        let column = match column {
-            Column::Array { items, .. } => items,
-            Column::Map { values, .. } if self.keys == self.values => values,
-            Column::Tuple(tuple) => tuple.elements.get_mut(self.values - 1).ok_or(Stop::Unusual)?,
-            Column::Fixed { bytes, .. } => {
-                return Key(|octet: Scalar| push_octet(octet, if BY_ROW { row } else { bytes }))
-                    .take(value);
+        let column = match &mut self.of {
+            Container::Array { items, .. } => items,
+            Container::Map { values, .. } if self.keys == self.values => values,
+            Container::Map { .. } => return Err(Stop::Unusual),
+            Container::Tuple { elements, .. } => elements.get_mut(at).ok_or(Stop::Unusual)?,
+            Container::Octets(bytes) => {
+                return Octet(|octet| if BY_ROW { row } else { bytes }.push(octet)).take(value);
             }
-            _ => return Err(Stop::Unusual),
+            Container::Ipv4 { bits, .. } => {
+                return Octet(|octet| *bits = *bits << 8 | u32::from(octet)).take(value);
+            }
         };
         Direct::<BY_ROW> { column, row }.take(value)
     }
 
     #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
-        match &*self.place.column {
-            Column::Tuple(tuple)
-                if tuple.names.get(self.values).is_some_and(|next| next == name) =>
-            {
-                self.value(value)
-            }
-            _ => Err(Stop::Unusual),
-        }
+        let Container::Tuple { names, elements, .. } = &mut self.of else {
+            return Err(Stop::Unusual);
+        };
+        let (expected, column) =
+            names.get(self.values).zip(elements.get_mut(self.values)).ok_or(Stop::Unusual)?;
+        usual(expected == name)?;
+        self.values += 1;
+        Direct::<BY_ROW> { column, row: self.row }.take(value)
+    }
+
+    fn skipped(&mut self, _: &'static str) -> Walked {
+        Err(Stop::Unusual)
     }
 
     #[inline(always)]
     fn end(self) -> Walked {
-        let Self { place: Direct { column, row }, len, keys, values } = self;
-        if len.is_some_and(|len| len != values) || keys > values {
-            return Err(Stop::Unusual);
-        }
-        match column {
-            Column::Fixed { rule: Rule::Ipv4, bytes, .. } => {
-                // The octets came in network order, and ClickHouse keeps a little-endian number.
-                let out = if BY_ROW { row } else { bytes };
-                out.last_chunk_mut::<4>().ok_or(Stop::Unusual)?.reverse();
+        let Self { of, row, len, keys, values } = self;
+        usual(len.is_none_or(|len| len == values) && keys <= values)?;
+        match of {
+            Container::Ipv4 { bytes, bits } => {
+                if BY_ROW { row } else { bytes }.extend_from_slice(&bits.to_le_bytes());
             }
-            Column::Array { ends, .. } | Column::Map { ends, .. } if !BY_ROW => {
+            _ if BY_ROW => {}
+            Container::Array { ends, .. } | Container::Map { ends, .. } => {
                 ends.push(ends.total() + values);
             }
-            Column::Tuple(tuple) if !BY_ROW => tuple.end_rows(1),
-            _ => {}
+            Container::Tuple { rows, .. } => *rows += 1,
+            Container::Octets(_) => {}
         }
         Ok(())
     }
 }
 
-#[inline(always)]
-fn push_octet(octet: Scalar, out: &mut Vec<u8>) -> Walked {
-    let Scalar::Int(octet @ 0..=255) = octet else { return Err(Stop::Unusual) };
-    out.push(octet as u8);
-    Ok(())
+/// Hands a byte to a function.
+struct Octet<F>(F);
+
+impl<F: FnOnce(u8)> Place for Octet<F> {
+    type Parts = ();
+
+    #[inline(always)]
+    fn scalar(self, value: Scalar) -> Walked {
+        let Scalar::Int(octet @ 0..=255) = value else { return Err(Stop::Unusual) };
+        self.0(octet as u8);
+        Ok(())
+    }
 }

@@ -28,7 +28,6 @@ impl<'a, C: Cells> Row<'a, C> {
         Self { names, cells, next: 0, may_omit: false }
     }
 
-    #[inline(always)]
     fn move_to(&mut self, name: &[u8]) -> Walked {
         match self.names.get(self.next) {
             Some(next) if next.as_bytes() == name => Ok(()),
@@ -51,7 +50,6 @@ impl<'a, C: Cells> Row<'a, C> {
         Ok(())
     }
 
-    #[inline(always)]
     fn next_cell(&mut self, fill: impl FnOnce(&mut C, usize) -> Walked) -> Walked {
         let column = self.next;
         let Some(name) = self.names.get(column) else {
@@ -107,7 +105,6 @@ impl<C: Cells> Place for Row<'_, C> {
         Ok(Self { may_omit: true, ..self })
     }
 
-    #[inline(always)]
     fn record(self, _: &'static str, _: usize) -> Walked<Self> {
         Ok(self)
     }
@@ -126,15 +123,12 @@ impl<C: Cells> Parts for Row<'_, C> {
         Key(move_to).take(key)
     }
 
-    #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
         self.next_cell(
-            #[inline(always)]
             |cells, column| cells.value(column, value),
         )
     }
 
-    #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
         self.move_to(name.as_bytes())?;
         self.value(value)
@@ -145,7 +139,6 @@ impl<C: Cells> Parts for Row<'_, C> {
         self.next_cell(C::absent)
     }
 
-    #[inline(always)]
     fn end(mut self) -> Walked {
         match self.names.get(self.next) {
             None => Ok(()),

@@ -61,15 +61,26 @@ impl ser::Error for Stop {
     }
 }
 
-/// Where one value goes.
+/// Where one value goes. By default it takes nothing.
 pub trait Place: Sized {
     type Parts: Parts;
 
-    fn scalar(self, value: Scalar) -> Walked;
-    fn list(self, len: Option<usize>) -> Walked<Self::Parts>;
-    fn map(self, len: Option<usize>) -> Walked<Self::Parts>;
+    fn scalar(self, _: Scalar) -> Walked {
+        Err(Stop::Unusual)
+    }
+
+    fn list(self, _len: Option<usize>) -> Walked<Self::Parts> {
+        Err(Stop::Unusual)
+    }
+
+    fn map(self, _len: Option<usize>) -> Walked<Self::Parts> {
+        Err(Stop::Unusual)
+    }
+
     /// The place for the content of an enum's variant, which stands for a map of one entry.
-    fn variant(self, name: &'static str) -> Walked<Self>;
+    fn variant(self, _name: &'static str) -> Walked<Self> {
+        Err(Stop::Unusual)
+    }
 
     /// A tuple, or an array of fixed length.
     #[inline(always)]

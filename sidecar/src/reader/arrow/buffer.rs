@@ -104,8 +104,20 @@ impl Bits<'_> {
 
     /// Those of `rows` that are unset, counted from the first of them.
     pub fn unset_among(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
-        let known = rows.start..rows.end.min(8 * self.0.len());
-        known.filter(|row| !self.get(*row)).map(move |row| row - rows.start)
+        // So many rows fit a word, wherever in a byte they begin.
+        const STEP: usize = 56;
+        let end = rows.end.min(8 * self.0.len());
+        (rows.start..end).step_by(STEP).flat_map(move |first| {
+            let bytes = &self.0[first / 8..];
+            let short = || bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+            let word = bytes.first_chunk().copied().map_or_else(short, u64::from_le_bytes);
+            let mut unset = !word >> (first % 8) & ((1 << STEP.min(end - first)) - 1);
+            (0..unset.count_ones()).map(move |_| {
+                let place = unset.trailing_zeros() as usize;
+                unset &= unset - 1;
+                first - rows.start + place
+            })
+        })
     }
 
     /// Copies `rows` of `other` to `at`, after which none of these is unset yet.

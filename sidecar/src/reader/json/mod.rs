@@ -14,6 +14,9 @@ pub use chunks::Chunks;
 pub use framing::{Events, Framing};
 pub use strings::unescape;
 
+/// Room for a short key, its quote and its colon.
+type KeyWindow = [u8; 17];
+
 pub struct Reader<'a> {
     body: &'a [u8],
     at: usize,
@@ -73,27 +76,36 @@ impl<'a> Reader<'a> {
         Ok(&self.scratch)
     }
 
-    /// What follows the opening quote, if a key is next and is laid out as writers usually do.
+    /// The place and first bytes of what follows the opening quote, if a key is next and is laid out
+    /// as writers usually do. One window of a fixed size needs one check of its bounds.
     #[inline(always)]
-    fn opened_key(&self) -> Option<&'a [u8]> {
-        match (self.first, self.rest()) {
-            (false, [b',', b'"', text @ ..] | [b',', b' ', b'"', text @ ..])
-            | (true, [b'"', text @ ..]) => Some(text),
-            _ => None,
-        }
+    fn opened_key(&self) -> Option<(usize, &'a KeyWindow)> {
+        let window: &[u8; 3 + size_of::<KeyWindow>()] = self.body.get(self.at..)?.first_chunk()?;
+        let lead = match (self.first, window) {
+            (false, _) if window.starts_with(b",\"") => 2,
+            (true, [b'"', ..]) => 1,
+            (false, [b',', b' ', b'"', ..]) => 3,
+            _ => return None,
+        };
+        Some((self.at + lead, window[lead..].first_chunk()?))
     }
 
     /// Takes the key that was opened, if it and its colon end after `len` plain bytes.
     #[inline(always)]
-    fn close_key(&mut self, text: &[u8], len: usize) -> bool {
-        let Some([b'"', b':', value @ ..]) = text.get(len..) else { return false };
-        (self.at, self.first) = (self.body.len() - value.len(), false);
-        true
+    fn close_key(&mut self, (start, text): (usize, &KeyWindow), len: usize) -> bool {
+        let closed = text.get(len..len + 2) == Some(b"\":");
+        if closed {
+            (self.at, self.first) = (start + len + 2, false);
+        }
+        closed
     }
 
     /// What follows the opening quote, if a string is next.
     #[inline(always)]
     fn opened_string(&mut self) -> Option<&'a [u8]> {
+        if let [b'"', text @ ..] = self.rest() {
+            return Some(text);
+        }
         (self.peek() == b'"').then(|| self.body.get(self.at + 1..))?
     }
 
@@ -219,19 +231,19 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn short_key(&mut self) -> Option<ShortKey> {
-        let text = self.opened_key()?;
-        let block = text.first_chunk()?;
+        let opened = self.opened_key()?;
+        let block = opened.1.first_chunk()?;
         let len = scan::stops(block).trailing_zeros() as usize;
         let bytes = u128::from_le_bytes(*block) & ShortKey::mask(len)?;
-        self.close_key(text, len).then_some(ShortKey { bytes, len })
+        self.close_key(opened, len).then_some(ShortKey { bytes, len })
     }
 
     #[inline(always)]
     fn key_is(&mut self, key: ShortKey) -> bool {
-        let Some(text) = self.opened_key() else { return false };
-        let found = text.first_chunk().zip(ShortKey::mask(key.len));
+        let Some(opened) = self.opened_key() else { return false };
+        let found = opened.1.first_chunk().zip(ShortKey::mask(key.len));
         found.is_some_and(|(block, mask)| u128::from_le_bytes(*block) & mask == key.bytes)
-            && self.close_key(text, key.len)
+            && self.close_key(opened, key.len)
     }
 
     #[inline(always)]

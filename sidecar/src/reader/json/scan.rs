@@ -38,18 +38,19 @@ fn scan(bytes: &[u8], mut each: impl FnMut(&[u8])) -> usize {
 #[inline(always)]
 pub fn stops(block: &[u8; 16]) -> u32 {
     use std::arch::x86_64::{
-        _mm_cmpeq_epi8, _mm_loadu_si128, _mm_min_epu8, _mm_movemask_epi8, _mm_or_si128,
-        _mm_set1_epi8,
+        _mm_cmpeq_epi8, _mm_cmpgt_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128,
+        _mm_set1_epi8, _mm_xor_si128,
     };
 
     // SAFETY: every x86-64 processor has SSE2, and the load reads exactly the 16 bytes of `block`,
     // at any alignment.
     unsafe {
         let block = _mm_loadu_si128(block.as_ptr().cast());
-        let quotes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'"' as i8));
         let backslashes = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'\\' as i8));
-        let controls = _mm_cmpeq_epi8(_mm_min_epu8(block, _mm_set1_epi8(0x1f)), block);
-        _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls)) as u32
+        // This turns the quote and the control characters into the 33 highest signed bytes.
+        let turned = _mm_xor_si128(block, _mm_set1_epi8(0x7d));
+        let others = _mm_cmpgt_epi8(turned, _mm_set1_epi8(i8::MAX - 33));
+        _mm_movemask_epi8(_mm_or_si128(others, backslashes)) as u32
     }
 }
 
