@@ -15,13 +15,17 @@ env:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      # .config/nextest.toml keeps the other tests away from one that is timed.
+      - uses: taiki-e/install-action@v2
+        with:
+          tool: cargo-nextest
       - run: .ci/run
 
   image:
