@@ -7,7 +7,7 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::spec::validate::{MOST_REPLICAS, MOST_SHARDS, MOST_WEIGHT};
+use crate::spec::validate::{MOST_REPLICAS, MOST_SHARDS, MOST_WEIGHT, MOST_WORKERS};
 use crate::spec::{ClickHouseSink, Duration, Scalar, Size};
 
 macro_rules! schema {
@@ -115,7 +115,7 @@ fn limits() -> Vec<(&'static str, Value)> {
         ("spec.tables.*.columns.*.type", filled.clone()),
         ("spec.tables.*.columns.*.timeFormat", filled),
         ("spec.batch.maxRows", json!({"minimum": 1})),
-        ("spec.workers", json!({"minimum": 1, "maximum": 64})),
+        ("spec.workers", json!({"minimum": 1, "maximum": MOST_WORKERS})),
         ("spec.retry.maxRetries", json!({"maximum": u32::MAX})),
         ("spec.spill.storageClassName", object_name.clone()),
         ("spec.deadLetters.table", json!({"minLength": 1, "maxLength": 255})),

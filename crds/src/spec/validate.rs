@@ -10,6 +10,7 @@ use super::{ChangelogFormat, ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
 pub(crate) const MOST_SHARDS: usize = 128;
 pub(crate) const MOST_REPLICAS: usize = 16;
 pub(crate) const MOST_WEIGHT: u32 = 1_000_000;
+pub(crate) const MOST_WORKERS: u32 = 64;
 
 /// A field that breaks a rule, and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +53,8 @@ impl SinkSpec {
         ] {
             require(positive, field, "set it above zero")?;
         }
-        require(self.workers <= 64, "workers", "set it to 64 or fewer")?;
+        let fix = format!("set it to {MOST_WORKERS} or fewer");
+        require(self.workers <= MOST_WORKERS, "workers", &fix)?;
         let ingest = &self.ingest;
         require(ingest.port != ingest.admin_port, "ingest.adminPort", "must differ from port")?;
         require(
