@@ -2,17 +2,21 @@
 //!
 //! Unknown fields are ignored, so that a running sidecar can read the manifest of a newer operator.
 
+mod clickhouse;
 mod scalars;
 mod shard_key;
+mod table;
 pub(crate) mod validate;
 mod workload;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+pub use clickhouse::{ClickHouse, Compression, InsertFormat, Shard};
 pub use scalars::{Duration, ParseError, Scalar, Size};
 pub use shard_key::{ShardHash, ShardKey};
+pub use table::{
+    Changelog, ChangelogFormat, Column, Decimals, OnBadRow, Table, TimeUnit, UnknownFields,
+};
 pub use validate::Invalid;
 pub use workload::{Quantities, Resources, Scheduling, Toleration};
 
@@ -93,227 +97,12 @@ fn one() -> u32 {
     1
 }
 
-/// A ClickHouse server and the way to reach it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase", default)]
-pub struct ClickHouse {
-    /// The address of the HTTP interface, such as `http://clickhouse:8123`. Several are
-    /// replicas of the same data. Give this or `shards`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub urls: Vec<String>,
-    /// Servers that each hold a part of the data, and are written to directly.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub shards: Vec<Shard>,
-    /// The database that holds the tables.
-    pub database: String,
-    /// A Secret with the keys `clickhouse-username` and `clickhouse-password`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub credentials_secret_ref: Option<SecretRef>,
-    /// A Secret with a CA to trust in `clickhouse-ca.crt`, a client certificate in
-    /// `clickhouse-tls.crt` and `clickhouse-tls.key`, or both.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_secret_ref: Option<SecretRef>,
-    /// The format of inserts. All store the same values.
-    pub insert_format: InsertFormat,
-    /// How inserts are compressed.
-    pub compression: Compression,
-    /// How long to wait for a connection.
-    pub connect_timeout: Duration,
-    /// How long to wait for a reply.
-    pub read_timeout: Duration,
-    /// Extra settings for each insert. One that could lose, duplicate or alter rows is refused.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub settings: BTreeMap<String, Scalar>,
-}
-
-impl Default for ClickHouse {
-    fn default() -> Self {
-        Self {
-            urls: Vec::new(),
-            shards: Vec::new(),
-            database: "default".into(),
-            credentials_secret_ref: None,
-            tls_secret_ref: None,
-            insert_format: InsertFormat::default(),
-            compression: Compression::default(),
-            connect_timeout: Duration::from_millis(10_000),
-            read_timeout: Duration::from_millis(60_000),
-            settings: BTreeMap::new(),
-        }
-    }
-}
-
-/// One shard of a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub struct Shard {
-    /// Names the shard in status and in the spill, so keep it when the addresses change.
-    pub name: String,
-    /// The addresses of its replicas.
-    pub urls: Vec<String>,
-    /// Its share of the rows, as in ClickHouse's `remote_servers`. With 0 it gets only its backlog.
-    #[serde(default = "one")]
-    pub weight: u32,
-}
-
-/// The format of an insert's body.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum InsertFormat {
-    /// The least CPU for the server.
-    #[default]
-    Native,
-    /// RowBinary, with names and types.
-    RowBinary,
-    /// An Arrow IPC stream.
-    ArrowStream,
-}
-
 /// A Secret in the sink's own namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 pub struct SecretRef {
     /// The Secret's name.
     pub name: String,
-}
-
-/// The compression of an insert's body.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum Compression {
-    /// The least CPU.
-    #[default]
-    Lz4,
-    /// The fewest bytes.
-    Zstd,
-    /// For proxies that know no other.
-    Gzip,
-    /// No compression.
-    None,
-}
-
-/// A table, and the route `/v1/tables/NAME` that writes to it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-pub struct Table {
-    /// The table's name, without its database.
-    pub name: String,
-    /// Columns to check or map. Every other column takes the field of its name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub columns: Vec<Column>,
-    /// What a field that matches no column does: Ignore counts it and names it in status, and
-    /// Reject makes its row a bad row.
-    #[serde(default)]
-    pub unknown_fields: UnknownFields,
-    /// A String, Map or JSON column that collects the fields that match no column.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unknown_fields_column: Option<String>,
-    /// What a bad row does: DeadLetter keeps it, Skip counts and drops it, and Fail refuses the
-    /// whole request.
-    #[serde(default)]
-    pub on_bad_row: OnBadRow,
-    /// The records are changes, which are applied as the table's engine needs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub changelog: Option<Changelog>,
-    /// With `shards`: an integer column or its hash, such as `xxHash64(user_id)`. Rows go where a
-    /// Distributed table with this sharding key would put them. Without it, each batch goes whole
-    /// to one shard.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shard_by: Option<String>,
-}
-
-/// How a table's records describe changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub struct Changelog {
-    /// The records' envelope.
-    pub format: ChangelogFormat,
-    /// How Debezium events without a schema write decimals.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub decimals: Option<Decimals>,
-}
-
-/// The envelope of a change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum ChangelogFormat {
-    /// `operation`, `weight`, `emit_timestamp` and `event`.
-    ZSet,
-    /// Debezium's JSON, with or without its schema.
-    Debezium,
-}
-
-/// Debezium's `decimal.handling.mode`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum Decimals {
-    /// `precise`, its default.
-    Base64,
-    /// `string`.
-    Text,
-}
-
-/// How one column is filled.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-pub struct Column {
-    /// The column's name. The table must have it.
-    pub name: String,
-    /// The field to take: a path such as `meta.time`, or `$received_at`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub from: Option<String>,
-    /// The type that the column must have, such as `DateTime64(3)`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub r#type: Option<String>,
-    /// The unit of times that arrive as numbers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unit: Option<TimeUnit>,
-    /// The strptime format of times that arrive as text, such as `%d/%m/%Y`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_format: Option<String>,
-    /// Whether a row that lacks the field is a bad row.
-    #[serde(default)]
-    pub required: bool,
-}
-
-/// The unit of a time since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-#[expect(missing_docs, reason = "the names say it all")]
-pub enum TimeUnit {
-    Days,
-    Seconds,
-    #[default]
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-}
-
-/// What a field that matches no column does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum UnknownFields {
-    /// It is counted, and named in status.
-    #[default]
-    Ignore,
-    /// Its row is a bad row.
-    Reject,
-}
-
-/// What a row that does not fit the table does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
-pub enum OnBadRow {
-    /// It is kept as a dead letter.
-    #[default]
-    DeadLetter,
-    /// It is counted and dropped.
-    Skip,
-    /// The whole request is refused.
-    Fail,
 }
 
 /// The limits of a batch. A request is never split, so the last one may pass them.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use url::Url;
 
-use super::{ChangelogFormat, ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
+use super::{ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
 
 /// The spill names a row's shard in one byte, and the API server prices its rules by these.
 pub(crate) const MOST_SHARDS: usize = 128;
@@ -100,13 +100,6 @@ fn changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
         require(spec.replicas <= 1, "replicas", fix)?;
     }
     Ok(())
-}
-
-impl Table {
-    /// Whether its records are Debezium's events.
-    pub fn is_debezium(&self) -> bool {
-        self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
-    }
 }
 
 /// The messages never repeat a URL, which may hold a password.

@@ -1,0 +1,133 @@
+//! `spec.tables`: how records become a table's rows.
+
+use serde::{Deserialize, Serialize};
+
+/// A table, and the route `/v1/tables/NAME` that writes to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Table {
+    /// The table's name, without its database.
+    pub name: String,
+    /// Columns to check or map. Every other column takes the field of its name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+    /// What a field that matches no column does: Ignore counts it and names it in status, and
+    /// Reject makes its row a bad row.
+    #[serde(default)]
+    pub unknown_fields: UnknownFields,
+    /// A String, Map or JSON column that collects the fields that match no column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_fields_column: Option<String>,
+    /// What a bad row does: DeadLetter keeps it, Skip counts and drops it, and Fail refuses the
+    /// whole request.
+    #[serde(default)]
+    pub on_bad_row: OnBadRow,
+    /// The records are changes, which are applied as the table's engine needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog: Option<Changelog>,
+    /// With `shards`: an integer column or its hash, such as `xxHash64(user_id)`. Rows go where a
+    /// Distributed table with this sharding key would put them. Without it, each batch goes whole
+    /// to one shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard_by: Option<String>,
+}
+
+impl Table {
+    /// Whether its records are Debezium's events.
+    pub fn is_debezium(&self) -> bool {
+        self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
+    }
+}
+
+/// How a table's records describe changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub struct Changelog {
+    /// The records' envelope.
+    pub format: ChangelogFormat,
+    /// How Debezium events without a schema write decimals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimals: Option<Decimals>,
+}
+
+/// The envelope of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum ChangelogFormat {
+    /// `operation`, `weight`, `emit_timestamp` and `event`.
+    ZSet,
+    /// Debezium's JSON, with or without its schema.
+    Debezium,
+}
+
+/// Debezium's `decimal.handling.mode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum Decimals {
+    /// `precise`, its default.
+    Base64,
+    /// `string`.
+    Text,
+}
+
+/// How one column is filled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    /// The column's name. The table must have it.
+    pub name: String,
+    /// The field to take: a path such as `meta.time`, or `$received_at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The type that the column must have, such as `DateTime64(3)`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#type: Option<String>,
+    /// The unit of times that arrive as numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<TimeUnit>,
+    /// The strptime format of times that arrive as text, such as `%d/%m/%Y`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_format: Option<String>,
+    /// Whether a row that lacks the field is a bad row.
+    #[serde(default)]
+    pub required: bool,
+}
+
+/// The unit of a time since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum TimeUnit {
+    Days,
+    Seconds,
+    #[default]
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+/// What a field that matches no column does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum UnknownFields {
+    /// It is counted, and named in status.
+    #[default]
+    Ignore,
+    /// Its row is a bad row.
+    Reject,
+}
+
+/// What a row that does not fit the table does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum OnBadRow {
+    /// It is kept as a dead letter.
+    #[default]
+    DeadLetter,
+    /// It is counted and dropped.
+    Skip,
+    /// The whole request is refused.
+    Fail,
+}
