@@ -84,7 +84,6 @@ pub fn failure(pod: &Pod) -> Option<&str> {
 /// Drops what the operator never reads, above all the application's environment.
 pub fn slim(pod: &mut Pod) {
     let ours = |name: &String| name == names::CONTAINER;
-    pod.metadata.managed_fields = None;
     if let Some(annotations) = &mut pod.metadata.annotations {
         annotations.retain(|key, _| key == names::FINGERPRINT || key == names::GENERATION);
     }

@@ -1,7 +1,7 @@
 //! Gives each sink a task that reconciles it when something of its changes, and on a timer.
 //!
-//! A task belongs to a name, not to an object: it runs for as long as a sink, pod or claim bears
-//! that name, so claims are drained after their sink is gone.
+//! A task belongs to a name, not to an object: it runs for as long as a sink or claim bears that
+//! name, so claims are drained after their sink is gone.
 
 mod api;
 mod cache;
