@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use url::Url;
 
-use super::{ChangelogFormat, ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
+use super::{ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
 
 /// The spill names a row's shard in one byte, and the API server prices its rules by these.
 pub(crate) const MOST_SHARDS: usize = 128;
 pub(crate) const MOST_REPLICAS: usize = 16;
 pub(crate) const MOST_WEIGHT: u32 = 1_000_000;
+pub(crate) const MOST_WORKERS: u32 = 64;
 
 /// A field that breaks a rule, and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +53,8 @@ impl SinkSpec {
         ] {
             require(positive, field, "set it above zero")?;
         }
-        require(self.workers <= 64, "workers", "set it to 64 or fewer")?;
+        let fix = format!("set it to {MOST_WORKERS} or fewer");
+        require(self.workers <= MOST_WORKERS, "workers", &fix)?;
         let ingest = &self.ingest;
         require(ingest.port != ingest.admin_port, "ingest.adminPort", "must differ from port")?;
         require(
@@ -98,13 +100,6 @@ fn changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
         require(spec.replicas <= 1, "replicas", fix)?;
     }
     Ok(())
-}
-
-impl Table {
-    /// Whether its records are Debezium's events.
-    pub fn is_debezium(&self) -> bool {
-        self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
-    }
 }
 
 /// The messages never repeat a URL, which may hold a password.
