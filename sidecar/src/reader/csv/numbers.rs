@@ -36,7 +36,7 @@ pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<Strin
         Some((format!("{integer}.{fraction}"), mark))
     });
     let digits = match (decimal, grouped) {
-        (Some((decimal, ",")), Some(_)) if semicolons => decimal,
+        (Some((decimal, ",")), Some(_)) if semicolons && !whole => decimal,
         (Some((decimal, ".")), Some(_)) if !point_may_group => decimal,
         (Some(_), Some(_)) => return Err(Fault::MaybeGrouped),
         (Some((digits, _)), None) | (None, Some(digits)) => digits,

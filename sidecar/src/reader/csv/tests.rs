@@ -136,6 +136,8 @@ fn a_number_is_read_as_its_writer_meant_it_or_not_at_all() {
         ("a;n\n2,5;0.234", Some("2,5|0.234")),
         ("a;n\n2,5;1.234", None),
         ("a;i\nx;1.000", None),
+        ("a;i\nx;1,000", None),
+        ("a;i\nx;1,00", Some("x|1.00")),
         ("a;i\nx;1.000.000", Some("x|1000000")),
         ("a,n\nx,\"1,234.5\"", Some("x|1234.5")),
         ("a,n\nx,\"1,234\"", None),
