@@ -128,7 +128,11 @@ impl<'a> Rows<'a> {
         }
         let is_name = |(cell, name): (&Cell, &String)| {
             let text = &self.body[cell.text.clone()];
-            text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text) == name.as_bytes()
+            // A quote after a byte-order mark has not opened its cell.
+            match text.strip_prefix("\u{feff}".as_bytes()) {
+                Some([b'"', text @ .., b'"'] | text) => text == name.as_bytes(),
+                None => text == name.as_bytes(),
+            }
         };
         let is_one_quoted = matches!(cells[..], [Cell { quoted: true, .. }]) && self.named == 1;
         (self.row.filled(self.body).next().is_none() && !is_one_quoted)

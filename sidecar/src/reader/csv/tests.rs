@@ -58,6 +58,7 @@ fn the_columns_names_find_the_header_and_its_separator() {
         ("sep=|\ra|b\r1|x\r2|y\r", ["3:1|x", "4:2|y"]),
         ("Sales, by region, in euros\na\n\na\tb\t\n1\tx\t\n2\ty\n", ["5:1|x", "6:2|y"]),
         ("\"a\",\"b\"\n\"1\", \"x\"\n\"\",\"\"\n\u{feff}a,b\n2,y\n", ["2:1|x", "5:2|y"]),
+        ("\"a\",\"b\"\n1,x\n\u{feff}\"a\",\"b\"\n2,y\n", ["2:1|x", "4:2|y"]),
     ] {
         assert_eq!(read(Kind::Csv, "a b c", text), expected, "{text:?}");
     }
