@@ -75,7 +75,7 @@ impl Syntax {
     /// The cell at `at`, and where it ends.
     fn cell(self, body: &[u8], at: usize, row: &mut Row) -> (Cell, usize) {
         let is_csv = !self.dialect.has_escapes();
-        let open = at + if is_csv { spaces(&body[at..]) } else { 0 };
+        let open = at + if is_csv { self.padding(&body[at..]) } else { 0 };
         if body.get(open) == Some(&b'"') && self.dialect != Dialect::ClickHouseTsv {
             match self.quoting(body, open) {
                 Quoting::Closed(close, end) if is_csv || self.quotes(body, open..close, row) => {
@@ -91,6 +91,11 @@ impl Syntax {
         }
         let end = at + self.plain_len(&body[at..]);
         (Cell { text: at..end, quoted: false }, end)
+    }
+
+    /// The spaces that may stand between a quote and a separator.
+    fn padding(self, text: &[u8]) -> usize {
+        if self.separator == b' ' { 0 } else { spaces(text) }
     }
 
     fn plain_len(self, text: &[u8]) -> usize {
@@ -111,7 +116,7 @@ impl Syntax {
                 at = close + 2;
                 continue;
             }
-            let end = close + 1 + spaces(&body[close + 1..]);
+            let end = close + 1 + self.padding(&body[close + 1..]);
             return match body.get(end) {
                 Some(byte) if ![self.separator, b'\r', b'\n'].contains(byte) => Quoting::Stray,
                 _ => Quoting::Closed(close, end),

@@ -187,3 +187,10 @@ fn clickhouses_own_dialects_are_read_to_the_letter() {
     assert_eq!(read(true, "\"x\"\ty\\\nz\\x41\n", given()), ["1:\"x\"|y\nzA"]);
     assert_eq!(read(true, "b\nString\n\nb\n", Columns::NamesAndTypes), ["3:", "4:b"]);
 }
+
+#[test]
+fn a_space_that_separates_cells_is_no_padding() {
+    let body = "a b c\n\"x\" \"y z\" 1\n2  \"w\"\n";
+    let chunk = of_clickhouse(Some(b' '), body.into(), Columns::Names).unwrap();
+    assert_eq!(rows_of(&chunk), ["2:x|y z|1", "3:2|null|w"]);
+}
