@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::buffer::{Bits, Buffer, signed, unsigned};
+use super::buffer::{Bits, Buffer};
 use super::types::{Layout, Meaning, Type};
+use crate::reader::integers::{signed, unsigned};
 
 /// A view holds a value of up to this many bytes itself.
 const INLINE: usize = 12;

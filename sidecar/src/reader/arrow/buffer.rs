@@ -4,6 +4,8 @@ use std::ops::{Deref, Range};
 
 use bytes::Bytes;
 
+use crate::reader::integers::signed;
+
 #[derive(Clone)]
 pub enum Buffer<'a> {
     Borrowed(&'a [u8]),
@@ -62,23 +64,6 @@ impl Buffer<'_> {
     pub fn offset(&self, width: usize, index: usize) -> usize {
         signed(self.value(width, index)) as usize
     }
-}
-
-/// Reads an integer of up to eight bytes.
-#[inline(always)]
-pub fn unsigned(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a] => a.into(),
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word)),
-    }
-}
-
-#[inline(always)]
-pub fn signed(bytes: &[u8]) -> i64 {
-    let spare = 64 - 8 * bytes.len().clamp(1, 8);
-    (unsigned(bytes) << spare) as i64 >> spare
 }
 
 /// A bit for each row. Rows beyond its bytes are set, so that it is empty when all are.

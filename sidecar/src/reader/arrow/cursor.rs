@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::array::Array;
 use super::batches::{Batch, Batches};
-use super::buffer::{signed, unsigned};
 use super::scalar::scalar;
 use super::types::{Layout, Meaning, Member};
 use super::{Fault, Options, write};
+use crate::reader::integers::{signed, unsigned};
 use crate::reader::literal::{self, Literal};
 use crate::reader::{
     Format, Malformed, Numbers, Records, Scalar, Shape, ShortKey, Source, Want, json_text,

@@ -7,11 +7,12 @@ use arrow_ipc::CompressionType;
 
 use super::array::Array;
 use super::batches::Dictionaries;
-use super::buffer::{Bits, Buffer, signed};
+use super::buffer::{Bits, Buffer};
 use super::limits::{Allowance, MOST_VALUES};
 use super::messages::Encoded;
 use super::types::{Layout, Type};
 use super::{Unreadable, damaged};
+use crate::reader::integers::signed;
 
 pub struct Decoder<'a, 'b> {
     pub encoded: Encoded<'a>,

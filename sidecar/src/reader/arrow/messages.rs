@@ -6,9 +6,10 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use arrow_ipc::{CompressionType, Endianness, FieldNode, MetadataVersion};
 use flatbuffers::VerifierOptions;
 
-use super::buffer::{Buffer, unsigned};
+use super::buffer::Buffer;
 use super::limits::{MOST_BYTES, MOST_METADATA, too_many_bytes};
 use super::{Unreadable, damaged};
+use crate::reader::integers::unsigned;
 
 pub const CONTINUATION: [u8; 4] = [0xff; 4];
 const MAGIC: &[u8] = b"ARROW1";

@@ -1,12 +1,8 @@
 //! One value of an array as a scalar.
 
-use std::io::Write;
-
-use arrow_buffer::i256;
-
 use super::array::Array;
-use super::buffer::{signed, unsigned};
 use super::types::{Layout, Meaning};
+use crate::reader::integers::{decimal, signed, unsigned, wide};
 use crate::reader::{Scalar, Ticks, Want};
 
 const DAY: i64 = 86_400;
@@ -37,7 +33,7 @@ pub fn scalar<'b>(
             (4, bits) => Scalar::Float32(f32::from_bits(bits as u32)),
             (_, bits) => Scalar::Float(f64::from_bits(bits)),
         },
-        (Meaning::Decimal { scale }, _) => Scalar::Number(decimal(bytes, scale, scratch)),
+        (Meaning::Decimal { scale }, _) => Scalar::Number(decimal(wide(bytes), scale, scratch)),
         (Meaning::Text | Meaning::Json, _) => Scalar::Text(bytes),
         (Meaning::Bytes, _) | (Meaning::Uuid, Want::Uuid) => Scalar::Bytes(bytes),
         (Meaning::Uuid, _) => {
@@ -61,26 +57,4 @@ pub fn scalar<'b>(
 fn half(bits: u16) -> f32 {
     <arrow_array::types::Float16Type as arrow_array::ArrowPrimitiveType>::Native::from_bits(bits)
         .to_f32()
-}
-
-fn decimal<'b>(bytes: &[u8], scale: i8, out: &'b mut Vec<u8>) -> &'b [u8] {
-    let negative = bytes.last().is_some_and(|top| *top >= 0x80);
-    let mut wide = [if negative { 0xff } else { 0 }; 32];
-    wide[..bytes.len()].copy_from_slice(bytes);
-    let number = i256::from_le_bytes(wide);
-    out.clear();
-    match number.to_i128() {
-        Some(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
-        // Writing to a vector cannot fail.
-        None => drop(write!(out, "{number}")),
-    }
-    let (sign, places) = (usize::from(negative), usize::from(scale.unsigned_abs()));
-    if scale > 0 {
-        let zeros = (sign + places + 1).saturating_sub(out.len());
-        out.splice(sign..sign, std::iter::repeat_n(b'0', zeros));
-        out.insert(out.len() - places, b'.');
-    } else if number != i256::ZERO {
-        out.resize(out.len() + places, b'0');
-    }
-    out
 }

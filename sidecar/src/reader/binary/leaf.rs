@@ -4,30 +4,12 @@ use std::fmt::Display;
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use ethnum::{I256, U256};
+use ethnum::U256;
 
 use super::Fault;
+use crate::reader::integers::{decimal, signed, unsigned, wide, widened};
 use crate::reader::{Scalar, Ticks, Want};
 use crate::schema::Type;
-
-/// `bytes` at the width of `N`, with the sign carried if it is `signed`.
-#[inline(always)]
-fn widened<const N: usize>(bytes: &[u8], signed: bool) -> [u8; N] {
-    let negative = signed && bytes.last().is_some_and(|byte| *byte >= 0x80);
-    let (mut wide, len) = ([if negative { 0xff } else { 0 }; N], bytes.len().min(N));
-    wide[..len].copy_from_slice(&bytes[..len]);
-    wide
-}
-
-#[inline(always)]
-fn signed(bytes: &[u8]) -> i64 {
-    i64::from_le_bytes(widened(bytes, true))
-}
-
-#[inline(always)]
-fn unsigned(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(widened(bytes, false))
-}
 
 fn written(scratch: &mut Vec<u8>, value: impl Display) -> &[u8] {
     scratch.clear();
@@ -55,14 +37,12 @@ pub fn scalar<'a>(
         | (Type::Date | Type::DateTime { .. } | Type::Ipv4, Want::Integer) => {
             Scalar::UInt(unsigned(bytes))
         }
-        (Type::Int { signed: true, .. }, _) => {
-            Scalar::Number(written(scratch, I256::from_le_bytes(widened(bytes, true))))
-        }
+        (Type::Int { signed: true, .. }, _) => Scalar::Number(written(scratch, wide(bytes))),
         (Type::Int { .. }, _) => {
             Scalar::Number(written(scratch, U256::from_le_bytes(widened(bytes, false))))
         }
         (Type::Decimal { scale, .. }, _) => {
-            Scalar::Number(decimal(bytes, *scale as usize, scratch))
+            Scalar::Number(decimal(wide(bytes), *scale as i8, scratch))
         }
         (Type::BFloat16, _) => Scalar::Float32(f32::from_bits((unsigned(bytes) << 16) as u32)),
         (Type::Float32, _) => Scalar::Float32(f32::from_bits(unsigned(bytes) as u32)),
@@ -93,14 +73,4 @@ pub fn scalar<'a>(
         }
         _ => Scalar::Null,
     })
-}
-
-fn decimal<'a>(bytes: &[u8], scale: usize, scratch: &'a mut Vec<u8>) -> &'a [u8] {
-    let number = I256::from_le_bytes(widened(bytes, true));
-    let (sign, digits) = (if number < 0 { "-" } else { "" }, scale + 1);
-    written(scratch, format_args!("{sign}{:0digits$}", number.unsigned_abs()));
-    if scale > 0 {
-        scratch.insert(scratch.len() - scale, b'.');
-    }
-    scratch
 }

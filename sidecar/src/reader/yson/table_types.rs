@@ -1,11 +1,9 @@
 //! The types of a YTsaurus table. YSON does not name them, so the column tells what a value is.
 
-use std::io::Write;
-
 use ethnum::I256;
 
 use super::{Cursor, Token};
-use crate::reader::{Scalar, Shape, Want};
+use crate::reader::{Scalar, Shape, Want, integers};
 
 /// The scalar in the list that `cursor` is at, and the place after that list, if the column can
 /// only mean it as an optional of an optional (`[value]`) or a variant (`[tag;value]`).
@@ -51,7 +49,6 @@ pub fn decimal<'a>(bytes: &'a [u8], precision: u8, scale: u8, out: &'a mut Vec<u
     wide[0] ^= 0x80;
     let unused = 256 - 8 * width as u32;
     let (scaled, most) = (I256::from_be_bytes(wide) >> unused, I256::MAX >> unused);
-    out.clear();
     match scaled {
         _ if scaled == most => Scalar::Text(b"nan"),
         _ if scaled == most - 1 => Scalar::Text(b"inf"),
@@ -59,15 +56,7 @@ pub fn decimal<'a>(bytes: &'a [u8], precision: u8, scale: u8, out: &'a mut Vec<u
         _ if scaled.unsigned_abs() >= I256::new(10).pow(digits.into()).as_u256() => {
             Scalar::Text(bytes)
         }
-        _ => {
-            let (sign, width) = (if scaled < 0 { "-" } else { "" }, usize::from(scale) + 1);
-            // Writing to a vector cannot fail.
-            let _ = write!(out, "{sign}{:0width$}", scaled.unsigned_abs());
-            if scale > 0 {
-                out.insert(out.len() - usize::from(scale), b'.');
-            }
-            Scalar::Number(out)
-        }
+        _ => Scalar::Number(integers::decimal(scaled, scale as i8, out)),
     }
 }
 
