@@ -10,7 +10,7 @@ use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{Field, UnionFields};
 
 use super::*;
-use crate::reader::{Chunk, Consumer, Cutting, Format, Shape, Source, json_text};
+use crate::reader::{Chunk, Consumer, Cutting, Format, Shape, json_text};
 
 /// An array of each layout, and its three values as JSON.
 fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
@@ -194,24 +194,27 @@ fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
 }
 
 #[test]
-fn a_mark_holds_wherever_the_cursor_has_been_since() {
-    /// Marks every value, with its JSON.
-    fn walk<R: Records>(records: &mut R, marks: &mut Vec<(R::Mark, Vec<u8>)>) {
-        let (mark, mut json) = (records.mark(), Vec::new());
-        json_text::write(records, &mut json).unwrap();
+fn a_mark_holds_from_anywhere_within_its_value() {
+    /// Reads a value in part or whole, and then again from its mark. Counts the values that it met.
+    fn walk(records: &mut impl Records, random: &mut fastrand::Rng) -> usize {
+        let (mark, mut first, mut again, mut met) = (records.mark(), Vec::new(), Vec::new(), 1);
+        json_text::write(records, &mut first).unwrap();
         records.rewind(mark);
-        marks.push((mark, json));
         let shape = records.shape();
-        if matches!(shape, Shape::Null | Shape::Scalar) {
-            return records.skip().unwrap();
+        if matches!(shape, Shape::List | Shape::Map) {
+            records.enter().unwrap();
+            while match shape {
+                Shape::List => records.next_item().unwrap(),
+                _ => records.next_key().unwrap().is_some(),
+            } && random.u8(..10) > 0
+            {
+                met += walk(records, random);
+            }
         }
-        records.enter().unwrap();
-        while match shape {
-            Shape::List => records.next_item().unwrap(),
-            _ => records.next_key().unwrap().is_some(),
-        } {
-            walk(records, marks);
-        }
+        records.rewind(mark);
+        json_text::write(records, &mut again).unwrap();
+        assert_eq!(again, first);
+        met
     }
     let texts = [r#"{"a": [1, {"b": []}], "c": 2}"#, "[[3], 4]"];
     let json = Field::new("j", arrow_schema::DataType::Utf8, true);
@@ -224,17 +227,8 @@ fn a_mark_holds_wherever_the_cursor_has_been_since() {
 
     let (mut records, mut random) = (Options::Ipc.open(&input), fastrand::Rng::with_seed(5));
     for _ in 0..7 {
-        let mut marks = Vec::new();
         assert!(records.begin());
-        walk(&mut records, &mut marks);
-        assert!(marks.len() > 10);
-        random.shuffle(&mut marks);
-        for (mark, expected) in marks {
-            let mut json = Vec::new();
-            records.rewind(mark);
-            json_text::write(&mut records, &mut json).unwrap();
-            assert_eq!(json, expected);
-        }
+        assert!((0..20).map(|_| walk(&mut records, &mut random)).sum::<usize>() > 100);
     }
 }
 

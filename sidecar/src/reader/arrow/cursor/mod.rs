@@ -18,8 +18,8 @@ pub struct Cursor<'a> {
     earlier: u64,
     /// The rows of this batch that were begun.
     begun: usize,
-    /// Every list and map that this record has entered. None is dropped before the record ends, so
-    /// a mark stays good wherever the cursor has been since.
+    /// The batch, then each list and map around `place`. One that has been left stays until
+    /// another is entered at its depth, and so do the marks within it.
     frames: Vec<Frame<'a>>,
     place: Place,
     /// The text of a JSON value, whose lists and maps are read like any others.
@@ -89,6 +89,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn push(&mut self, array: Rc<Array<'a>>, holds: Holds, within: Range<usize>) {
+        self.frames.truncate(self.place.frame + 1);
         self.frames.push(Frame { array, holds, end: within.end, outer: self.place });
         self.place = Place { frame: self.frames.len() - 1, next: within.start };
     }
@@ -114,5 +115,36 @@ impl<'a> Cursor<'a> {
         let column = frame.array.members.get(index)?;
         (column.given.get(row) || column.find(row).is_some())
             .then(|| &frame.array.of.members[index])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::types::Int8Type;
+    use arrow_array::{ArrayRef, FixedSizeListArray, ListArray, RecordBatch};
+    use arrow_ipc::writer::StreamWriter;
+    use arrow_schema::Field;
+
+    use super::super::{Allowance, Input};
+    use super::*;
+    use crate::reader::{Records, Source};
+
+    #[test]
+    fn a_row_of_many_lists_takes_a_frame_only_for_each_depth() {
+        let lists = ListArray::from_iter_primitive::<Int8Type, _, _>([Some([Some(1)]); 1000]);
+        let item = Field::new_list("item", Field::new_list_field(lists.value_type(), true), true);
+        let row: ArrayRef =
+            Arc::new(FixedSizeListArray::new(item.into(), 1000, Arc::new(lists), None));
+        let batch = RecordBatch::try_from_iter([("c", row)]).unwrap();
+        let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+        stream.write(&batch).unwrap();
+        let body = stream.into_inner().unwrap();
+
+        let mut cursor = Cursor::new(Batches::new(Input::body(&body), Allowance::MOST));
+        assert!(cursor.begin());
+        assert_eq!(cursor.text().unwrap().len(), r#"{"c":[]}"#.len() + 4 * 1000 - 1);
+        assert_eq!(cursor.frames.len(), 4);
     }
 }

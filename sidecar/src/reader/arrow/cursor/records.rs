@@ -23,7 +23,6 @@ impl Records for Cursor<'_> {
     const IN_COLUMNS: bool = true;
 
     fn begin(&mut self) -> bool {
-        self.frames.truncate(1);
         while self.batch.as_ref().is_none_or(|batch| self.begun == batch.rows.len) {
             self.earlier += std::mem::take(&mut self.begun) as u64;
             self.batch = None;
@@ -77,7 +76,6 @@ impl Records for Cursor<'_> {
     #[inline(always)]
     fn visit(&mut self, (field, _): Self::Mark, offset: usize) {
         (self.place, self.in_json) = (field, false);
-        self.frames.truncate(field.frame + 1);
         self.frames[field.frame].holds = Holds::Fields { row: self.row().start + offset };
     }
 
