@@ -74,8 +74,6 @@ pub fn main() -> ExitCode {
     match run(command) {
         Ok(Finished::Clean) => ExitCode::SUCCESS,
         Ok(Finished::WithRejectedRows) => ExitCode::from(3),
-        // Whoever reads the output, such as `head`, has seen enough.
-        Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
             if service && !io::stderr().is_terminal() {
                 tracing::error!("{error:#}");

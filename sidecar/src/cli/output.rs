@@ -5,16 +5,17 @@ use std::io::{self, Write};
 
 use crate::encoder::Rejected;
 
-/// Standard output was closed by its reader.
-#[derive(Debug, thiserror::Error)]
-#[error("standard output is closed")]
-pub struct Closed;
-
-/// A line of a command's result.
+/// A line of a command's result. If its reader has left, as `head` does, the command still finishes
+/// its work and exits as it would have.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
+    offer(line).map(drop)
+}
+
+/// [`say`], which also tells whether standard output is still read.
+pub fn offer(line: impl Display) -> anyhow::Result<bool> {
     match writeln!(io::stdout(), "{line}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
-        written => Ok(written?),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 

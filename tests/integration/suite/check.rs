@@ -15,6 +15,15 @@ fn it_judges_files_and_inserts_nothing() {
 }
 
 #[test]
+fn it_gives_its_verdict_although_nobody_reads_its_output() {
+    let rig = rig("id UInt8");
+    rig.write("bad.jsonl", rows(254..257));
+    let (_, closed) = std::io::pipe().unwrap();
+    let checked = rig.command("check --config sink.json bad.jsonl").stdout(closed).output();
+    assert_eq!(checked.unwrap().status.code(), Some(3));
+}
+
+#[test]
 fn it_reports_every_table_even_after_a_broken_one() {
     let rig = rig("id UInt8");
     rig.configure(json!({"tables": [{"name": "absent"}, {"name": "t"}]}));

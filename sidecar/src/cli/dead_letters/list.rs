@@ -7,33 +7,33 @@ use serde_json::json;
 
 use super::{Choice, Groups};
 use crate::cli::Finished;
-use crate::cli::output::{count, say};
+use crate::cli::output::{count, offer, say};
 use crate::schema::TableId;
 use crate::spill::{Kind, Letter};
 
 pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
-    let (mut groups, mut said) = (Groups::default(), Ok(()));
+    let (mut groups, mut said) = (Groups::default(), Ok(true));
     for batch in choice.peek(&[Kind::Batch, Kind::Dead])? {
         if !json {
             groups.add_letters(&batch, choice.letters(&batch));
             continue;
         }
         let read = batch.rejected(|letter| {
-            if said.is_ok() && choice.has(letter.rejection) {
-                said = say(as_json(&batch.progress.header.table, &letter));
+            if matches!(said, Ok(true)) && choice.has(letter.rejection) {
+                said = offer(as_json(&batch.progress.header.table, &letter));
             }
             Ok(())
         });
         match read {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ if said.is_err() => break,
+            _ if !matches!(said, Ok(true)) => break,
             _ => {}
         }
     }
     if !json {
-        said = say(count(groups.show()?, "dead letter"));
+        say(count(groups.show()?, "dead letter"))?;
     }
-    said.map(|()| Finished::Clean)
+    said.map(|_| Finished::Clean)
 }
 
 fn as_json(
