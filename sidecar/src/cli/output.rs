@@ -55,7 +55,18 @@ pub fn table(
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
-        say(cells.collect::<String>().trim_end())
+        // `format!` panics at a width over 65,535.
+        let padded = |(cell, width): (&String, &usize)| {
+            cell.clone() + &" ".repeat(width - cell.chars().count() + 2)
+        };
+        say(row.iter().zip(&widths).map(padded).collect::<String>().trim_end())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cell_of_any_width_is_shown() {
+        super::table(["A"], [[" ".repeat(70_000)]]).unwrap();
+    }
 }

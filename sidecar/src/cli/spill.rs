@@ -170,8 +170,12 @@ fn records(batch: &Batch) -> anyhow::Result<Exported> {
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         let waits = |index| batch.progress.waits(data.records.start + index);
         data.format.cut(body, &waits, &mut |cut| {
+            let record = cut.format.show(&cut.body);
+            if i32::try_from(records.values_slice().len() + record.len()).is_err() {
+                return Err(io::Error::other("its records take over 2 GiB; export with a target"));
+            }
             times.append_value(input(data, body).received_at);
-            records.append_value(cut.format.show(&cut.body));
+            records.append_value(record);
             Ok(())
         })
     })?;
