@@ -16,7 +16,7 @@ pub fn shows_decimal_comma(body: &[u8]) -> bool {
 /// `text` with a point for its decimal mark and no grouping, if it is a number that needs that.
 pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<String>, Fault> {
     let semicolons = options.separator == ';';
-    let point_may_group = semicolons && (whole || options.decimal_comma);
+    let point_may_group = options.separator != ',' && (whole || options.decimal_comma);
     let mut marks = text.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b'-');
     match (marks.next(), marks.next()) {
         (None, _) => return Ok(None),
