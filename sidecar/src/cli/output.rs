@@ -5,16 +5,17 @@ use std::io::{self, Write};
 
 use crate::encoder::Rejected;
 
-/// Standard output was closed by its reader.
-#[derive(Debug, thiserror::Error)]
-#[error("standard output is closed")]
-pub struct Closed;
-
-/// A line of a command's result.
+/// A line of a command's result. If its reader has left, as `head` does, the command still finishes
+/// its work and exits as it would have.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
+    offer(line).map(drop)
+}
+
+/// [`say`], which also tells whether standard output is still read.
+pub fn offer(line: impl Display) -> anyhow::Result<bool> {
     match writeln!(io::stdout(), "{line}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
-        written => Ok(written?),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 
@@ -54,7 +55,18 @@ pub fn table(
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
-        say(cells.collect::<String>().trim_end())
+        // `format!` panics at a width over 65,535.
+        let padded = |(cell, width): (&String, &usize)| {
+            cell.clone() + &" ".repeat(width - cell.chars().count() + 2)
+        };
+        say(row.iter().zip(&widths).map(padded).collect::<String>().trim_end())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cell_of_any_width_is_shown() {
+        super::table(["A"], [[" ".repeat(70_000)]]).unwrap();
+    }
 }

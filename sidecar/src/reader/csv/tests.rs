@@ -58,6 +58,7 @@ fn the_columns_names_find_the_header_and_its_separator() {
         ("sep=|\ra|b\r1|x\r2|y\r", ["3:1|x", "4:2|y"]),
         ("Sales, by region, in euros\na\n\na\tb\t\n1\tx\t\n2\ty\n", ["5:1|x", "6:2|y"]),
         ("\"a\",\"b\"\n\"1\", \"x\"\n\"\",\"\"\n\u{feff}a,b\n2,y\n", ["2:1|x", "5:2|y"]),
+        ("\"a\",\"b\"\n1,x\n\u{feff}\"a\",\"b\"\n2,y\n", ["2:1|x", "4:2|y"]),
     ] {
         assert_eq!(read(Kind::Csv, "a b c", text), expected, "{text:?}");
     }
@@ -136,6 +137,12 @@ fn a_number_is_read_as_its_writer_meant_it_or_not_at_all() {
         ("a;n\n2,5;0.234", Some("2,5|0.234")),
         ("a;n\n2,5;1.234", None),
         ("a;i\nx;1.000", None),
+        ("a;i\nx;1,000", None),
+        ("a\ti\nx\t25.000", None),
+        ("a|i\nx|25.000", None),
+        ("a,i\nx,25.000", Some("x|25.000")),
+        ("a\tn\n2,5\t1.234", Some("2,5|1.234")),
+        ("a;i\nx;1,00", Some("x|1.00")),
         ("a;i\nx;1.000.000", Some("x|1000000")),
         ("a,n\nx,\"1,234.5\"", Some("x|1234.5")),
         ("a,n\nx,\"1,234\"", None),
@@ -183,4 +190,11 @@ fn clickhouses_own_dialects_are_read_to_the_letter() {
     assert_eq!(read(false, "a,b\n x ,\n,\"\"\n", given()), ["2:x|null", "3:null|"]);
     assert_eq!(read(true, "\"x\"\ty\\\nz\\x41\n", given()), ["1:\"x\"|y\nzA"]);
     assert_eq!(read(true, "b\nString\n\nb\n", Columns::NamesAndTypes), ["3:", "4:b"]);
+}
+
+#[test]
+fn a_space_that_separates_cells_is_no_padding() {
+    let body = "a b c\n\"x\" \"y z\" 1\n2  \"w\"\n";
+    let chunk = of_clickhouse(Some(b' '), body.into(), Columns::Names).unwrap();
+    assert_eq!(rows_of(&chunk), ["2:x|y z|1", "3:2|null|w"]);
 }
