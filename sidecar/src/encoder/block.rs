@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Plan;
 use super::column::Column;
+use crate::reader::Source;
 
 pub struct Block {
     pub(super) plan: Arc<Plan>,
@@ -23,6 +24,16 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    /// Takes the value of `row`, if that comes next here and is [usual](Column::take_usual).
+    #[inline(always)]
+    pub fn take_usual(&mut self, row: usize, source: &mut impl Source) -> bool {
+        let taken = self.rows == row && self.column.take_usual(source);
+        if taken {
+            self.rows = row + 1;
+        }
+        taken
+    }
+
     /// Marks the rows from its last up to `rows` as absent.
     pub fn pad(&mut self, rows: usize) {
         if rows > self.rows {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::cause::excerpt;
-use crate::reader::{Malformed, ShortKey, Source, fold};
+use crate::reader::{KnownKey, Malformed, ShortKey, Source, fold};
 
 /// Past this many, a name is looked up each time that it is met, so that memory stays bounded.
 const MOST_REMEMBERED: usize = 4096;
@@ -129,7 +129,7 @@ pub struct Fields {
     met: Vec<Field>,
     by_name: Vec<HashMap<Box<[u8]>, usize>>,
     /// Short names by a hash of them, for rows that change their order.
-    recent: Box<[Option<Known>; RECENT]>,
+    recent: Box<[usize; RECENT]>,
     /// The fields whose `unknown` is not zero.
     unknown: Vec<usize>,
     strays: BTreeMap<String, u64>,
@@ -141,31 +141,29 @@ struct Field {
     level: usize,
     purpose: Use,
     unknown: u64,
+    key: KnownKey,
     /// The field that followed it last time.
-    next: Option<Known>,
+    next: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Known {
-    key: ShortKey,
-    level: usize,
-    field: usize,
-    purpose: Use,
-}
-
+/// No key matches it, since it stands for a different name each time.
 const SPARE: usize = 0;
 const RECENT: usize = 256;
+/// After these, a map is taken to have an order of its own.
+const MOST_MISSES: u32 = 2;
 
 /// How far the reading of one map has come.
 #[derive(Clone, Copy)]
 pub struct Cursor {
     level: usize,
     field: usize,
+    /// How many keys in a row were not the expected ones.
+    misses: u32,
 }
 
 impl Cursor {
     pub fn new(level: usize) -> Self {
-        Self { level, field: 1 + level }
+        Self { level, field: 1 + level, misses: 0 }
     }
 }
 
@@ -176,15 +174,45 @@ impl Fields {
             level: TOP,
             purpose: Use::Unknown,
             unknown: 0,
-            next: None,
+            key: KnownKey::default(),
+            next: SPARE,
         };
         Self {
             met: vec![blank; 1 + paths.levels.len()],
             by_name: vec![HashMap::default(); paths.levels.len()],
-            recent: Box::new([None; RECENT]),
+            recent: Box::new([SPARE; RECENT]),
             unknown: Vec::new(),
             strays: BTreeMap::new(),
         }
+    }
+
+    /// Takes keys for as long as they come in the last row's order and `fill` takes their values.
+    /// Gives the column of the value that it left, if that is why it stopped.
+    #[inline(always)]
+    pub fn follow<S: Source>(
+        &self,
+        cursor: &mut Cursor,
+        source: &mut S,
+        mut fill: impl FnMut(usize, &mut S) -> bool,
+    ) -> Option<usize> {
+        let (met, mut field) = (self.met.as_slice(), cursor.field);
+        let mut expected = met[field].next;
+        let left = loop {
+            let Some(&Field { ref key, purpose: Use::Column(column), next, .. }) =
+                met.get(expected)
+            else {
+                break None;
+            };
+            if !source.key_is(key) {
+                break None;
+            }
+            (field, expected) = (expected, next);
+            if !fill(column, source) {
+                break Some(column);
+            }
+        };
+        cursor.field = field;
+        left
     }
 
     /// Takes a map's next key. Rows tend to repeat their order, so it first tries the last one's.
@@ -195,39 +223,40 @@ impl Fields {
         cursor: &mut Cursor,
         source: &mut impl Source,
     ) -> Result<Option<Use>, Malformed> {
-        if let Some(expected) = &self.met[cursor.field].next
-            && source.key_is(expected.key)
-        {
-            cursor.field = expected.field;
-            return Ok(Some(expected.purpose));
+        if cursor.misses < MOST_MISSES {
+            let expected = self.met[cursor.field].next;
+            let Field { key, purpose, .. } = &self.met[expected];
+            if source.key_is(key) {
+                (cursor.field, cursor.misses) = (expected, 0);
+                return Ok(Some(*purpose));
+            }
+            cursor.misses += 1;
         }
-        let Some(key) = source.short_key() else {
-            let Some(name) = source.next_key()? else { return Ok(None) };
-            cursor.field = self.find(paths, cursor.level, name);
-            return Ok(Some(self.met[cursor.field].purpose));
+        let field = match source.short_key() {
+            Some(key) => self.find_short(paths, cursor.level, key),
+            None if let Some(name) = source.next_key()? => self.find(paths, cursor.level, name),
+            None => return Ok(None),
         };
-        let folded = key.bytes as u64 ^ (key.bytes >> 63) as u64 ^ cursor.level as u64;
+        // The spare serves every level, so nothing can be expected after it.
+        if cursor.field != SPARE {
+            self.met[cursor.field].next = field;
+        }
+        cursor.field = field;
+        Ok(Some(self.met[field].purpose))
+    }
+
+    #[inline(always)]
+    fn find_short(&mut self, paths: &Paths, level: usize, key: ShortKey) -> usize {
+        let folded = key.bytes as u64 ^ (key.bytes >> 63) as u64 ^ level as u64;
         let place = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
-        let known = match self.recent[place] {
-            Some(known) if known.key.bytes == key.bytes && known.level == cursor.level => known,
-            _ => self.find_short(paths, cursor.level, key, place),
-        };
-        // The spare stands for a different name each time.
-        if cursor.field != SPARE && known.field != SPARE {
-            self.met[cursor.field].next = Some(known);
+        let recent = &self.met[self.recent[place]];
+        if recent.key.short != Some(key) || recent.level != level {
+            self.recent[place] = self.find(paths, level, &key.bytes.to_le_bytes()[..key.len]);
         }
-        cursor.field = known.field;
-        Ok(Some(known.purpose))
+        self.recent[place]
     }
 
-    #[cold]
-    fn find_short(&mut self, paths: &Paths, level: usize, key: ShortKey, place: usize) -> Known {
-        let field = self.find(paths, level, &key.bytes.to_le_bytes()[..key.len]);
-        let known = Known { key, level, field, purpose: self.met[field].purpose };
-        self.recent[place] = (field != SPARE).then_some(known);
-        known
-    }
-
+    #[inline(never)]
     fn find(&mut self, paths: &Paths, level: usize, key: &[u8]) -> usize {
         if let Some(&field) = self.by_name[level].get(key) {
             return field;
@@ -237,12 +266,13 @@ impl Fields {
             level,
             purpose: paths.levels[level].look_up(key),
             unknown: 0,
-            next: None,
+            key: KnownKey::default(),
+            next: SPARE,
         };
         let room = self.met.len() < MOST_REMEMBERED && key.len() <= LONGEST_REMEMBERED;
         if room || paths.levels[level].exact.contains_key(&*String::from_utf8_lossy(key)) {
             self.by_name[level].insert(key.into(), self.met.len());
-            self.met.push(field);
+            self.met.push(Field { key: KnownKey::new(key), ..field });
             return self.met.len() - 1;
         }
         self.met[SPARE] = Field { unknown: self.met[SPARE].unknown, ..field };
@@ -282,7 +312,7 @@ impl Fields {
         let fields = std::mem::take(&mut self.unknown).into_iter();
         let counted = fields.map(|field| {
             let count = std::mem::take(&mut self.met[field].unknown);
-            (self.path(paths, Cursor { level: TOP, field }), count)
+            (self.path(paths, Cursor { field, ..Cursor::new(TOP) }), count)
         });
         let mut counted: Vec<_> = counted.collect();
         counted.extend(std::mem::take(&mut self.strays));

@@ -7,7 +7,6 @@ use super::values::{Rule, Unfit, quote, text};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
 use crate::schema::Type;
-use crate::schema::varint::put_varint;
 
 const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
@@ -44,28 +43,39 @@ impl Column {
     /// the column cannot hold.
     #[inline(always)]
     pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        let (column, nulls) = match self {
-            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
-                return self.read_container(source);
-            }
-            Self::Nullable { nulls, values } => (&mut **values, Some(nulls)),
-            _ => (&mut *self, None),
-        };
-        let taken = match column {
-            Self::Text { bytes, ends } => copy_text(bytes, ends, source),
-            Self::Fixed { rule, bytes, .. } => rule.take_usual(source, bytes),
-            _ => false,
-        };
-        if !taken {
-            return self.read_any(source);
-        }
-        if let Some(nulls) = nulls {
-            nulls.push(0);
-        }
-        Ok(true)
+        if self.take_usual(source) { Ok(true) } else { self.read_rest(source) }
     }
 
-    /// The rest of [`Self::read`]. It recurses, so it cannot be inlined as the usual cases are.
+    /// Takes a scalar that has its usual form and fits. Anything else is left untouched.
+    #[inline(always)]
+    pub fn take_usual<S: Source>(&mut self, source: &mut S) -> bool {
+        match self {
+            Self::Text { bytes, ends } => copy_text(bytes, ends, source),
+            Self::Fixed { rule, bytes, .. } => rule.take_usual(source, bytes),
+            Self::Nullable { nulls, values } => values.take_present(nulls, source),
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn take_present<S: Source>(&mut self, nulls: &mut Vec<u8>, source: &mut S) -> bool {
+        let taken = self.take_usual(source);
+        if taken {
+            nulls.push(0);
+        }
+        taken
+    }
+
+    /// [`Self::read`], for a value that [`Self::take_usual`] has left.
+    #[inline(always)]
+    pub fn read_rest<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        match self {
+            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => self.read_container(source),
+            _ => self.read_any(source),
+        }
+    }
+
+    #[inline(never)]
     fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
         match self {
             Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
@@ -114,13 +124,7 @@ impl Column {
                 }
             }
             (Self::Map { ends, keys, values }, Shape::Map) => {
-                let (mut end, typed) = (ends.total(), source.has_typed_keys());
-                source.enter()?;
-                while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
-                    values.read_or_default(source)?;
-                    end += 1;
-                }
-                ends.push(end);
+                ends.push(ends.total() + read_entries(keys, values, source)?)
             }
             (Self::Map { ends, keys, values }, Shape::List) => {
                 ends.push(ends.total() + read_pairs(keys, values, source)?)
@@ -138,7 +142,7 @@ impl Column {
     }
 
     /// Takes each item of a list as a row, and counts them.
-    #[inline(always)]
+    #[inline(never)]
     fn read_items(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
         let mut count = 0;
         source.enter()?;
@@ -237,6 +241,22 @@ pub fn from_json<'a, T>(
     }
 }
 
+/// Takes each entry of a map as a row of `keys` and of `values`, and counts them.
+#[inline(never)]
+fn read_entries(
+    keys: &mut Column,
+    values: &mut Column,
+    source: &mut impl Source,
+) -> Result<usize, Fault> {
+    let (mut count, typed) = (0, source.has_typed_keys());
+    source.enter()?;
+    while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
+        values.read_or_default(source)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
 fn read_pairs(
     keys: &mut Column,
     values: &mut Column,
@@ -282,28 +302,13 @@ fn read_fixed(
     }
 }
 
-/// The length comes first but is known last, and nearly always takes one byte.
 #[inline(always)]
 fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> bool {
-    let start = bytes.len();
-    bytes.push(0);
-    if !source.copy_plain_text(bytes) {
-        bytes.truncate(start);
-        return false;
+    let taken = source.copy_plain_text(bytes);
+    if taken {
+        ends.push(bytes.len());
     }
-    match bytes.len() - start - 1 {
-        len @ ..0x80 => bytes[start] = len as u8,
-        len => widen_length(bytes, start, len),
-    }
-    ends.push(bytes.len());
-    true
-}
-
-fn widen_length(bytes: &mut Vec<u8>, start: usize, len: usize) {
-    bytes[start] = len as u8 | 0x80;
-    put_varint(bytes, len >> 7);
-    let text_and_rest = &mut bytes[start + 1..];
-    text_and_rest.rotate_right(text_and_rest.len() - len);
+    taken
 }
 
 fn push_fixed(rule: &Rule, bytes: &mut Vec<u8>, of: &Type, value: Scalar) -> Result<bool, Fault> {

@@ -43,5 +43,5 @@ pub use nested::UNEVEN;
 pub use plan::{Plan, Planned};
 pub use preview::Preview;
 pub use reading::{Findings, Input, Limits, Rejected, Unacceptable, count};
-pub use values::Rule;
+pub use values::{Rule, stored_uuid};
 pub use wire::{Insert, RowDefaults};

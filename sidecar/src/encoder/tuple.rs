@@ -10,7 +10,7 @@ use super::fill::{Fault, unfit};
 use super::strays::Stray;
 use super::values::{TimeOptions, Unusable};
 use crate::cause::Cause;
-use crate::reader::{Shape, ShortKey, Source, Want, fold, json_text};
+use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold, json_text};
 use crate::schema::{Element, Type};
 
 #[derive(Clone, Debug)]
@@ -25,17 +25,13 @@ pub struct Tuple {
     pub(super) containers: Arc<[usize]>,
     /// The elements whose names are short, for objects that change their order.
     by_short_name: Arc<HashMap<ShortKey, usize>>,
-    /// For the start of an object and then for each element, the field that came next last time.
-    guesses: Vec<Guess>,
+    /// Each element's name as it was last spelt, and then one that no key matches.
+    keys: Arc<[KnownKey]>,
+    /// For the start of an object and then for each element, the element that came next last time.
+    guesses: Vec<usize>,
     /// How many objects it has begun, and for each element, the last of them that filled it.
     objects: u64,
     filled_by: Vec<u64>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Guess {
-    key: Option<ShortKey>,
-    at: usize,
 }
 
 impl Tuple {
@@ -46,14 +42,18 @@ impl Tuple {
         let short = |(at, element): (usize, &Element)| {
             Some((ShortKey::new(element.name.as_ref()?.as_bytes())?, at))
         };
+        let key = |element: &Element| {
+            element.name.as_ref().map_or_else(KnownKey::default, |it| KnownKey::new(it.as_bytes()))
+        };
         Ok(Self {
             rows: 0,
+            keys: of.iter().map(key).chain([KnownKey::default()]).collect(),
             by_short_name: Arc::new(of.iter().enumerate().filter_map(short).collect()),
             names: of.iter().filter_map(|element| element.name.clone()).collect(),
             elements: elements.collect::<Result<_, _>>()?,
             strays: VecDeque::new(),
             containers: (0..of.len()).filter(|&at| of[at].of.holds(&is_container)).collect(),
-            guesses: (0..=of.len()).map(|at| Guess { key: None, at }).collect(),
+            guesses: (0..=of.len()).collect(),
             objects: 0,
             filled_by: vec![0; of.len()],
         })
@@ -70,6 +70,7 @@ impl Tuple {
             strays: VecDeque::new(),
             containers,
             by_short_name: Arc::clone(&self.by_short_name),
+            keys: Arc::clone(&self.keys),
             guesses,
             filled_by,
             ..*self
@@ -189,43 +190,52 @@ impl Tuple {
         place: usize,
         source: &mut impl Source,
     ) -> Result<Option<usize>, Fault> {
-        match self.guesses[place] {
-            Guess { key: Some(key), at } if source.key_is(key) => Ok(Some(at)),
-            _ => self.search_field(place, source),
+        let guess = self.guesses[place];
+        if source.key_is(&self.keys[guess]) {
+            return Ok(Some(guess));
         }
-    }
-
-    fn search_field(
-        &mut self,
-        place: usize,
-        source: &mut impl Source,
-    ) -> Result<Option<usize>, Fault> {
         loop {
-            let short = source.short_key();
-            if let Some(&at) = short.and_then(|key| self.by_short_name.get(&key)) {
-                self.guesses[place] = Guess { key: short, at };
-                return Ok(Some(at));
-            }
-            let padded = short.unwrap_or_default().bytes.to_le_bytes();
+            let (short, padded) = (source.short_key(), &mut [0; 16]);
             let key = match short {
-                Some(ShortKey { len, .. }) => &padded[..len],
+                Some(key) if let Some(&at) = self.by_short_name.get(&key) => {
+                    self.guesses[place] = at;
+                    return Ok(Some(at));
+                }
+                Some(key) => {
+                    *padded = key.bytes.to_le_bytes();
+                    &padded[..key.len]
+                }
                 None if let Some(key) = source.next_key()? => key,
                 None => return Ok(None),
             };
-            let is_named =
-                |at: &usize| self.names.get(*at).is_some_and(|name| name.as_bytes() == key);
-            if let Some(at) =
-                Some(self.guesses[place].at).filter(is_named).or_else(|| self.find(key))
-            {
-                self.guesses[place] = Guess { key: short, at };
+            if let Some(at) = self.learn(key)? {
+                self.guesses[place] = at;
                 return Ok(Some(at));
             }
-            if self.names.is_empty() {
-                return Err(unfit(key, "names no element of a Tuple without names; send a list"));
-            }
-            let mut stray = Stray { row: self.rows, name: key.into(), json: Vec::new() };
-            json_text::write(source, &mut stray.json)?;
-            self.strays.push_back(stray);
+            self.keep_stray(key.into(), source)?;
         }
+    }
+
+    /// [`Self::find`], which also remembers a spelling other than the element's own.
+    #[inline(never)]
+    fn learn(&mut self, key: &[u8]) -> Result<Option<usize>, Fault> {
+        match self.find(key) {
+            Some(at) if self.names.get(at).is_none_or(|name| name.as_bytes() != key) => {
+                Arc::make_mut(&mut self.keys)[at] = KnownKey::new(key);
+                Ok(Some(at))
+            }
+            None if self.names.is_empty() => {
+                Err(unfit(key, "names no element of a Tuple without names; send a list"))
+            }
+            found => Ok(found),
+        }
+    }
+
+    #[inline(never)]
+    fn keep_stray(&mut self, name: Vec<u8>, source: &mut impl Source) -> Result<(), Fault> {
+        let mut stray = Stray { row: self.rows, name, json: Vec::new() };
+        json_text::write(source, &mut stray.json)?;
+        self.strays.push_back(stray);
+        Ok(())
     }
 }

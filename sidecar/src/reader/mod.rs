@@ -13,6 +13,7 @@ mod format;
 pub mod integers;
 pub mod json;
 pub mod json_text;
+mod key;
 mod kind;
 mod lines;
 pub mod literal;
@@ -26,9 +27,10 @@ pub use chunks::{Chunk, Cutting, RecordTooLarge, utf8};
 pub use format::Cut;
 pub use format::{Consumer, Format, Layout};
 pub use json::Framing;
+pub use key::{KnownKey, ShortKey};
 pub use kind::Kind;
 pub use lines::Lines;
-pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, ShortKey, Source, Ticks, Want};
+pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
 
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use super::{Format, MAX_DEPTH};
+use super::{Format, KnownKey, MAX_DEPTH, ShortKey};
 use crate::cause::Cause;
+use crate::schema::varint::put_text;
 
 /// What kind of value comes next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,39 +106,8 @@ pub struct Numbers<'a> {
     pub nulls: Vec<usize>,
 }
 
-/// A key of under 16 bytes, held as a number so that it is compared in one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ShortKey {
-    /// Little-endian, and padded with zeros.
-    pub bytes: u128,
-    pub len: usize,
-}
-
-impl ShortKey {
-    pub fn new(key: &[u8]) -> Option<Self> {
-        let mut padded = [0; 16];
-        padded[..15].get_mut(..key.len())?.copy_from_slice(key);
-        Some(Self { bytes: u128::from_le_bytes(padded), len: key.len() })
-    }
-
-    /// What keeps the lowest `len` bytes, if a key that long is short.
-    #[inline(always)]
-    pub fn mask(len: usize) -> Option<u128> {
-        const MASKS: [u128; 16] = {
-            let (mut masks, mut len) = ([0; 16], 0);
-            while len < 16 {
-                masks[len] = (1 << (8 * len)) - 1;
-                len += 1;
-            }
-            masks
-        };
-        MASKS.get(len).copied()
-    }
-}
-
 /// Why a record cannot be read. The hot path returns it, so it holds no text; a reader that has
 /// more to say does so in [`Records::explain`].
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
     #[error("the record is not a JSON object")]
@@ -193,7 +163,7 @@ pub trait Source {
     fn next_item(&mut self) -> Result<bool, Malformed>;
     /// Takes a map's next key, or steps out of the map.
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed>;
-    /// Marks the start of the next value.
+    /// Marks the start of the next value. The mark holds while the list or map around it is open.
     fn mark(&self) -> Self::Mark;
     fn rewind(&mut self, mark: Self::Mark);
 
@@ -247,17 +217,17 @@ pub trait Source {
     fn short_key(&mut self) -> Option<ShortKey> {
         None
     }
-    /// Takes a map's next key if it is this one, which [`Self::short_key`] gave earlier.
-    fn key_is(&mut self, _: ShortKey) -> bool {
+    /// Takes a map's next key if it is this one.
+    fn key_is(&mut self, _: &KnownKey) -> bool {
         false
     }
     /// Takes text that needs no decoding.
     fn plain_text(&mut self) -> Option<&[u8]> {
         None
     }
-    /// The same, appended to `out`.
+    /// The same, appended to `out` after its length.
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
-        self.plain_text().map(|text| out.extend_from_slice(text)).is_some()
+        self.plain_text().map(|text| put_text(out, text)).is_some()
     }
     /// Takes a whole number.
     fn integer(&mut self) -> Option<i64> {

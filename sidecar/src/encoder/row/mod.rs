@@ -14,10 +14,12 @@ use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 pub struct RowReader<'a> {
     pub(super) plan: &'a Plan,
     pub(super) fields: &'a mut Fields,
+    /// The plan asks nothing more of a row once its fields are read.
+    is_plain: bool,
     row: usize,
     /// How many columns hold a value of this record.
     filled: usize,
-    /// Whether any of its fields belongs to a column, even if it was null.
+    /// Whether a field that belongs to a column has been left without a value.
     matched: bool,
     /// What is wrong with the record so far, with the column where there is one. Reading goes on
     /// after a bad value, since a later duplicate of its field would replace it.
@@ -31,9 +33,12 @@ pub struct RowReader<'a> {
 
 impl<'a> RowReader<'a> {
     pub fn new(plan: &'a Plan, fields: &'a mut Fields) -> Self {
+        let Plan { received_at, tuples, required, nests, flag, .. } = plan;
+        let is_plain = [received_at, tuples, required].iter().all(|columns| columns.is_empty());
         Self {
             plan,
             fields,
+            is_plain: is_plain && nests.is_empty() && flag.is_none(),
             row: 0,
             filled: 0,
             matched: false,
@@ -45,7 +50,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Reads the record that `source` is at into `row`.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         slots: &mut [Slot],
@@ -96,8 +101,16 @@ impl<'a> RowReader<'a> {
     }
 
     /// Completes the row that was read, or says why it must be undone.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
+        if self.is_plain && self.filled > 0 && self.faults.is_empty() && self.collected.is_empty() {
+            return super::padding::check();
+        }
+        self.complete_any(slots, received_at)
+    }
+
+    #[inline(never)]
+    fn complete_any(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
         for &column in &self.plan.received_at {
             self.put(slots, column, Scalar::Instant(Ticks::of_nanos(received_at)));
         }
@@ -137,6 +150,32 @@ impl<'a> RowReader<'a> {
     ) -> Result<(), Malformed> {
         let mut cursor = Cursor::new(level);
         source.enter()?;
+        loop {
+            let (row, mut filled) = (self.row, 0);
+            let left = self.fields.follow(
+                &mut cursor,
+                source,
+                #[inline(always)]
+                |column, source| {
+                    let taken = slots[column].take_usual(row, source);
+                    filled += usize::from(taken);
+                    taken
+                },
+            );
+            self.filled += filled;
+            let Some(column) = left else { return self.read_fields(slots, cursor, source) };
+            self.read_unusual(&mut slots[column], column, source)?;
+        }
+    }
+
+    /// Reads the rest of a map, whatever its fields and their order.
+    #[inline(never)]
+    fn read_fields(
+        &mut self,
+        slots: &mut [Slot],
+        mut cursor: Cursor,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
         while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
             match purpose {
                 Use::Column(column) => self.read_column(slots, column, source)?,
@@ -154,12 +193,29 @@ impl<'a> RowReader<'a> {
         column: usize,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        let slot = &mut slots[column];
+        if !slots[column].take_usual(self.row, source) {
+            return self.read_unusual(&mut slots[column], column, source);
+        }
+        self.filled += 1;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_unusual(
+        &mut self,
+        slot: &mut Slot,
+        column: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
         if slot.rows != self.row {
             self.make_room(slot, column);
+            if slot.take_usual(self.row, source) {
+                self.filled += 1;
+                return Ok(());
+            }
         }
         let start = source.mark();
-        match slot.column.read(source) {
+        match slot.column.read_rest(source) {
             Ok(present) => {
                 slot.rows += usize::from(present);
                 self.filled += usize::from(present);
@@ -176,10 +232,11 @@ impl<'a> RowReader<'a> {
     }
 
     /// Brings a column up to this row, dropping the value of an earlier duplicate.
+    #[inline(never)]
     fn make_room(&mut self, slot: &mut Slot, column: usize) {
         if slot.rows > self.row {
             slot.undo(self.row);
-            self.filled -= 1;
+            (self.filled, self.matched) = (self.filled - 1, true);
             self.faults.retain(|(faulty, _)| *faulty != Some(column));
         }
         slot.pad(self.row);
@@ -195,6 +252,7 @@ impl<'a> RowReader<'a> {
         self.faults.push((Some(column), cause.in_column(&self.plan.columns[column].live.name)));
     }
 
+    #[inline(never)]
     fn read_branch(
         &mut self,
         slots: &mut [Slot],

@@ -106,6 +106,6 @@ fn take_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-fn take_digits(text: &[u8]) -> (&[u8], &[u8]) {
+pub fn take_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }

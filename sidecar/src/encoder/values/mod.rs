@@ -22,6 +22,7 @@ use crate::schema::Type;
 
 pub use float::float64;
 pub use stored::{stored, write_json};
+pub use symbols::stored_uuid;
 
 /// What a column's times mean, beyond its type.
 #[derive(Clone, Copy)]
@@ -56,6 +57,7 @@ pub enum Unfit {
 }
 
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub enum Rule {
     Int(number::Int),
     BFloat16,
@@ -164,30 +166,25 @@ impl Rule {
     /// for [`Self::write`], which stores the same bytes.
     #[inline(always)]
     pub fn take_usual(&self, source: &mut impl Source, out: &mut Vec<u8>) -> bool {
-        let start = source.mark();
-        let taken = match self {
-            Self::Int(int) => source.integer().and_then(|number| int.write_i64(number, out).ok()),
-            Self::Float64 => {
+        match self {
+            Self::Int(int) => attempt(source, |source| int.write_i64(source.integer()?, out).ok()),
+            Self::Float64 => attempt(source, |source| {
                 source.float().map(|number| out.extend_from_slice(&number.to_le_bytes()))
-            }
-            Self::Time(time) => match source.plain_text() {
+            }),
+            Self::Time(time) => attempt(source, |source| match source.plain_text() {
                 Some(text) => time.write_iso(text, out),
-                None => source.integer().and_then(|count| time.write_count(count, out)),
-            },
-            Self::Uuid => source
-                .plain_text()
-                .and_then(symbols::uuid_text)
-                .map(|id| out.extend_from_slice(&id.to_le_bytes())),
-            Self::Ipv4 => source
-                .plain_text()
-                .and_then(symbols::dotted)
-                .map(|bits| out.extend_from_slice(&bits.to_le_bytes())),
-            _ => return false,
-        };
-        if taken.is_none() {
-            source.rewind(start);
+                None => time.write_count(source.integer()?, out),
+            }),
+            Self::Uuid => attempt(source, |source| {
+                let id = symbols::uuid_text(source.plain_text()?);
+                id.map(|id| out.extend_from_slice(&id.to_le_bytes()))
+            }),
+            Self::Ipv4 => attempt(source, |source| {
+                let bits = symbols::dotted(source.plain_text()?);
+                bits.map(|bits| out.extend_from_slice(&bits.to_le_bytes()))
+            }),
+            _ => false,
         }
-        taken.is_some()
     }
 
     /// Appends `value`, or nothing if it does not fit.
@@ -217,6 +214,18 @@ impl Rule {
         }
         Ok(())
     }
+}
+
+/// Runs a shortcut, and puts the source back if it fails. Each is compiled by itself, since the loop
+/// over a record's fields has no registers to spare.
+#[inline(never)]
+fn attempt<S: Source>(source: &mut S, take: impl FnOnce(&mut S) -> Option<()>) -> bool {
+    let start = source.mark();
+    let taken = take(source).is_some();
+    if !taken {
+        source.rewind(start);
+    }
+    taken
 }
 
 impl Unfit {
@@ -281,6 +290,7 @@ fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
+#[cold]
 #[inline(never)]
 fn write_wide_int(value: i128, width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&ethnum::I256::new(value).to_le_bytes()[..width]);

@@ -1,6 +1,5 @@
 //! Values that are spelt rather than counted: Bool, Enum, FixedString, UUID and addresses.
 
-use std::hint::select_unpredictable;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use foldhash::HashMap;
@@ -79,7 +78,7 @@ fn sixteen_bytes(value: Scalar) -> Option<[u8; 16]> {
 
 pub fn uuid(value: Scalar) -> Result<u128, Unfit> {
     if let Some(bytes) = sixteen_bytes(value) {
-        return Ok(u128::from_be_bytes(bytes).rotate_left(64));
+        return Ok(stored_uuid(bytes));
     }
     let (Scalar::Text(text) | Scalar::Bytes(text)) = value else { return Err(Unfit::Kind) };
     uuid_text(text.trim_ascii()).ok_or(Unfit::Kind)
@@ -87,27 +86,39 @@ pub fn uuid(value: Scalar) -> Result<u128, Unfit> {
 
 /// ClickHouse keeps a UUID as two little-endian halves, the high one first.
 #[inline(always)]
-pub fn uuid_text(text: &[u8]) -> Option<u128> {
-    Some(uuid::Uuid::try_parse_ascii(text).ok()?.as_u128().rotate_left(64))
+pub fn stored_uuid(bytes: [u8; 16]) -> u128 {
+    u128::from_be_bytes(bytes).rotate_left(64)
 }
 
-/// An IPv4 address in its one standard form. The lengths of its parts cannot be predicted, so they
+#[inline(always)]
+pub fn uuid_text(text: &[u8]) -> Option<u128> {
+    Some(stored_uuid(uuid::Uuid::try_parse_ascii(text).ok()?.into_bytes()))
+}
+
+/// An IPv4 address of eight characters or more, in its one standard form. The lengths of its parts cannot be predicted, so they
 /// are computed with, where the standard library branches on them.
 #[inline(always)]
 pub fn dotted(text: &[u8]) -> Option<u32> {
-    let digit = |at: usize| u32::from(text.get(at).copied().unwrap_or(b'.').wrapping_sub(b'0'));
-    let (mut bits, mut at, mut valid) = (0, 0, true);
+    const ONES: u32 = u32::MAX / 0xff;
+    /// The least part that each count of digits spells without a leading zero.
+    const LEAST: [u32; 5] = [u32::MAX, 0, 10, 100, u32::MAX];
+    let [head, tail] =
+        [text.first_chunk()?, text.last_chunk()?].map(|half| u64::from_le_bytes(*half));
+    let after_head =
+        (tail >> 8 | u64::from(b'.') << 56) >> (8 * 15_usize.checked_sub(text.len())?);
+    let (mut rest, mut bits, mut wrong) = (u128::from(after_head) << 64 | u128::from(head), 0, 0);
+    let mut taken = 0;
     for _ in 0..4 {
-        let [first, second, third] = [digit(at), digit(at + 1), digit(at + 2)];
-        let (two, three) = (second < 10, (second < 10) & (third < 10));
-        let part = select_unpredictable(two, first * 10 + second, first);
-        let part = select_unpredictable(three, part * 10 + third, part);
-        at += 1 + usize::from(two) + usize::from(three);
-        valid &= (first < 10) & (part < 256) & !(two & (first == 0));
-        valid &= text.get(at).is_none_or(|&dot| dot == b'.');
-        (bits, at) = (bits << 8 | part, at + 1);
+        let word = rest as u32 ^ (ONES * u32::from(b'0'));
+        let count = ((word.wrapping_add(ONES * 0x76) | word) & (ONES << 7)).trailing_zeros() / 8;
+        let digits = (u64::from(word) << (32 - 8 * count)) as u32;
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff;
+        let part = pairs.wrapping_mul(100 << 16 | 1) >> 16;
+        let separator = (rest as u64 >> (8 * count)) as u8;
+        wrong |= u32::from(part < LEAST[count as usize]) | part >> 8 | u32::from(separator ^ b'.');
+        (rest, bits, taken) = (rest >> (8 * count + 8), bits << 8 | part, taken + count + 1);
     }
-    (valid && at == text.len() + 1).then_some(bits)
+    (wrong == 0 && taken as usize == text.len() + 1).then_some(bits)
 }
 
 fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
@@ -152,7 +163,8 @@ mod tests {
             let address: Vec<_> =
                 (0..random.u8(3..6)).map(|_| random.choice(parts).unwrap()).collect();
             let address = address.join(".");
-            let expected = address.parse().ok().map(Ipv4Addr::to_bits);
+            let expected =
+                address.parse().ok().filter(|_| address.len() > 7).map(Ipv4Addr::to_bits);
             assert_eq!(dotted(address.as_bytes()), expected, "{address}");
             valid += usize::from(expected.is_some());
         }

@@ -25,7 +25,8 @@ pub fn utc(text: &[u8]) -> Option<(i64, u32)> {
     }) else {
         return None;
     };
-    let date = Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok()?;
+    let date =
+        Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok()?;
     let clock = (i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second);
     (hour < 24 && minute < 60 && second < 60).then(|| (midnight(date) + clock, nanos as u32))
 }

@@ -6,7 +6,7 @@
 
 use serde::Serialize;
 
-use crate::encoder::{Column, Ends, Rule, push_text};
+use crate::encoder::{Column, Ends, Rule, push_text, stored_uuid};
 use crate::library::walk::{Parts, Place, Stop, Walked};
 use crate::reader::Scalar;
 use crate::schema::varint::{put_text, put_varint};
@@ -32,7 +32,7 @@ impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn null(self) -> Walked {
         match self.column {
             Column::Nullable { .. } if BY_ROW => self.row.push(1),
@@ -41,7 +41,6 @@ impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
         }
         Ok(())
     }
-
 }
 
 impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
@@ -151,7 +150,6 @@ fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> Walked {
         (Rule::Int(int), Scalar::Int(number)) => int.write_i64(number, out).is_ok(),
         (Rule::Int(int), Scalar::UInt(number)) => int.write_u64(number, out).is_ok(),
         (Rule::Time(time), Scalar::Int(count)) if time.write_count(count, out).is_some() => true,
-        (Rule::Time(time), Scalar::Text(text)) if time.write_iso(text, out).is_some() => true,
         (Rule::Float64, Scalar::Float(number)) => {
             out.extend_from_slice(&number.to_le_bytes());
             true
@@ -160,12 +158,26 @@ fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> Walked {
             out.push(flag.into());
             true
         }
+        (Rule::Uuid, Scalar::Bytes(bytes)) if let Ok(bytes) = bytes.try_into() => {
+            out.extend_from_slice(&stored_uuid(bytes).to_le_bytes());
+            true
+        }
+        _ => write_any(rule, value, out),
+    })
+}
+
+/// It is kept apart, so that the usual cases are small enough for a struct's `serialize` to inline.
+#[cold]
+#[inline(never)]
+fn write_any(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
+    match (rule, value) {
+        (Rule::Time(time), Scalar::Text(text)) if time.write_iso(text, out).is_some() => true,
         (Rule::Float32, Scalar::Float32(_))
         | (Rule::Uuid | Rule::FixedString(_), Scalar::Bytes(_)) => rule.write(value, out).is_ok(),
         // The writer gives these to the rules as digits and as text, and both must store the same.
         (_, Scalar::Float32(_) | Scalar::Bytes(_)) => false,
         _ => !rule.is_null(value) && rule.write(value, out).is_ok(),
-    })
+    }
 }
 
 pub struct Inside<'a, const BY_ROW: bool> {

@@ -124,9 +124,7 @@ impl<C: Cells> Parts for Row<'_, C> {
     }
 
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-        self.next_cell(
-            |cells, column| cells.value(column, value),
-        )
+        self.next_cell(|cells, column| cells.value(column, value))
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {

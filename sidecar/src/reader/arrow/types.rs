@@ -104,7 +104,7 @@ impl Type {
         let member = |member: &FieldRef| {
             let name = if named { member.name().clone() } else { String::new() };
             let of = Self::of(member).map_err(|why| within(why, field))?;
-            Ok(Member { key: short_key(&name), name, of })
+            Ok(Member { key: ShortKey::new(name.as_bytes()), name, of })
         };
         let members = members.iter().map(member).collect::<Result<Vec<_>, Unreadable>>()?;
         let entries = members.first().map(|entries| &entries.of);
@@ -147,13 +147,6 @@ fn within(why: Unreadable, outer: &Field) -> Unreadable {
         }
         _ => why,
     }
-}
-
-fn short_key(name: &str) -> Option<ShortKey> {
-    let mut bytes = [0; 16];
-    bytes[..15].get_mut(..name.len())?.copy_from_slice(name.as_bytes());
-    // Its padding could not be told from a zero of its own.
-    (!name.ends_with('\0')).then(|| ShortKey { bytes: u128::from_le_bytes(bytes), len: name.len() })
 }
 
 fn parts(field: &Field) -> Result<(Layout, Meaning, Vec<FieldRef>), Unreadable> {

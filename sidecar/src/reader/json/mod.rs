@@ -2,20 +2,20 @@
 
 mod chunks;
 mod framing;
+mod keys;
 mod numbers;
 mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
 
-use super::{MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
+use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
+use crate::schema::varint::put_text_within;
 
 pub use chunks::Chunks;
 pub use framing::{Events, Framing};
+pub use keys::QuotedKey;
 pub use strings::unescape;
-
-/// Room for a short key, its quote and its colon.
-type KeyWindow = [u8; 17];
 
 pub struct Reader<'a> {
     body: &'a [u8],
@@ -76,47 +76,42 @@ impl<'a> Reader<'a> {
         Ok(&self.scratch)
     }
 
-    /// The place and first bytes of what follows the opening quote, if a key is next and is laid out
-    /// as writers usually do. One window of a fixed size needs one check of its bounds.
+    /// The place and first bytes of the next key, if there is one and it is laid out as writers
+    /// usually do. A window of fixed size needs only one check of its bounds.
     #[inline(always)]
-    fn opened_key(&self) -> Option<(usize, &'a KeyWindow)> {
-        let window: &[u8; 3 + size_of::<KeyWindow>()] = self.body.get(self.at..)?.first_chunk()?;
+    fn key_window(&self) -> Option<(usize, &'a keys::Window)> {
+        let window: &[u8; 2 + size_of::<keys::Window>()] =
+            self.body.get(self.at..)?.first_chunk()?;
         let lead = match (self.first, window) {
-            (false, _) if window.starts_with(b",\"") => 2,
-            (true, [b'"', ..]) => 1,
-            (false, [b',', b' ', b'"', ..]) => 3,
+            (false, _) if window.starts_with(b",\"") => 1,
+            (false, [b',', b' ', ..]) => 2,
+            (true, _) => 0,
             _ => return None,
         };
         Some((self.at + lead, window[lead..].first_chunk()?))
     }
 
-    /// Takes the key that was opened, if it and its colon end after `len` plain bytes.
+    /// Takes a string that has no escapes. Gives the body from its opening quote on, and its length.
     #[inline(always)]
-    fn close_key(&mut self, (start, text): (usize, &KeyWindow), len: usize) -> bool {
-        let closed = text.get(len..len + 2) == Some(b"\":");
-        if closed {
-            (self.at, self.first) = (start + len + 2, false);
-        }
-        closed
-    }
-
-    /// What follows the opening quote, if a string is next.
-    #[inline(always)]
-    fn opened_string(&mut self) -> Option<&'a [u8]> {
-        if let [b'"', text @ ..] = self.rest() {
-            return Some(text);
-        }
-        (self.peek() == b'"').then(|| self.body.get(self.at + 1..))?
-    }
-
-    /// Takes the string that was opened, if it ends after `len` plain bytes.
-    #[inline(always)]
-    fn close_string(&mut self, text: &[u8], len: usize) -> bool {
-        let closed = text.get(len) == Some(&b'"');
-        if closed {
+    fn plain_string(&mut self) -> Option<(&'a [u8], usize)> {
+        let quoted @ [b'"', text @ ..] = self.value_start()? else { return None };
+        let len = scan::plain_len(text);
+        (text.get(len) == Some(&b'"')).then(|| {
             self.at += len + 2;
+            (quoted, len)
+        })
+    }
+
+    /// The body from the next value on, if at most a space comes before that.
+    #[inline(always)]
+    fn value_start(&mut self) -> Option<&'a [u8]> {
+        match self.body.get(self.at..)? {
+            [b' ', rest @ ..] => {
+                self.at += 1;
+                Some(rest)
+            }
+            rest => Some(rest),
         }
-        closed
     }
 
     /// Passes the comma before the next member, or the bracket after the last.
@@ -231,50 +226,48 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn short_key(&mut self) -> Option<ShortKey> {
-        let opened = self.opened_key()?;
-        let block = opened.1.first_chunk()?;
+        let (start, [b'"', text @ ..]) = self.key_window()? else { return None };
+        let block = text.first_chunk()?;
         let len = scan::stops(block).trailing_zeros() as usize;
         let bytes = u128::from_le_bytes(*block) & ShortKey::mask(len)?;
-        self.close_key(opened, len).then_some(ShortKey { bytes, len })
+        text[len..].starts_with(b"\":").then(|| {
+            (self.at, self.first) = (start + len + 3, false);
+            ShortKey { bytes, len }
+        })
     }
 
     #[inline(always)]
-    fn key_is(&mut self, key: ShortKey) -> bool {
-        let Some(opened) = self.opened_key() else { return false };
-        let found = opened.1.first_chunk().zip(ShortKey::mask(key.len));
-        found.is_some_and(|(block, mask)| u128::from_le_bytes(*block) & mask == key.bytes)
-            && self.close_key(opened, key.len)
+    fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {
+        let Some((start, window)) = self.key_window() else { return false };
+        let same = quoted.begins(window);
+        if same {
+            (self.at, self.first) = (start + quoted.len, false);
+        }
+        same
     }
 
     #[inline(always)]
     fn plain_text(&mut self) -> Option<&[u8]> {
-        let text = self.opened_string()?;
-        let len = scan::plain_len(text);
-        self.close_string(text, len).then(|| &text[..len])
+        self.plain_string().map(|(quoted, len)| &quoted[1..][..len])
     }
 
     #[inline(always)]
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
-        let Some(text) = self.opened_string() else { return false };
-        let len = scan::copy_plain(text, out);
-        self.close_string(text, len) || {
-            out.truncate(out.len() - len);
-            false
-        }
+        let Some((quoted, len)) = self.plain_string() else { return false };
+        put_text_within(out, quoted, len);
+        true
     }
 
     #[inline(always)]
     fn integer(&mut self) -> Option<i64> {
-        self.peek();
-        let (number, len) = numbers::integer(self.rest())?;
+        let (number, len) = numbers::integer(self.value_start()?.first_chunk()?)?;
         self.at += len;
         Some(number)
     }
 
     #[inline(always)]
     fn float(&mut self) -> Option<f64> {
-        self.peek();
-        let (number, len) = numbers::float(self.rest())?;
+        let (number, len) = numbers::float(self.value_start()?.first_chunk()?)?;
         self.at += len;
         Some(number)
     }

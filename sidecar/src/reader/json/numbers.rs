@@ -44,9 +44,12 @@ fn word(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
     }
 }
 
-/// A whole number of up to 15 digits, unless it is near the end of `bytes`.
+/// Room for all that the shortcuts look at, so that its bounds are checked once.
+pub type Window = [u8; 25];
+
+/// A whole number of up to 15 digits.
 #[inline(always)]
-pub fn integer(bytes: &[u8]) -> Option<(i64, usize)> {
+pub fn integer(bytes: &Window) -> Option<(i64, usize)> {
     let (negative, magnitude, len) = whole(bytes)?;
     let is_float = matches!(bytes.get(len)?, b'.' | b'e' | b'E') || negative && magnitude == 0;
     (!is_float).then_some((if negative { -(magnitude as i64) } else { magnitude as i64 }, len))
@@ -55,7 +58,7 @@ pub fn integer(bytes: &[u8]) -> Option<(i64, usize)> {
 /// A number of up to 15 digits, with at most 7 after its point and no exponent. Its digits and its
 /// power of ten are then both exact in an `f64`, so one division gives the nearest value.
 #[inline(always)]
-pub fn float(bytes: &[u8]) -> Option<(f64, usize)> {
+pub fn float(bytes: &Window) -> Option<(f64, usize)> {
     let (negative, mut digits, mut len) = whole(bytes)?;
     let mut places = 0;
     if bytes.get(len) == Some(&b'.') {
@@ -71,7 +74,7 @@ pub fn float(bytes: &[u8]) -> Option<(f64, usize)> {
 }
 
 #[inline(always)]
-fn whole(bytes: &[u8]) -> Option<(bool, u64, usize)> {
+fn whole(bytes: &Window) -> Option<(bool, u64, usize)> {
     let negative = bytes.first() == Some(&b'-');
     let digits = bytes.get(usize::from(negative)..)?;
     let (mut magnitude, mut count) = eight_digits(digits)?;
@@ -92,9 +95,9 @@ fn eight_digits(bytes: &[u8]) -> Option<(u64, usize)> {
     let count = others.trailing_zeros() / 8;
     // Shifting the digits to the top drops what follows them and leaves leading zeros.
     let digits = word.unbounded_shl(64 - 8 * count);
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((fours * 10_000 + (fours >> 32)) & 0xffff_ffff, count as usize))
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize))
 }
 
 #[cfg(test)]
@@ -110,11 +113,12 @@ mod tests {
             for _ in 0..random.u8(..3) {
                 text.insert(random.usize(..text.len()), *random.choice(b"..--e/:\xff").unwrap());
             }
-            text.extend(b",123456789");
-            if let Some((number, len)) = integer(&text) {
+            text.extend(b",123456789012345678901234");
+            let window = text.first_chunk().unwrap();
+            if let Some((number, len)) = integer(window) {
                 assert_eq!(unquoted(&text), Ok((Scalar::Int(number), len)));
             }
-            if let Some((number, len)) = float(&text) {
+            if let Some((number, len)) = float(window) {
                 assert_eq!(unquoted(&text).map(|(_, len)| len), Ok(len));
                 let nearest: f64 = str::from_utf8(&text[..len]).unwrap().parse().unwrap();
                 assert_eq!(number.to_bits(), nearest.to_bits());

@@ -3,24 +3,8 @@
 /// The offset of the first quote, backslash or control character, or the length if there is none.
 #[inline(always)]
 pub fn plain_len(bytes: &[u8]) -> usize {
-    scan(bytes, |_| {})
-}
-
-/// The same, and appends that much of `bytes` to `out`. Copying whole blocks as they are scanned
-/// spares a second guess at the length, in `memcpy`.
-#[inline(always)]
-pub fn copy_plain(bytes: &[u8], out: &mut Vec<u8>) -> usize {
-    let start = out.len();
-    let len = scan(bytes, |block| out.extend_from_slice(block));
-    out.truncate(start + len);
-    len
-}
-
-#[inline(always)]
-fn scan(bytes: &[u8], mut each: impl FnMut(&[u8])) -> usize {
     let mut rest = bytes;
     while let Some((block, after)) = rest.split_first_chunk::<32>() {
-        each(block);
         let halves = block.as_chunks().0;
         let stops = stops(&halves[0]) | stops(&halves[1]) << 16;
         if stops != 0 {
@@ -28,7 +12,6 @@ fn scan(bytes: &[u8], mut each: impl FnMut(&[u8])) -> usize {
         }
         rest = after;
     }
-    each(rest);
     bytes.len() - rest.len() + rest.iter().take_while(|&&byte| is_plain(byte)).count()
 }
 
@@ -81,9 +64,7 @@ mod tests {
 
     fn check(bytes: &[u8]) {
         let expected = bytes.iter().take_while(|&&byte| is_plain(byte)).count();
-        let mut copy = vec![1];
-        assert_eq!((plain_len(bytes), copy_plain(bytes, &mut copy)), (expected, expected));
-        assert_eq!(copy[1..], bytes[..expected]);
+        assert_eq!(plain_len(bytes), expected);
         if let Some(block) = bytes.first_chunk() {
             assert_eq!(portable_stops(block).trailing_zeros(), stops(block).trailing_zeros());
         }

@@ -3,7 +3,8 @@
 use super::cursor::{DOUBLE, INT, STRING, UINT, short_len, unzigzag, varint};
 use super::records::Reader;
 use super::{Quoted, Token, table_types};
-use crate::reader::{Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
+use crate::reader::{KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
+use crate::schema::varint::{put_text, put_text_within};
 
 impl<'a> Reader<'a> {
     #[inline(always)]
@@ -140,7 +141,8 @@ impl Source for Reader<'_> {
     }
 
     #[inline(always)]
-    fn key_is(&mut self, ShortKey { bytes, len }: ShortKey) -> bool {
+    fn key_is(&mut self, known: &KnownKey) -> bool {
+        let Some(ShortKey { bytes, len }) = known.short else { return false };
         let Some(key @ &[prefix, ..]) = self.cursor.opened_key() else { return false };
         usize::from(prefix) == 2 * len
             && Self::key_bytes(key, len) == Some(bytes)
@@ -162,19 +164,17 @@ impl Source for Reader<'_> {
         Some(text)
     }
 
-    /// Copying a block that holds any short string spares a guess at the length, in `memcpy`.
     #[inline(always)]
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
-        if let Some([STRING, prefix, block @ ..]) = self.cursor.rest().first_chunk::<66>()
-            && let Some(len) = short_len(*prefix)
+        if let [STRING, counted @ ..] = self.cursor.rest()
+            && let Some(len) = counted.first().copied().and_then(short_len)
+            && len < counted.len()
         {
-            let end = out.len() + len;
-            out.extend_from_slice(block);
-            out.truncate(end);
+            put_text_within(out, counted, len);
             self.cursor.at += 2 + len;
             return true;
         }
-        self.plain_text().map(|text| out.extend_from_slice(text)).is_some()
+        self.plain_text().map(|text| put_text(out, text)).is_some()
     }
 
     #[inline(always)]

@@ -273,8 +273,8 @@ fn a_key_is_not_taken_for_one_that_lacks_its_final_zero_bytes() {
     let (options, body) = (Options::default(), b"{\x01\x02a=#;\x01\x04a\0=#;                }");
     let mut records = options.open(body);
     records.enter().unwrap();
-    let key = records.short_key().unwrap();
+    assert_eq!(records.short_key(), KnownKey::new(b"a").short);
     records.skip().unwrap();
-    assert!(!records.key_is(key) && records.short_key().is_none());
+    assert!(!records.key_is(&KnownKey::new(b"a")) && records.short_key().is_none());
     assert_eq!(records.next_key(), Ok(Some(&b"a\0"[..])));
 }

@@ -36,7 +36,9 @@ impl Site {
                     "apply --server-side --force-conflicts --field-manager=helm \
                      -f crds/clickhousesinks.yaml",
                 );
-                site.kubectl("wait --for condition=Established crd/clickhousesinks.chsink.dev");
+                // It fails, instead of waiting, while the CRD has no conditions at all.
+                let wait = "wait --for condition=Established crd/clickhousesinks.chsink.dev";
+                until(|| site.try_kubectl(wait, ""), Result::is_ok);
             });
             site.helm(&format!(
                 "install chsink charts/chsink --set image.tag={IMAGE_TAG},crds.install=false \

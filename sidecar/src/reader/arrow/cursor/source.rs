@@ -8,7 +8,9 @@ use crate::reader::arrow::Fault;
 use crate::reader::arrow::scalar::scalar;
 use crate::reader::arrow::types::{Layout, Meaning};
 use crate::reader::integers::{signed, unsigned};
-use crate::reader::{Malformed, Scalar, Shape, ShortKey, Source, Want, json_text, literal};
+use crate::reader::{
+    KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text, literal,
+};
 
 impl Cursor<'_> {
     /// Puts the next value's text in `scratch`.
@@ -171,8 +173,9 @@ impl Source for Cursor<'_> {
     }
 
     #[inline(always)]
-    fn key_is(&mut self, key: ShortKey) -> bool {
-        let same = self.next_field().is_some_and(|field| field.key == Some(key));
+    fn key_is(&mut self, known: &KnownKey) -> bool {
+        let same =
+            self.next_field().is_some_and(|field| field.key.is_some() && field.key == known.short);
         self.place.next += usize::from(same);
         same
     }
