@@ -16,6 +16,7 @@ demo: ## Send a few events through chsink into a local ClickHouse
 
 test: ## Run every test that needs no cluster
 	tools/with-clickhouse cargo $(RUNNER) --workspace --exclude chsink-e2e
+	$(if $(filter nextest,$(RUNNER)),cargo test --workspace --exclude chsink-e2e --doc)
 
 lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 	cargo fmt --all --check

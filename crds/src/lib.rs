@@ -5,6 +5,8 @@
 
 #[cfg(feature = "kubernetes")]
 mod definition;
+#[doc(hidden)]
+pub mod pins;
 pub mod report;
 pub mod spec;
 #[cfg(feature = "kubernetes")]

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use url::Url;
 
 use super::{ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
+use crate::pins;
 
 /// The spill names a row's shard in one byte, and the API server prices its rules by these.
 pub(crate) const MOST_SHARDS: usize = 128;
@@ -81,9 +82,12 @@ fn server(server: &ClickHouse) -> Result<(), Invalid> {
         shards(server)?;
     }
     require(!server.database.is_empty(), "clickhouse.database", "name a database")?;
-    for name in server.settings.keys() {
+    for (name, value) in &server.settings {
         let word = !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         require(word, "clickhouse.settings", &format!("{name:?} is not the name of a setting"))?;
+        let fix =
+            format!("remove {name}; chsink sets it so that no row is lost, repeated or changed");
+        require(!pins::refuses(name, &value.0), "clickhouse.settings", &fix)?;
     }
     Ok(())
 }
@@ -209,6 +213,10 @@ mod tests {
     #[test]
     fn each_broken_rule_names_its_field() {
         let cases: &[(&[&str], &str)] = &[
+            (
+                &["clickhouse: {urls: ['http://a'], settings: {async_insert: 1}}", TABLES],
+                "clickhouse.settings: remove async_insert",
+            ),
             (&["clickhouse: {}", TABLES], "clickhouse.urls: give at least one"),
             (&["clickhouse: {urls: ['http://a', 'http://A:80/']}", TABLES], "clickhouse.urls: an"),
             (

@@ -13,5 +13,5 @@ pub use client::{Client, Credentials, Tls};
 pub use error::{Class, Error};
 pub use guarantee::Storage;
 pub use server::Server;
-pub use settings::{Settings, refused_setting};
+pub use settings::Settings;
 pub use table::Description;

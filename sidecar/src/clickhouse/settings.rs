@@ -1,6 +1,7 @@
 //! The settings that an INSERT carries, so that no server default or user profile can lose a row,
 //! store one twice or convert a value.
 
+use chsink_crds::pins::{BLOCK_ROWS, OVERRULED, PINS, Stake};
 use chsink_crds::report::Problem;
 use chsink_crds::spec;
 use serde::Deserialize;
@@ -9,47 +10,6 @@ use super::Client;
 use crate::encoder::RowDefaults;
 use crate::problem::Reason;
 use crate::schema::sql;
-
-/// What is at stake if a user's profile fixes a setting at another value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stake {
-    /// Rows could be lost or changed, so nothing is sent.
-    Rows,
-    /// A retry could store rows twice.
-    Duplicates,
-    /// The reply's form, the blocks of a row format, or an insert that the server refuses.
-    Little,
-}
-
-const PINS: &[(&str, &str, Stake)] = &[
-    ("async_insert", "0", Stake::Duplicates),
-    ("wait_for_async_insert", "1", Stake::Rows),
-    ("insert_deduplicate", "1", Stake::Duplicates),
-    ("deduplicate_insert", "enable", Stake::Duplicates),
-    ("deduplicate_blocks_in_dependent_materialized_views", "1", Stake::Duplicates),
-    ("use_strict_insert_block_limits", "0", Stake::Duplicates),
-    ("distributed_foreground_insert", "1", Stake::Rows),
-    ("skip_unavailable_shards", "0", Stake::Rows),
-    ("timeout_overflow_mode", "throw", Stake::Rows),
-    ("materialized_views_ignore_errors", "0", Stake::Rows),
-    ("input_format_allow_errors_num", "0", Stake::Rows),
-    ("input_format_allow_errors_ratio", "0", Stake::Rows),
-    ("input_format_skip_unknown_fields", "0", Stake::Rows),
-    ("input_format_null_as_default", "1", Stake::Rows),
-    ("input_format_defaults_for_omitted_fields", "1", Stake::Rows),
-    ("input_format_native_allow_types_conversion", "0", Stake::Rows),
-    ("input_format_native_decode_types_in_binary_format", "0", Stake::Rows),
-    ("input_format_binary_decode_types_in_binary_format", "0", Stake::Rows),
-    ("input_format_binary_read_json_as_string", "1", Stake::Little),
-    ("input_format_arrow_case_insensitive_column_matching", "0", Stake::Little),
-    ("input_format_with_names_use_header", "1", Stake::Little),
-    ("input_format_with_types_use_header", "1", Stake::Little),
-    ("send_progress_in_http_headers", "0", Stake::Little),
-    ("input_format_parallel_parsing", "0", Stake::Little),
-    ("input_format_max_block_size_bytes", "0", Stake::Little),
-    ("max_insert_block_size_bytes", "0", Stake::Little),
-    ("min_insert_block_size_bytes", "0", Stake::Little),
-];
 
 /// How the server reads the text of a JSON column, unless the spec says otherwise. Left to itself it
 /// takes "2025-02-30" for the 2nd of March, and `[true, 2]` for `[1, 2]`.
@@ -60,28 +20,7 @@ const JSON_READING: [(&str, &str); 4] = [
     ("date_time_input_format", "best_effort"),
 ];
 
-/// A token covers one block, so these are set above the rows of each insert.
-const BLOCK_ROWS: [&str; 2] = ["max_insert_block_size", "min_insert_block_size_rows"];
-
 const RANDOM_SHARD: &str = "insert_distributed_one_random_shard";
-
-/// Settings that chsink gives a value of its own each time, and other names for pinned ones.
-const RESERVED: [&str; 5] = [
-    "insert_deduplication_token",
-    "max_insert_block_size_rows",
-    "insert_distributed_sync",
-    "readonly",
-    "dialect",
-];
-
-/// The first of the spec's settings that would break a guarantee.
-pub fn refused_setting(server: &spec::ClickHouse) -> Option<&str> {
-    let refused = |(name, value): &(&String, &spec::Scalar)| {
-        PINS.iter().any(|(pinned, pin, _)| pinned == name && *pin != value.0)
-            || BLOCK_ROWS.iter().chain(&RESERVED).any(|reserved| reserved == name)
-    };
-    server.settings.iter().find(refused).map(|(name, _)| name.as_str())
-}
 
 /// The settings that this server has and lets this user set.
 pub struct Settings {
@@ -169,7 +108,7 @@ impl Settings {
         let open = |(name, _): &(&str, _)| free(name) && !server.settings.contains_key(*name);
         let json = JSON_READING.into_iter().filter(open);
         settings.fixed.extend(json.map(|(name, value)| (name.into(), value.into())));
-        for (name, value) in &server.settings {
+        for (name, value) in server.settings.iter().filter(|it| !OVERRULED.contains(&&**it.0)) {
             if find(name).is_none() {
                 let message =
                     format!("ClickHouse has no setting {name}; correct clickhouse.settings");

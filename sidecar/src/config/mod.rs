@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use chsink_crds::report::Problem;
 use chsink_crds::spec::{self, SinkSpec};
 
@@ -95,11 +95,6 @@ impl Source {
             Origin::Spec(spec) => Manifest::of((**spec).clone()),
         };
         manifest.spec.validate()?;
-        if let Some(name) = clickhouse::refused_setting(&manifest.spec.clickhouse) {
-            bail!(
-                "spec.clickhouse.settings: remove {name}; chsink sets it so that no row is lost, repeated or changed"
-            );
-        }
         let secrets = Secrets::read(&manifest.spec, self.secrets_dir.as_deref(), self.serving)?;
         Ok(Snapshot { manifest, secrets })
     }

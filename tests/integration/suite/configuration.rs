@@ -76,6 +76,15 @@ fn a_setting_that_would_break_the_guarantee_is_refused_by_name() {
 }
 
 #[test]
+fn a_setting_that_chsink_overrules_does_not_reach_clickhouse() {
+    let rig = rig("id UInt64, skips UInt8 DEFAULT getSetting('skip_unavailable_shards')");
+    rig.write("rows.jsonl", rows(0..1));
+    rig.configure(json!({"clickhouse": {"settings": {"skip_unavailable_shards": "1"}}}));
+    rig.run("send --config sink.json rows.jsonl").exits(0);
+    assert_eq!(rig.database.query("SELECT id, skips FROM t"), "0\t0");
+}
+
+#[test]
 fn a_misspelt_field_is_named() {
     let rig = rig("id UInt64");
     rig.configure(json!({"batch": {"maxRowz": 5}}));

@@ -2,6 +2,7 @@
 
 mod limits;
 mod rows;
+mod shortcuts;
 mod typed;
 mod values;
 

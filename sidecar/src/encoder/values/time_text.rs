@@ -154,3 +154,28 @@ pub fn formatted(format: &str, text: &[u8]) -> Option<Written> {
     };
     Some(Written { civil: parts.to_datetime().ok()?, offset })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_in_utc_reads_as_jiff_reads_it() {
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(9), 0);
+        for _ in 0..50_000 {
+            let fraction = &".1234567891"[..random.usize(..11)];
+            let mut text = format!("2024-02-29T23:59:59{fraction}Z").into_bytes();
+            for _ in 0..random.u8(..3) {
+                let at = random.usize(..text.len());
+                text[at] = *random.choice(b"01234567890123456789-/:;T. Z\xb0").unwrap();
+            }
+            if let Some((seconds, nanos)) = utc(&text) {
+                let expected: jiff::Timestamp = str::from_utf8(&text).unwrap().parse().unwrap();
+                let found = i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
+                assert_eq!(found, expected.as_nanosecond(), "{}", text.escape_ascii());
+                taken += 1;
+            }
+        }
+        assert!(taken > 15_000);
+    }
+}

@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use super::*;
-use crate::reader::{Cutting, Meta, RecordTooLarge, Source, json_text};
+use crate::reader::{Cutting, KnownKey, Meta, RecordTooLarge, Source, json_text};
 
 const BINARY: &[u8] = b"<\x01\x12row_index=\x02\x0e;>#;\
     {\x01\x02s=\x01\x0c};\"{\n\\;\x01\x02n=\x06\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01;};\

@@ -1,0 +1,71 @@
+//! The ClickHouse settings that chsink decides. They are here so that the operator refuses a spec
+//! that a sidecar would.
+
+/// What is at stake if a user's profile fixes a setting at another value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stake {
+    /// Rows could be lost or changed, so nothing is sent.
+    Rows,
+    /// A retry could store rows twice.
+    Duplicates,
+    /// The reply's form, the blocks of a row format, or an insert that the server refuses.
+    Little,
+}
+
+/// Each setting, its value, and why.
+pub const PINS: &[(&str, &str, Stake)] = &[
+    ("async_insert", "0", Stake::Duplicates),
+    ("wait_for_async_insert", "1", Stake::Rows),
+    ("insert_deduplicate", "1", Stake::Duplicates),
+    ("deduplicate_insert", "enable", Stake::Duplicates),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1", Stake::Duplicates),
+    ("use_strict_insert_block_limits", "0", Stake::Duplicates),
+    ("distributed_foreground_insert", "1", Stake::Rows),
+    ("skip_unavailable_shards", "0", Stake::Rows),
+    ("timeout_overflow_mode", "throw", Stake::Rows),
+    ("materialized_views_ignore_errors", "0", Stake::Rows),
+    ("input_format_allow_errors_num", "0", Stake::Rows),
+    ("input_format_allow_errors_ratio", "0", Stake::Rows),
+    ("input_format_skip_unknown_fields", "0", Stake::Rows),
+    ("input_format_null_as_default", "1", Stake::Rows),
+    ("input_format_defaults_for_omitted_fields", "1", Stake::Rows),
+    ("input_format_native_allow_types_conversion", "0", Stake::Rows),
+    ("input_format_native_decode_types_in_binary_format", "0", Stake::Rows),
+    ("input_format_binary_decode_types_in_binary_format", "0", Stake::Rows),
+    ("input_format_binary_read_json_as_string", "1", Stake::Little),
+    ("input_format_arrow_case_insensitive_column_matching", "0", Stake::Little),
+    ("input_format_with_names_use_header", "1", Stake::Little),
+    ("input_format_with_types_use_header", "1", Stake::Little),
+    ("send_progress_in_http_headers", "0", Stake::Little),
+    ("input_format_parallel_parsing", "0", Stake::Little),
+    ("input_format_max_block_size_bytes", "0", Stake::Little),
+    ("max_insert_block_size_bytes", "0", Stake::Little),
+    ("min_insert_block_size_bytes", "0", Stake::Little),
+];
+
+/// Pins that a spec may contradict, to no effect.
+pub const OVERRULED: [&str; 3] = [
+    "skip_unavailable_shards",
+    "input_format_binary_read_json_as_string",
+    "input_format_arrow_case_insensitive_column_matching",
+];
+
+/// A token covers one block, so these are set above the rows of each insert.
+pub const BLOCK_ROWS: [&str; 2] = ["max_insert_block_size", "min_insert_block_size_rows"];
+
+/// Settings that chsink gives a value of its own each time, and other names for pinned ones.
+const RESERVED: [&str; 5] = [
+    "insert_deduplication_token",
+    "max_insert_block_size_rows",
+    "insert_distributed_sync",
+    "readonly",
+    "dialect",
+];
+
+/// Whether a spec that gives this setting is refused.
+pub(crate) fn refuses(name: &str, value: &str) -> bool {
+    let contradicts = PINS.iter().any(|&(pinned, pin, _)| pinned == name && pin != value);
+    contradicts && !OVERRULED.contains(&name)
+        || BLOCK_ROWS.contains(&name)
+        || RESERVED.contains(&name)
+}
