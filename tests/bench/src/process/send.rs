@@ -1,7 +1,9 @@
 //! `chsink send` into a Null table, on one processor and on two.
 
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -24,39 +26,45 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
         |passes| rig.command(&format!("send --config sink.json{}", " rows.jsonl".repeat(passes)));
 
     let (passes, start) = (4 * S::PASSES, clickhouse.cpu()?);
-    let (mut one, mut two) = (Vec::new(), Vec::new());
+    let (mut one, mut two, mut apart) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        one.push(seconds(send(passes), 1)?);
-        two.push(seconds(send(passes), 2)?);
+        one.push(seconds(send(passes), 0..1)?);
+        two.push(seconds(send(passes), 0..2)?);
+        // Two processes share nothing, so they show what this machine allows.
+        let (first, second) = (send(passes / 2), send(passes / 2));
+        let other = thread::spawn(|| seconds(second, 1..2));
+        apart.push(seconds(first, 0..1)?.max(other.join().unwrap()?));
     }
     let rows = (passes * data.rows) as f64;
     eprintln!(
         "  the server takes {:.0} ns a row",
-        (clickhouse.cpu()? - start) / rows / (2 * ROUNDS) as f64
+        (clickhouse.cpu()? - start) / rows / (3 * ROUNDS) as f64
     );
 
     // A view would slow the runs that are timed, so it shows the rows of two others.
     database.query("CREATE MATERIALIZED VIEW shown TO stored AS SELECT * FROM t");
-    seconds(send(1), 1)?;
-    seconds(send(1), 2)?;
+    seconds(send(1), 0..1)?;
+    seconds(send(1), 0..2)?;
     data.expected.times(2).check(database, "stored", "send")?;
 
-    let [one, two] = [one, two].map(|seconds| rows / median(seconds));
+    let [one, two, apart] = [one, two, apart].map(|seconds| rows / median(seconds));
     Ok(vec![
         Figure::new("`send` into a Null table: two threads over one", two / one, Unit::Times)
             .target(Target::AtLeast(1.6))
             .detail(format!("{:.0}k against {:.0}k a second", two / 1e3, one / 1e3)),
+        Figure::new("Two processes with half the rows each, over one", apart / one, Unit::Times),
     ])
 }
 
-/// Runs a command on so many processors. chsink starts a pipeline thread for each that it may use.
-fn seconds(mut command: Command, processors: usize) -> Result<f64> {
+/// Runs a command on these processors. chsink starts a pipeline thread for each that it may use.
+fn seconds(mut command: Command, processors: Range<usize>) -> Result<f64> {
     let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
     (0..CpuSet::MAX_CPU)
         .filter(|&cpu| all.is_set(cpu))
-        .take(processors)
+        .take(processors.end)
+        .skip(processors.start)
         .for_each(|cpu| some.set(cpu));
-    ensure!(some.count() as usize == processors, "this needs {processors} processors");
+    ensure!(some.count() as usize == processors.len(), "this needs two processors");
     sched_setaffinity(None, &some)?;
     let start = Instant::now();
     let output = command.output();

@@ -38,7 +38,7 @@ impl Site {
                 );
                 // It fails, instead of waiting, while the CRD has no conditions at all.
                 let wait = "wait --for condition=Established crd/clickhousesinks.chsink.dev";
-                until(|| site.try_kubectl(wait, ""), Result::is_ok);
+                until(|| site.try_kubectl(wait, ""), Result::is_ok).unwrap();
             });
             site.helm(&format!(
                 "install chsink charts/chsink --set image.tag={IMAGE_TAG},crds.install=false \
