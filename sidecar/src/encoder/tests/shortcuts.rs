@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 
-/// Each column, and a value for it that the test then damages.
+/// Each column, and a value for it that the test then damages. `~` stands for a gap.
 const COLUMNS: [(&str, &str, &str); 14] = [
     ("millis", "DateTime64(3, 'UTC')", r#""2028-02-29T23:59:59.1239Z""#),
     ("seconds", "DateTime('Asia/Tokyo')", r#""2106-02-07T06:28:15Z""#),
@@ -18,7 +18,7 @@ const COLUMNS: [(&str, &str, &str); 14] = [
     ("a_name_of_twenty_nine_letters", "Int16", "-32768"),
     ("a_name_that_is_too_long_to_be_compared_at_once", "UInt128", "123456789012345"),
     ("ratio", "Float64", "-1234567.1234567"),
-    ("pair", "Tuple(n UInt8, nn UInt8)", r#"{"N":1,"nn":255}"#),
+    ("pair", "Tuple(n UInt8, nn UInt8)", r#"{"N":~1,~"nn":~255}"#),
     ("text", "String", r#""""#),
 ];
 
@@ -42,9 +42,8 @@ fn record(random: &mut Rng, gap: &str) -> String {
         random.shuffle(&mut fields);
     }
     let kept = fields.iter().filter(|_| random.u8(..40) > 0);
-    let fields: Vec<_> = kept.map(|(name, value)| format!("\"{name}\":{value}")).collect();
-    let spread = fields.join(&format!(",{gap}")).replace("\":", &format!("\":{gap}"));
-    format!("{{{spread}}}\n")
+    let fields: Vec<_> = kept.map(|(name, value)| format!("\"{name}\":~{value}")).collect();
+    format!("{{{}}}\n", fields.join(",~")).replace('~', gap)
 }
 
 #[test]

@@ -96,7 +96,7 @@ impl<'a> Row<'a> {
         self.json.enter().ok()?;
         while let Some(key) = self.json.next_key().ok()? {
             match key {
-                b"scale" => scale = Some(self.json.integer()?.try_into().ok()?),
+                b"scale" => scale = Some(whole_number(self.json.scalar().ok()?)?.try_into().ok()?),
                 b"value" => base64(self.json.text().ok()?, &mut self.decoded).ok()?,
                 _ => return None,
             }
