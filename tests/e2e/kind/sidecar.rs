@@ -52,7 +52,9 @@ fn a_job_that_writes_one_row_completes_and_the_row_is_stored_even_after_an_outag
         // The example's Job sends the ledger's first row.
         assert_eq!(ledger.row_for_job(), r#"{"id":0}"#);
         let example = include_str!("../../../examples/sidecar.yaml");
-        site.apply(example.replace("docker.io/curlimages/curl:8.11.1", &image()));
+        // The cluster has only the images that were built here.
+        let public = example.lines().find_map(|line| line.trim().strip_prefix("image: ")).unwrap();
+        site.apply(example.replace(public, &image()));
         until_eq(|| site.get("jobs", "hello")["status"]["succeeded"].clone(), 1);
         ledger.await_stored_once();
         until_eq(|| site.claims().len(), 0);
