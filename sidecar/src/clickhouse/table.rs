@@ -6,6 +6,9 @@ use super::{Client, Error};
 use crate::schema::engine::{Engine, Expression};
 use crate::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
 
+/// Servers behind one load balancer may never agree.
+const MOST_CONFIRMATIONS: usize = 3;
+
 /// Older servers lack some of the fields, and a grant on single columns hides others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -40,6 +43,25 @@ impl Description {
              FROM system.tables WHERE database = {database} AND name = {name}"
         );
         Ok(client.rows(&select).await?.pop())
+    }
+
+    /// [`Self::read`], for a caller that relies on the columns. The server reads them before the
+    /// CREATE statement, so an ALTER can fall between the two. A reading other than `known` therefore
+    /// stands only once the next finds the same columns.
+    pub async fn read_settled(
+        client: &Client,
+        table: &TableId,
+        known: Option<&Self>,
+    ) -> Result<Option<Self>, Error> {
+        let mut reading = Self::read(client, table).await?;
+        for _ in 0..MOST_CONFIRMATIONS {
+            let Some(new) = reading.as_ref().filter(|it| Some(*it) != known) else { break };
+            match Self::read(client, table).await? {
+                Some(next) if next.fields == new.fields => break,
+                next => reading = next,
+            }
+        }
+        Ok(reading)
     }
 
     /// Whether the table is certainly still as described. This costs the server half as much as

@@ -79,8 +79,11 @@ impl Live {
             return Ok(Arc::clone(last));
         }
         let user = client.user();
-        let description =
-            Description::read(&client, id).await.map_err(failed)?.ok_or_else(|| {
+        let known = last.as_ref().map(|last| &last.description);
+        let description = Description::read_settled(&client, id, known)
+            .await
+            .map_err(failed)?
+            .ok_or_else(|| {
                 Reason::TableMissing.because(format!(
                     "expected table {id}, found none that user {user} can see; create it, or run \
                  GRANT INSERT ON {id} TO {user}"

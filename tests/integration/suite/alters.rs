@@ -126,3 +126,19 @@ fn a_stale_schema_is_refreshed_before_it_rejects_a_row() {
         server.accept("t", rows(300..301))["accepted"] == 1
     }));
 }
+
+#[test]
+fn a_reading_that_an_alter_falls_within_is_not_trusted() {
+    for old in ["CREATE TABLE old (id UInt8) ENGINE = Null", "SELECT 'the table was missing'"] {
+        let rig = rig("id UInt8, n UInt8");
+        rig.database.query(old);
+        // The first reading has the columns from before the change, and the statement from after it.
+        let mut mixed = Some(Fault::Reworded("table = 't'", "table = 'old'"));
+        rig.proxy.set_rule(move |request| mixed.take_if(|_| request.sql.contains("table = 't'")));
+        rig.write("rows.jsonl", r#"{"id":1,"n":5}"#);
+        rig.run("send --config sink.json rows.jsonl").exits(0);
+        assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\t5"]);
+        let faults = rig.proxy.requests().into_iter().filter_map(|request| request.fault);
+        assert_eq!(faults.count(), 1);
+    }
+}

@@ -29,6 +29,8 @@ pub enum Fault {
     StaleKeepAlive,
     /// ClickHouse runs the request, and the connection closes without a reply.
     LostReply,
+    /// ClickHouse answers the query with the first text in it replaced by the second.
+    Reworded(&'static str, &'static str),
     /// ClickHouse runs the request, but the client sees the other fault.
     AfterRunning(Box<Fault>),
 }
@@ -89,6 +91,10 @@ impl Fault {
                 client.fill_buf()?;
             }
             Self::LostReply => drop(forward(request)?),
+            Self::Reworded(from, to) => {
+                let body = String::from_utf8_lossy(&request.body).replace(from, to).into();
+                return pass(&Message { body, ..request.clone() }, client);
+            }
             Self::AfterRunning(fault) => {
                 forward(request)?;
                 return fault.inflict(request, client);
