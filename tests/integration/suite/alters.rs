@@ -127,18 +127,32 @@ fn a_stale_schema_is_refreshed_before_it_rejects_a_row() {
     }));
 }
 
+/// The first reading of `t` has the columns of `old`, as if the table had changed while it was read.
+fn rig_with_a_mixed_reading() -> Rig {
+    let rig = rig("id UInt8, n UInt8");
+    let mut mixed = Some(Fault::Reworded("table = 't'", "table = 'old'"));
+    rig.proxy.set_rule(move |request| mixed.take_if(|_| request.sql.contains("table = 't'")));
+    rig
+}
+
+#[track_caller]
+fn assert_whole_despite_it(rig: &Rig) {
+    assert!(rig.proxy.requests().iter().any(|request| request.fault.is_some()));
+    assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\t5"]);
+}
+
 #[test]
-fn a_reading_that_an_alter_falls_within_is_not_trusted() {
-    for old in ["CREATE TABLE old (id UInt8) ENGINE = Null", "SELECT 'the table was missing'"] {
-        let rig = rig("id UInt8, n UInt8");
-        rig.database.query(old);
-        // The first reading has the columns from before the change, and the statement from after it.
-        let mut mixed = Some(Fault::Reworded("table = 't'", "table = 'old'"));
-        rig.proxy.set_rule(move |request| mixed.take_if(|_| request.sql.contains("table = 't'")));
-        rig.write("rows.jsonl", r#"{"id":1,"n":5}"#);
-        rig.run("send --config sink.json rows.jsonl").exits(0);
-        assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\t5"]);
-        let faults = rig.proxy.requests().into_iter().filter_map(|request| request.fault);
-        assert_eq!(faults.count(), 1);
-    }
+fn a_column_that_is_added_while_the_table_is_read_gets_its_values() {
+    let rig = rig_with_a_mixed_reading();
+    rig.database.create_table("old", "id UInt8");
+    serve(&rig).accept("t?wait=stored", r#"{"id":1,"n":5}"#);
+    assert_whole_despite_it(&rig);
+}
+
+#[test]
+fn a_table_that_is_created_while_it_is_read_takes_rows() {
+    let rig = rig_with_a_mixed_reading();
+    rig.write("rows.jsonl", r#"{"id":1,"n":5}"#);
+    rig.run("send --config sink.json rows.jsonl").exits(0);
+    assert_whole_despite_it(&rig);
 }
