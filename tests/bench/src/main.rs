@@ -28,7 +28,7 @@ struct Args {
     #[arg(long, value_parser = [Web::NAME, Narrow::NAME, Nginx::NAME])]
     data: Option<String>,
     /// How often the sides of a row on one core take turns
-    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Draw the figures for web events into this SVG file
     #[arg(long, value_name = "PATH")]
