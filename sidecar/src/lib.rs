@@ -77,6 +77,7 @@ mod problem;
 mod reader;
 mod schema;
 mod server;
+mod simd;
 mod spill;
 mod sync;
 mod threads;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Plan;
 use super::column::Column;
+use super::usual_json::Shortcut;
 use crate::reader::Source;
+use crate::reader::json::Rest;
 
 pub struct Block {
     pub(super) plan: Arc<Plan>,
@@ -19,6 +21,7 @@ pub struct Block {
 pub(super) struct Slot {
     pub column: Column,
     pub rows: usize,
+    shortcut: Shortcut,
     /// Rising, and never touching.
     gaps: Vec<Range<usize>>,
 }
@@ -26,12 +29,21 @@ pub(super) struct Slot {
 impl Slot {
     /// Takes the value of `row`, if that comes next here and is [usual](Column::take_usual).
     #[inline(always)]
-    pub fn take_usual(&mut self, row: usize, source: &mut impl Source) -> bool {
-        let taken = self.rows == row && self.column.take_usual(source);
-        if taken {
-            self.rows = row + 1;
+    pub fn take_usual<S: Source>(&mut self, row: usize, source: &mut S) -> bool {
+        if S::IS_JSON {
+            return source.take_json(|json| self.take_json(row, json));
         }
+        let taken = self.rows == row && self.column.take_usual(source);
+        self.rows += usize::from(taken);
         taken
+    }
+
+    #[inline(always)]
+    pub fn take_json<'a>(&mut self, row: usize, json: Rest<'a>) -> Option<Rest<'a>> {
+        if self.rows != row {
+            return None;
+        }
+        (self.shortcut)(&mut self.column, json).inspect(|_| self.rows += 1)
     }
 
     /// Marks the rows from its last up to `rows` as absent.
@@ -89,9 +101,18 @@ pub(super) enum Absence {
 
 impl Block {
     pub fn new(plan: Arc<Plan>) -> Self {
-        let slot = |column: &Column| Slot { column: column.clone(), rows: 0, gaps: Vec::new() };
+        let slot = |column: &Column| Slot {
+            column: column.clone(),
+            rows: 0,
+            shortcut: column.json_shortcut(),
+            gaps: Vec::new(),
+        };
         let slots = plan.columns.iter().map(|planned| slot(&planned.empty)).collect();
         Self { plan, slots, records: Vec::new() }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
     }
 
     pub fn is_of(&self, plan: &Arc<Plan>) -> bool {

@@ -48,7 +48,7 @@ pub enum Column {
 
 /// Where each row ends among the bytes or items that a column's rows share.
 #[derive(Clone, Debug, Default)]
-pub struct Ends(Vec<usize>);
+pub struct Ends(pub(super) Vec<usize>);
 
 impl Ends {
     /// Where `row` starts.
@@ -57,7 +57,7 @@ impl Ends {
     }
 
     pub fn total(&self) -> usize {
-        self.start(self.0.len())
+        self.0.last().copied().unwrap_or(0)
     }
 
     pub fn span(&self, rows: Range<usize>) -> Range<usize> {
@@ -73,6 +73,20 @@ impl Ends {
     #[inline(always)]
     pub fn push(&mut self, end: usize) {
         self.0.push(end);
+    }
+
+    /// Adds the end that `write` gives. It is not called if that would take an allocation.
+    #[inline(always)]
+    pub fn push_within_capacity<T>(
+        &mut self,
+        write: impl FnOnce() -> Option<(usize, T)>,
+    ) -> Option<T> {
+        if self.0.len() == self.0.capacity() {
+            return None;
+        }
+        let (end, written) = write()?;
+        self.0.push(end);
+        Some(written)
     }
 
     /// Keeps `rows` rows, and returns where they end.

@@ -150,7 +150,7 @@ struct Field {
 const SPARE: usize = 0;
 const RECENT: usize = 256;
 /// After these, a map is taken to have an order of its own.
-const MOST_MISSES: u32 = 2;
+pub const MOST_MISSES: u32 = 2;
 
 /// How far the reading of one map has come.
 #[derive(Clone, Copy)]
@@ -187,15 +187,16 @@ impl Fields {
     }
 
     /// Takes keys for as long as they come in the last row's order and `fill` takes their values.
-    /// Gives the column of the value that it left, if that is why it stopped.
+    /// Gives how many it filled, and the column of the value that it left if that is why it stopped.
     #[inline(always)]
-    pub fn follow<S: Source>(
+    pub fn follow<S>(
         &self,
         cursor: &mut Cursor,
         source: &mut S,
+        key_is: impl Fn(&mut S, &KnownKey) -> bool,
         mut fill: impl FnMut(usize, &mut S) -> bool,
-    ) -> Option<usize> {
-        let (met, mut field) = (self.met.as_slice(), cursor.field);
+    ) -> (usize, Option<usize>) {
+        let (met, mut field, mut filled) = (self.met.as_slice(), cursor.field, 0);
         let mut expected = met[field].next;
         let left = loop {
             let Some(&Field { ref key, purpose: Use::Column(column), next, .. }) =
@@ -203,16 +204,17 @@ impl Fields {
             else {
                 break None;
             };
-            if !source.key_is(key) {
+            if !key_is(source, key) {
                 break None;
             }
             (field, expected) = (expected, next);
             if !fill(column, source) {
                 break Some(column);
             }
+            filled += 1;
         };
         cursor.field = field;
-        left
+        (filled, left)
     }
 
     /// Takes a map's next key. Rows tend to repeat their order, so it first tries the last one's.

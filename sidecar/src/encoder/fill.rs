@@ -46,10 +46,11 @@ impl Column {
         if self.take_usual(source) { Ok(true) } else { self.read_rest(source) }
     }
 
-    /// Takes a scalar that has its usual form and fits. Anything else is left untouched.
+    /// Takes a value that has its usual form and fits. Anything else is left untouched.
     #[inline(always)]
     pub fn take_usual<S: Source>(&mut self, source: &mut S) -> bool {
         match self {
+            _ if S::IS_JSON => source.take_json(|json| self.json_shortcut()(self, json)),
             Self::Text { bytes, ends } => copy_text(bytes, ends, source),
             Self::Fixed { rule, bytes, .. } => rule.take_usual(source, bytes),
             Self::Nullable { nulls, values } => values.take_present(nulls, source),

@@ -32,6 +32,7 @@ mod strays;
 #[cfg(test)]
 mod tests;
 mod tuple;
+mod usual_json;
 mod values;
 mod variant;
 mod wire;

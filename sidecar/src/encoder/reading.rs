@@ -164,15 +164,16 @@ impl Reading<'_> {
                 let (span, end) = changes
                     .read(Place { rows: &mut rows, slots, row, version, received_at }, records);
                 // The last of its rows is counted below, like any record's.
-                (span, Some(end.map(|end| block.records.resize(end - 1, record))))
+                (span, Some(end.map(|end| block.records.resize(end - 1, record)).map_err(Box::new)))
             } else {
                 let read = rows.read(&mut block.slots, row, records);
                 match records.end(read) {
                     (span, Ok(())) => {
                         rows.read_meta(&mut block.slots, records);
-                        (span, Some(rows.complete(&mut block.slots, input.received_at)))
+                        let complete = rows.complete(&mut block.slots, input.received_at);
+                        (span, Some(complete.map_err(Box::new)))
                     }
-                    (span, Err(malformed)) => (span, Some(Err(records.explain(malformed)))),
+                    (span, Err(malformed)) => (span, Some(Err(records.explain(malformed).into()))),
                 }
             };
             if span.len() > limits.record_bytes {
@@ -187,7 +188,7 @@ impl Reading<'_> {
                     block.slots.iter_mut().for_each(|slot| slot.undo(row));
                     let line = input.first_line + records.lines_before(&span);
                     found.letter_bytes += records.growth_alone(&span);
-                    found.rejected.push(Rejected { record, line, cause });
+                    found.rejected.push(Rejected { record, line, cause: *cause });
                     if found.rejected.len() > limits.rejected {
                         return Ok(Findings { stopped: true, ..found });
                     }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::column::Column;
+use super::fields::MOST_MISSES;
 use super::fill::{Fault, unfit};
 use super::strays::Stray;
+use super::usual_json::Shortcut;
 use super::values::{TimeOptions, Unusable};
 use crate::cause::Cause;
+use crate::reader::json::Members;
 use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold, json_text};
 use crate::schema::{Element, Type};
 
@@ -27,6 +30,7 @@ pub struct Tuple {
     by_short_name: Arc<HashMap<ShortKey, usize>>,
     /// Each element's name as it was last spelt, and then one that no key matches.
     keys: Arc<[KnownKey]>,
+    shortcuts: Arc<[Shortcut]>,
     /// For the start of an object and then for each element, the element that came next last time.
     guesses: Vec<usize>,
     /// How many objects it has begun, and for each element, the last of them that filled it.
@@ -37,6 +41,7 @@ pub struct Tuple {
 impl Tuple {
     pub fn new(of: &[Element], options: TimeOptions) -> Result<Self, Unusable> {
         let elements = of.iter().map(|element| Column::new(&element.of, options));
+        let elements: Vec<_> = elements.collect::<Result<_, _>>()?;
         let is_container =
             |of: &Type| matches!(of, Type::Tuple(_) | Type::Variant(_) | Type::Dynamic { .. });
         let short = |(at, element): (usize, &Element)| {
@@ -50,7 +55,8 @@ impl Tuple {
             keys: of.iter().map(key).chain([KnownKey::default()]).collect(),
             by_short_name: Arc::new(of.iter().enumerate().filter_map(short).collect()),
             names: of.iter().filter_map(|element| element.name.clone()).collect(),
-            elements: elements.collect::<Result<_, _>>()?,
+            shortcuts: elements.iter().map(Column::json_shortcut).collect(),
+            elements,
             strays: VecDeque::new(),
             containers: (0..of.len()).filter(|&at| of[at].of.holds(&is_container)).collect(),
             guesses: (0..=of.len()).collect(),
@@ -71,6 +77,7 @@ impl Tuple {
             containers,
             by_short_name: Arc::clone(&self.by_short_name),
             keys: Arc::clone(&self.keys),
+            shortcuts: Arc::clone(&self.shortcuts),
             guesses,
             filled_by,
             ..*self
@@ -123,18 +130,41 @@ impl Tuple {
         Ok(())
     }
 
-    /// Takes an object as a row.
+    /// Takes an object as a row. Objects tend to repeat their order, so for each field it first tries
+    /// the one that came there last time.
     pub fn read_map(&mut self, source: &mut impl Source) -> Result<(), Fault> {
-        let (mut place, mut missing) = (0, self.elements.len());
+        let (mut place, mut missing, mut misses) = (0, self.elements.len(), 0);
         self.objects += 1;
         source.enter()?;
-        while let Some(at) = self.next_field(place, source)? {
+        loop {
+            if misses < MOST_MISSES
+                && let Some(Some(at)) =
+                    source.take_members(|members| self.follow(&mut place, &mut missing, members))
+            {
+                if !self.elements[at].read_rest(source)? {
+                    self.elements[at].pad(1)?;
+                }
+                continue;
+            }
+            if source.leave_map() {
+                break;
+            }
+            let guess = self.guesses[place];
+            let at = if misses < MOST_MISSES && source.key_is(&self.keys[guess]) {
+                guess
+            } else {
+                let Some(at) = self.next_field(source)? else { break };
+                (self.guesses[place], misses) = (at, if at == guess { 0 } else { misses + 1 });
+                at
+            };
             if std::mem::replace(&mut self.filled_by[at], self.objects) == self.objects {
                 self.elements[at].truncate(self.rows);
             } else {
                 missing -= 1;
             }
-            self.elements[at].read_or_default(source)?;
+            if !source.take_json(|json| self.shortcuts[at](&mut self.elements[at], json)) {
+                self.elements[at].read_or_default(source)?;
+            }
             place = at + 1;
         }
         if missing > 0 {
@@ -145,11 +175,36 @@ impl Tuple {
         Ok(())
     }
 
+    /// Takes members for as long as they come in the last object's order and their values are usual.
+    /// Gives the element of the value that it left, if that is why it stopped.
+    #[inline(always)]
+    fn follow(
+        &mut self,
+        place: &mut usize,
+        missing: &mut usize,
+        members: &mut Members,
+    ) -> Option<usize> {
+        let (elements, objects) = (self.elements.as_mut_slice(), self.objects);
+        let (keys, filled_by) =
+            (&self.keys[..elements.len()], &mut self.filled_by[..elements.len()]);
+        let (guesses, shortcuts) =
+            (&self.guesses[1..=elements.len()], &self.shortcuts[..elements.len()]);
+        let mut at = self.guesses[*place];
+        while at < elements.len() && filled_by[at] != objects && members.key_is(&keys[at]) {
+            (filled_by[at], *missing, *place) = (objects, *missing - 1, at + 1);
+            if !members.value(|json| shortcuts[at](&mut elements[at], json)) {
+                return Some(at);
+            }
+            at = guesses[at];
+        }
+        None
+    }
+
     /// Takes an object of parallel lists, and gives the number of rows that they make.
     pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
         let (mut count, strays) = (None, self.strays.len());
         source.enter()?;
-        while let Some(at) = self.next_field(0, source)? {
+        while let Some(at) = self.next_field(source)? {
             let (element, mut len) = (&mut self.elements[at], 0);
             element.truncate(self.rows);
             match source.shape_for(Want::Container) {
@@ -182,25 +237,13 @@ impl Tuple {
         Ok(count)
     }
 
-    /// Moves to the value of the next field that has an element, or out of the object. Objects tend
-    /// to repeat their order, so it first tries the field that was at this `place` last time.
+    /// Moves to the value of the next field that has an element, or out of the object.
     #[inline(always)]
-    fn next_field(
-        &mut self,
-        place: usize,
-        source: &mut impl Source,
-    ) -> Result<Option<usize>, Fault> {
-        let guess = self.guesses[place];
-        if source.key_is(&self.keys[guess]) {
-            return Ok(Some(guess));
-        }
+    fn next_field(&mut self, source: &mut impl Source) -> Result<Option<usize>, Fault> {
         loop {
             let (short, padded) = (source.short_key(), &mut [0; 16]);
             let key = match short {
-                Some(key) if let Some(&at) = self.by_short_name.get(&key) => {
-                    self.guesses[place] = at;
-                    return Ok(Some(at));
-                }
+                Some(key) if let Some(&at) = self.by_short_name.get(&key) => return Ok(Some(at)),
                 Some(key) => {
                     *padded = key.bytes.to_le_bytes();
                     &padded[..key.len]
@@ -209,7 +252,6 @@ impl Tuple {
                 None => return Ok(None),
             };
             if let Some(at) = self.learn(key)? {
-                self.guesses[place] = at;
                 return Ok(Some(at));
             }
             self.keep_stray(key.into(), source)?;

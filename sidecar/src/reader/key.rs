@@ -1,5 +1,7 @@
 //! Field names, in forms that a reader compares in a step or two.
 
+use std::hash::{Hash, Hasher};
+
 use super::json::QuotedKey;
 
 /// A name that is likely to come next, for [`Source::key_is`](super::Source::key_is). The default is
@@ -17,11 +19,19 @@ impl KnownKey {
 }
 
 /// A key of under 16 bytes, held as a number so that it is compared in one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ShortKey {
     /// Little-endian, and padded with zeros.
     pub bytes: u128,
     pub len: usize,
+}
+
+impl Hash for ShortKey {
+    /// The length goes into the byte that is always padding, so that one step hashes all.
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(self.bytes | (self.len as u128) << 120);
+    }
 }
 
 impl ShortKey {

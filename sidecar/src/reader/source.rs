@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
+use super::json::{Members, Rest};
 use super::{Format, KnownKey, MAX_DEPTH, ShortKey};
 use crate::cause::Cause;
 use crate::schema::varint::put_text;
@@ -102,8 +103,8 @@ pub enum Meta {
 pub struct Numbers<'a> {
     pub of: crate::schema::Type,
     pub bytes: &'a [u8],
-    /// The places of those that are null.
-    pub nulls: Vec<usize>,
+    /// One for each that is null and zero for the others, or empty if none is.
+    pub nulls: Vec<u8>,
 }
 
 /// Why a record cannot be read. The hot path returns it, so it holds no text; a reader that has
@@ -148,6 +149,8 @@ pub enum Malformed {
 pub trait Source {
     /// A place to come back to.
     type Mark: Copy;
+    /// Whether its shortcuts for values are [`Self::take_json`] and [`Self::take_members`].
+    const IS_JSON: bool = false;
 
     /// Looks at the next value without taking it.
     fn shape(&mut self) -> Shape;
@@ -220,6 +223,18 @@ pub trait Source {
     /// Takes a map's next key if it is this one.
     fn key_is(&mut self, _: &KnownKey) -> bool {
         false
+    }
+    /// Steps out of a map that has no more keys.
+    fn leave_map(&mut self) -> bool {
+        false
+    }
+    /// Lets `take` take the next value, which nests one deep at most.
+    fn take_json(&mut self, _take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
+        false
+    }
+    /// Lets `take` take a map's next keys, and such values.
+    fn take_members<T>(&mut self, _take: impl FnOnce(&mut Members) -> T) -> Option<T> {
+        None
     }
     /// Takes text that needs no decoding.
     fn plain_text(&mut self) -> Option<&[u8]> {

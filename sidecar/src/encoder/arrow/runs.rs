@@ -128,25 +128,26 @@ fn copy(column: &mut Column, Numbers { of, bytes: values, nulls }: Numbers) -> b
     if **own != of || marks.is_none() && !nulls.is_empty() {
         return false;
     }
-    let (width, first) = (rule.width(), bytes.len() / rule.width());
+    let (width, start) = (rule.width(), bytes.len());
     bytes.extend_from_slice(values);
     if let Some(marks) = marks {
+        marks.extend_from_slice(&nulls);
         marks.resize(bytes.len() / width, 0);
-        let (marks, bytes) = (&mut marks[first..], &mut bytes[first * width..]);
         match width {
-            1 => blank::<1>(&nulls, marks, bytes),
-            2 => blank::<2>(&nulls, marks, bytes),
-            4 => blank::<4>(&nulls, marks, bytes),
-            _ => blank::<8>(&nulls, marks, bytes),
+            1 => blank::<1>(&nulls, &mut bytes[start..]),
+            2 => blank::<2>(&nulls, &mut bytes[start..]),
+            4 => blank::<4>(&nulls, &mut bytes[start..]),
+            _ => blank::<8>(&nulls, &mut bytes[start..]),
         }
     }
     true
 }
 
 /// Arrow leaves any bytes under a null.
-fn blank<const WIDTH: usize>(nulls: &[usize], marks: &mut [u8], bytes: &mut [u8]) {
-    let values = bytes.as_chunks_mut().0;
-    nulls.iter().for_each(|&row| (marks[row], values[row]) = (1, [0; WIDTH]));
+fn blank<const WIDTH: usize>(nulls: &[u8], bytes: &mut [u8]) {
+    for (value, null) in bytes.as_chunks_mut().0.iter_mut().zip(nulls) {
+        *value = std::hint::select_unpredictable(*null == 0, *value, [0; WIDTH]);
+    }
 }
 
 #[cfg(test)]

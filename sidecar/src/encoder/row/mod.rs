@@ -9,6 +9,7 @@ use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
 use super::fill::Fault;
 use crate::cause::Cause;
+use crate::reader::json::Members;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 
 pub struct RowReader<'a> {
@@ -151,21 +152,47 @@ impl<'a> RowReader<'a> {
         let mut cursor = Cursor::new(level);
         source.enter()?;
         loop {
-            let (row, mut filled) = (self.row, 0);
-            let left = self.fields.follow(
-                &mut cursor,
-                source,
-                #[inline(always)]
-                |column, source| {
-                    let taken = slots[column].take_usual(row, source);
-                    filled += usize::from(taken);
-                    taken
-                },
-            );
-            self.filled += filled;
-            let Some(column) = left else { return self.read_fields(slots, cursor, source) };
+            let Some(column) = self.follow(slots, &mut cursor, source) else {
+                return if source.leave_map() {
+                    Ok(())
+                } else {
+                    self.read_fields(slots, cursor, source)
+                };
+            };
             self.read_unusual(&mut slots[column], column, source)?;
         }
+    }
+
+    /// See [`Fields::follow`].
+    #[inline(always)]
+    fn follow<S: Source>(
+        &mut self,
+        slots: &mut [Slot],
+        cursor: &mut Cursor,
+        source: &mut S,
+    ) -> Option<usize> {
+        let (fields, row) = (&*self.fields, self.row);
+        let (filled, left) = if S::IS_JSON {
+            source.take_members(|members| {
+                fields.follow(
+                    cursor,
+                    members,
+                    Members::key_is,
+                    #[inline(always)]
+                    |column, members| members.value(|json| slots[column].take_json(row, json)),
+                )
+            })?
+        } else {
+            fields.follow(
+                cursor,
+                source,
+                S::key_is,
+                #[inline(always)]
+                |column, source| slots[column].take_usual(row, source),
+            )
+        };
+        self.filled += filled;
+        left
     }
 
     /// Reads the rest of a map, whatever its fields and their order.

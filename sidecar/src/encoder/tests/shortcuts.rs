@@ -3,9 +3,11 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::reader::Framing;
+use crate::reader::json::Reader;
 
 /// Each column, and a value for it that the test then damages. `~` stands for a gap.
-const COLUMNS: [(&str, &str, &str); 14] = [
+const COLUMNS: [(&str, &str, &str); 24] = [
     ("millis", "DateTime64(3, 'UTC')", r#""2028-02-29T23:59:59.1239Z""#),
     ("seconds", "DateTime('Asia/Tokyo')", r#""2106-02-07T06:28:15Z""#),
     ("day", "Date", r#""2026-12-31T10:00:00Z""#),
@@ -19,8 +21,24 @@ const COLUMNS: [(&str, &str, &str); 14] = [
     ("a_name_that_is_too_long_to_be_compared_at_once", "UInt128", "123456789012345"),
     ("ratio", "Float64", "-1234567.1234567"),
     ("pair", "Tuple(n UInt8, nn UInt8)", r#"{"N":~1,~"nn":~255}"#),
+    (
+        "nested",
+        "Tuple(a Array(UInt8), t Tuple(x Nullable(Int8)))",
+        r#"{"t":~{"x":~-128},~"a":~[]}"#,
+    ),
+    ("yes", "Bool", "true"),
+    ("no", "Nullable(Bool)", "false"),
+    ("none", "Nullable(FixedString(3))", "null"),
+    ("zero", "Int8", "-0"),
+    ("words", "Array(String)", r#"[~"1",~"",~"2 that is longer than a short block",~"3"]"#),
+    ("mixed", "Array(String)", r#"[~"1",~"\u0032",~3,~null]"#),
+    ("bytes", "Array(UInt8)", "[~255,~0,~17]"),
+    ("labels", "Map(String, String)", r#"{~"1":~"2",~"":~"3",~"1":~""}"#),
+    ("scores", "Map(String, Float64)", r#"{~"1":~0.5,~"2":~12345678901.5}"#),
     ("text", "String", r#""""#),
 ];
+
+const PUNCTUATION: [&str; 4] = [",", ":", "]", "}"];
 
 /// A record, with `gap` before each key and value. A tab there turns every shortcut off.
 fn record(random: &mut Rng, gap: &str) -> String {
@@ -29,8 +47,13 @@ fn record(random: &mut Rng, gap: &str) -> String {
     let (_, value) = &mut fields[random.usize(..COLUMNS.len())];
     for _ in 0..random.u8(..3) {
         let at = random.usize(1..value.len());
-        if value.as_bytes()[at].is_ascii_digit() {
-            let others = if value.starts_with('"') { ["", "00", ".", ":"] } else { ["0"; 4] };
+        if PUNCTUATION.contains(&&value[at..=at]) {
+            value.replace_range(at..=at, random.choice(PUNCTUATION).unwrap());
+        } else if value.as_bytes()[at].is_ascii_digit() {
+            let others = match value.starts_with('"') {
+                true => ["", "00", ".", ":", "F", "g"],
+                false => ["0", "0", "0", "0", "e", "."],
+            };
             let digit = random.digit(10).to_string();
             value.replace_range(
                 at..=at,
@@ -59,5 +82,22 @@ fn records_store_the_same_with_and_without_shortcuts() {
     for fast in [compact, spaced] {
         assert_eq!(fast.1, slow.1);
         assert!(fast.0 == slow.0);
+    }
+}
+
+#[test]
+fn the_shortcuts_take_each_usual_value_once_its_column_has_room() {
+    for gap in ["", " "] {
+        let unusual = ["counted_tenths", "pair", "nested", "zero", "mixed", COLUMNS[10].0];
+        for (name, of, value) in COLUMNS.iter().filter(|(name, ..)| !unusual.contains(name)) {
+            let value = value.replace("[~", "[").replace("{~", "{").replace('~', gap);
+            let body = format!("{{\"{name}\":{value}}}\n").repeat(300);
+            let (mut block, _) = read(&plan(&[(name, of)], ""), &body);
+            block.clear();
+            let padded = format!("{gap}{value},{:200}", "");
+            let mut source = Reader::new(padded.as_bytes(), Framing::Stream);
+            assert!(block.slots[0].take_usual(0, &mut source), "{name}");
+            assert_eq!(source.offset(), gap.len() + value.len(), "{name}");
+        }
     }
 }

@@ -10,6 +10,7 @@ mod stored;
 mod symbols;
 mod time;
 mod time_text;
+mod usual;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -17,12 +18,12 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Scalar, Source, Want, json_text};
+use crate::reader::{Scalar, Want, json_text};
 use crate::schema::Type;
 
 pub use float::float64;
 pub use stored::{stored, write_json};
-pub use symbols::stored_uuid;
+pub use symbols::{dotted, hyphenated, stored_uuid};
 
 /// What a column's times mean, beyond its type.
 #[derive(Clone, Copy)]
@@ -162,31 +163,6 @@ impl Rule {
         }
     }
 
-    /// Takes and appends the next value if it has its usual form and fits. Anything else is left
-    /// for [`Self::write`], which stores the same bytes.
-    #[inline(always)]
-    pub fn take_usual(&self, source: &mut impl Source, out: &mut Vec<u8>) -> bool {
-        match self {
-            Self::Int(int) => attempt(source, |source| int.write_i64(source.integer()?, out).ok()),
-            Self::Float64 => attempt(source, |source| {
-                source.float().map(|number| out.extend_from_slice(&number.to_le_bytes()))
-            }),
-            Self::Time(time) => attempt(source, |source| match source.plain_text() {
-                Some(text) => time.write_iso(text, out),
-                None => time.write_count(source.integer()?, out),
-            }),
-            Self::Uuid => attempt(source, |source| {
-                let id = symbols::uuid_text(source.plain_text()?);
-                id.map(|id| out.extend_from_slice(&id.to_le_bytes()))
-            }),
-            Self::Ipv4 => attempt(source, |source| {
-                let bits = symbols::dotted(source.plain_text()?);
-                bits.map(|bits| out.extend_from_slice(&bits.to_le_bytes()))
-            }),
-            _ => false,
-        }
-    }
-
     /// Appends `value`, or nothing if it does not fit.
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let value = match value {
@@ -214,18 +190,6 @@ impl Rule {
         }
         Ok(())
     }
-}
-
-/// Runs a shortcut, and puts the source back if it fails. Each is compiled by itself, since the loop
-/// over a record's fields has no registers to spare.
-#[inline(never)]
-fn attempt<S: Source>(source: &mut S, take: impl FnOnce(&mut S) -> Option<()>) -> bool {
-    let start = source.mark();
-    let taken = take(source).is_some();
-    if !taken {
-        source.rewind(start);
-    }
-    taken
 }
 
 impl Unfit {

@@ -64,7 +64,7 @@ pub struct Int {
     most: i64,
     most_unsigned: u64,
     bits: u32,
-    signed: bool,
+    pub signed: bool,
 }
 
 impl Int {
@@ -79,12 +79,15 @@ impl Int {
         self.bits as usize / 8
     }
 
+    /// The width, if `number` fits.
+    #[inline(always)]
+    pub fn width_of(&self, number: i64) -> Option<usize> {
+        (self.least <= number && number <= self.most).then_some(self.width())
+    }
+
     #[inline(always)]
     pub fn write_i64(self, number: i64, out: &mut Vec<u8>) -> Result<(), Unfit> {
-        if !(self.least..=self.most).contains(&number) {
-            return Err(Unfit::Range);
-        }
-        write_int(number.into(), self.width(), out);
+        write_int(number.into(), self.width_of(number).ok_or(Unfit::Range)?, out);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::number;
 use super::{Unfit, write_int};
 use crate::reader::Scalar;
+use crate::simd;
 
 pub fn bool(value: Scalar) -> Result<bool, Unfit> {
     let among = |text: &[u8], words: [&str; 3]| {
@@ -81,7 +82,8 @@ pub fn uuid(value: Scalar) -> Result<u128, Unfit> {
         return Ok(stored_uuid(bytes));
     }
     let (Scalar::Text(text) | Scalar::Bytes(text)) = value else { return Err(Unfit::Kind) };
-    uuid_text(text.trim_ascii()).ok_or(Unfit::Kind)
+    let id = uuid::Uuid::try_parse_ascii(text.trim_ascii()).map_err(|_| Unfit::Kind)?;
+    Ok(stored_uuid(id.into_bytes()))
 }
 
 /// ClickHouse keeps a UUID as two little-endian halves, the high one first.
@@ -90,35 +92,45 @@ pub fn stored_uuid(bytes: [u8; 16]) -> u128 {
     u128::from_be_bytes(bytes).rotate_left(64)
 }
 
+/// A UUID in its one standard form.
 #[inline(always)]
-pub fn uuid_text(text: &[u8]) -> Option<u128> {
-    Some(stored_uuid(uuid::Uuid::try_parse_ascii(text).ok()?.into_bytes()))
+pub fn hyphenated(text: &[u8; 36]) -> Option<u128> {
+    let mut digits = [[0; 4]; 8];
+    for (four, at) in digits.iter_mut().zip([0, 4, 9, 14, 19, 24, 28, 32]) {
+        four.copy_from_slice(&text[at..at + 4]);
+    }
+    let bytes = simd::hexadecimal(digits.as_flattened().first_chunk()?)?;
+    [8, 13, 18, 23].iter().all(|&at| text[at] == b'-').then(|| stored_uuid(bytes))
 }
 
-/// An IPv4 address of eight characters or more, in its one standard form. The lengths of its parts cannot be predicted, so they
-/// are computed with, where the standard library branches on them.
+/// The IPv4 address in its one standard form that begins `text`, and its length. The lengths of its
+/// parts cannot be predicted, so they are computed with, where the standard library branches on them.
 #[inline(always)]
-pub fn dotted(text: &[u8]) -> Option<u32> {
-    const ONES: u32 = u32::MAX / 0xff;
-    /// The least part that each count of digits spells without a leading zero.
-    const LEAST: [u32; 5] = [u32::MAX, 0, 10, 100, u32::MAX];
-    let [head, tail] =
-        [text.first_chunk()?, text.last_chunk()?].map(|half| u64::from_le_bytes(*half));
-    let after_head =
-        (tail >> 8 | u64::from(b'.') << 56) >> (8 * 15_usize.checked_sub(text.len())?);
-    let (mut rest, mut bits, mut wrong) = (u128::from(after_head) << 64 | u128::from(head), 0, 0);
-    let mut taken = 0;
-    for _ in 0..4 {
-        let word = rest as u32 ^ (ONES * u32::from(b'0'));
-        let count = ((word.wrapping_add(ONES * 0x76) | word) & (ONES << 7)).trailing_zeros() / 8;
-        let digits = (u64::from(word) << (32 - 8 * count)) as u32;
-        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff;
-        let part = pairs.wrapping_mul(100 << 16 | 1) >> 16;
-        let separator = (rest as u64 >> (8 * count)) as u8;
-        wrong |= u32::from(part < LEAST[count as usize]) | part >> 8 | u32::from(separator ^ b'.');
-        (rest, bits, taken) = (rest >> (8 * count + 8), bits << 8 | part, taken + count + 1);
+pub fn dotted(text: &[u8; 16]) -> Option<(u32, usize)> {
+    /// For a part of one to three digits: what moves them to the top of a word, and the least that
+    /// they spell without a leading zero.
+    const PARTS: [(u32, u32); 3] = [(1 << 24, 0), (1 << 16, 10), (1 << 8, 100)];
+    let (mut ends, mut start, mut bits) = (simd::non_digits(text), 0, 0);
+    for place in 0..4 {
+        let end = ends.trailing_zeros() as usize;
+        let (shift, least) = PARTS.get(end.wrapping_sub(start + 1))?;
+        let word = u32::from_le_bytes(*text.get(start..)?.first_chunk()?);
+        let pairs = (word.wrapping_mul(*shift) & 0x0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8;
+        let part = (pairs & 0x00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
+        if part < *least || part > 255 || place < 3 && text[end] != b'.' {
+            return None;
+        }
+        (ends, start, bits) = (ends & (ends - 1), end + 1, bits << 8 | part);
     }
-    (wrong == 0 && taken as usize == text.len() + 1).then_some(bits)
+    Some((bits, start - 1))
+}
+
+/// The same, for all of `text`.
+#[inline(always)]
+pub fn dotted_whole(text: &[u8]) -> Option<u32> {
+    let mut padded = [0; 16];
+    padded.get_mut(..text.len())?.copy_from_slice(text);
+    dotted(&padded).filter(|(_, len)| *len == text.len()).map(|(bits, _)| bits)
 }
 
 fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
@@ -163,9 +175,8 @@ mod tests {
             let address: Vec<_> =
                 (0..random.u8(3..6)).map(|_| random.choice(parts).unwrap()).collect();
             let address = address.join(".");
-            let expected =
-                address.parse().ok().filter(|_| address.len() > 7).map(Ipv4Addr::to_bits);
-            assert_eq!(dotted(address.as_bytes()), expected, "{address}");
+            let expected = address.parse().ok().map(Ipv4Addr::to_bits);
+            assert_eq!(dotted_whole(address.as_bytes()), expected, "{address}");
             valid += usize::from(expected.is_some());
         }
         assert!(valid > 1000);

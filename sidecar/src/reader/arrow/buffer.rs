@@ -105,6 +105,23 @@ impl Bits<'_> {
         })
     }
 
+    /// A byte for each of `rows`, which is one where it is unset. Empty if none is.
+    pub fn marks(&self, rows: Range<usize>) -> Vec<u8> {
+        const ONES: u64 = u64::MAX / 0xff;
+        if self.unset_among(rows.clone()).next().is_none() {
+            return Vec::new();
+        }
+        let spread = |byte: &u8| {
+            let own_bits = (u64::from(!byte) * ONES) & 0x8040_2010_0804_0201;
+            ((own_bits + 0x7f * ONES) >> 7 & ONES).to_le_bytes()
+        };
+        let bytes = &self.0[rows.start / 8..rows.end.div_ceil(8).min(self.0.len())];
+        let mut marks = bytes.iter().map(spread).collect::<Vec<_>>().into_flattened();
+        marks.drain(..rows.start % 8);
+        marks.resize(rows.len(), 0);
+        marks
+    }
+
     /// Copies `rows` of `other` to `at`, after which none of these is unset yet.
     pub fn copy(&mut self, at: usize, other: &Bits, rows: Range<usize>) {
         other.unset_among(rows).for_each(|row| self.unset(at + row));
@@ -115,5 +132,22 @@ impl Bits<'_> {
         let mut bytes = self.0.to_vec();
         bytes.resize(rows.div_ceil(8), 0xff);
         bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_say_what_the_bits_do_from_any_row_and_past_their_end() {
+        let bits = Bits(Buffer::Borrowed(&[0b1011_0110, 0xff, 0xff, 0x00, 0b0111_1110]));
+        for rows in (0..50).flat_map(|start| (start..50).map(move |end| start..end)) {
+            let mut expected: Vec<_> = rows.clone().map(|row| u8::from(!bits.get(row))).collect();
+            if !expected.contains(&1) {
+                expected.clear();
+            }
+            assert_eq!(bits.marks(rows.clone()), expected, "{rows:?}");
+        }
     }
 }

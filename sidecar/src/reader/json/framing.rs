@@ -98,8 +98,46 @@ impl State<'_> {
 }
 
 impl Records for Reader<'_> {
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self) -> bool {
+        if !self.rest().starts_with(b"\n{") {
+            return self.begin_any();
+        }
+        self.at += 1;
+        self.frame.start = self.at;
+        true
+    }
+
+    #[inline(always)]
+    fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
+        match read {
+            Ok(()) if self.frame.utf8 && !self.frame.framing.is_one_record() => {
+                (self.frame.start..self.at, read)
+            }
+            _ => self.end_any(read),
+        }
+    }
+
+    fn unfinished(&self) -> Option<String> {
+        let last = matches!(self.frame.framing, Framing::Stream | Framing::ArrayEnd);
+        (last && self.frame.in_array)
+            .then(|| "the input ends inside a JSON array; it may have been cut short".into())
+    }
+
+    fn lines_before(&mut self, span: &Range<usize>) -> u64 {
+        self.frame.lines.before(span.start)
+    }
+
+    fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
+        let bytes = self.frame.framing.holds_any_bytes();
+        let framing = if bytes { Framing::OneByteLine } else { Framing::OneRecord };
+        Ok((Format::Json(framing), self.body[span].into()))
+    }
+}
+
+impl Reader<'_> {
+    #[inline(never)]
+    fn begin_any(&mut self) -> bool {
         loop {
             self.peek();
             self.at += match self.rest() {
@@ -125,8 +163,11 @@ impl Records for Reader<'_> {
         true
     }
 
-    #[inline]
-    fn end(&mut self, mut read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
+    #[inline(never)]
+    fn end_any(
+        &mut self,
+        mut read: Result<(), Malformed>,
+    ) -> (Range<usize>, Result<(), Malformed>) {
         let start = self.frame.start;
         if self.frame.framing.is_one_record() {
             if !self.rest().trim_ascii().is_empty() {
@@ -144,22 +185,6 @@ impl Records for Reader<'_> {
             read = Err(Malformed::NotUtf8);
         }
         (start..self.at, read)
-    }
-
-    fn unfinished(&self) -> Option<String> {
-        let last = matches!(self.frame.framing, Framing::Stream | Framing::ArrayEnd);
-        (last && self.frame.in_array)
-            .then(|| "the input ends inside a JSON array; it may have been cut short".into())
-    }
-
-    fn lines_before(&mut self, span: &Range<usize>) -> u64 {
-        self.frame.lines.before(span.start)
-    }
-
-    fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
-        let bytes = self.frame.framing.holds_any_bytes();
-        let framing = if bytes { Framing::OneByteLine } else { Framing::OneRecord };
-        Ok((Format::Json(framing), self.body[span].into()))
     }
 }
 

@@ -2,40 +2,55 @@
 
 use super::scan::plain_len;
 
-const WIDTH: usize = 32;
+pub const WIDTH: usize = 32;
 pub type Window = [u8; WIDTH];
 
-/// `"name":`, padded with zeros.
+/// `"name":`, padded with zeros, as the numbers that its two halves make.
 #[derive(Clone, Debug)]
 pub struct QuotedKey {
-    bytes: Window,
-    mask: Window,
-    pub(super) len: usize,
+    bytes: [u128; 2],
+    mask: [u128; 2],
+    /// Where its colon is.
+    last: usize,
 }
 
 impl Default for QuotedKey {
     /// It matches nothing, since its bytes lie outside its mask.
     fn default() -> Self {
-        Self { bytes: [1; WIDTH], mask: [0; WIDTH], len: 0 }
+        Self { bytes: [1; 2], mask: [0; 2], last: 0 }
     }
 }
 
 impl QuotedKey {
     /// `None` if the name is too long, or would need an escape.
     pub fn new(name: &[u8]) -> Option<Self> {
-        let (mut bytes, len) = ([0; WIDTH], name.len() + 3);
-        bytes.get_mut(..len)?.copy_from_slice(&[b"\"", name, b"\":"].concat());
-        let mask = std::array::from_fn(|at| if at < len { 0xff } else { 0 });
-        (plain_len(name) == name.len()).then_some(Self { bytes, mask, len })
+        let (mut bytes, last) = ([0; WIDTH], name.len() + 2);
+        bytes.get_mut(..=last)?.copy_from_slice(&[b"\"", name, b"\":"].concat());
+        let mask = std::array::from_fn(|at| if at <= last { 0xff } else { 0 });
+        (plain_len(name) == name.len()).then(|| Self {
+            bytes: halves(&bytes),
+            mask: halves(&mask),
+            last,
+        })
     }
 
-    /// It looks at every byte, which lets the compiler compare many at once.
+    /// The remainder changes nothing, but tells the compiler that the key lies within a window.
     #[inline(always)]
-    pub(super) fn begins(&self, window: &Window) -> bool {
-        let mut same = true;
-        for (at, byte) in window.iter().enumerate() {
-            same &= byte & self.mask[at] == self.bytes[at];
-        }
-        same
+    pub(super) fn len(&self) -> usize {
+        self.last % WIDTH + 1
     }
+
+    #[inline(always)]
+    pub(super) fn begins(&self, bytes: &[u8]) -> bool {
+        let Some(window) = bytes.first_chunk() else { return false };
+        let [first, second] = halves(window);
+        first & self.mask[0] == self.bytes[0]
+            && (self.last < WIDTH / 2 || second & self.mask[1] == self.bytes[1])
+    }
+}
+
+#[inline(always)]
+fn halves(window: &Window) -> [u128; 2] {
+    let halves = window.as_chunks().0;
+    [u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1])]
 }

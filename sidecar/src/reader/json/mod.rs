@@ -8,14 +8,16 @@ mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod usual;
 
 use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
-use crate::schema::varint::put_text_within;
+use crate::simd;
 
 pub use chunks::Chunks;
 pub use framing::{Events, Framing};
 pub use keys::QuotedKey;
 pub use strings::unescape;
+pub use usual::{Members, Rest};
 
 pub struct Reader<'a> {
     body: &'a [u8],
@@ -91,27 +93,10 @@ impl<'a> Reader<'a> {
         Some((self.at + lead, window[lead..].first_chunk()?))
     }
 
-    /// Takes a string that has no escapes. Gives the body from its opening quote on, and its length.
+    /// The body from `at` on, if a value there may nest once more.
     #[inline(always)]
-    fn plain_string(&mut self) -> Option<(&'a [u8], usize)> {
-        let quoted @ [b'"', text @ ..] = self.value_start()? else { return None };
-        let len = scan::plain_len(text);
-        (text.get(len) == Some(&b'"')).then(|| {
-            self.at += len + 2;
-            (quoted, len)
-        })
-    }
-
-    /// The body from the next value on, if at most a space comes before that.
-    #[inline(always)]
-    fn value_start(&mut self) -> Option<&'a [u8]> {
-        match self.body.get(self.at..)? {
-            [b' ', rest @ ..] => {
-                self.at += 1;
-                Some(rest)
-            }
-            rest => Some(rest),
-        }
+    fn lend(&self, at: usize) -> Option<Rest<'a>> {
+        self.body.get(at..).filter(|_| self.depth < MAX_DEPTH).map(Rest)
     }
 
     /// Passes the comma before the next member, or the bracket after the last.
@@ -147,6 +132,7 @@ impl<'a> Reader<'a> {
 
 impl Source for Reader<'_> {
     type Mark = (usize, u32);
+    const IS_JSON: bool = true;
 
     #[inline(always)]
     fn shape(&mut self) -> Shape {
@@ -228,7 +214,7 @@ impl Source for Reader<'_> {
     fn short_key(&mut self) -> Option<ShortKey> {
         let (start, [b'"', text @ ..]) = self.key_window()? else { return None };
         let block = text.first_chunk()?;
-        let len = scan::stops(block).trailing_zeros() as usize;
+        let len = simd::stops(block).trailing_zeros() as usize;
         let bytes = u128::from_le_bytes(*block) & ShortKey::mask(len)?;
         text[len..].starts_with(b"\":").then(|| {
             (self.at, self.first) = (start + len + 3, false);
@@ -241,34 +227,34 @@ impl Source for Reader<'_> {
         let Some((start, window)) = self.key_window() else { return false };
         let same = quoted.begins(window);
         if same {
-            (self.at, self.first) = (start + quoted.len, false);
+            (self.at, self.first) = (start + quoted.len(), false);
         }
         same
     }
 
     #[inline(always)]
-    fn plain_text(&mut self) -> Option<&[u8]> {
-        self.plain_string().map(|(quoted, len)| &quoted[1..][..len])
+    fn leave_map(&mut self) -> bool {
+        let ends = self.body.get(self.at) == Some(&b'}');
+        if ends {
+            (self.at, self.depth, self.first) = (self.at + 1, self.depth - 1, false);
+        }
+        ends
     }
 
     #[inline(always)]
-    fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
-        let Some((quoted, len)) = self.plain_string() else { return false };
-        put_text_within(out, quoted, len);
-        true
+    fn take_json(&mut self, take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
+        let taken = self.lend(self.at).and_then(|rest| take(rest.past_space()));
+        taken.map(|Rest(rest)| self.at = self.body.len() - rest.len()).is_some()
     }
 
     #[inline(always)]
-    fn integer(&mut self) -> Option<i64> {
-        let (number, len) = numbers::integer(self.value_start()?.first_chunk()?)?;
-        self.at += len;
-        Some(number)
-    }
-
-    #[inline(always)]
-    fn float(&mut self) -> Option<f64> {
-        let (number, len) = numbers::float(self.value_start()?.first_chunk()?)?;
-        self.at += len;
-        Some(number)
+    fn take_members<T>(&mut self, take: impl FnOnce(&mut Members) -> T) -> Option<T> {
+        let (at, separator) = if self.first { (self.at - 1, b'{') } else { (self.at, b',') };
+        let mut members = Members { rest: self.lend(at)?, separator };
+        let taken = take(&mut members);
+        if members.separator == b',' {
+            (self.at, self.first) = (self.body.len() - members.rest.0.len(), false);
+        }
+        Some(taken)
     }
 }

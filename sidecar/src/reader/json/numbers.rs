@@ -1,9 +1,10 @@
 //! JSON's scalars that have no quotes. Each function gives the value that begins `bytes`, and its
 //! length.
 
-use crate::reader::{Malformed, Scalar};
+use std::hint::select_unpredictable;
 
-const TENS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+use crate::reader::{Malformed, Scalar};
+use crate::simd;
 
 pub fn unquoted(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
     let sign = usize::from(bytes.first() == Some(&b'-'));
@@ -45,59 +46,81 @@ fn word(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
 }
 
 /// Room for all that the shortcuts look at, so that its bounds are checked once.
-pub type Window = [u8; 25];
+pub type Window = [u8; 34];
 
-/// A whole number of up to 15 digits.
+/// A whole number of up to 15 digits. Without `SIGNED` it takes none that has a sign.
 #[inline(always)]
-pub fn integer(bytes: &Window) -> Option<(i64, usize)> {
-    let (negative, magnitude, len) = whole(bytes)?;
-    let is_float = matches!(bytes.get(len)?, b'.' | b'e' | b'E') || negative && magnitude == 0;
-    (!is_float).then_some((if negative { -(magnitude as i64) } else { magnitude as i64 }, len))
+pub fn integer<const SIGNED: bool>(bytes: &Window) -> Option<(i64, usize)> {
+    let negative = SIGNED && bytes[0] == b'-';
+    let (magnitude, len) = whole(bytes, negative)?;
+    // -0 keeps its sign for a float.
+    if bytes[len] == b'.' || is_exponent(bytes[len]) || magnitude < u64::from(negative) {
+        return None;
+    }
+    Some((select_unpredictable(negative, -(magnitude as i64), magnitude as i64), len))
 }
 
-/// A number of up to 15 digits, with at most 7 after its point and no exponent. Its digits and its
-/// power of ten are then both exact in an `f64`, so one division gives the nearest value.
+/// A number of up to 15 digits that has no exponent. Its digits and its power of ten are then both
+/// exact in an `f64`, so one division gives the nearest value.
 #[inline(always)]
 pub fn float(bytes: &Window) -> Option<(f64, usize)> {
-    let (negative, mut digits, mut len) = whole(bytes)?;
-    let mut places = 0;
-    if bytes.get(len) == Some(&b'.') {
-        let (fraction, count @ 1..8) = eight_digits(bytes.get(len + 1..)?)? else { return None };
-        if len + count > 15 {
+    const TENS: [i64; 16] = {
+        let (mut tens, mut power) = ([1; 16], 1);
+        while power < 16 {
+            (tens[power], power) = (10 * tens[power - 1], power + 1);
+        }
+        tens
+    };
+    let negative = bytes[0] == b'-';
+    let (whole, mut len) = whole(bytes, negative)?;
+    let mut magnitude = whole as i64 as f64;
+    if bytes[len] == b'.' {
+        let (fraction, places) = decimal(bytes[len + 1..].first_chunk()?)?;
+        if len + places > 15 {
             return None;
         }
-        (digits, places, len) = (digits * TENS[count] + fraction, count, len + 1 + count);
+        magnitude = (whole as i64 * TENS[places] + fraction as i64) as f64 / TENS[places] as f64;
+        len += 1 + places;
     }
-    let magnitude = digits as i64 as f64 / TENS[places] as i64 as f64;
-    (!matches!(bytes.get(len)?, b'e' | b'E'))
-        .then_some((if negative { -magnitude } else { magnitude }, len))
+    let number = f64::from_bits(magnitude.to_bits() | u64::from(negative) << 63);
+    (!is_exponent(bytes[len])).then_some((number, len))
 }
 
 #[inline(always)]
-fn whole(bytes: &Window) -> Option<(bool, u64, usize)> {
-    let negative = bytes.first() == Some(&b'-');
-    let digits = bytes.get(usize::from(negative)..)?;
-    let (mut magnitude, mut count) = eight_digits(digits)?;
-    if count == 8 {
-        let (low, more @ ..8) = eight_digits(digits.get(8..)?)? else { return None };
-        (magnitude, count) = (magnitude * TENS[more] + low, 8 + more);
-    }
-    let valid = count == 1 || count > 1 && digits[0] != b'0';
-    valid.then_some((negative, magnitude, usize::from(negative) + count))
+fn is_exponent(byte: u8) -> bool {
+    byte | 0x20 == b'e'
 }
 
-/// The value and count of the digits that begin the next eight bytes, without a branch on either.
+/// The digits after any sign, and where they end.
 #[inline(always)]
-fn eight_digits(bytes: &[u8]) -> Option<(u64, usize)> {
-    const ONES: u64 = u64::MAX / 0xff;
-    let word = u64::from_le_bytes(*bytes.first_chunk()?) ^ (ONES * u64::from(b'0'));
-    let others = (word.wrapping_add(ONES * 0x76) | word) & (ONES << 7);
-    let count = others.trailing_zeros() / 8;
-    // Shifting the digits to the top drops what follows them and leaves leading zeros.
-    let digits = word.unbounded_shl(64 - 8 * count);
-    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
-    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize))
+fn whole(bytes: &Window, negative: bool) -> Option<(u64, usize)> {
+    let digits = bytes[usize::from(negative)..].first_chunk()?;
+    let (magnitude, count) = decimal(digits)?;
+    (digits[0] != b'0' || count == 1).then_some((magnitude, usize::from(negative) + count))
+}
+
+/// The value and count of the one to 15 digits that begin `block`.
+#[inline(always)]
+fn decimal(block: &[u8; 16]) -> Option<(u64, usize)> {
+    let word = |at: usize| block[at..].first_chunk().map(|eight| u64::from_le_bytes(*eight));
+    let count = simd::non_digits(block).trailing_zeros() as usize;
+    // Shifting digits to the top of a word drops what follows them, and leaves leading zeros.
+    let value = match count {
+        1..=8 => eight_digits(word(0)? << (64 - 8 * count)),
+        9..=15 => {
+            eight_digits(word(0)? << (128 - 8 * count)) * 100_000_000
+                + eight_digits(word(count - 8)?)
+        }
+        _ => return None,
+    };
+    Some((value, count))
+}
+
+#[inline(always)]
+fn eight_digits(word: u64) -> u64 {
+    let pairs = (word & 0x0f0f_0f0f_0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8;
+    let fours = (pairs & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
+    (fours & 0x0000_ffff_0000_ffff).wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 #[cfg(test)]
@@ -113,9 +136,10 @@ mod tests {
             for _ in 0..random.u8(..3) {
                 text.insert(random.usize(..text.len()), *random.choice(b"..--e/:\xff").unwrap());
             }
-            text.extend(b",123456789012345678901234");
+            text.extend(b",123456789012345678901234567890123");
             let window = text.first_chunk().unwrap();
-            if let Some((number, len)) = integer(window) {
+            for (number, len) in integer::<true>(window).into_iter().chain(integer::<false>(window))
+            {
                 assert_eq!(unquoted(&text), Ok((Scalar::Int(number), len)));
             }
             if let Some((number, len)) = float(window) {

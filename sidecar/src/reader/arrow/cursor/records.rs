@@ -89,7 +89,7 @@ impl Records for Cursor<'_> {
             (Meaning::Float, 64) => Type::Float64,
             _ => return None,
         };
-        let nulls = column.valid.unset_among(first..first + count).collect();
+        let nulls = column.valid.marks(first..first + count);
         Some(Numbers { of, bytes: &column.data[first * width..][..count * width], nulls })
     }
 

@@ -1,0 +1,126 @@
+//! JSON as programs write it: no white space but one space after a comma or colon.
+//!
+//! These cursors are values small enough for registers, so a step that fails has nothing to undo.
+//! Each may say no to anything, and does so near the end of a body, where the window of fixed size
+//! that it looks through would not fit. [`Reader`](super::Reader) then takes the same bytes.
+
+use super::{keys, numbers, scan};
+use crate::reader::KnownKey;
+use crate::simd;
+
+/// A body from some place on.
+#[derive(Clone, Copy)]
+pub struct Rest<'a>(pub(super) &'a [u8]);
+
+impl<'a> Rest<'a> {
+    #[inline(always)]
+    pub(super) fn past_space(self) -> Self {
+        if let [b' ', rest @ ..] = self.0 {
+            std::hint::cold_path();
+            return Self(rest);
+        }
+        self
+    }
+
+    /// Takes exactly these bytes.
+    #[inline(always)]
+    pub fn word<const N: usize>(self, word: &[u8; N]) -> Option<Self> {
+        self.0.split_first_chunk().filter(|(found, _)| *found == word).map(|(_, rest)| Self(rest))
+    }
+
+    /// Takes a comma or a colon.
+    #[inline(always)]
+    pub fn separator(self, separator: u8) -> Option<Self> {
+        self.word(&[separator]).map(Self::past_space)
+    }
+
+    #[inline(always)]
+    pub fn integer<const SIGNED: bool>(self) -> Option<(i64, Self)> {
+        let (number, len) = numbers::integer::<SIGNED>(self.0.first_chunk()?)?;
+        Some((number, Self(self.0.get(len..)?)))
+    }
+
+    #[inline(always)]
+    pub fn float(self) -> Option<(f64, Self)> {
+        let (number, len) = numbers::float(self.0.first_chunk()?)?;
+        Some((number, Self(self.0.get(len..)?)))
+    }
+
+    /// Takes a string that `parse` finds at the start of `N` bytes, and gives the length of. It must
+    /// refuse any quote, backslash or control character within that length.
+    #[inline(always)]
+    pub fn quoted<const N: usize, T>(
+        self,
+        parse: impl FnOnce(&[u8; N]) -> Option<(T, usize)>,
+    ) -> Option<(T, Self)> {
+        let text = self.word(b"\"")?.0;
+        let (value, len) = parse(text.first_chunk()?)?;
+        Some((value, Self(text.get(len..)?).word(b"\"")?))
+    }
+
+    /// Takes a string of up to 31 bytes that has no escapes.
+    #[inline(always)]
+    pub fn short_text(self) -> Option<(&'a [u8], Self)> {
+        let text = self.word(b"\"")?.0;
+        let block: &[u8; 32] = text.first_chunk()?;
+        let len = scan::first_stop(block)?;
+        (block[len] == b'"').then(|| (&block[..len], Self(&text[len + 1..])))
+    }
+
+    /// Takes a string that has no escapes and appends it after its length, if `out` need not grow.
+    /// The length takes the place of the opening quote.
+    #[inline(always)]
+    pub fn copy_text(self, out: &mut Vec<u8>) -> Option<Self> {
+        let [b'"', text @ ..] = self.0.first_chunk::<33>()? else { return None };
+        match scan::first_stop(text) {
+            Some(len) => self.copy_block::<32>(len, out),
+            None => self.copy_long_text(out),
+        }
+    }
+
+    #[inline(always)]
+    fn copy_long_text(self, out: &mut Vec<u8>) -> Option<Self> {
+        let more = self.0.first_chunk::<129>()?.last_chunk::<96>()?;
+        self.copy_block::<128>(32 + scan::first_stop(more)?, out)
+    }
+
+    #[inline(always)]
+    fn copy_block<const N: usize>(self, len: usize, out: &mut Vec<u8>) -> Option<Self> {
+        let rest = Self(self.0.get(1 + len..)?).word(b"\"")?;
+        simd::append(out, self.0.first_chunk::<N>()?, 1 + len)?[0] = len as u8;
+        Some(rest)
+    }
+}
+
+/// An object from the brace or comma before one of its members.
+pub struct Members<'a> {
+    pub(super) rest: Rest<'a>,
+    pub(super) separator: u8,
+}
+
+impl Members<'_> {
+    /// Takes the next key if it is this one.
+    #[inline(always)]
+    pub fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {
+        let Some(window) = self.rest.0.first_chunk::<{ 3 + keys::WIDTH }>() else { return false };
+        let mut key = &self.rest.0[1..];
+        if window[0] != self.separator {
+            return false;
+        }
+        if !quoted.begins(&window[1..]) {
+            std::hint::cold_path();
+            if window[1] != b' ' || !quoted.begins(&window[2..]) {
+                return false;
+            }
+            key = &key[1..];
+        }
+        (self.rest, self.separator) = (Rest(&key[quoted.len()..]).past_space(), b',');
+        true
+    }
+
+    /// Lets `take` take the value of that key.
+    #[inline(always)]
+    pub fn value(&mut self, take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
+        take(self.rest).map(|rest| self.rest = rest).is_some()
+    }
+}
