@@ -1,4 +1,4 @@
-//! The memory budget: a third of the container's limit, in three pools that never wait for each
+//! The memory budget: a third of the container's limit, in four pools that never wait for each
 //! other.
 
 use std::sync::Arc;
@@ -22,6 +22,8 @@ pub struct Budget {
     pub columns: Pool,
     /// Batches that are being read from their files.
     pub replay: Pool,
+    /// The emptied columns of requests, kept for the next ones.
+    pub spare: Pool,
     /// The most that one block may grow to.
     pub block_bytes: usize,
 }
@@ -35,10 +37,10 @@ impl Budget {
         Self::new(limit.filter(|limit| *limit < 1 << 50).map_or(WITHOUT_LIMIT, |limit| limit / 3))
     }
 
-    /// A quarter is left for the overdrafts.
+    /// A fifth is left for the overdrafts.
     pub fn new(bytes: usize) -> Self {
-        let (requests, replay) = (Pool::new(bytes / 8), Pool::new(bytes / 8));
-        Self { requests, columns: Pool::new(bytes / 2), replay, block_bytes: bytes / 2 }
+        let [requests, columns, replay, spare] = [8, 2, 8, 20].map(|part| Pool::new(bytes / part));
+        Self { requests, columns, replay, spare, block_bytes: bytes / 2 }
     }
 }
 
@@ -55,6 +57,11 @@ impl Pool {
     fn new(bytes: usize) -> Self {
         let size = (bytes / KIB).min(u32::MAX as usize >> 3);
         Self { free: Semaphore::new(size).into(), size, overdraft: Semaphore::new(1).into() }
+    }
+
+    /// Whether a quarter would be free with `bytes` more in use.
+    pub fn can_spare(&self, bytes: usize) -> bool {
+        self.free.available_permits() >= bytes.div_ceil(KIB) + self.size / 4
     }
 
     pub fn reservation(&self) -> Reservation {
@@ -97,6 +104,10 @@ impl Reservation {
         drop(self.held.as_mut().and_then(|held| held.split(spare)));
         self.overdraft = None;
         true
+    }
+
+    pub fn covers(&self, bytes: usize) -> bool {
+        self.missing(bytes) == Some(0)
     }
 
     pub fn is_overdrawn(&self) -> bool {

@@ -24,6 +24,7 @@ mod padding;
 mod plan;
 mod preview;
 mod reading;
+mod recycle;
 mod row;
 mod row_binary;
 pub mod shard;

@@ -15,7 +15,7 @@ use crate::reader::{Chunk, Format};
 use crate::schema::TableId;
 use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
 use crate::threads::compute;
-use crate::workers::input;
+use crate::workers::{Shared, input};
 
 /// Each rejected row costs memory and a dead letter, far beyond what its bytes cost the producer.
 const MOST_REJECTED: usize = 100_000;
@@ -48,6 +48,13 @@ pub struct Prepared {
     letter_bytes: usize,
     unknown: Vec<(String, u64)>,
     memory: Option<Reservation>,
+    shared: Arc<Shared>,
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        self.block.take().into_iter().for_each(|block| self.shared.spare_requests.keep(block));
+    }
 }
 
 impl Prepared {
@@ -198,7 +205,7 @@ impl Pipeline {
                 .max(2 * body.len())
                 .min(self.core.workers.budget.block_bytes),
         };
-        let (mut body, read) = encode(body, &data, plan.clone(), limits).await;
+        let (mut body, read) = encode(body, &data, self.block_for(&plan), limits).await;
         let (mut found, mut block) = read?;
         if !found.rejected.is_empty() {
             // The table may have been altered to take these rows.
@@ -212,7 +219,7 @@ impl Pipeline {
                 }
                 (plan, limits.rejected) = (fresh, MOST_REJECTED);
                 let read;
-                (body, read) = encode(body.bytes, &data, plan.clone(), limits).await;
+                (body, read) = encode(body.bytes, &data, self.block_for(&plan), limits).await;
                 (found, block) = read?;
             }
         }
@@ -253,7 +260,14 @@ impl Pipeline {
             letter_bytes: if policy == OnBadRow::Skip { 0 } else { found.letter_bytes },
             unknown: found.unknown,
             memory,
+            shared: Arc::clone(&self.core.workers),
         }))
+    }
+
+    fn block_for(&self, plan: &Option<Arc<Plan>>) -> Option<Block> {
+        let plan = plan.as_ref()?;
+        let spare = self.core.workers.spare_requests.take(plan);
+        Some(spare.map_or_else(|| Block::new(Arc::clone(plan)), |spare| spare.block))
     }
 
     /// Refuses requests for several tables unless the spill has room for them all just now.
@@ -296,11 +310,11 @@ impl Pipeline {
 
 type Read = Result<(Findings, Option<Block>), Unacceptable>;
 
-/// Without a plan, the records are only counted.
+/// Without a block, the records are only counted.
 async fn encode(
     body: Vec<u8>,
     data: &Data,
-    plan: Option<Arc<Plan>>,
+    block: Option<Block>,
     limits: Limits,
 ) -> (Checked<Vec<u8>>, Read) {
     let brief = body.len() <= BRIEF_BYTES && matches!(data.format, Format::Json(_));
@@ -308,7 +322,7 @@ async fn encode(
     let work = move || {
         let body = Checked::new(body);
         let input = input(&data, &body.bytes);
-        let read = match plan.map(Block::new) {
+        let read = match block {
             Some(mut block) => block
                 .read(input, limits, |record| !is_among(&data.unchanging, record))
                 .map(|found| {

@@ -1,4 +1,4 @@
-//! Upkeep, once a second: dead letters, a disk that failed, and how fast the spill is growing.
+//! Upkeep, once a second: dead letters, a disk that failed, spare memory, and how fast the spill is growing.
 
 use std::collections::VecDeque;
 use std::io;
@@ -53,6 +53,8 @@ async fn watch_disk(pipeline: Arc<Pipeline>) {
                 sizes.pop_front();
             }
         }
+        pipeline.core.workers.spare_requests.clear();
+        pipeline.core.workers.spare_batch.clear();
         // A pod that is not ready gets no request that could show the disk to work again.
         if lock(&pipeline.core.write_failure).is_some() {
             let spill = Arc::clone(pipeline.spill());

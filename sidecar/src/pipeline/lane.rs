@@ -261,9 +261,10 @@ impl Batches {
         let shared = &self.core.workers;
         let new = || OpenBatch::new(Batch::new(&shared.spill, self.target.id.clone()));
         let mut open = self.open.take().unwrap_or_else(new);
-        let pool = (!self.is_stalled()).then(|| shared.budget.columns.clone());
+        let memory = (!self.is_stalled()).then(|| Arc::clone(shared));
         let (requests, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let (written, open) = blocking(move || (open.write(&requests, pool.as_ref()), open)).await;
+        let (written, open) =
+            blocking(move || (open.write(&requests, memory.as_deref()), open)).await;
 
         *lock(&self.core.write_failure) = written.as_ref().err().map(ToString::to_string);
         let open = self.open.insert(open);

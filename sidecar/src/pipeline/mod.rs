@@ -75,8 +75,7 @@ impl Pipeline {
         budget: Budget,
         retarget: Retarget,
     ) -> io::Result<Arc<Self>> {
-        let workers =
-            Arc::new(Shared { spill, budget, meters: Meters::new().map_err(io::Error::other)? });
+        let workers = Arc::new(Shared::new(spill, budget).map_err(io::Error::other)?);
         let pipeline = Arc::new(Self {
             core: Arc::new(Core {
                 workers,
@@ -132,10 +131,11 @@ impl Pipeline {
 
     fn lane(&self, table: &TableId) -> Lane {
         let mut lanes = lock(&self.lanes);
-        let start = || {
-            Lane::start(Arc::clone(&self.core), Target::new(table.clone(), self.config.subscribe()))
-        };
-        lanes.entry(table.clone()).or_insert_with(start).clone()
+        if let Some(lane) = lanes.get(table) {
+            return lane.clone();
+        }
+        let target = Target::new(table.clone(), self.config.subscribe());
+        lanes.entry(table.clone()).or_insert(Lane::start(Arc::clone(&self.core), target)).clone()
     }
 
     fn lanes(&self) -> Vec<Lane> {

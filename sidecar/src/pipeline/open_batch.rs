@@ -7,9 +7,8 @@ use tokio::time::Instant;
 
 use super::accept::Prepared;
 use crate::encoder::Block;
-use crate::memory::Pool;
 use crate::spill::{Batch, Records, WriteFailed};
-use crate::workers::{Columns, Outcome};
+use crate::workers::{Columns, Outcome, Shared};
 
 /// Keeps record numbers within 32 bits whatever the spec says.
 const MOST_ROWS: u64 = 1 << 30;
@@ -54,11 +53,11 @@ impl OpenBatch {
     }
 
     /// Writes the requests with one sync, and only then lets their rows join the columns, which are
-    /// kept while `pool` has room. Returns the records that each request became.
+    /// kept while the budget of `shared` has room. Returns the records that each request became.
     pub fn write(
         &mut self,
         requests: &[Arc<Prepared>],
-        pool: Option<&Pool>,
+        shared: Option<&Shared>,
     ) -> Result<Vec<Records>, WriteFailed> {
         let mut next = self.batch.progress.records();
         let entries: Vec<_> = requests
@@ -75,7 +74,7 @@ impl OpenBatch {
 
         for (request, records) in requests.iter().zip(&records) {
             self.size = self.size.with(request);
-            self.columns = self.join(request.block.as_ref(), records.start, pool);
+            self.columns = self.join(request.block.as_ref(), records.start, shared);
         }
         Ok(records)
     }
@@ -84,15 +83,27 @@ impl OpenBatch {
         &mut self,
         rows: Option<&Block>,
         first_record: u32,
-        pool: Option<&Pool>,
+        shared: Option<&Shared>,
     ) -> Option<Columns> {
-        let (kept, rows, pool) = (self.columns.take(), rows?, pool?);
+        let (kept, rows, Shared { budget, spare_batch, .. }) =
+            (self.columns.take(), rows?, shared?);
         let mut columns = match first_record {
-            0 => Columns { block: rows.empty(), memory: pool.reservation() },
+            0 => Columns { block: rows.empty(), memory: budget.columns.reservation() },
             _ => kept?,
         };
+        // The batch before is emptied only after this one has begun.
+        if let Some(mut spare) = spare_batch.take(rows.plan())
+            && spare.memory.covers(2 * columns.block.memory())
+            && spare.block.append(&columns.block, 0)
+        {
+            columns = spare;
+        }
         // Joining can also pad columns that only one side supplied.
-        let fits = columns.memory.try_resize(columns.block.memory_with(rows));
-        (fits && columns.block.append(rows, first_record)).then_some(columns)
+        let bytes = columns.block.memory_with(rows);
+        if !columns.memory.covers(bytes) && !columns.memory.try_resize(bytes) {
+            spare_batch.clear();
+            columns.memory.try_resize(bytes).then_some(())?;
+        }
+        columns.block.append(rows, first_record).then_some(columns)
     }
 }

@@ -9,6 +9,7 @@ mod payload;
 mod plans;
 mod replica;
 mod shipment;
+mod spares;
 mod state;
 mod survey;
 mod target;

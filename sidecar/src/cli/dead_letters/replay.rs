@@ -17,7 +17,6 @@ use crate::cli::output::{count, note, say};
 use crate::cli::target::{TargetArgs, validate};
 use crate::encoder::{Block, Input, Limits};
 use crate::memory::Budget;
-use crate::meters::Meters;
 use crate::spill::{Batch, Kind, Rejection};
 use crate::workers::{self, Live, Shared, Target, input, require_changelog};
 
@@ -30,11 +29,9 @@ pub async fn run(
     let config = Arc::new(target.load()?);
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
     let shared = match &lock {
-        Some((spill, _)) => Some(Arc::new(Shared {
-            spill: Arc::clone(spill),
-            budget: Budget::for_this_container(),
-            meters: Meters::new()?,
-        })),
+        Some((spill, _)) => {
+            Some(Arc::new(Shared::new(Arc::clone(spill), Budget::for_this_container())?))
+        }
         None => None,
     };
 

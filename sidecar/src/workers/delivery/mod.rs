@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 use super::payload::{Columns, NeedsChangelog, Payload};
 use super::shipment::SharedBatch;
+use super::spares::Spares;
 use super::{Live, Outcome, Part, Shipment, Target, backoff};
 use crate::cause::Cause;
 use crate::encoder::Block;
@@ -27,6 +28,21 @@ pub struct Shared {
     pub spill: Arc<Spill>,
     pub budget: Budget,
     pub meters: Meters,
+    pub spare_requests: Spares,
+    /// The last large batch's block, until its table's open batch moves into it.
+    pub spare_batch: Spares,
+}
+
+impl Shared {
+    pub fn new(spill: Arc<Spill>, budget: Budget) -> prometheus::Result<Self> {
+        Ok(Self {
+            spare_requests: Spares::new(budget.spare.clone(), 256),
+            spare_batch: Spares::new(budget.columns.clone(), 1),
+            spill,
+            budget,
+            meters: Meters::new()?,
+        })
+    }
 }
 
 pub struct Delivery {

@@ -14,6 +14,8 @@ use crate::workers::Live;
 use crate::workers::payload::{self, Payload, Reread};
 
 const MOST_VALUES_QUOTED: usize = 1000;
+/// The allocator reuses smaller blocks well enough.
+const LEAST_SPARE_BYTES: usize = 4 << 20;
 
 impl Delivery {
     /// The piece's INSERT. `None` if the piece has no rows left, or had to be split.
@@ -27,7 +29,9 @@ impl Delivery {
         let covers = |(block, held): &(Block, Records)| {
             block.is_of(&live.plan) && held.start <= records.start && records.end <= held.end
         };
-        let (mut block, held) = match self.block.take().filter(covers) {
+        let kept = self.block.take().filter(covers);
+        let has_successor = kept.is_some() && self.shard.is_empty();
+        let (mut block, held) = match kept {
             Some(kept) => kept,
             None => {
                 let reread = self.reread(batch, &attempts.piece, attempts.doubt, live).await?;
@@ -45,12 +49,18 @@ impl Delivery {
         let (table, live) = (self.target.id.clone(), Arc::clone(live));
         let (payload, block) = compute(move || {
             let payload = Payload::new(&mut block, &records, &table, &live);
-            (payload, keep.then_some(block))
+            let is_spare = has_successor && block.memory() >= LEAST_SPARE_BYTES;
+            (payload, (keep || is_spare).then_some(block))
         })
         .await;
         let payload = payload?;
+        let (block, spare) = if keep { (block, None) } else { (None, block) };
         self.block = block.map(|block| (block, held));
         self.hold_while_sending(payload.body.len());
+        if let Some(spare) = spare {
+            let shared = Arc::clone(&self.shared);
+            compute(move || shared.spare_batch.keep(spare)).await;
+        }
         Ok((payload.rows > 0).then_some(payload))
     }
 

@@ -1,0 +1,132 @@
+//! Emptied blocks, kept so that their buffers serve again. New ones would have to be allocated,
+//! grown by copying, and faulted in a page at a time.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use super::Columns;
+use crate::encoder::{Block, Plan};
+use crate::memory::Pool;
+use crate::sync::lock;
+
+/// Each is charged to a pool, and none is kept at the cost of that pool's last quarter.
+pub struct Spares {
+    pool: Pool,
+    most: usize,
+    /// Oldest first.
+    kept: Mutex<VecDeque<Columns>>,
+}
+
+impl Spares {
+    pub fn new(pool: Pool, most: usize) -> Self {
+        Self { pool, most, kept: Mutex::default() }
+    }
+
+    /// Empties `block` and keeps it, in place of older ones if need be.
+    pub fn keep(&self, mut block: Block) {
+        let Some(bytes) = block.recycle() else { return };
+        let (mut memory, mut kept) = (self.pool.reservation(), lock(&self.kept));
+        while kept.len() >= self.most || !(self.pool.can_spare(bytes) && memory.try_resize(bytes)) {
+            if kept.pop_front().is_none() {
+                return;
+            }
+        }
+        kept.push_back(Columns { block, memory });
+    }
+
+    /// The newest one of `plan`, which is the likeliest to be in the processor's cache.
+    pub fn take(&self, plan: &Arc<Plan>) -> Option<Columns> {
+        let mut kept = lock(&self.kept);
+        let newest = kept.iter().rposition(|spare| spare.block.is_of(plan))?;
+        kept.remove(newest)
+    }
+
+    pub fn clear(&self) {
+        lock(&self.kept).clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoder::{Input, Insert, Limits, RowDefaults};
+    use crate::memory::Budget;
+    use crate::reader::Format;
+    use crate::schema::Schema;
+
+    fn plan(of: &str) -> Arc<Plan> {
+        let schema = Schema::of(&[("a", of), ("b", "Array(Tuple(x Nullable(UInt8), y String))")]);
+        Arc::new(Plan::compile(&Default::default(), &schema).unwrap())
+    }
+
+    fn fill(mut block: Block, body: &str) -> Block {
+        let input = Input {
+            body: body.as_bytes(),
+            format: &Format::JSON,
+            received_at: 0,
+            first_record: 0,
+            first_line: 1,
+            first_version: None,
+        };
+        block.read(input, Limits::NONE, |_| true).unwrap();
+        block
+    }
+
+    fn of_text(plan: &Arc<Plan>, bytes: usize) -> Block {
+        fill(Block::new(Arc::clone(plan)), &format!(r#"{{"a": "{}"}}"#, "x".repeat(bytes)))
+    }
+
+    fn spares(bytes: usize, most: usize) -> Spares {
+        Spares::new(Budget::new(2 * bytes).columns, most)
+    }
+
+    #[test]
+    fn a_spare_stores_what_a_new_block_does() {
+        let rows = [
+            r#"{"a": "first"}"#,
+            r#"{"b": [{"Y": "kept", "stray": 1}, {"x": 2, "x": 3}]}"#,
+            r#"{"a": "undone", "b": [{"x": 1}, {"x": 256}]}"#,
+            r#"{"b": [], "a": "last"}"#,
+        ];
+        let (plan, spares, mut random) =
+            (plan("String"), spares(1 << 20, 1), fastrand::Rng::with_seed(2));
+        spares.keep(Block::new(Arc::clone(&plan)));
+        for _ in 0..200 {
+            let body: String = (0..random.u8(..9)).map(|_| rows[random.usize(..4)]).collect();
+            let blocks = [Block::new(Arc::clone(&plan)), spares.take(&plan).unwrap().block];
+            let [new, used] = blocks.map(|block| {
+                let (mut block, mut bytes) = (fill(block, &body), Vec::new());
+                block.finish();
+                Insert::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut bytes).unwrap();
+                (bytes, block)
+            });
+            assert_eq!(used.0, new.0, "{body}");
+            spares.keep(used.1);
+        }
+    }
+
+    #[test]
+    fn a_spare_serves_only_its_own_plan_and_none_remembers_types() {
+        let (plans, spares) = (["String", "String", "Dynamic"].map(plan), spares(1 << 20, 9));
+        spares.keep(of_text(&plans[0], 10));
+        spares.keep(of_text(&plans[2], 10));
+        assert_eq!(plans.map(|plan| spares.take(&plan).is_some()), [true, false, false]);
+    }
+
+    #[test]
+    fn spares_leave_a_quarter_of_their_pool_and_all_of_it_once_cleared() {
+        let (plan, spares) = (plan("String"), spares(1 << 20, 9));
+        (0..9).for_each(|_| spares.keep(of_text(&plan, 200 << 10)));
+        assert_eq!(lock(&spares.kept).len(), 3);
+        assert!(spares.pool.reservation().try_resize(1 << 18));
+        spares.clear();
+        assert!(spares.pool.reservation().try_resize(1 << 20));
+    }
+
+    #[test]
+    fn the_room_that_a_rejected_row_took_is_given_back() {
+        let body = format!(r#"{{"a": "{}", "b": 5}}"#, "x".repeat(1 << 20));
+        let mut block = fill(Block::new(plan("String")), &body);
+        assert!(block.recycle().unwrap() < 4096);
+    }
+}
