@@ -149,7 +149,8 @@ impl Buffer {
 
     /// Takes the rows as a frame.
     pub fn finish(&mut self) -> Vec<u8> {
-        let mut frame = Vec::with_capacity(self.bytes());
+        // RowBinary's next frame is written here, and may be a little larger than this one.
+        let mut frame = Vec::with_capacity(self.bytes() + self.bytes() / 8);
         match self.format {
             WireFormat::RowBinary => std::mem::swap(&mut frame, &mut self.body),
             WireFormat::Native => {

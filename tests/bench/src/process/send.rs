@@ -36,10 +36,7 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
         apart.push(seconds(first, 0..1)?.max(other.join().unwrap()?));
     }
     let rows = (passes * data.rows) as f64;
-    eprintln!(
-        "  the server takes {:.0} ns a row",
-        (clickhouse.cpu()? - start) / rows / (3 * ROUNDS) as f64
-    );
+    let server = (clickhouse.cpu()? - start) / rows / (3 * ROUNDS) as f64;
 
     // A view would slow the runs that are timed, so it shows the rows of two others.
     database.query("CREATE MATERIALIZED VIEW shown TO stored AS SELECT * FROM t");
@@ -48,11 +45,16 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     data.expected.times(2).check(database, "stored", "send")?;
 
     let [one, two, apart] = [one, two, apart].map(|seconds| rows / median(seconds));
+    // One thread leaves the other processor to the server. Two threads must share both with it.
+    let own = 1e9 / one;
+    let ceiling = 2.0 * own / (own + server);
     Ok(vec![
         Figure::new("`send` into a Null table: two threads over one", two / one, Unit::Times)
             .target(Target::AtLeast(1.6))
             .detail(format!("{:.0}k against {:.0}k a second", two / 1e3, one / 1e3)),
         Figure::new("Two processes with half the rows each, over one", apart / one, Unit::Times),
+        Figure::new("The most that two processors allow beside the server", ceiling, Unit::Times)
+            .detail(format!("{own:.0} + {server:.0} ns")),
     ])
 }
 
