@@ -59,6 +59,10 @@ impl Pool {
         Self { free: Semaphore::new(size).into(), size, overdraft: Semaphore::new(1).into() }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.size * KIB
+    }
+
     /// Whether a quarter would be free with `bytes` more in use.
     pub fn can_spare(&self, bytes: usize) -> bool {
         self.free.available_permits() >= bytes.div_ceil(KIB) + self.size / 4
@@ -106,8 +110,9 @@ impl Reservation {
         true
     }
 
-    pub fn covers(&self, bytes: usize) -> bool {
-        self.missing(bytes) == Some(0)
+    /// What it holds of the pool.
+    pub fn bytes(&self) -> usize {
+        self.held() * KIB
     }
 
     pub fn is_overdrawn(&self) -> bool {

@@ -23,7 +23,7 @@ pub(super) struct Slot {
     pub rows: usize,
     shortcut: Shortcut,
     /// Rising, and never touching.
-    gaps: Vec<Range<usize>>,
+    pub gaps: Vec<Range<usize>>,
 }
 
 impl Slot {

@@ -25,6 +25,14 @@ pub struct Input<'a> {
     pub first_version: Option<u64>,
 }
 
+#[cfg(test)]
+impl<'a> Input<'a> {
+    pub fn json(body: &'a str) -> Self {
+        let (body, format) = (body.as_bytes(), &Format::JSON);
+        Self { body, format, received_at: 0, first_record: 0, first_line: 1, first_version: None }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub record_bytes: usize,

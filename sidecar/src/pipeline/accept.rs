@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::lane::Awaited;
 use super::{Pipeline, status};
-use crate::encoder::{self, Block, Findings, Limits, Plan, Rejected, Unacceptable};
+use crate::encoder::{self, Block, Findings, Limits, Rejected, Unacceptable};
 use crate::memory::{Busy, Reservation};
 use crate::reader::changelog::is_among;
 use crate::reader::{Chunk, Format};
@@ -48,11 +48,14 @@ pub struct Prepared {
     letter_bytes: usize,
     unknown: Vec<(String, u64)>,
     memory: Option<Reservation>,
+    /// What its block was charged as a spare, since it may have far more room than rows.
+    spare_memory: Option<Reservation>,
     shared: Arc<Shared>,
 }
 
 impl Drop for Prepared {
     fn drop(&mut self) {
+        self.spare_memory = None;
         self.block.take().into_iter().for_each(|block| self.shared.spare_requests.keep(block));
     }
 }
@@ -205,7 +208,10 @@ impl Pipeline {
                 .max(2 * body.len())
                 .min(self.core.workers.budget.block_bytes),
         };
-        let (mut body, read) = encode(body, &data, self.block_for(&plan), limits).await;
+        let spare = plan.as_ref().and_then(|plan| self.core.workers.spare_requests.take(plan, ..));
+        let (block, spare_memory) = spare.map(|spare| (spare.block, spare.memory)).unzip();
+        let block = block.or_else(|| plan.clone().map(Block::new));
+        let (mut body, read) = encode(body, &data, block, limits).await;
         let (mut found, mut block) = read?;
         if !found.rejected.is_empty() {
             // The table may have been altered to take these rows.
@@ -219,7 +225,8 @@ impl Pipeline {
                 }
                 (plan, limits.rejected) = (fresh, MOST_REJECTED);
                 let read;
-                (body, read) = encode(body.bytes, &data, self.block_for(&plan), limits).await;
+                (body, read) =
+                    encode(body.bytes, &data, plan.clone().map(Block::new), limits).await;
                 (found, block) = read?;
             }
         }
@@ -260,14 +267,9 @@ impl Pipeline {
             letter_bytes: if policy == OnBadRow::Skip { 0 } else { found.letter_bytes },
             unknown: found.unknown,
             memory,
+            spare_memory,
             shared: Arc::clone(&self.core.workers),
         }))
-    }
-
-    fn block_for(&self, plan: &Option<Arc<Plan>>) -> Option<Block> {
-        let plan = plan.as_ref()?;
-        let spare = self.core.workers.spare_requests.take(plan);
-        Some(spare.map_or_else(|| Block::new(Arc::clone(plan)), |spare| spare.block))
     }
 
     /// Refuses requests for several tables unless the spill has room for them all just now.

@@ -17,6 +17,8 @@ pub struct OpenBatch {
     pub batch: Batch,
     /// All of its rows, or none if memory was let go.
     pub columns: Option<Columns>,
+    /// Its columns have the room of an earlier batch, and are charged for that.
+    is_in_spare: bool,
     pub outcome: Outcome,
     pub opened: Instant,
     pub size: Size,
@@ -46,6 +48,7 @@ impl OpenBatch {
         Self {
             batch,
             columns: None,
+            is_in_spare: false,
             outcome: Outcome::default(),
             opened: Instant::now(),
             size: Size::default(),
@@ -91,19 +94,97 @@ impl OpenBatch {
             0 => Columns { block: rows.empty(), memory: budget.columns.reservation() },
             _ => kept?,
         };
-        // The batch before is emptied only after this one has begun.
-        if let Some(mut spare) = spare_batch.take(rows.plan())
-            && spare.memory.covers(2 * columns.block.memory())
+        // The batch before is emptied only after this one has begun. Waiting also keeps a trickle of
+        // rows from holding memory that other tables need.
+        let used = columns.memory.bytes();
+        if let Some(mut spare) = spare_batch.take(rows.plan(), 2 * used..=8 * used)
             && spare.block.append(&columns.block, 0)
         {
-            columns = spare;
+            (columns, self.is_in_spare) = (spare, true);
+        }
+        // Rows that fill other columns than the last batch did would add to its pages.
+        let charged = columns.memory.bytes();
+        if self.is_in_spare && columns.block.capacity() > Some(charged + charged / 4) {
+            columns.block.trim();
+            self.is_in_spare = false;
         }
         // Joining can also pad columns that only one side supplied.
-        let bytes = columns.block.memory_with(rows);
-        if !columns.memory.covers(bytes) && !columns.memory.try_resize(bytes) {
-            spare_batch.clear();
-            columns.memory.try_resize(bytes).then_some(())?;
+        let bytes = columns.block.memory_with(rows).max(if self.is_in_spare { charged } else { 0 });
+        let fits = columns.memory.try_resize(bytes)
+            || spare_batch.clear() && columns.memory.try_resize(bytes);
+        (fits && columns.block.append(rows, first_record)).then_some(columns)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoder::{Input, Limits, Plan};
+    use crate::memory::Budget;
+    use crate::schema::{Schema, TableId};
+    use crate::spill::Spill;
+    use crate::spill::faulty::FaultyDisk;
+
+    const ROW_BYTES: usize = 10 << 10;
+
+    /// A batch, and a spare of a hundred rows that filled column `a`.
+    struct Rig {
+        plan: Arc<Plan>,
+        shared: Shared,
+        open: OpenBatch,
+        rows: u32,
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            let schema = Schema::of(&[("a", "String"), ("b", "String")]);
+            let plan = Arc::new(Plan::compile(&Default::default(), &schema).unwrap());
+            let shared =
+                Shared::new(Spill::new(FaultyDisk::new(0)), Budget::new(800 * ROW_BYTES)).unwrap();
+            shared.spare_batch.keep(block(&plan, "a", 100));
+            let open = OpenBatch::new(Batch::new(&shared.spill, TableId::default()));
+            Self { plan, shared, open, rows: 0 }
         }
-        columns.block.append(rows, first_record).then_some(columns)
+
+        /// Returns how many rows' worth the batch is then charged, and has room for.
+        fn add(&mut self, column: &str, rows: u32) -> (usize, usize) {
+            for _ in 0..rows {
+                let row = block(&self.plan, column, 1);
+                self.open.columns = self.open.join(Some(&row), self.rows, Some(&self.shared));
+                self.rows += 1;
+            }
+            let Columns { block, memory } = self.open.columns.as_mut().unwrap();
+            assert_eq!(block.rows_of(&(0..self.rows)), 0..self.rows as usize);
+            (memory.bytes() / ROW_BYTES, block.capacity().unwrap() / ROW_BYTES)
+        }
+    }
+
+    fn block(plan: &Arc<Plan>, column: &str, rows: usize) -> Block {
+        let body = format!(r#"{{"{column}": "{}"}}"#, "x".repeat(ROW_BYTES)).repeat(rows);
+        let mut block = Block::new(Arc::clone(plan));
+        block.read(Input::json(&body), Limits::NONE, |_| true).unwrap();
+        block
+    }
+
+    #[test]
+    fn a_batch_moves_into_the_spare_once_it_is_an_eighth_as_large() {
+        let mut rig = Rig::new();
+        assert_eq!(rig.add("a", 10).0, 10);
+        assert_eq!(rig.add("a", 10), (112, 112));
+        assert_eq!(rig.add("a", 90), (112, 112));
+    }
+
+    #[test]
+    fn a_batch_that_fills_other_columns_gives_the_spare_s_room_back() {
+        let (charged, room) = Rig::new().add("b", 50);
+        assert_eq!(charged, 50);
+        assert!(room <= 100, "{room}");
+    }
+
+    #[test]
+    fn a_spare_gives_way_to_another_table_s_batch() {
+        let mut rig = Rig::new();
+        rig.plan = Rig::new().plan;
+        assert_eq!(rig.add("a", 390).0 / 10, 39);
     }
 }

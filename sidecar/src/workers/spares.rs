@@ -2,6 +2,7 @@
 //! grown by copying, and faulted in a page at a time.
 
 use std::collections::VecDeque;
+use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex};
 
 use super::Columns;
@@ -24,25 +25,32 @@ impl Spares {
 
     /// Empties `block` and keeps it, in place of older ones if need be.
     pub fn keep(&self, mut block: Block) {
-        let Some(bytes) = block.recycle() else { return };
-        let (mut memory, mut kept) = (self.pool.reservation(), lock(&self.kept));
-        while kept.len() >= self.most || !(self.pool.can_spare(bytes) && memory.try_resize(bytes)) {
-            if kept.pop_front().is_none() {
-                return;
-            }
+        let Some(bytes) = block.recycle().filter(|bytes| *bytes <= self.pool.bytes() / 4 * 3)
+        else {
+            return;
+        };
+        let mut memory = self.pool.reservation();
+        while lock(&self.kept).len() >= self.most
+            || !(self.pool.can_spare(bytes) && memory.try_resize(bytes))
+        {
+            let Some(_oldest) = lock(&self.kept).pop_front() else { return };
         }
-        kept.push_back(Columns { block, memory });
+        lock(&self.kept).push_back(Columns { block, memory });
     }
 
-    /// The newest one of `plan`, which is the likeliest to be in the processor's cache.
-    pub fn take(&self, plan: &Arc<Plan>) -> Option<Columns> {
+    /// The newest one of `plan` that has room for so many `bytes`. It is the likeliest to be in the
+    /// processor's cache.
+    pub fn take(&self, plan: &Arc<Plan>, bytes: impl RangeBounds<usize>) -> Option<Columns> {
         let mut kept = lock(&self.kept);
-        let newest = kept.iter().rposition(|spare| spare.block.is_of(plan))?;
-        kept.remove(newest)
+        let suits =
+            |spare: &Columns| spare.block.is_of(plan) && bytes.contains(&spare.memory.bytes());
+        kept.iter().rposition(suits).and_then(|newest| kept.remove(newest))
     }
 
-    pub fn clear(&self) {
-        lock(&self.kept).clear();
+    /// Returns whether there were any.
+    pub fn clear(&self) -> bool {
+        let kept = std::mem::take(&mut *lock(&self.kept));
+        !kept.is_empty()
     }
 }
 
@@ -51,7 +59,6 @@ mod tests {
     use super::*;
     use crate::encoder::{Input, Insert, Limits, RowDefaults};
     use crate::memory::Budget;
-    use crate::reader::Format;
     use crate::schema::Schema;
 
     fn plan(of: &str) -> Arc<Plan> {
@@ -60,15 +67,7 @@ mod tests {
     }
 
     fn fill(mut block: Block, body: &str) -> Block {
-        let input = Input {
-            body: body.as_bytes(),
-            format: &Format::JSON,
-            received_at: 0,
-            first_record: 0,
-            first_line: 1,
-            first_version: None,
-        };
-        block.read(input, Limits::NONE, |_| true).unwrap();
+        block.read(Input::json(body), Limits::NONE, |_| true).unwrap();
         block
     }
 
@@ -93,7 +92,7 @@ mod tests {
         spares.keep(Block::new(Arc::clone(&plan)));
         for _ in 0..200 {
             let body: String = (0..random.u8(..9)).map(|_| rows[random.usize(..4)]).collect();
-            let blocks = [Block::new(Arc::clone(&plan)), spares.take(&plan).unwrap().block];
+            let blocks = [Block::new(Arc::clone(&plan)), spares.take(&plan, ..).unwrap().block];
             let [new, used] = blocks.map(|block| {
                 let (mut block, mut bytes) = (fill(block, &body), Vec::new());
                 block.finish();
@@ -110,7 +109,7 @@ mod tests {
         let (plans, spares) = (["String", "String", "Dynamic"].map(plan), spares(1 << 20, 9));
         spares.keep(of_text(&plans[0], 10));
         spares.keep(of_text(&plans[2], 10));
-        assert_eq!(plans.map(|plan| spares.take(&plan).is_some()), [true, false, false]);
+        assert_eq!(plans.map(|plan| spares.take(&plan, ..).is_some()), [true, false, false]);
     }
 
     #[test]
@@ -121,6 +120,22 @@ mod tests {
         assert!(spares.pool.reservation().try_resize(1 << 18));
         spares.clear();
         assert!(spares.pool.reservation().try_resize(1 << 20));
+    }
+
+    #[test]
+    fn a_block_that_can_never_be_kept_drives_out_no_other() {
+        let (plan, spares) = (plan("String"), spares(1 << 20, 9));
+        spares.keep(of_text(&plan, 100 << 10));
+        spares.keep(of_text(&plan, 800 << 10));
+        assert!(spares.take(&plan, 200 << 10..).is_none());
+        assert!(spares.take(&plan, 100 << 10..).is_some());
+    }
+
+    #[test]
+    fn a_spare_is_charged_for_all_that_its_rows_took() {
+        let mut block = fill(Block::new(plan("UInt8")), &r#"{"a": 1} {"b": []}"#.repeat(5000));
+        let used = block.memory();
+        assert!((used * 3 / 4..used * 5 / 4).contains(&block.recycle().unwrap()));
     }
 
     #[test]

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use super::*;
-use crate::reader::Format;
 use crate::schema::Schema;
 
 const NOW: i64 = 1_741_064_767_089_000_000;
@@ -22,14 +21,7 @@ fn plan(columns: &[(&str, &str)], table: &str) -> Arc<Plan> {
 }
 
 fn input(body: &str) -> Input<'_> {
-    Input {
-        body: body.as_bytes(),
-        format: &Format::JSON,
-        received_at: NOW,
-        first_record: 0,
-        first_line: 1,
-        first_version: None,
-    }
+    Input { received_at: NOW, ..Input::json(body) }
 }
 
 fn read(plan: &Arc<Plan>, body: &str) -> (Block, Findings) {

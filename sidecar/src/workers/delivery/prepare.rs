@@ -9,7 +9,7 @@ use super::{Attempts, Delivery, SharedBatch};
 use crate::cause::Cause;
 use crate::encoder::{Block, Rejected};
 use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Records, Rejection};
-use crate::threads::compute;
+use crate::threads::{blocking, compute};
 use crate::workers::Live;
 use crate::workers::payload::{self, Payload, Reread};
 
@@ -59,7 +59,7 @@ impl Delivery {
         self.hold_while_sending(payload.body.len());
         if let Some(spare) = spare {
             let shared = Arc::clone(&self.shared);
-            compute(move || shared.spare_batch.keep(spare)).await;
+            blocking(move || shared.spare_batch.keep(spare)).await;
         }
         Ok((payload.rows > 0).then_some(payload))
     }
@@ -73,7 +73,7 @@ impl Delivery {
         }
         if among_columns.try_resize(bytes) {
             self.memory = among_columns;
-        } else if self.block.take().is_some() {
+        } else if self.shared.spare_batch.clear() || self.block.take().is_some() {
             self.hold_while_sending(body_bytes);
         }
     }
