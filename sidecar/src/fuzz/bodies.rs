@@ -78,7 +78,13 @@ pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Fin
     }
     assert_eq!(encoder::count(input(body, format), LIMITS).unwrap().records, found.records);
     block.preview(2);
-    Insert::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut std::io::sink()).unwrap();
+    let first = inserted(&block);
+
+    // Shortcuts need room in the columns, so a second reading takes far more of them.
+    block.clear();
+    let again = block.read(input(body, format), LIMITS, |_| true).unwrap();
+    block.finish();
+    assert!(again.rejected == found.rejected && inserted(&block) == first);
 
     let cut = format.cut(body, &|index| index < 4, &mut |cut| {
         let stored: Format = serde_json::from_slice(&serde_json::to_vec(&cut.format)?)?;
@@ -92,4 +98,10 @@ pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Fin
     });
     cut.unwrap();
     Some(found)
+}
+
+fn inserted(block: &Block) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    Insert::new(block, 0..block.rows(), RowDefaults::Typed).write(&mut bytes).unwrap();
+    bytes
 }
