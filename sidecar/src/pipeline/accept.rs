@@ -208,9 +208,10 @@ impl Pipeline {
                 .max(2 * body.len())
                 .min(self.core.workers.budget.block_bytes),
         };
-        let spare = plan.as_ref().and_then(|plan| self.core.workers.spare_requests.take(plan, ..));
+        let spares = &self.core.workers.spare_requests;
+        let spare = plan.as_ref().and_then(|plan| spares.take(plan, ..));
         let (block, spare_memory) = spare.map(|spare| (spare.block, spare.memory)).unzip();
-        let block = block.or_else(|| plan.clone().map(Block::new));
+        let block = block.or_else(|| plan.as_ref().map(|plan| spares.new_block(plan)));
         let (mut body, read) = encode(body, &data, block, limits).await;
         let (mut found, mut block) = read?;
         if !found.rejected.is_empty() {

@@ -16,11 +16,14 @@ pub struct Spares {
     most: usize,
     /// Oldest first.
     kept: Mutex<VecDeque<Columns>>,
+    /// The rooms of the last block of each plan that gave way. With many busy tables most do, and a
+    /// new block then at least need not grow.
+    rooms: Mutex<Vec<(Arc<Plan>, Vec<usize>)>>,
 }
 
 impl Spares {
     pub fn new(pool: Pool, most: usize) -> Self {
-        Self { pool, most, kept: Mutex::default() }
+        Self { pool, most, kept: Mutex::default(), rooms: Mutex::default() }
     }
 
     /// Empties `block` and keeps it, in place of older ones if need be.
@@ -33,7 +36,10 @@ impl Spares {
         while lock(&self.kept).len() >= self.most
             || !(self.pool.can_spare(bytes) && memory.try_resize(bytes))
         {
-            let Some(_oldest) = lock(&self.kept).pop_front() else { return };
+            let Some(mut oldest) = lock(&self.kept).pop_front() else { return };
+            let mut rooms = lock(&self.rooms);
+            rooms.retain(|(plan, _)| !oldest.block.is_of(plan));
+            rooms.push((Arc::clone(oldest.block.plan()), oldest.block.rooms()));
         }
         lock(&self.kept).push_back(Columns { block, memory });
     }
@@ -47,8 +53,18 @@ impl Spares {
         kept.iter().rposition(suits).and_then(|newest| kept.remove(newest))
     }
 
+    /// For when there is none to take.
+    pub fn new_block(&self, plan: &Arc<Plan>) -> Block {
+        let mut block = Block::new(Arc::clone(plan));
+        if let Some((_, rooms)) = lock(&self.rooms).iter().find(|(of, _)| block.is_of(of)) {
+            block.reserve(rooms);
+        }
+        block
+    }
+
     /// Returns whether there were any.
     pub fn clear(&self) -> bool {
+        lock(&self.rooms).clear();
         let kept = std::mem::take(&mut *lock(&self.kept));
         !kept.is_empty()
     }
@@ -129,6 +145,18 @@ mod tests {
         spares.keep(of_text(&plan, 800 << 10));
         assert!(spares.take(&plan, 200 << 10..).is_none());
         assert!(spares.take(&plan, 100 << 10..).is_some());
+    }
+
+    #[test]
+    fn a_new_block_has_the_room_of_the_one_that_gave_way() {
+        let (plans, spares) = (["String", "String"].map(plan), spares(1 << 20, 1));
+        let mut first = of_text(&plans[0], 100 << 10);
+        first.trim();
+        let rooms = first.rooms();
+        spares.keep(first);
+        spares.keep(of_text(&plans[1], 10));
+        assert_eq!(spares.new_block(&plans[0]).rooms(), rooms);
+        assert_eq!(spares.new_block(&plans[1]).rooms().iter().sum::<usize>(), 0);
     }
 
     #[test]
