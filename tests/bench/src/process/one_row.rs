@@ -9,14 +9,28 @@ use anyhow::{Context, Result};
 use chsink_harness::{Database, server_url};
 
 use super::connection::Connection;
-use super::{in_parallel, serve};
+use super::{in_parallel, median, serve};
 use crate::report::{Figure, Target, Unit};
 use crate::shapes::{Data, Shape, create_table, insert_json};
 
 const CONNECTIONS: usize = 64;
 const TIME: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 7;
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
+    // Either side's rate moves by a fifth from one round to the next.
+    let rates = (0..ROUNDS).map(|_| round(data, chsink)).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let (ours, direct) = (median(rates.0), median(rates.1));
+    let measure = "One-row requests, 64 connections: rate over direct";
+    Ok(vec![
+        Figure::new(measure, ours / direct, Unit::Times)
+            .target(Target::AtLeast(50.0))
+            .detail(format!("{ours:.0} against {direct:.0} a second")),
+    ])
+}
+
+/// Rows a second through chsink, and then straight into the server, each into a new table.
+fn round<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<(f64, f64)> {
     let (rig, server) = serve::<S>(chsink, &["t"]);
     let (database, lines) = (&rig.database, data.lines());
 
@@ -36,13 +50,8 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let rows = post_for_a_while(clickhouse, &path, &lines)?;
     let direct = rows as f64 / start.elapsed().as_secs_f64();
     check::<S>(database, "direct", &lines, rows)?;
-
-    let measure = "One-row requests, 64 connections: rate over direct";
-    Ok(vec![
-        Figure::new(measure, ours / direct, Unit::Times)
-            .target(Target::AtLeast(50.0))
-            .detail(format!("{ours:.0} against {direct:.0} a second")),
-    ])
+    eprintln!("  {ours:.0} against {direct:.0} a second");
+    Ok((ours, direct))
 }
 
 /// Posts `lines` in order, round and round, and returns how many.
