@@ -190,7 +190,13 @@ impl Column {
     /// Takes the next value as a row, whatever it is. Returns whether it was not null.
     #[inline(always)]
     pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
-        let present = self.read(source)?;
+        if self.take_usual(source) { Ok(true) } else { self.read_rest_or_default(source) }
+    }
+
+    /// The same, for a value that [`Self::take_usual`] has left.
+    #[inline(always)]
+    pub fn read_rest_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+        let present = self.read_rest(source)?;
         if !present {
             self.pad(1)?;
         }

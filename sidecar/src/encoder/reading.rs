@@ -163,6 +163,7 @@ impl Reading<'_> {
             // A run that failed may have used some.
             padding.renew();
             found.records += 1;
+            // A cause is boxed, or every good row would move its bytes too.
             let (span, verdict) = if !wanted.has(record) {
                 (records.skip_record(), None)
             } else if let Some(changes) = &mut changes {

@@ -132,7 +132,7 @@ impl Tuple {
 
     /// Takes an object as a row. Objects tend to repeat their order, so for each field it first tries
     /// the one that came there last time.
-    pub fn read_map(&mut self, source: &mut impl Source) -> Result<(), Fault> {
+    pub fn read_map<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
         let (mut place, mut missing, mut misses) = (0, self.elements.len(), 0);
         self.objects += 1;
         source.enter()?;
@@ -141,9 +141,7 @@ impl Tuple {
                 && let Some(Some(at)) =
                     source.take_members(|members| self.follow(&mut place, &mut missing, members))
             {
-                if !self.elements[at].read_rest(source)? {
-                    self.elements[at].pad(1)?;
-                }
+                self.elements[at].read_rest_or_default(source)?;
                 continue;
             }
             if source.leave_map() {
@@ -162,8 +160,13 @@ impl Tuple {
             } else {
                 missing -= 1;
             }
-            if !source.take_json(|json| self.shortcuts[at](&mut self.elements[at], json)) {
-                self.elements[at].read_or_default(source)?;
+            let element = &mut self.elements[at];
+            let taken = match S::IS_JSON {
+                true => source.take_json(|json| self.shortcuts[at](element, json)),
+                false => element.take_usual(source),
+            };
+            if !taken {
+                element.read_rest_or_default(source)?;
             }
             place = at + 1;
         }

@@ -1,8 +1,8 @@
 //! The usual values of JSON, straight into their columns.
 //!
 //! It is only a shortcut: what it leaves, and what breaks a rule, is read by [`Column::read_rest`].
-//! It also leaves a value for which a buffer would have to grow. So the functions for scalars call
-//! nothing, and need no registers saved.
+//! Most also leave a value for which a buffer would have to grow. Those then call nothing, and have
+//! few registers to save.
 
 use super::column::{Column, Ends};
 use super::values::{Rule, dotted, hyphenated};
