@@ -57,14 +57,9 @@
 // Imports point one way: from `cli` and `library`, through `server`, `pipeline` and `workers`, to
 // `spill`, `encoder` and `clickhouse`, and from those to `reader` and `schema`.
 
-#[cfg(feature = "bench")]
-#[doc(hidden)]
-pub mod bench;
-mod cause;
 mod cli;
 mod clickhouse;
 mod config;
-mod encoder;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
@@ -74,12 +69,8 @@ mod memory;
 mod meters;
 mod pipeline;
 mod problem;
-mod reader;
-mod schema;
 mod server;
-mod simd;
 mod spill;
-mod sync;
 mod threads;
 mod tls;
 mod workers;

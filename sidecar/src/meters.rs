@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use chsink_core::schema::TableId;
+use chsink_core::sync::lock;
 use chsink_crds::report::UnlistedTables;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts};
-
-use crate::schema::TableId;
-use crate::sync::lock;
 
 const MOST_NAMED_FIELDS: usize = 20;
 const MOST_NAMED_TABLES: usize = 20;

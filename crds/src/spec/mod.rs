@@ -9,10 +9,9 @@ mod table;
 pub(crate) mod validate;
 mod workload;
 
-use serde::{Deserialize, Serialize};
-
 pub use clickhouse::{ClickHouse, Compression, InsertFormat, Shard};
 pub use scalars::{Duration, ParseError, Scalar, Size};
+use serde::{Deserialize, Serialize};
 pub use shard_key::{ShardHash, ShardKey};
 pub use table::{
     Changelog, ChangelogFormat, Column, Decimals, OnBadRow, Table, TimeUnit, UnknownFields,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use chsink_core::schema::TableId;
 use chsink_crds::report::ReplicaReport;
 
 use super::Finished;
@@ -10,7 +11,6 @@ use super::inputs::{Destinations, InputArgs, Inputs};
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
 use super::trial::Trial;
-use crate::schema::TableId;
 use crate::threads::blocking;
 use crate::workers::{Live, Target};
 

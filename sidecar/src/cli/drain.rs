@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use chsink_core::schema::TableId;
 use chsink_crds::spec;
 
 use super::Finished;
@@ -11,7 +12,6 @@ use super::running::{POLL, ServiceArgs, existing, stop_signal};
 use super::target::TargetArgs;
 use crate::config::Origin;
 use crate::pipeline::Pipeline;
-use crate::schema::TableId;
 use crate::spill::Kind;
 
 #[derive(clap::Args)]

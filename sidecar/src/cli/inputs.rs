@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use chsink_core::reader::{Chunk, Cutting, Kind};
+use chsink_core::schema::TableId;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::count;
 use super::target::TargetArgs;
 use crate::config::Config;
-use crate::reader::{Chunk, Cutting, Kind};
-use crate::schema::TableId;
 use crate::workers::Live;
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::encoder::Rejected;
+use chsink_core::encoder::Rejected;
 
 /// A line of a command's result. If its reader has left, as `head` does, the command still finishes
 /// its work and exits as it would have.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use chsink_core::encoder::Rejected;
+use chsink_core::schema::TableId;
 use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join_all, select_all};
 use indicatif::ProgressBar;
@@ -16,11 +18,9 @@ use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
-use crate::encoder::Rejected;
 use crate::memory::Budget;
 use crate::pipeline::feed::Feed;
 use crate::pipeline::{Pipeline, Prepared, Receipt, Refusal, Request};
-use crate::schema::TableId;
 use crate::threads::{blocking, join, processors};
 use crate::workers::Live;
 

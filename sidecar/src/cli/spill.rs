@@ -10,13 +10,13 @@ use anyhow::{Context, bail};
 use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
+use chsink_core::encoder::{Block, Limits, Plan};
 use indicatif::HumanBytes;
 
 use super::Finished;
 use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
-use crate::encoder::{Block, Limits, Plan};
 use crate::spill::{ALL_RECORDS, Batch, Kind, Name, Spill, Unreadable};
 use crate::workers::{Target, input, require_changelog};
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use chsink_core::schema::TableId;
 use chsink_crds::spec::{self, SinkSpec};
 
 use super::Usage;
 use super::output::note;
 use crate::config::{Config, Origin, Source};
 use crate::pipeline::feed::read_table;
-use crate::schema::TableId;
 use crate::workers::Live;
 
 #[derive(clap::Args)]

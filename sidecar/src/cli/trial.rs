@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chsink_core::encoder::{Block, Input, Limits, Plan, Preview, Rejected, Unacceptable};
+use chsink_core::reader::Chunk;
+use chsink_core::reader::changelog::{Survey, is_among};
 use chsink_crds::spec::Changelog;
 
 use super::output::{count, say, table};
 use super::suggest::closest;
-use crate::encoder::{Block, Input, Limits, Plan, Preview, Rejected, Unacceptable};
-use crate::reader::Chunk;
-use crate::reader::changelog::{Survey, is_among};
 use crate::workers::Live;
 
 const ROWS_SHOWN: usize = 10;

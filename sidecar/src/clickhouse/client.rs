@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use chsink_core::schema::{TableId, sql};
 use chsink_crds::spec;
 use reqwest::header::{CONTENT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{RequestBuilder, StatusCode, Url};
@@ -13,7 +14,6 @@ use rustls::pki_types::pem::PemObject;
 use serde::de::DeserializeOwned;
 
 use super::{Body, Error};
-use crate::schema::{TableId, sql};
 use crate::tls;
 
 /// Far more than any table's description, and a bound on what a wrong address can make us hold.

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
+use chsink_core::schema::engine::names_in;
+use chsink_core::schema::{TableId, sql};
 use chsink_crds::report::{Guarantee, GuaranteeLevel};
 use serde::Deserialize;
 
 use super::{Client, Description, Error, Settings};
-use crate::schema::engine::names_in;
-use crate::schema::{TableId, sql};
 
 const SUGGESTED_WINDOW: u32 = 1000;
 

@@ -1,10 +1,10 @@
 //! A table as the server describes it. An INSERT-only user can read all of this.
 
+use chsink_core::schema::engine::{Engine, Expression};
+use chsink_core::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
 use serde::Deserialize;
 
 use super::{Client, Error};
-use crate::schema::engine::{Engine, Expression};
-use crate::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
 
 /// Servers behind one load balancer may never agree.
 const MOST_CONFIRMATIONS: usize = 3;

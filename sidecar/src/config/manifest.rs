@@ -27,7 +27,7 @@ impl Manifest {
     /// The file may hold other resources too, such as the sink's Secrets.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let mut text = String::new();
-        crate::reader::utf8(std::fs::File::open(path)?).read_to_string(&mut text)?;
+        chsink_core::reader::utf8(std::fs::File::open(path)?).read_to_string(&mut text)?;
         // The parser's full message quotes the lines around the fault, which may be a Secret's.
         let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
             .map_err(|error| anyhow!("{}", error.without_snippet()))?;

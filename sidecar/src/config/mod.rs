@@ -8,18 +8,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use address::Address;
 use anyhow::Context;
+use chsink_core::schema::TableId;
 use chsink_crds::report::Problem;
 use chsink_crds::spec::{self, SinkSpec};
-
-use crate::clickhouse::{self, Client};
-use crate::problem::Reason;
-use crate::schema::TableId;
-use crate::tls;
 use manifest::Manifest;
 use secrets::Secrets;
 
-pub use address::Address;
+use crate::clickhouse::{self, Client};
+use crate::problem::Reason;
+use crate::tls;
 
 pub struct Config {
     pub generation: Option<i64>,

@@ -88,7 +88,7 @@ impl Mounted<'_> {
     /// Editors and `echo` end a file with a newline that is no part of the value.
     fn line(&self, secret: &SecretRef, key: &'static str) -> anyhow::Result<String> {
         let bytes = self.file(secret, key)?;
-        let text = io::read_to_string(crate::reader::utf8(bytes.as_slice()))
+        let text = io::read_to_string(chsink_core::reader::utf8(bytes.as_slice()))
             .with_context(|| format!("the key {key} of Secret {} is not text", secret.name))?;
         Ok(text.trim_end_matches(['\r', '\n']).into())
     }

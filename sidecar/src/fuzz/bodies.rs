@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use chsink_core::encoder::{self, Block, Findings, Input, Insert, Limits, Plan, RowDefaults};
+use chsink_core::reader::{Chunk, Cutting, Format, Kind};
+use chsink_core::schema::{Engine, Schema};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
-
-use crate::encoder::{self, Block, Findings, Input, Insert, Limits, Plan, RowDefaults};
-use crate::reader::{Chunk, Cutting, Format, Kind};
-use crate::schema::{Engine, Schema};
 
 /// `tools/fuzz` makes its first inputs from a table of these columns.
 const COLUMNS: &str = include_str!("columns.txt");

@@ -3,14 +3,15 @@
 
 mod bodies;
 
-use crate::reader::binary::{self, Header};
-use crate::reader::changelog::debezium::Routes;
-use crate::reader::csv::{self, Columns};
-use crate::reader::{Chunk, Format, Framing, Kind, values};
-use crate::schema::{Engine, Type};
+use bodies::{CHANGELOGS, PLAN, check, check_file};
+use chsink_core::reader::binary::{self, Header};
+use chsink_core::reader::changelog::debezium::Routes;
+use chsink_core::reader::csv::{self, Columns};
+use chsink_core::reader::{Chunk, Format, Framing, Kind, values};
+use chsink_core::schema::{Engine, Type};
+
 use crate::server::protocol::{frames, statement};
 use crate::spill::{self, ALL_RECORDS, Directory, Piece, Spill};
-use bodies::{CHANGELOGS, PLAN, check, check_file};
 
 /// Panics if a parser does wrong by its input.
 pub type Target = fn(&[u8]);

@@ -41,8 +41,7 @@ mod value;
 
 use std::io::{self, Read, StdinLock};
 
-use crate::reader::yson::{Failure, Item, Place, Stream};
-
+use chsink_core::reader::yson::{Failure, Item, Place, Stream};
 pub use groups::{Group, Groups};
 pub use row::Row;
 

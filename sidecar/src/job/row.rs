@@ -1,11 +1,11 @@
 //! One row, borrowed from the reader's buffer.
 
+use chsink_core::reader::Shape;
+use chsink_core::reader::yson::{Cursor, Indexes, Quoted};
 use serde::Deserialize;
 
 use super::Error;
 use super::value::{Mismatch, Value};
-use crate::reader::Shape;
-use crate::reader::yson::{Cursor, Indexes, Quoted};
 
 /// A record that is not a control record. It is valid YSON and, from a table, a map.
 #[derive(Clone, Copy, Debug)]

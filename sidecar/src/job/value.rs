@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use chsink_core::cause::excerpt;
+use chsink_core::reader::Shape;
+use chsink_core::reader::yson::{Cursor, Fault, Quoted, Token};
 use serde::de::value::{CowStrDeserializer, SeqDeserializer};
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess,
@@ -11,9 +14,6 @@ use serde::de::{
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::Error;
-use crate::cause::excerpt;
-use crate::reader::Shape;
-use crate::reader::yson::{Cursor, Fault, Quoted, Token};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}{reason}", if path.is_empty() { String::new() } else { format!("column {path}: ") })]

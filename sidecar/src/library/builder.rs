@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chsink_core::schema::TableId;
 use chsink_crds::spec::{self, SinkSpec};
 
 use super::background::{Background, block_on};
@@ -14,7 +15,6 @@ use super::{
 use crate::clickhouse::Credentials;
 use crate::config::{Config, Origin, Source, read_manifest};
 use crate::pipeline::feed::read_table;
-use crate::schema::TableId;
 
 /// Names a table and the way to reach it, to open a [`Writer`] or fetch a [`Schema`].
 ///

@@ -1,8 +1,8 @@
 //! What can go wrong, sorted by what the caller can do about it.
 
+use chsink_core::cause::Cause;
 use chsink_crds::report::Problem;
 
-use crate::cause::Cause;
 use crate::problem::Reason;
 
 /// Why a call failed. Each message names the cause, and the fix where there is one.

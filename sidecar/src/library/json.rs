@@ -1,16 +1,16 @@
 //! A Rust value as one line of JSON that loses nothing.
 //!
 //! serde_json would turn NaN into null and bytes into a list. Here NaN and the infinities are bare
-//! words and a string may hold any bytes, as [`Framing::ByteLines`](crate::reader::Framing) reads
+//! words and a string may hold any bytes, as [`Framing::ByteLines`](chsink_core::reader::Framing) reads
 //! them.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use chsink_core::reader::{MAX_DEPTH, Malformed, Scalar, json_text};
 use serde::Serialize;
 
 use super::walk::{Key, Parts, Place, Stop, Walked};
-use crate::reader::{MAX_DEPTH, Malformed, Scalar, json_text};
 
 /// Appends `value`. After a failure, `out` may hold a part of it.
 pub fn write<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Walked {

@@ -1,10 +1,10 @@
 //! The columns that an encoder fills.
 
+use chsink_core::encoder::Plan;
+use chsink_core::schema::{self, ColumnKind, TableColumn, Type, sql};
 use chsink_crds::spec;
 
 use super::{Error, TimeUnit};
-use crate::encoder::Plan;
-use crate::schema::{self, ColumnKind, TableColumn, Type, sql};
 
 /// A table's name, and the columns that an [`Encoder`](crate::Encoder) fills, in order.
 ///

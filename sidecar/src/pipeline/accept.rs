@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use chsink_core::encoder::{self, Block, Findings, Limits, Rejected, Unacceptable};
+use chsink_core::reader::changelog::is_among;
+use chsink_core::reader::{Chunk, Format};
+use chsink_core::schema::TableId;
 use chsink_crds::report::Problem;
 use chsink_crds::spec::OnBadRow;
 use jiff::Timestamp;
 
 use super::lane::Awaited;
 use super::{Pipeline, status};
-use crate::encoder::{self, Block, Findings, Limits, Rejected, Unacceptable};
 use crate::memory::{Busy, Reservation};
-use crate::reader::changelog::is_among;
-use crate::reader::{Chunk, Format};
-use crate::schema::TableId;
 use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
 use crate::threads::compute;
 use crate::workers::{Shared, input};
@@ -107,7 +107,7 @@ pub enum Refusal {
     )]
     TooManyUnchecked,
     #[error(transparent)]
-    NeedsSchema(#[from] crate::reader::csv::NeedsSchema),
+    NeedsSchema(#[from] chsink_core::reader::csv::NeedsSchema),
     #[error(transparent)]
     Busy(#[from] Busy),
     #[error("chsink is stopping")]

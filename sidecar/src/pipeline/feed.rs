@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use chsink_core::schema::TableId;
 use chsink_crds::report::Problem;
 use tempfile::TempDir;
 
@@ -13,7 +14,6 @@ use super::{Pipeline, Prepared, Receipt, Refusal};
 use crate::config::Config;
 use crate::memory::Budget;
 use crate::problem::Reason;
-use crate::schema::TableId;
 use crate::spill::{Directory, Kind, Spill};
 use crate::workers::{Live, Target, backoff};
 

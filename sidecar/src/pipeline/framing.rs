@@ -2,10 +2,11 @@
 
 use std::io;
 
+use chsink_core::encoder::Unacceptable;
+use chsink_core::reader::csv::NeedsSchema;
+use chsink_core::reader::{Chunk, Cutting, Format, Kind, RecordTooLarge};
+
 use super::{Pipeline, Refusal};
-use crate::encoder::Unacceptable;
-use crate::reader::csv::NeedsSchema;
-use crate::reader::{Chunk, Cutting, Format, Kind, RecordTooLarge};
 use crate::threads::compute;
 
 impl Pipeline {

@@ -5,12 +5,12 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use chsink_core::sync::lock;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::Pipeline;
 use crate::spill::{DeadLetters, Kind, Name};
-use crate::sync::lock;
 use crate::threads::blocking;
 use crate::workers::{Target, backoff, ship_dead_letters};
 

@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use chsink_core::encoder::{Plan, Rejected};
+use chsink_core::sync::lock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
@@ -12,9 +14,7 @@ use super::accept::{Prepared, Refusal};
 use super::open_batch::{OpenBatch, Size};
 use super::queues::Queues;
 use super::{Core, status};
-use crate::encoder::{Plan, Rejected};
 use crate::spill::{Batch, Name, Records};
-use crate::sync::lock;
 use crate::threads::blocking;
 use crate::workers::{Outcome, Part, Target};
 

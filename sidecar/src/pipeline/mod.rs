@@ -29,21 +29,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
+pub use accept::{Prepared, Receipt, Refusal, Request};
+use chsink_core::schema::TableId;
+use chsink_core::sync::lock;
 use chsink_crds::report::Problem;
 use futures_util::future::join_all;
+use lane::Lane;
 use tokio::sync::watch;
 
 use crate::config::Config;
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
-use crate::schema::TableId;
 use crate::spill::{Kind, Lock, Name, Spill};
-use crate::sync::lock;
 use crate::threads::blocking;
 use crate::workers::{Shared, Target};
-use lane::Lane;
-
-pub use accept::{Prepared, Receipt, Refusal, Request};
 
 /// Gives the table that a table's backlog goes to.
 pub type Retarget = Box<dyn Fn(&TableId) -> TableId + Send + Sync>;

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chsink_core::reader::{Chunk, Format};
 use chsink_harness::{Database, Fault, Proxy};
 use fastrand::Rng;
 use tokio::runtime::Runtime;
@@ -18,7 +19,6 @@ use tokio::runtime::Runtime;
 use super::{Pipeline, Refusal, Request};
 use crate::config::{Origin, Source};
 use crate::memory::Budget;
-use crate::reader::{Chunk, Format};
 use crate::spill::faulty::FaultyDisk;
 use crate::spill::{Kind, Spill};
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use chsink_core::encoder::Block;
 use chsink_crds::spec;
 use tokio::time::Instant;
 
 use super::accept::Prepared;
-use crate::encoder::Block;
 use crate::spill::{Batch, Records, WriteFailed};
 use crate::workers::{Columns, Outcome, Shared};
 
@@ -118,10 +118,11 @@ impl OpenBatch {
 
 #[cfg(test)]
 mod tests {
+    use chsink_core::encoder::{Input, Limits, Plan};
+    use chsink_core::schema::{Schema, TableId};
+
     use super::*;
-    use crate::encoder::{Input, Limits, Plan};
     use crate::memory::Budget;
-    use crate::schema::{Schema, TableId};
     use crate::spill::Spill;
     use crate::spill::faulty::FaultyDisk;
 

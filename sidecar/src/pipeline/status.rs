@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chsink_core::schema::TableId;
+use chsink_core::sync::lock;
 use chsink_crds::report::{Backlog, Problem, Remains, Report, SpillReport, TableReport};
 use jiff::Timestamp;
 
@@ -12,9 +14,7 @@ use super::Pipeline;
 use super::lane::Lane;
 use crate::config::Config;
 use crate::problem::Reason;
-use crate::schema::TableId;
 use crate::spill::{Capacity, Full, Inventory, Kind, Totals};
-use crate::sync::lock;
 use crate::workers::Target;
 
 const REFUSAL_SHOWN_FOR: Duration = Duration::from_secs(5);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use chsink_core::reader::changelog::{self, Survey};
 use chsink_crds::spec::ChangelogFormat;
 
 use super::{Pipeline, Refusal};
-use crate::reader::changelog::{self, Survey};
 use crate::spill::{Data, WriteFailed};
 use crate::threads::{blocking, compute};
 

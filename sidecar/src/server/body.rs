@@ -41,7 +41,7 @@ pub async fn read(
     let mut reading = Reading::new(limit, memory);
     let mut bytes = reading.content(headers, body, PROMPT).await?;
     if is_text && encoding_rs::Encoding::for_bom(&bytes).is_some() {
-        bytes = reading.decode(bytes, |text| Ok(Box::new(crate::reader::utf8(text)))).await?;
+        bytes = reading.decode(bytes, |text| Ok(Box::new(chsink_core::reader::utf8(text)))).await?;
     }
     Ok(bytes)
 }

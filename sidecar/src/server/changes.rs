@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
+use chsink_core::reader::changelog::debezium::{Routed, Routes};
+use chsink_core::reader::{Chunk, Format};
 use futures_util::future::join_all;
 
 use super::reply::Part;
 use super::{Failure, body};
 use crate::pipeline::{Pipeline, Prepared, Refusal, Request};
-use crate::reader::changelog::debezium::{Routed, Routes};
-use crate::reader::{Chunk, Format};
 use crate::threads::compute;
 
 /// Returns the parts, and how many events were for no table.

@@ -11,15 +11,15 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
+use chsink_core::encoder::Unacceptable;
+use chsink_core::reader::Kind;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::reply::{Part, Reply};
 use super::{Failure, auth, body, changes, connections, or_list_routes, protocol};
-use crate::encoder::Unacceptable;
 use crate::pipeline::{Pipeline, Refusal, Request};
-use crate::reader::Kind;
 use crate::threads::join;
 
 #[derive(Clone)]

@@ -9,12 +9,11 @@ mod ingest;
 pub mod protocol;
 mod reply;
 
+pub use admin::serve as admin;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
-
-pub use admin::serve as admin;
 pub use connections::{Address, bind};
 pub use ingest::serve as ingest;
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use chsink_core::encoder::Rejected;
 use futures_util::future::join_all;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::encoder::Rejected;
 use crate::pipeline::{Pipeline, Receipt};
 
 /// How long `?wait=stored` waits.

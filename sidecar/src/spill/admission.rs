@@ -1,7 +1,8 @@
 //! Whether the spill has room for more data.
 
+use chsink_core::schema::TableId;
+
 use super::Spill;
-use crate::schema::TableId;
 
 /// What the spec allows.
 pub struct Capacity {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use chsink_core::schema::TableId;
+
 use super::disk::{Access, At, File};
 use super::entry::{Data, Entry, Header, Piece, Records};
 use super::frame::{self, Checked, Found, Frames};
@@ -12,7 +14,6 @@ use super::inventory::Summary;
 use super::packing::unpack;
 use super::progress::{Moved, Progress, overlap};
 use super::{Name, Spill};
-use crate::schema::TableId;
 
 pub struct Batch {
     pub(super) spill: Arc<Spill>,

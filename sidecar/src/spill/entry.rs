@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
+use chsink_core::cause::Cause;
+use chsink_core::reader::{Format, changelog};
+use chsink_core::schema::TableId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::cause::Cause;
-use crate::reader::{Format, changelog};
-use crate::schema::TableId;
 
 pub const VERSION: u32 = 2;
 

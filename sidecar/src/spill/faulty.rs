@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use chsink_core::sync::lock;
 use jiff::Timestamp;
 
 use super::disk::{Access, Disk, File, Lock, Room};
-use crate::sync::lock;
 
 /// One process's view of the disk. It fails everything once that process is dead.
 #[derive(Clone)]

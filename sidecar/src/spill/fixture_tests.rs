@@ -5,10 +5,11 @@
 
 use std::path::Path;
 
+use chsink_core::encoder::{Block, Input, Limits, Plan};
+use chsink_core::reader::Format;
+use chsink_core::schema::{Schema, TableId};
+
 use super::*;
-use crate::encoder::{Block, Input, Limits, Plan};
-use crate::reader::Format;
-use crate::schema::{Schema, TableId};
 use crate::workers::input;
 
 const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma tsv spreadsheetTsv \

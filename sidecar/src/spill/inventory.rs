@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::progress::{Letters, Moved};
 use super::{Kind, Name};
-use crate::schema::TableId;
 
 /// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
 pub(super) const LEAST_FILE_BYTES: u64 = 8192;

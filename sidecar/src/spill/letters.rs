@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 
+use chsink_core::reader::Format;
+
 use super::disk::{Access, At};
 use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
 use super::frame;
 use super::packing::Packer;
 use super::progress::{Progress, overlap};
 use super::{Batch, Kind};
-use crate::reader::Format;
 
 /// A rejected record, as its producer sent it.
 pub struct Letter<'a> {

@@ -34,10 +34,9 @@ use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::sync::lock;
-
 pub use admission::{Capacity, Full};
 pub use batch::{Batch, WriteFailed};
+use chsink_core::sync::lock;
 pub use dead::DeadLetters;
 pub use disk::{Directory, Disk, Lock};
 pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Placement, Records, Rejection};

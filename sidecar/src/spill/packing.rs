@@ -6,12 +6,13 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
+use chsink_core::reader::Format;
+
 use super::Batch;
 use super::disk::{Access, At};
 use super::entry::{Data, Entry, Header, Pack, VERSION};
 use super::frame::{self, Checked, Found, Frames};
 use super::inventory::LEAST_FILE_BYTES;
-use crate::reader::Format;
 
 /// A pack that is this large takes no more requests, so that a damaged byte costs little.
 const PACK_BYTES: usize = 64 << 10;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::disk::{Access, At};
@@ -12,7 +13,6 @@ use super::frame::{Found, Frames, Unreadable};
 use super::inventory::Summary;
 use super::progress::{Letters, Progress};
 use super::{Batch, Kind, Name, Spill};
-use crate::schema::TableId;
 
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.

@@ -1,12 +1,12 @@
 use std::fs;
 use std::path::Path;
 
+use chsink_core::cause::Cause;
+use chsink_core::reader::Format;
+use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::*;
-use crate::cause::Cause;
-use crate::reader::Format;
-use crate::schema::TableId;
 
 const BODIES: [&str; 3] =
     ["{\"id\":0}\n{\"id\":1}\n", "[{\"id\":2},{\"id\":300},\n{\"id\":4}]", "{\"id\":5}{\"id\":6}"];

@@ -4,11 +4,11 @@
 use std::io::{self, Read, Write};
 use std::sync::Mutex;
 
+use chsink_core::sync::lock;
 use jiff::Timestamp;
 
 use super::Spill;
 use super::disk::{Access, At};
-use crate::sync::lock;
 
 /// It holds a number, in digits, that is above every version given out so far.
 const FILE: &str = "version";

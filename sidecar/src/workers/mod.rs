@@ -17,7 +17,6 @@ mod target;
 use std::time::Duration;
 
 use chsink_crds::spec::Retry;
-
 pub use dead_letter_table::ship_dead_letters;
 pub use delivery::{Delivery, Shared, deliver};
 pub use payload::{Columns, input, require_changelog};

@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
+use chsink_core::encoder::{Block, Input, Insert, Limits, Plan, Rejected};
+use chsink_core::schema::TableId;
+
 use super::Live;
 use crate::clickhouse::{Body, Client};
-use crate::encoder::{Block, Input, Insert, Limits, Plan, Rejected};
 use crate::memory::Reservation;
-use crate::schema::TableId;
 use crate::spill::{Batch, Data, Piece, Records};
 
 /// Encoded rows, with the memory that they were granted.

@@ -3,13 +3,13 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
+use chsink_core::encoder::Plan;
+use chsink_core::encoder::shard::Key;
+use chsink_core::schema::{Mismatch, Schema};
+use chsink_core::sync::lock;
 use chsink_crds::spec;
 
 use super::Live;
-use crate::encoder::Plan;
-use crate::encoder::shard::Key;
-use crate::schema::{Mismatch, Schema};
-use crate::sync::lock;
 
 /// The plans of one table that are in use.
 #[derive(Default)]

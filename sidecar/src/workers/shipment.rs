@@ -4,12 +4,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
+use chsink_core::encoder::Rejected;
+use chsink_core::schema::TableId;
 use chsink_crds::spec::Retry;
 use tokio::sync::{Mutex, watch};
 
 use super::{Columns, backoff};
-use crate::encoder::Rejected;
-use crate::schema::TableId;
 use crate::spill::{Batch, Fate, Name, Rejection, Spill, Unreadable};
 use crate::threads::{blocking, compute};
 

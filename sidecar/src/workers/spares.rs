@@ -5,10 +5,11 @@ use std::collections::VecDeque;
 use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex};
 
+use chsink_core::encoder::{Block, Plan};
+use chsink_core::sync::lock;
+
 use super::Columns;
-use crate::encoder::{Block, Plan};
 use crate::memory::Pool;
-use crate::sync::lock;
 
 /// Each is charged to a pool, and none is kept at the cost of that pool's last quarter.
 pub struct Spares {
@@ -72,10 +73,11 @@ impl Spares {
 
 #[cfg(test)]
 mod tests {
+    use chsink_core::encoder::{Input, Insert, Limits, RowDefaults};
+    use chsink_core::schema::Schema;
+
     use super::*;
-    use crate::encoder::{Input, Insert, Limits, RowDefaults};
     use crate::memory::Budget;
-    use crate::schema::Schema;
 
     fn plan(of: &str) -> Arc<Plan> {
         let schema = Schema::of(&[("a", of), ("b", "Array(Tuple(x Nullable(UInt8), y String))")]);

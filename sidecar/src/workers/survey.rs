@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chsink_core::encoder::Plan;
+use chsink_core::encoder::shard::Key;
+use chsink_core::schema::TableId;
 use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem};
 use chsink_crds::spec;
 
@@ -10,10 +13,7 @@ use super::dead_letter_table;
 use super::plans::Plans;
 use crate::clickhouse::{Client, Description, Error, Server, Settings, Storage};
 use crate::config::{Address, Config};
-use crate::encoder::Plan;
-use crate::encoder::shard::Key;
 use crate::problem::Reason;
-use crate::schema::TableId;
 
 /// How long grants, settings and the tables behind views are taken to stay as they were.
 const TRUSTED_FOR: Duration = Duration::from_secs(60);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chsink_core::encoder::Plan;
+use chsink_core::schema::TableId;
 use chsink_crds::report::Problem;
 use futures_util::future::{join_all, select_ok};
 use tokio::sync::{Mutex, watch};
@@ -12,9 +14,7 @@ use super::replica::{Replica, is_mismatch};
 use super::survey::{Live, expected};
 use super::{State, backoff};
 use crate::config::{Address, Config};
-use crate::encoder::Plan;
 use crate::problem::Reason;
-use crate::schema::TableId;
 
 /// A row is not rejected on the word of a schema that is older than this.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ impl Target {
 
     /// Lists the addresses of the configuration in force. Returns it, and when that was first done.
     fn follow(&self) -> (Arc<Config>, Instant) {
-        let mut listed = crate::sync::lock(&self.listed);
+        let mut listed = chsink_core::sync::lock(&self.listed);
         let config = self.config();
         listed.take_if(|(listed, _)| !Arc::ptr_eq(listed, &config));
         let list = || {

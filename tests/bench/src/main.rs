@@ -12,7 +12,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
-
 use report::{Figure, Report};
 use shapes::{Data, Narrow, Nginx, Shape, Web};
 

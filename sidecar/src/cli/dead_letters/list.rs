@@ -3,12 +3,12 @@
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use chsink_core::schema::TableId;
 use serde_json::json;
 
 use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, offer, say};
-use crate::schema::TableId;
 use crate::spill::{Kind, Letter};
 
 pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {

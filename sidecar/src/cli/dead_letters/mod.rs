@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use chsink_core::cause::Cause;
+use chsink_core::schema::TableId;
 
 use super::Finished;
 use super::output::{self, count, note};
 use super::running::{POLL, cannot_use, existing};
 use super::spill::peek_all;
 use super::target::TargetArgs;
-use crate::cause::Cause;
-use crate::schema::TableId;
 use crate::spill::{Batch, DeadLetters, Kind, Rejection, Spill};
 
 #[derive(clap::Subcommand)]

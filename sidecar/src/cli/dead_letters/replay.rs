@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use chsink_core::encoder::{Block, Input, Limits};
 use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
 
@@ -15,7 +16,6 @@ use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
 use crate::cli::target::{TargetArgs, validate};
-use crate::encoder::{Block, Input, Limits};
 use crate::memory::Budget;
 use crate::spill::{Batch, Kind, Rejection};
 use crate::workers::{self, Live, Shared, Target, input, require_changelog};

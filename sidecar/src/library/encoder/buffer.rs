@@ -1,16 +1,16 @@
 //! The rows of one chunk, and the frame that they become.
 
+use chsink_core::encoder::{Column, Fault, Plan, UNEVEN};
+use chsink_core::reader::Framing;
+use chsink_core::schema::ColumnKind;
+use chsink_core::schema::varint::{put_text, put_varint};
 use serde::Serialize;
 
 use super::WireFormat;
 use super::direct::{Direct, Record};
 use super::row::{Cells, Row};
-use crate::encoder::{Column, Fault, Plan, UNEVEN};
 use crate::library::json;
 use crate::library::walk::{Place, Stop, Walked};
-use crate::reader::Framing;
-use crate::schema::ColumnKind;
-use crate::schema::varint::{put_text, put_varint};
 
 pub struct Buffer {
     pub plan: Plan,
@@ -104,7 +104,7 @@ impl Buffer {
     fn read<T: Serialize + ?Sized>(&mut self, column: usize, value: &T) -> Walked {
         self.json.clear();
         json::write(value, &mut self.json)?;
-        let mut source = crate::reader::json::Reader::new(&self.json, Framing::OneByteLine);
+        let mut source = chsink_core::reader::json::Reader::new(&self.json, Framing::OneByteLine);
         match self.columns[column].read(&mut source) {
             Ok(true) if self.columns[column].has_strays() => {
                 Err(Stop::bad("it has a field that the Tuple has no element for"))

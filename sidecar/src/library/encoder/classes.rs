@@ -3,14 +3,14 @@
 //! The value rules are lenient: a String column takes anything as JSON, and an integer column takes
 //! digits in text. From a typed program, those are more likely mistakes than meant.
 
+use chsink_core::encoder::Plan;
+use chsink_core::reader::Scalar;
+use chsink_core::schema::{Element, Type};
 use serde::Serialize;
 
 use super::row::Cells;
-use crate::encoder::Plan;
 use crate::library::json::Disguise;
 use crate::library::walk::{Parts, Place, Stop, Walked};
-use crate::reader::Scalar;
-use crate::schema::{Element, Type};
 
 /// Looks at a first record, and keeps nothing of it. Without a plan it lets any value pass.
 pub struct Classes<'a>(pub Option<&'a Plan>);

@@ -4,12 +4,12 @@
 //! that, a value that does not fit included, stops here with nothing decided, and is undone and
 //! read by the column like any other input.
 
+use chsink_core::encoder::{Column, Ends, Rule, push_text, stored_uuid};
+use chsink_core::reader::Scalar;
+use chsink_core::schema::varint::{put_text, put_varint};
 use serde::Serialize;
 
-use crate::encoder::{Column, Ends, Rule, push_text, stored_uuid};
 use crate::library::walk::{Parts, Place, Stop, Walked};
-use crate::reader::Scalar;
-use crate::schema::varint::{put_text, put_varint};
 
 /// With `BY_ROW`, a value goes to `row` as RowBinary, and the column only guides it. Otherwise it
 /// goes into the column.

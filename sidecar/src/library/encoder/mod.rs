@@ -7,15 +7,15 @@ mod row;
 
 use std::fmt;
 
+use buffer::Buffer;
+use chsink_core::encoder::{Plan, Planned};
+use chsink_core::schema::{Type, sql};
+use classes::Classes;
+use row::Row;
 use serde::Serialize;
 
 use super::walk::{Place, Stop};
 use super::{Error, Schema};
-use crate::encoder::{Plan, Planned};
-use crate::schema::{Type, sql};
-use buffer::Buffer;
-use classes::Classes;
-use row::Row;
 
 /// The format of an encoder's frames. Both begin with the columns' names and types, so that the
 /// server refuses a frame for a table that has changed.

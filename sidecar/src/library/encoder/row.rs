@@ -1,11 +1,11 @@
 //! Matches a record's fields to the columns, by name and in order.
 
+use chsink_core::cause::excerpt;
+use chsink_core::reader::{Scalar, json_text};
+use chsink_core::schema::sql;
 use serde::Serialize;
 
-use crate::cause::excerpt;
 use crate::library::walk::{Key, Parts, Place, Stop, Walked};
-use crate::reader::{Scalar, json_text};
-use crate::schema::sql;
 
 /// What takes a record's values. It hears of each column once, in order.
 pub trait Cells {

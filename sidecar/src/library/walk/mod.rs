@@ -6,10 +6,9 @@ mod serializer;
 
 use std::fmt::Display;
 
+use chsink_core::cause::Cause;
+use chsink_core::reader::Scalar;
 use serde::ser::{self, Serialize};
-
-use crate::cause::Cause;
-use crate::reader::Scalar;
 use serializer::Walk;
 
 /// Why a value was not walked to its end.

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use chsink_core::reader::Scalar;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::{Parts, Place, Stop, Walked};
-use crate::reader::Scalar;
 
 pub struct Walk<P>(pub P);
 

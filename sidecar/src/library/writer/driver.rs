@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chsink_core::reader::Chunk;
+use chsink_core::schema::TableId;
 use tokio::sync::{mpsc, watch};
 
 use super::Report;
@@ -13,8 +15,6 @@ use crate::library::Error;
 use crate::library::error::explain;
 use crate::pipeline::feed::Feed;
 use crate::pipeline::{Receipt, Refusal, Request};
-use crate::reader::Chunk;
-use crate::schema::TableId;
 use crate::spill::Moved;
 
 const POLL: Duration = Duration::from_millis(100);

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
+use chsink_core::encoder::Rejected;
+use chsink_core::sync::lock;
 use tokio::sync::Notify;
 
 use super::Rejection;
 use super::piece::{Form, Limits, Piece};
-use crate::encoder::Rejected;
 use crate::library::Error;
-use crate::sync::lock;
 
 /// A caller who never asks for a report must not run out of memory.
 const MOST_REJECTIONS: usize = 10_000;

@@ -18,24 +18,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+pub use blocking::BlockingWriter;
+use chsink_core::cause::Cause;
+use chsink_core::schema::TableId;
+use driver::Driver;
+use mailbox::Mailbox;
+use piece::{Form, Limits, Piece};
+pub use report::{Rejection, Report};
 use serde::Serialize;
 
 use super::background::Background;
 use super::walk::Stop;
 use super::{Error, json};
-use crate::cause::Cause;
 use crate::config::Config;
 use crate::memory::Budget;
 use crate::pipeline::feed::{Feed, may_pass, read_table};
-use crate::schema::TableId;
 use crate::threads::compute;
 use crate::workers::Target;
-use driver::Driver;
-use mailbox::Mailbox;
-use piece::{Form, Limits, Piece};
-
-pub use blocking::BlockingWriter;
-pub use report::{Rejection, Report};
 
 /// Fixed, since the container's limit is the host's to share out.
 const MEMORY_BYTES: usize = 160 << 20;

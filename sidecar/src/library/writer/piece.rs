@@ -7,9 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
+use chsink_core::reader::{Cutting, Format, Framing, Kind, arrow};
 use chsink_crds::spec::SinkSpec;
-
-use crate::reader::{Cutting, Format, Framing, Kind, arrow};
 
 /// Each piece costs a sync, and all of it is in memory several times over.
 const MOST_BYTES: u64 = 1 << 20;

@@ -1,9 +1,10 @@
 //! The answer to a question, in the format that the client asks for.
 
+use chsink_core::reader::json_text;
+use chsink_core::schema::varint::{put_text, put_varint};
+
 use super::error::{Code, Exception};
 use super::format::{Family, Header, Wire};
-use crate::reader::json_text;
-use crate::schema::varint::{put_text, put_varint};
 
 /// From this revision on, a Native block begins with its details.
 const REVISION_WITH_BLOCK_INFO: u64 = 51903;

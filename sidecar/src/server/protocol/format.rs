@@ -1,7 +1,8 @@
 //! ClickHouse's names for formats.
 
+use chsink_core::cause::excerpt;
+
 use super::error::{Code, Exception};
-use crate::cause::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wire {

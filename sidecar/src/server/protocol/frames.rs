@@ -35,7 +35,8 @@ fn take<'a>(body: &mut &'a [u8]) -> Option<Frame<'a>> {
 }
 
 fn checksum(bytes: &[u8]) -> u128 {
-    cityhash_rs::cityhash_102_128(bytes).rotate_right(64)
+    let hash = ch_cityhash102::cityhash128(bytes);
+    u128::from(hash.second) << 64 | u128::from(hash.first)
 }
 
 /// How many bytes the frames say that they hold.

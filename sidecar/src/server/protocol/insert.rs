@@ -4,6 +4,9 @@ use std::collections::HashSet;
 use std::io;
 
 use axum::response::{IntoResponse, Response};
+use chsink_core::cause::excerpt;
+use chsink_core::reader::{Chunk, Cutting, Format, Kind, binary, csv, named, values};
+use chsink_core::schema::{TableId, Type, sql};
 
 use super::Call;
 use super::error::{Code, Exception};
@@ -11,11 +14,8 @@ use super::format::{Family, Header, Wire};
 use super::question::last_read;
 use super::settings::{self, Reading};
 use super::statement::Insert;
-use crate::cause::excerpt;
 use crate::memory::Reservation;
 use crate::pipeline::{Refusal, Request};
-use crate::reader::{Chunk, Cutting, Format, Kind, binary, csv, named, values};
-use crate::schema::{TableId, Type, sql};
 use crate::threads::compute;
 use crate::workers::Live;
 

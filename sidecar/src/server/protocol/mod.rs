@@ -20,16 +20,16 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-
-use super::{auth, body};
-use crate::cause::excerpt;
-use crate::memory::Reservation;
-use crate::pipeline::Pipeline;
-use crate::schema::TableId;
-use crate::threads::{compute, join};
+use chsink_core::cause::excerpt;
+use chsink_core::schema::TableId;
 use error::{Code, Exception};
 use format::Wire;
 use statement::{Statement, TableName};
+
+use super::{auth, body};
+use crate::memory::Reservation;
+use crate::pipeline::Pipeline;
+use crate::threads::{compute, join};
 
 const OK: &str = "Ok.\n";
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");

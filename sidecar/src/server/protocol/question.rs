@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use chsink_core::schema::TableId;
+
 use super::Call;
 use super::answer::{Answer, Cell};
 use super::error::{Code, Exception};
 use super::statement::{Item, Question, Select, TableName, Unreadable};
-use crate::schema::TableId;
 use crate::workers::Live;
 
 const TEXT: &str = "String";

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use chsink_core::cause::excerpt;
+
 use super::error::{Code, Exception};
 use super::format::{Family, Header, Wire};
-use crate::cause::excerpt;
 
 /// What the settings change in how a body is read.
 #[derive(Debug, PartialEq, Eq)]

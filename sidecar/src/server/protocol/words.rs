@@ -1,8 +1,9 @@
 //! The words of a statement, taken one at a time, since what follows an INSERT is not SQL.
 
+use chsink_core::cause::excerpt;
+use chsink_core::reader::literal;
+
 use super::statement::{MOST_BYTES, Unreadable};
-use crate::cause::excerpt;
-use crate::reader::literal;
 
 /// Gives the value of `{name:Type}`.
 pub type Parameters<'a> = &'a dyn Fn(&str) -> Option<&'a str>;

@@ -7,6 +7,8 @@ mod prepare;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use chsink_core::cause::Cause;
+use chsink_core::encoder::Block;
 use chsink_crds::report::Problem;
 use futures_util::future::join_all;
 use jiff::Timestamp;
@@ -15,8 +17,6 @@ use super::payload::{Columns, NeedsChangelog, Payload};
 use super::shipment::SharedBatch;
 use super::spares::Spares;
 use super::{Live, Outcome, Part, Shipment, Target, backoff};
-use crate::cause::Cause;
-use crate::encoder::Block;
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
 use crate::problem::Reason;

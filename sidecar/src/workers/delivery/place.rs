@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
+use chsink_core::cause::Cause;
+use chsink_core::encoder::Block;
+use chsink_core::encoder::shard::Key;
 use chsink_crds::report::Problem;
 use chsink_crds::spec::Shard;
 use jiff::Timestamp;
 
 use super::{Delivery, SharedBatch};
-use crate::cause::Cause;
-use crate::encoder::Block;
-use crate::encoder::shard::Key;
 use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, Rejection};
 use crate::threads::compute;
 use crate::workers::{Columns, Live, Part};

@@ -3,11 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
+use chsink_core::cause::Cause;
+use chsink_core::encoder::{Block, Rejected};
 use jiff::Timestamp;
 
 use super::{Attempts, Delivery, SharedBatch};
-use crate::cause::Cause;
-use crate::encoder::{Block, Rejected};
 use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Records, Rejection};
 use crate::threads::{blocking, compute};
 use crate::workers::Live;

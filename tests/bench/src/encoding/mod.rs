@@ -4,16 +4,17 @@ pub mod arrow;
 mod arrow_json;
 pub mod json;
 pub mod serialize;
+mod to_native;
 pub mod yson;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
-use chsink::bench::ToNative;
 use chsink_harness::Database;
 use rustix::time::{ClockId, clock_gettime};
 
+use self::to_native::ToNative;
 use crate::report::{Bar, Figure, Target, Unit};
 use crate::shapes::{Columns, Fingerprint, definitions};
 

@@ -16,10 +16,10 @@ use std::thread;
 
 use anyhow::Result;
 use chsink_harness::{Rig, Server, server_url};
+use connection::Connection;
 use serde_json::json;
 
 use crate::shapes::{Shape, create_table};
-use connection::Connection;
 
 const PRODUCERS: usize = 2;
 

@@ -9,10 +9,9 @@ use std::marker::PhantomData;
 
 use anyhow::{Context, Result, ensure};
 use chsink_harness::{Database, web_events};
-use serde::{Deserialize, Serialize};
-
 pub use narrow::Narrow;
 pub use nginx::Nginx;
+use serde::{Deserialize, Serialize};
 pub use web::Web;
 
 pub type Columns = Vec<(&'static str, String)>;

@@ -2,6 +2,7 @@
 
 mod changes;
 mod distributed;
+mod hashes;
 mod outages;
 mod placement;
 mod replicas;

@@ -9,10 +9,10 @@ mod model;
 mod scalars;
 
 use fastrand::Rng;
-
-use crate::support::{BINARY, Rig, json, serve};
 use formats::Row;
 use model::{Type, Value};
+
+use crate::support::{BINARY, Rig, json, serve};
 
 const COLUMNS: usize = 20;
 const ROWS: u64 = 12;

@@ -1,0 +1,103 @@
+//! The envelopes that say what a record does to its table: ZSet's and Debezium's.
+
+pub mod debezium;
+mod survey;
+pub mod zset;
+
+pub use survey::{Survey, is_among};
+
+use super::{Malformed, Scalar, Shape, Source, Ticks, Want};
+
+/// The last millisecond of 2200. Later times would use up the versions that fit a column.
+const LATEST_MILLIS: i64 = 7_289_654_399_999;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Insert,
+    Delete,
+    UpdateBefore,
+    UpdateAfter,
+}
+
+impl Operation {
+    const ALL: [Self; 4] = [Self::Insert, Self::Delete, Self::UpdateBefore, Self::UpdateAfter];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Delete => "delete",
+            Self::UpdateBefore => "update_before",
+            Self::UpdateAfter => "update_after",
+        }
+    }
+
+    pub fn sign(self) -> i128 {
+        if matches!(self, Self::Insert | Self::UpdateAfter) { 1 } else { -1 }
+    }
+}
+
+/// What happens to one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub operation: Operation,
+    /// It has the operation's sign.
+    pub weight: i128,
+    pub emitted: Option<Ticks>,
+    /// Its place in the source's log, as a version.
+    pub position: Option<u128>,
+}
+
+impl Change {
+    pub fn retracts(&self) -> bool {
+        self.weight < 0
+    }
+}
+
+/// The version of the record at `index` of a request. The one after it is for the second half of an
+/// update. Spill files rely on this staying as it is.
+pub fn version(first: u64, index: u32) -> u64 {
+    first.saturating_add(2 * u64::from(index))
+}
+
+/// Takes a value of the envelope. A list or a map is offered as its JSON text.
+fn field(source: &mut impl Source, want: Want) -> Result<Scalar<'_>, Malformed> {
+    match source.shape_for(want) {
+        Shape::Null | Shape::Scalar => source.scalar_for(want),
+        Shape::List | Shape::Map => source.text().map(Scalar::Text),
+    }
+}
+
+fn whole_number(value: Scalar) -> Option<i128> {
+    // Beyond 2^53 a float may stand for another number than the one that was written.
+    let exact = |float: f64| (float.fract() == 0.0 && float.abs() < 9e15).then_some(float as i128);
+    match value {
+        Scalar::Int(number) | Scalar::Unitless(number) => Some(number.into()),
+        Scalar::UInt(number) => Some(number.into()),
+        Scalar::Float(number) => exact(number),
+        Scalar::Float32(number) => exact(number.into()),
+        Scalar::Number(text) | Scalar::Text(text) => {
+            let text = str::from_utf8(text).ok()?.trim();
+            text.parse().ok().or_else(|| exact(text.parse().ok()?))
+        }
+        _ => None,
+    }
+}
+
+/// A time from 1970 to 2200. A number is milliseconds, or the first finer unit that lands there.
+fn timestamp(value: Scalar) -> Option<Ticks> {
+    let within =
+        |ticks: &Ticks| (0..=LATEST_MILLIS.into()).contains(&ticks.nanos().div_euclid(1_000_000));
+    let ticks = match (value, whole_number(value)) {
+        (_, Some(count)) => {
+            let count = count.try_into().ok()?;
+            return [3, 6, 9].map(|scale| Ticks { count, scale }).into_iter().find(within);
+        }
+        (Scalar::Instant(ticks), _) => ticks,
+        (Scalar::Text(text), _) => {
+            let instant: jiff::Timestamp = str::from_utf8(text).ok()?.parse().ok()?;
+            Ticks::of_nanos(instant.as_nanosecond().try_into().ok()?)
+        }
+        _ => return None,
+    };
+    Some(ticks).filter(within)
+}

@@ -1,0 +1,94 @@
+//! YSON, binary and text, as a YTsaurus job reads it: rows, with control records between them.
+//!
+//! There is one parser, [`Cursor`]. The columns read a body through it, and `send` and the
+//! library's job reader find the records of a [`Stream`] with it.
+
+mod brackets;
+mod chunks;
+mod cursor;
+mod frame;
+mod records;
+mod source;
+mod stream;
+mod table_types;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use chunks::chunks;
+pub use cursor::{Cursor, Quoted, Token};
+pub use frame::{Indexes, Item};
+use serde::{Deserialize, Serialize};
+pub use stream::{Failure, Place, Stream};
+
+use super::{Chunk, Format, Layout, MAX_DEPTH, Records};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    /// What the control records before the body said.
+    #[serde(skip_serializing_if = "is_default")]
+    start: Indexes,
+    /// It is numbered by lines, not by records. Binary tokens are read all the same.
+    #[serde(skip_serializing_if = "is_default")]
+    text: bool,
+    /// Its records are only the rows of the table that it starts in.
+    #[serde(skip_serializing_if = "is_default")]
+    one_table: bool,
+    /// It is exactly one record, however broken.
+    #[serde(skip_serializing_if = "is_default")]
+    one_record: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the record is not a YSON map; write rows as a list fragment, {{a=1}};{{a=2}}")]
+    NotAMap,
+    #[error("invalid YSON: the input ends inside a record; it may have been cut short")]
+    Cut,
+    #[error("invalid YSON: expected a value")]
+    Value,
+    #[error("invalid YSON: expected a string as a key, then '='")]
+    Key,
+    #[error("invalid YSON: expected ';' or a closing bracket")]
+    Separator,
+    #[error("invalid YSON: a number is misspelt")]
+    Number,
+    #[error("invalid YSON: an integer does not fit int64, or uint64 with the suffix 'u'")]
+    Overflow,
+    #[error("invalid YSON: expected %true, %false, %nan, %inf or %-inf")]
+    Literal,
+    #[error("invalid YSON: a string's length is corrupt")]
+    Length,
+    #[error("the record nests more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error(
+        "invalid YSON control record: an index must be an integer from zero, \
+         and key_switch %true or %false"
+    )]
+    Control,
+}
+
+impl Layout for Options {
+    fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
+        records::Reader::new(body, self)
+    }
+
+    fn is_one_record(&self) -> bool {
+        self.one_record
+    }
+
+    fn is_text(&self) -> bool {
+        self.text
+    }
+}
+
+/// All of an input, for the table that its sender named.
+pub fn whole(body: Vec<u8>) -> Chunk {
+    let options = Options { text: frame::starts_as_text(&body), ..Options::default() };
+    Chunk::new(body, Format::Yson(options))
+}

@@ -1,0 +1,96 @@
+//! What a ClickHouse table looks like, and whether it is what the spec expects.
+
+pub mod changes;
+mod check;
+pub mod engine;
+pub mod sql;
+mod type_code;
+mod type_name;
+mod types;
+pub mod varint;
+
+use std::fmt;
+
+pub use check::{Mismatch, check};
+pub use engine::Engine;
+use serde::{Deserialize, Serialize};
+pub use types::{Element, Geo, INTERVAL_UNITS, Json, Type};
+
+/// A live table's columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Schema {
+    pub columns: Vec<TableColumn>,
+    /// The server's time zone, which applies to columns that name none.
+    pub time_zone: String,
+    pub engine: Engine,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableColumn {
+    pub name: String,
+    /// The type as ClickHouse spells it.
+    pub type_name: String,
+    pub kind: ColumnKind,
+}
+
+/// Where a column's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnKind {
+    /// The row, else the type's default.
+    Plain,
+    /// The row, else an expression: DEFAULT and EPHEMERAL.
+    Defaulted,
+    /// Always an expression: MATERIALIZED and ALIAS.
+    Computed,
+}
+
+impl Schema {
+    /// The columns that an INSERT may name.
+    pub fn insertable(&self) -> impl Iterator<Item = &TableColumn> {
+        self.columns.iter().filter(|column| column.kind != ColumnKind::Computed)
+    }
+
+    /// A table in UTC from names and types; a type that ends in ` DEFAULT` has one.
+    pub fn of(columns: &[(&str, &str)]) -> Self {
+        let column = |&(name, declared): &(&str, &str)| {
+            let (type_name, kind) = match declared.strip_suffix(" DEFAULT") {
+                Some(type_name) => (type_name, ColumnKind::Defaulted),
+                None => (declared, ColumnKind::Plain),
+            };
+            TableColumn { name: name.into(), type_name: type_name.into(), kind }
+        };
+        Self {
+            columns: columns.iter().map(column).collect(),
+            time_zone: "UTC".into(),
+            engine: Engine::default(),
+        }
+    }
+}
+
+/// A table's full name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId {
+    pub database: String,
+    pub name: String,
+}
+
+impl TableId {
+    pub fn new(database: &str, name: &str) -> Self {
+        Self { database: database.into(), name: name.into() }
+    }
+
+    pub fn sql(&self) -> String {
+        format!("{}.{}", sql::identifier(&self.database), sql::identifier(&self.name))
+    }
+
+    /// Whether a person who typed `name` or `database.name` means this table.
+    pub fn is_called(&self, text: &str) -> bool {
+        text == self.name || text == format!("{}.{}", self.database, self.name)
+    }
+}
+
+impl fmt::Display for TableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", sql::shown(&self.database), sql::shown(&self.name)))
+    }
+}

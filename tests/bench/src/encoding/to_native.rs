@@ -1,0 +1,46 @@
+//! chsink's hot path alone: a reader and the encoder.
+
+use std::sync::Arc;
+
+use chsink_core::encoder::{Block, Input, Insert, Limits, Plan, RowDefaults};
+use chsink_core::reader::{Cutting, Kind};
+use chsink_core::schema::Schema;
+
+/// Turns requests into Native blocks as the sidecar does.
+pub struct ToNative {
+    kind: Kind,
+    cutting: Cutting,
+    block: Block,
+}
+
+impl ToNative {
+    /// For a format as `--format` names it, and a table with these column names and types.
+    pub fn new(format: &str, columns: &[(&str, &str)]) -> anyhow::Result<Self> {
+        let plan = Plan::compile(&Default::default(), &Schema::of(columns))?;
+        let cutting = Cutting::of(&Default::default());
+        Ok(Self { kind: format.parse()?, cutting, block: Block::new(Arc::new(plan)) })
+    }
+
+    /// Appends one block to `native`. A rejected row is an error.
+    pub fn encode(&mut self, request: &mut Vec<u8>, native: &mut Vec<u8>) -> anyhow::Result<()> {
+        // A reader owns its request, which is given back so that no round has to copy it.
+        let chunk = self.kind.whole(std::mem::take(request), &self.cutting)?;
+        *request = chunk.body;
+        let block = &mut self.block;
+        block.clear();
+        let input = Input {
+            body: request,
+            format: &chunk.format,
+            received_at: 0,
+            first_record: 0,
+            first_line: 1,
+            first_version: None,
+        };
+        if let Some(rejected) = block.read(input, Limits::NONE, |_| true)?.rejected.first() {
+            anyhow::bail!("line {}: {}", rejected.line, rejected.cause);
+        }
+        block.finish();
+        Insert::new(block, 0..block.rows(), RowDefaults::Typed).write(native)?;
+        Ok(())
+    }
+}
