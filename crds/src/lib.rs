@@ -7,6 +7,7 @@
 mod definition;
 #[doc(hidden)]
 pub mod pins;
+mod reason;
 pub mod report;
 pub mod spec;
 #[cfg(feature = "kubernetes")]

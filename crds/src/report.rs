@@ -7,6 +7,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::reason::Reason;
+
 /// The body of `GET /status`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -44,7 +46,7 @@ pub struct UnlistedTables {
 #[serde(default)]
 pub struct Problem {
     /// One CamelCase word, fit for a condition's reason.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause and the fix.
     pub message: String,
 }

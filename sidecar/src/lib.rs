@@ -68,7 +68,6 @@ mod library;
 mod memory;
 mod meters;
 mod pipeline;
-mod problem;
 mod server;
 mod spill;
 mod threads;

@@ -74,7 +74,13 @@ impl<'a> Volumes<'a> {
                 && state == State::Draining
                 && slow.insert(uid)
             {
-                self.event(claim, EventType::Warning, &trouble.reason, &trouble.message).await;
+                self.event(
+                    claim,
+                    EventType::Warning,
+                    &trouble.reason.to_string(),
+                    &trouble.message,
+                )
+                .await;
             }
             views.push(ClaimView { claim, state, trouble });
         }

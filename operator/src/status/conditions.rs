@@ -52,6 +52,7 @@ pub fn conditions(observed: &Observed, pods: Pods, previous: &[Condition]) -> Ve
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let same = previous.iter().find(|it| it.type_ == type_ && it.status == status);
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        let reason = reason.to_string();
         // A reason comes from a pod, and becomes an Event's and a column's.
         let word =
             (1..=64).contains(&reason.len()) && reason.bytes().all(|b| b.is_ascii_alphanumeric());
@@ -74,9 +75,9 @@ pub fn conditions(observed: &Observed, pods: Pods, previous: &[Condition]) -> Ve
 fn ready(observed: &Observed, schema: &Finding, progress: Option<&Problem>) -> Finding {
     let standalone = replicas(observed).is_some();
     let Finding(valid, cause) = schema;
-    let deleting = || progress.filter(|it| it.reason == "Deleting").cloned();
+    let deleting = || progress.filter(|it| it.reason == "Deleting".into()).cloned();
     // A producer's pod that is starting says nothing about its sink.
-    let unproven = match cause.reason.as_str() {
+    let unproven = match cause.reason.to_string().as_str() {
         "NoPods" | "PodsUnreachable" => false,
         "Validating" => standalone,
         _ => *valid != Some(true),
@@ -87,7 +88,7 @@ fn ready(observed: &Observed, schema: &Finding, progress: Option<&Problem>) -> F
         .or_else(|| spill_problem(observed))
         .or_else(|| claim_problem(observed, |state| *state == State::InUse))
         .or_else(|| pod_problem(observed))
-        .or_else(|| (unproven && cause.reason != "Validating").then(|| cause.clone()))
+        .or_else(|| (unproven && cause.reason != "Validating".into()).then(|| cause.clone()))
         .or_else(|| progress.cloned())
         .or_else(|| unproven.then(|| cause.clone()));
     let ephemeral = observed.live.is_some_and(|it| it.spec.spill.r#type == SpillType::Ephemeral);
@@ -96,7 +97,7 @@ fn ready(observed: &Observed, schema: &Finding, progress: Option<&Problem>) -> F
     } else {
         ""
     };
-    match (fault, cause.reason.as_str()) {
+    match (fault, cause.reason.to_string().as_str()) {
         (Some(fault), _) => no(fault),
         (None, "PodsUnreachable") => schema.clone(),
         (None, "NoPods") => yes("NoPods", format!("{}{caveat}", cause.message)),
@@ -200,7 +201,7 @@ fn replicas(observed: &Observed) -> Option<u32> {
 }
 
 fn about(subject: String, Problem { reason, message }: &Problem) -> Problem {
-    problem(reason, format!("{subject}: {message}"))
+    reason.clone().because(format!("{subject}: {message}"))
 }
 
 fn table_problem(table: &TableReport) -> Option<Problem> {

@@ -4,6 +4,7 @@
 //!
 //! This crate promises no API: any release may change it. Use the `chsink` crate instead.
 #![expect(missing_docs, reason = "items are public only so that the `chsink` crate can use them")]
+#![expect(clippy::len_without_is_empty, reason = "only what `chsink` needs is here")]
 
 pub mod cause;
 pub mod encoder;

@@ -12,7 +12,7 @@ use super::running::{POLL, ServiceArgs, existing, stop_signal};
 use super::target::TargetArgs;
 use crate::config::Origin;
 use crate::pipeline::Pipeline;
-use crate::spill::Kind;
+use crate::spill::FileKind;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,7 +82,7 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
 
 fn has_deliverable(pipeline: &Pipeline) -> bool {
     let config = pipeline.config();
-    pipeline.spill().inventory().of_kind(Kind::Batch).any(|(_, batch)| {
+    pipeline.spill().inventory().of_kind(FileKind::Batch).any(|(_, batch)| {
         let listed = |(shard, _): &(String, u64)| config.has_shard(shard);
         batch.unreadable.is_none()
             && (batch.shards.is_empty() || batch.shards.iter().any(listed))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use chsink_core::reader::{Chunk, Cutting, Kind};
+use chsink_core::reader::{Chunk, ChunkLimits, InputFormat};
 use chsink_core::schema::TableId;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -22,13 +22,13 @@ pub struct InputArgs {
     pub files: Vec<PathBuf>,
     /// The records' format: json, csv, tsv, yson or arrow [default: by the file's name, else json]
     #[arg(long)]
-    format: Option<Kind>,
+    format: Option<InputFormat>,
 }
 
 /// Inputs that are all known to exist.
 pub struct Inputs {
     files: Vec<PathBuf>,
-    format: Option<Kind>,
+    format: Option<InputFormat>,
     /// It shows only on a terminal.
     pub progress: ProgressBar,
 }
@@ -110,13 +110,13 @@ impl Destinations {
 }
 
 impl Inputs {
-    fn kind(&self, path: &Path) -> Kind {
-        self.format.unwrap_or_else(|| Kind::of_extension(&extension(&unpacked(path).1)))
+    fn kind(&self, path: &Path) -> InputFormat {
+        self.format.unwrap_or_else(|| InputFormat::of_extension(&extension(&unpacked(path).1)))
     }
 
     /// The one table that the rows go to, or all of the manifest's if each row says which.
     pub fn tables(&self, target: &TargetArgs, config: &Config) -> anyhow::Result<Vec<TableId>> {
-        match self.files.iter().all(|path| self.kind(path) == Kind::Yson) {
+        match self.files.iter().all(|path| self.kind(path) == InputFormat::Yson) {
             true => target.tables(config),
             false => Ok(vec![target.one_table(config)?]),
         }
@@ -140,13 +140,13 @@ impl Inputs {
                 };
                 let input = unpacked(path).0(Box::new(self.progress.wrap_read(input)))?;
                 let fields = Some(first.plan.fields());
-                let cutting = Cutting {
+                let chunk_limits = ChunkLimits {
                     live,
                     fields,
                     table_is_named: !to.by_index,
-                    ..Cutting::of(&first.config.spec)
+                    ..ChunkLimits::of(&first.config.spec)
                 };
-                for chunk in self.kind(path).chunks(input, &cutting) {
+                for chunk in self.kind(path).chunks(input, &chunk_limits) {
                     let chunk = chunk?;
                     if !each(&name, to.of(&chunk)?, chunk) {
                         return Ok(false);

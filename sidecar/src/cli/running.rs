@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use chsink_crds::report::Remains;
+use chsink_crds::report::{Reason, Remains};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +13,6 @@ use crate::config::{Snapshot, Source};
 use crate::memory::Budget;
 pub use crate::pipeline::feed::cannot_use;
 use crate::pipeline::{Pipeline, Retarget};
-use crate::problem::Reason;
 use crate::spill::{Directory, Spill};
 use crate::threads::blocking;
 
@@ -102,7 +101,7 @@ async fn reload(pipeline: Arc<Pipeline>, source: Source, mut in_force: Snapshot)
         let problem = update.as_ref().err().cloned();
         if let Some(problem) = problem.as_ref().filter(|_| problem != refused) {
             tracing::error!(
-                reason = problem.reason,
+                reason = problem.reason.to_string(),
                 "the last good configuration stays: {}",
                 problem.message
             );

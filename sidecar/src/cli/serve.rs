@@ -44,7 +44,7 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
     let pipeline = pipeline?;
     let config = pipeline.config();
     if let Some(missing) = config.missing_secret() {
-        tracing::error!(reason = missing.reason, "{}", missing.message);
+        tracing::error!(reason = missing.reason.to_string(), "{}", missing.message);
     }
 
     let bind = async |address: Option<Address>, port| {

@@ -10,14 +10,14 @@ use anyhow::{Context, bail};
 use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
-use chsink_core::encoder::{Block, Limits, Plan};
+use chsink_core::encoder::{Block, Plan, ReadLimits};
 use indicatif::HumanBytes;
 
 use super::Finished;
 use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
-use crate::spill::{ALL_RECORDS, Batch, Kind, Name, Spill, Unreadable};
+use crate::spill::{ALL_RECORDS, Batch, FileKind, Name, Spill, Unreadable};
 use crate::workers::{Target, input, require_changelog};
 
 #[derive(clap::Subcommand)]
@@ -54,7 +54,7 @@ pub async fn run(command: Command) -> anyhow::Result<Finished> {
 /// Reads the files of some kinds one at a time, oldest first, passing over any that finish meanwhile.
 pub fn peek_all(
     spill_dir: &Path,
-    kinds: &[Kind],
+    kinds: &[FileKind],
 ) -> anyhow::Result<impl Iterator<Item = (Name, Result<Batch, Unreadable>)> + use<>> {
     let spill = Spill::new(existing(spill_dir)?);
     let names = kinds.iter().map(|&kind| spill.list(kind)).collect::<io::Result<Vec<_>>>();
@@ -69,7 +69,7 @@ pub fn peek_all(
 
 fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
     let (mut rows, mut lines) = (0, Vec::new());
-    for (name, batch) in peek_all(spill_dir, &[Kind::Batch])? {
+    for (name, batch) in peek_all(spill_dir, &[FileKind::Batch])? {
         lines.push(match batch.map(|batch| batch.summary()) {
             Ok(batch) => {
                 rows += batch.waiting_rows;
@@ -91,7 +91,7 @@ fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
         output::table(["TABLE", "ROWS", "SIZE", "CREATED", "FILE"], lines)?;
     }
     say(format_args!("{} waiting in {}", count(rows, "row"), count(batches, "batch")))?;
-    for name in Spill::new(existing(spill_dir)?).list(Kind::Damaged)? {
+    for name in Spill::new(existing(spill_dir)?).list(FileKind::Damaged)? {
         say(format_args!("damaged bytes are set aside in {name}"))?;
     }
     Ok(Finished::Clean)
@@ -99,7 +99,7 @@ fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
 
 async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Result<Finished> {
     let config = target.is_given().then(|| target.load().map(Arc::new)).transpose()?;
-    let batches = peek_all(spill_dir, &[Kind::Batch])?;
+    let batches = peek_all(spill_dir, &[FileKind::Batch])?;
     std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     let (mut plans, mut sequence, mut rejected, mut damaged) = (BTreeMap::new(), 0, 0, 0);
     for (name, batch) in batches {
@@ -149,7 +149,7 @@ fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         require_changelog(data, plan)?;
         let found =
-            block.read(input(data, body), Limits::NONE, |record| batch.progress.waits(record));
+            block.read(input(data, body), ReadLimits::NONE, |record| batch.progress.waits(record));
         for row in found.map_err(io::Error::other)?.rejected {
             note_rejected(data.source.as_deref().unwrap_or("request"), &row);
             rejected += 1;

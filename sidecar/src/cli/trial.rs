@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use chsink_core::encoder::{Block, Input, Limits, Plan, Preview, Rejected, Unacceptable};
+use chsink_core::encoder::{Block, BlockInput, Plan, Preview, ReadLimits, Rejected, Unacceptable};
 use chsink_core::reader::Chunk;
 use chsink_core::reader::changelog::{Survey, is_among};
 use chsink_crds::spec::Changelog;
@@ -20,7 +20,7 @@ const MOST_LISTED: usize = 100;
 pub struct Trial {
     plan: Arc<Plan>,
     changelog: Option<Changelog>,
-    limits: Limits,
+    limits: ReadLimits,
     /// The first rows, and then each later chunk's in turn.
     first: Block,
     later: Block,
@@ -37,7 +37,7 @@ impl Trial {
         Self {
             plan: Arc::clone(&live.plan),
             changelog: live.config.table(&live.table).and_then(|it| it.changelog),
-            limits: Limits { record_bytes, block_bytes: 0, ..Limits::NONE },
+            limits: ReadLimits { record_bytes, block_bytes: 0, ..ReadLimits::NONE },
             first: Block::new(Arc::clone(&live.plan)),
             later: Block::new(Arc::clone(&live.plan)),
             records: 0,
@@ -49,7 +49,7 @@ impl Trial {
 
     /// Checks a chunk of the input `name`, and returns the rows that it would reject.
     pub fn read(&mut self, name: &str, chunk: &Chunk) -> Result<Vec<Rejected>, Unacceptable> {
-        let input = Input {
+        let input = BlockInput {
             body: &chunk.body,
             format: &chunk.format,
             received_at: jiff::Timestamp::now().as_nanosecond() as i64,
@@ -70,7 +70,7 @@ impl Trial {
                 .filter(|record| good(record) && changes(*record))
                 .nth(lacking)
                 .unwrap_or(found.records);
-            self.first.read(input, Limits::NONE, |record| record < end && changes(record))?;
+            self.first.read(input, ReadLimits::NONE, |record| record < end && changes(record))?;
         }
 
         self.records += (0..found.records).filter(|record| changes(*record)).count() as u64;

@@ -1,10 +1,9 @@
 //! What a failed request means. ClickHouse's code decides, not the HTTP status.
 
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use reqwest::StatusCode;
 
 use super::Description;
-use crate::problem::Reason;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -21,7 +20,7 @@ pub enum Error {
 }
 
 /// What to do about an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Class {
     /// Keep the rows and try again, until time or a person mends it.
     Hold(Reason),

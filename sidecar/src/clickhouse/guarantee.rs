@@ -8,7 +8,7 @@ use chsink_core::schema::{TableId, sql};
 use chsink_crds::report::{Guarantee, GuaranteeLevel};
 use serde::Deserialize;
 
-use super::{Client, Description, Error, Settings};
+use super::{Client, ColumnInfo, Description, Error, Settings};
 
 const SUGGESTED_WINDOW: u32 = 1000;
 
@@ -144,8 +144,10 @@ impl Survey<'_> {
             }
         }
 
-        for [column, _, kind, expression] in unsteady_defaults(described, &described.partition_key)
-        {
+        for info in unsteady_defaults(described, &described.partition_key) {
+            let ColumnInfo {
+                name: column, default_kind: kind, default_expression: expression, ..
+            } = info;
             self.gaps.push(format!(
                 "{table} is partitioned by {0}, and its default {expression} can put a retry in \
                  another partition; fill the column with `from: $received_at` or from the rows, \
@@ -181,10 +183,10 @@ fn own_setting(engine_full: &str, name: &str) -> Option<u64> {
 fn unsteady_defaults<'a>(
     described: &'a Description,
     key: &str,
-) -> impl Iterator<Item = &'a [String; 4]> {
+) -> impl Iterator<Item = &'a ColumnInfo> {
     let names = names_in(key);
-    let fields = described.fields.iter();
-    fields.filter(move |[column, .., expression]| is_unsteady(expression) && names.contains(column))
+    let columns = described.columns.iter();
+    columns.filter(move |it| is_unsteady(&it.default_expression) && names.contains(&it.name))
 }
 
 /// Whether an expression can give another value the second time.

@@ -14,4 +14,4 @@ pub use error::{Class, Error};
 pub use guarantee::Storage;
 pub use server::Server;
 pub use settings::Settings;
-pub use table::Description;
+pub use table::{ColumnInfo, Description};

@@ -4,12 +4,11 @@
 use chsink_core::encoder::RowDefaults;
 use chsink_core::schema::sql;
 use chsink_crds::pins::{BLOCK_ROWS, OVERRULED, PINS, Stake};
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec;
 use serde::Deserialize;
 
 use super::Client;
-use crate::problem::Reason;
 
 /// How the server reads the text of a JSON column, unless the spec says otherwise. Left to itself it
 /// takes "2025-02-30" for the 2nd of March, and `[true, 2]` for `[1, 2]`.

@@ -1,7 +1,7 @@
 //! A table as the server describes it. An INSERT-only user can read all of this.
 
 use chsink_core::schema::engine::{Engine, Expression};
-use chsink_core::schema::{ColumnKind, Schema, TableColumn, TableId, sql};
+use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, sql};
 use serde::Deserialize;
 
 use super::{Client, Error};
@@ -26,8 +26,42 @@ pub struct Description {
     pub(super) dependencies_database: Vec<String>,
     pub(super) dependencies_table: Vec<String>,
     pub(super) zone: String,
-    /// Each column's name, type, kind of default, and its expression.
-    pub(super) fields: Vec<[String; 4]>,
+    #[serde(rename = "fields")]
+    pub(super) columns: Vec<ColumnInfo>,
+}
+
+/// A column as `system.columns` has it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct ColumnInfo {
+    pub name: String,
+    pub type_name: String,
+    /// `DEFAULT`, `MATERIALIZED`, `ALIAS` or `EPHEMERAL`. Empty for a plain column.
+    pub default_kind: String,
+    pub default_expression: String,
+}
+
+impl ColumnInfo {
+    /// The cells that describe the column in `DESCRIBE` and in `system.columns`.
+    pub fn cells(&self) -> [&str; 4] {
+        [&self.name, &self.type_name, &self.default_kind, &self.default_expression]
+    }
+
+    fn table_column(&self) -> TableColumn {
+        let kind = match self.default_kind.as_str() {
+            "" => ColumnKind::Plain,
+            "DEFAULT" | "EPHEMERAL" => ColumnKind::Defaulted,
+            _ => ColumnKind::Computed,
+        };
+        TableColumn { name: self.name.clone(), type_name: self.type_name.clone(), kind }
+    }
+
+    fn expression(&self) -> Option<Expression> {
+        (!self.default_kind.is_empty()).then(|| Expression {
+            column: self.name.clone(),
+            kind: self.default_kind.clone(),
+            sql: self.default_expression.clone(),
+        })
+    }
 }
 
 impl Description {
@@ -57,7 +91,7 @@ impl Description {
         for _ in 0..MOST_CONFIRMATIONS {
             let Some(new) = reading.as_ref().filter(|it| Some(*it) != known) else { break };
             match Self::read(client, table).await? {
-                Some(next) if next.fields == new.fields => break,
+                Some(next) if next.columns == new.columns => break,
                 next => reading = next,
             }
         }
@@ -110,39 +144,26 @@ impl Description {
         }
     }
 
-    pub fn fields(&self) -> &[[String; 4]] {
-        &self.fields
+    pub fn columns(&self) -> &[ColumnInfo] {
+        &self.columns
     }
 
-    pub fn schema(&self) -> Schema {
-        let column = |[name, type_name, kind, _]: &[String; 4]| TableColumn {
-            name: name.clone(),
-            type_name: type_name.clone(),
-            kind: match kind.as_str() {
-                "" => ColumnKind::Plain,
-                "DEFAULT" | "EPHEMERAL" => ColumnKind::Defaulted,
-                _ => ColumnKind::Computed,
-            },
-        };
-        Schema {
-            columns: self.fields.iter().map(column).collect(),
+    pub fn schema(&self) -> TableSchema {
+        TableSchema {
+            columns: self.columns.iter().map(ColumnInfo::table_column).collect(),
             time_zone: self.zone.clone(),
             engine: self.engine(),
         }
     }
 
     fn engine(&self) -> Engine {
-        let expression = |[column, _, kind, sql]: &[String; 4]| {
-            let (column, kind, sql) = (column.clone(), kind.clone(), sql.clone());
-            (!kind.is_empty()).then_some(Expression { column, kind, sql })
-        };
         Engine {
             table: TableId::new(&self.database, &self.name),
             name: self.engine.clone(),
             columns: Engine::columns_in(&self.engine_full),
             sorting_key: self.sorting_key.clone(),
             partition_key: self.partition_key.clone(),
-            expressions: self.fields.iter().filter_map(expression).collect(),
+            expressions: self.columns.iter().filter_map(ColumnInfo::expression).collect(),
         }
     }
 

@@ -1,12 +1,11 @@
 //! Where a table's rows can go. A sink with `urls` has one shard, which has no name.
 
 use chsink_core::schema::TableId;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::{ClickHouse, Shard};
 
 use super::Config;
 use crate::clickhouse::Client;
-use crate::problem::Reason;
 
 /// One replica of one shard.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,13 +11,12 @@ use std::sync::Arc;
 pub use address::Address;
 use anyhow::Context;
 use chsink_core::schema::TableId;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::{self, SinkSpec};
 use manifest::Manifest;
 use secrets::Secrets;
 
 use crate::clickhouse::{self, Client};
-use crate::problem::Reason;
 use crate::tls;
 
 pub struct Config {

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use chsink_core::encoder::{self, Block, Findings, Input, Insert, Limits, Plan, RowDefaults};
-use chsink_core::reader::{Chunk, Cutting, Format, Kind};
-use chsink_core::schema::{Engine, Schema};
+use chsink_core::encoder::{
+    self, Block, BlockInput, Findings, InsertWriter, Plan, ReadLimits, RowDefaults,
+};
+use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat};
+use chsink_core::schema::{Engine, TableSchema};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
 
 /// `tools/fuzz` makes its first inputs from a table of these columns.
@@ -14,8 +16,9 @@ fn columns() -> Vec<(&'static str, &'static str)> {
     COLUMNS.lines().filter_map(|line| line.split_once(' ')).collect()
 }
 
-pub static PLAN: LazyLock<Arc<Plan>> =
-    LazyLock::new(|| Arc::new(Plan::compile(&Table::default(), &Schema::of(&columns())).unwrap()));
+pub static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
+    Arc::new(Plan::compile(&Table::default(), &TableSchema::of(&columns())).unwrap())
+});
 
 pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
     let roles = [("version", "UInt64"), ("deleted", "UInt8"), ("sign", "Int8")];
@@ -28,7 +31,7 @@ pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
         };
         let table =
             Table { changelog: Some(Changelog { format, decimals: None }), ..Table::default() };
-        let schema = Schema { engine, ..Schema::of(&[&columns()[..], &roles].concat()) };
+        let schema = TableSchema { engine, ..TableSchema::of(&[&columns()[..], &roles].concat()) };
         Arc::new(Plan::compile(&table, &schema).unwrap())
     };
     [
@@ -39,24 +42,32 @@ pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
     ]
 });
 
-const LIMITS: Limits = Limits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20 };
+const LIMITS: ReadLimits =
+    ReadLimits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20 };
 
-fn input<'a>(body: &'a [u8], format: &'a Format) -> Input<'a> {
-    Input { body, format, received_at: 0, first_record: 0, first_line: 1, first_version: Some(1) }
+fn input<'a>(body: &'a [u8], format: &'a Format) -> BlockInput<'a> {
+    BlockInput {
+        body,
+        format,
+        received_at: 0,
+        first_record: 0,
+        first_line: 1,
+        first_version: Some(1),
+    }
 }
 
 /// Reads `data` as a request and as a stream, which must hold as many records.
-pub fn check_file(kind: Kind, data: &[u8]) {
-    let cutting = Cutting {
+pub fn check_file(kind: InputFormat, data: &[u8]) {
+    let chunk_limits = ChunkLimits {
         record_bytes: LIMITS.record_bytes,
         request_bytes: 1 << 16,
         fields: Some(PLAN.fields()),
         chunk_bytes: 1 + data.len() % 97,
-        ..Cutting::of(&Default::default())
+        ..ChunkLimits::of(&Default::default())
     };
-    let whole = kind.whole(data.into(), &cutting).ok().and_then(|chunk| check(&PLAN, &chunk));
+    let whole = kind.whole(data.into(), &chunk_limits).ok().and_then(|chunk| check(&PLAN, &chunk));
     let count = |chunk: Chunk| encoder::count(input(&chunk.body, &chunk.format), LIMITS).ok();
-    let chunks = kind.chunks(data, &cutting).take(10_000);
+    let chunks = kind.chunks(data, &chunk_limits).take(10_000);
     let cut: Option<u32> = chunks.map(|chunk| Some(count(chunk.ok()?)?.records)).sum();
     // Only a stream is given with its byte-order mark, and a broken record may end with its chunk.
     if let (Some(whole), Some(cut), None) = (whole, cut, encoding_rs::Encoding::for_bom(data))
@@ -90,7 +101,7 @@ pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Fin
         assert!(stored.is_one_record() && stored == cut.format);
         stored.show(&cut.body);
         block.clear();
-        let alone = block.read(input(&cut.body, &stored), Limits::NONE, |_| true).unwrap();
+        let alone = block.read(input(&cut.body, &stored), ReadLimits::NONE, |_| true).unwrap();
         let was_rejected = found.rejected.iter().any(|row| row.record == cut.index);
         assert_eq!((alone.records, alone.rejected.len()), (1, was_rejected.into()));
         Ok(())
@@ -101,6 +112,6 @@ pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Fin
 
 fn inserted(block: &Block) -> Vec<u8> {
     let mut bytes = Vec::new();
-    Insert::new(block, 0..block.rows(), RowDefaults::Typed).write(&mut bytes).unwrap();
+    InsertWriter::new(block, 0..block.rows(), RowDefaults::Typed).write(&mut bytes).unwrap();
     bytes
 }

@@ -7,7 +7,7 @@ use bodies::{CHANGELOGS, PLAN, check, check_file};
 use chsink_core::reader::binary::{self, Header};
 use chsink_core::reader::changelog::debezium::Routes;
 use chsink_core::reader::csv::{self, Columns};
-use chsink_core::reader::{Chunk, Format, Framing, Kind, values};
+use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
 use chsink_core::schema::{Engine, Type};
 
 use crate::server::protocol::{frames, statement};
@@ -21,7 +21,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("json", json),
     ("csv", csv),
     ("yson", yson),
-    ("arrow", |data| check_file(Kind::Arrow, data)),
+    ("arrow", |data| check_file(InputFormat::Arrow, data)),
     ("binary", binary),
     ("values", values),
     ("changelog", changelog),
@@ -31,7 +31,7 @@ pub const TARGETS: &[(&str, Target)] = &[
 ];
 
 fn json(data: &[u8]) {
-    check_file(Kind::Json, data);
+    check_file(InputFormat::Json, data);
     if str::from_utf8(data).is_err() {
         check(&PLAN, &Chunk::new(data.into(), Format::Json(Framing::ByteLines)));
     }
@@ -39,14 +39,14 @@ fn json(data: &[u8]) {
 
 fn csv(data: &[u8]) {
     let is_tsv = data.contains(&b'\t');
-    check_file(if is_tsv { Kind::Tsv } else { Kind::Csv }, data);
+    check_file(if is_tsv { InputFormat::Tsv } else { InputFormat::Csv }, data);
     csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), Columns::Names)
         .iter()
         .for_each(|it| _ = check(&PLAN, it));
 }
 
 fn yson(data: &[u8]) {
-    check_file(Kind::Yson, data);
+    check_file(InputFormat::Yson, data);
     let mut reader = crate::job::Reader::new(data).buffer_bytes(16).max_record_bytes(1 << 16);
     let mut groups = reader.groups_by(["s"]);
     while let Ok(Some(mut group)) = groups.next_group() {
@@ -99,7 +99,7 @@ fn spill(data: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(NAME), data).unwrap();
     let spill = Spill::new(Directory::scratch(folder.path()));
-    if let Ok(Some(batch)) = spill.load(&spill.list(spill::Kind::Batch).unwrap()[0], None) {
+    if let Ok(Some(batch)) = spill.load(&spill.list(spill::FileKind::Batch).unwrap()[0], None) {
         let _ = batch.read_and_repair(&Piece::new("", ALL_RECORDS), |_, _| Ok(()));
         let _ = batch.rejected(|_| Ok(()));
     }

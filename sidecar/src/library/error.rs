@@ -1,9 +1,7 @@
 //! What can go wrong, sorted by what the caller can do about it.
 
 use chsink_core::cause::Cause;
-use chsink_crds::report::Problem;
-
-use crate::problem::Reason;
+use chsink_crds::report::{Problem, Reason};
 
 /// Why a call failed. Each message names the cause, and the fix where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +52,7 @@ fn in_column(column: &Option<String>) -> String {
 
 /// A problem's message, with the fix that only a program has.
 pub(super) fn explain(problem: Problem) -> String {
-    match Reason::AuthenticationFailed.is(&problem) {
+    match problem.reason == Reason::AuthenticationFailed {
         true => format!("{}, or what Builder::credentials was given", problem.message),
         false => problem.message,
     }

@@ -14,7 +14,7 @@ use super::{Error, TimeUnit};
 pub struct Schema {
     /// Quoted.
     pub(super) table: String,
-    live: schema::Schema,
+    live: schema::TableSchema,
     units: Vec<(String, TimeUnit)>,
 }
 
@@ -37,11 +37,11 @@ impl Schema {
         let columns = columns.into_iter().map(column).collect();
         Self::of_live(
             sql::identifier(table),
-            schema::Schema { columns, time_zone: "UTC".into(), engine: Default::default() },
+            schema::TableSchema { columns, time_zone: "UTC".into(), engine: Default::default() },
         )
     }
 
-    pub(super) fn of_live(table: String, mut live: schema::Schema) -> Self {
+    pub(super) fn of_live(table: String, mut live: schema::TableSchema) -> Self {
         live.columns.retain(|column| column.kind != ColumnKind::Computed);
         Self { table, live, units: Vec::new() }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chsink_core::encoder::{self, Block, Findings, Limits, Rejected, Unacceptable};
+use chsink_core::encoder::{self, Block, Findings, ReadLimits, Rejected, Unacceptable};
 use chsink_core::reader::changelog::is_among;
 use chsink_core::reader::{Chunk, Format};
 use chsink_core::schema::TableId;
@@ -201,7 +201,7 @@ impl Pipeline {
             Some(changelog) => self.stamp(changelog.format, &mut data, body).await?,
             None => body,
         };
-        let mut limits = Limits {
+        let mut limits = ReadLimits {
             record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
             rejected: FEW_REJECTED,
             block_bytes: LEAST_BLOCK_BYTES
@@ -318,7 +318,7 @@ async fn encode(
     body: Vec<u8>,
     data: &Data,
     block: Option<Block>,
-    limits: Limits,
+    limits: ReadLimits,
 ) -> (Checked<Vec<u8>>, Read) {
     let brief = body.len() <= BRIEF_BYTES && matches!(data.format, Format::Json(_));
     let data = data.clone();

@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use chsink_core::schema::TableId;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use tempfile::TempDir;
 
 use super::{Pipeline, Prepared, Receipt, Refusal};
 use crate::config::Config;
 use crate::memory::Budget;
-use crate::problem::Reason;
-use crate::spill::{Directory, Kind, Spill};
+use crate::spill::{Directory, FileKind, Spill};
 use crate::workers::{Live, Target, backoff};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -91,7 +90,7 @@ impl Feed {
 
     fn batches(&self, table: &TableId) -> usize {
         let inventory = self.pipeline.spill().inventory();
-        inventory.of_kind(Kind::Batch).filter(|(_, batch)| batch.table == *table).count()
+        inventory.of_kind(FileKind::Batch).filter(|(_, batch)| batch.table == *table).count()
     }
 
     /// Returns once all that `table` has accepted is stored or rejected, and dead letters have
@@ -124,7 +123,7 @@ pub fn cannot_use(spill_dir: &Path) -> String {
 
 /// Whether time alone may mend it.
 pub fn may_pass(problem: &Problem) -> bool {
-    Reason::Unreachable.is(problem) || Reason::ClickHouseBusy.is(problem)
+    problem.reason == Reason::Unreachable || problem.reason == Reason::ClickHouseBusy
 }
 
 /// Reads a table for a caller that cannot go on without it, retrying only what time may mend.

@@ -4,24 +4,29 @@ use std::io;
 
 use chsink_core::encoder::Unacceptable;
 use chsink_core::reader::csv::NeedsSchema;
-use chsink_core::reader::{Chunk, Cutting, Format, Kind, RecordTooLarge};
+use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat, RecordTooLarge};
 
 use super::{Pipeline, Refusal};
 use crate::threads::compute;
 
 impl Pipeline {
     /// Decides how `body` is read, which for CSV takes the table's columns.
-    pub async fn chunk(&self, table: &str, kind: Kind, body: Vec<u8>) -> Result<Chunk, Refusal> {
-        if kind == Kind::Json {
+    pub async fn chunk(
+        &self,
+        table: &str,
+        kind: InputFormat,
+        body: Vec<u8>,
+    ) -> Result<Chunk, Refusal> {
+        if kind == InputFormat::Json {
             return Ok(Chunk::new(body, Format::JSON));
         }
         let config = self.config();
-        let (target, mut cutting) =
-            (self.target(&config.table_id(table)), Cutting::of(&config.spec));
-        if matches!(kind, Kind::Csv | Kind::Tsv) {
-            cutting.fields = target.plan_or_ask().await.map(|plan| plan.fields());
+        let (target, mut chunk_limits) =
+            (self.target(&config.table_id(table)), ChunkLimits::of(&config.spec));
+        if matches!(kind, InputFormat::Csv | InputFormat::Tsv) {
+            chunk_limits.fields = target.plan_or_ask().await.map(|plan| plan.fields());
         }
-        let chunk = compute(move || kind.whole(body, &cutting)).await;
+        let chunk = compute(move || kind.whole(body, &chunk_limits)).await;
         chunk.map_err(Refusal::of_unreadable)
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::Pipeline;
-use crate::spill::{DeadLetters, Kind, Name};
+use crate::spill::{DeadLetters, FileKind, Name};
 use crate::threads::blocking;
 use crate::workers::{Target, backoff, ship_dead_letters};
 
@@ -63,7 +63,7 @@ async fn watch_disk(pipeline: Arc<Pipeline>) {
             }
         }
         if tick % WINDOW == 0 {
-            pipeline.recover(pipeline.files(Kind::Batch, true)).await;
+            pipeline.recover(pipeline.files(FileKind::Batch, true)).await;
         }
         tokio::time::sleep(TICK).await;
     }
@@ -97,7 +97,7 @@ impl Pipeline {
         lock(&self.upkeep.dead_letter_table).clone()
     }
 
-    fn files(&self, kind: Kind, unreadable: bool) -> Vec<Name> {
+    fn files(&self, kind: FileKind, unreadable: bool) -> Vec<Name> {
         let inventory = self.spill().inventory();
         let chosen =
             inventory.of_kind(kind).filter(|(_, file)| file.unreadable.is_some() == unreadable);
@@ -132,10 +132,10 @@ impl Pipeline {
     async fn ship(&self, dead: &Arc<DeadLetters>) -> bool {
         let Some(target) = self.dead_letter_table() else { return true };
         let mut shipped = Ok(());
-        for name in self.files(Kind::Dead, false) {
+        for name in self.files(FileKind::Dead, false) {
             shipped = ship_dead_letters(self.spill(), dead, &name, &target).await;
             if let Err(problem) = &shipped {
-                tracing::warn!(table = %target.id, reason = problem.reason, "dead letters wait: {}", problem.message);
+                tracing::warn!(table = %target.id, reason = problem.reason.to_string(), "dead letters wait: {}", problem.message);
                 break;
             }
         }
@@ -150,6 +150,6 @@ impl Pipeline {
             .is_some_and(|target| target.state().borrow().problem().is_some());
         self.config().spec.dead_letters.table.is_some()
             && !failing
-            && !self.files(Kind::Dead, false).is_empty()
+            && !self.files(FileKind::Dead, false).is_empty()
     }
 }

@@ -40,7 +40,7 @@ use tokio::sync::watch;
 use crate::config::Config;
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
-use crate::spill::{Kind, Lock, Name, Spill};
+use crate::spill::{FileKind, Lock, Name, Spill};
 use crate::threads::blocking;
 use crate::workers::{Shared, Target};
 
@@ -90,9 +90,9 @@ impl Pipeline {
         });
         let spill = Arc::clone(pipeline.spill());
         let batches = blocking(move || {
-            spill.remove_temporaries(Kind::Batch)?;
-            spill.remove_temporaries(Kind::Damaged)?;
-            spill.list(Kind::Batch)
+            spill.remove_temporaries(FileKind::Batch)?;
+            spill.remove_temporaries(FileKind::Damaged)?;
+            spill.list(FileKind::Batch)
         });
         pipeline.recover(batches.await?).await;
         pipeline.open_lanes();

@@ -20,7 +20,7 @@ use super::{Pipeline, Refusal, Request};
 use crate::config::{Origin, Source};
 use crate::memory::Budget;
 use crate::spill::faulty::FaultyDisk;
-use crate::spill::{Kind, Spill};
+use crate::spill::{FileKind, Spill};
 
 const STEPS: usize = 70;
 /// Rows with this id are all alike, so only their tokens tell their batches apart.
@@ -224,8 +224,8 @@ impl World {
     /// Each dead letter's id, and whether it is marked as maybe stored.
     fn dead_letters(&self) -> Vec<(u64, bool)> {
         let (spill, mut letters) = (Spill::new(self.disk.clone()), Vec::new());
-        assert_eq!(spill.list(Kind::Batch).unwrap(), []);
-        for name in spill.list(Kind::Dead).unwrap() {
+        assert_eq!(spill.list(FileKind::Batch).unwrap(), []);
+        for name in spill.list(FileKind::Dead).unwrap() {
             let Ok(batch) = spill.peek(&name) else { continue };
             let read = batch.rejected(|letter| {
                 let record: serde_json::Value = serde_json::from_slice(letter.record)?;

@@ -118,8 +118,8 @@ impl OpenBatch {
 
 #[cfg(test)]
 mod tests {
-    use chsink_core::encoder::{Input, Limits, Plan};
-    use chsink_core::schema::{Schema, TableId};
+    use chsink_core::encoder::{BlockInput, Plan, ReadLimits};
+    use chsink_core::schema::{TableId, TableSchema};
 
     use super::*;
     use crate::memory::Budget;
@@ -138,7 +138,7 @@ mod tests {
 
     impl Rig {
         fn new() -> Self {
-            let schema = Schema::of(&[("a", "String"), ("b", "String")]);
+            let schema = TableSchema::of(&[("a", "String"), ("b", "String")]);
             let plan = Arc::new(Plan::compile(&Default::default(), &schema).unwrap());
             let shared =
                 Shared::new(Spill::new(FaultyDisk::new(0)), Budget::new(800 * ROW_BYTES)).unwrap();
@@ -163,7 +163,7 @@ mod tests {
     fn block(plan: &Arc<Plan>, column: &str, rows: usize) -> Block {
         let body = format!(r#"{{"{column}": "{}"}}"#, "x".repeat(ROW_BYTES)).repeat(rows);
         let mut block = Block::new(Arc::clone(plan));
-        block.read(Input::json(&body), Limits::NONE, |_| true).unwrap();
+        block.read(BlockInput::json(&body), ReadLimits::NONE, |_| true).unwrap();
         block
     }
 

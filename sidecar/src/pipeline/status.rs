@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
-use chsink_crds::report::{Backlog, Problem, Remains, Report, SpillReport, TableReport};
+use chsink_crds::report::{Backlog, Problem, Reason, Remains, Report, SpillReport, TableReport};
 use jiff::Timestamp;
 
 use super::Pipeline;
 use super::lane::Lane;
 use crate::config::Config;
-use crate::problem::Reason;
-use crate::spill::{Capacity, Full, Inventory, Kind, Totals};
+use crate::spill::{Capacity, FileKind, Full, Inventory, Totals};
 use crate::workers::Target;
 
 const REFUSAL_SHOWN_FOR: Duration = Duration::from_secs(5);
@@ -49,7 +48,7 @@ fn holdings(
         };
         *dead_letters += file.letters.count;
         backlog.rows += file.waiting_rows;
-        if name.kind == Kind::Batch {
+        if name.kind == FileKind::Batch {
             backlog.batches += 1;
             backlog.bytes += file.bytes;
             let age = now.duration_since(file.created).as_secs().max(0) as u64;
@@ -146,7 +145,7 @@ impl Pipeline {
         config.table(&lane.target.id)?;
         let (room, full) = self.spill().room_for(&lane.target.id, &capacity(config));
         // With no batch to make room, waiting for it would keep smaller requests away for good.
-        let waiting = self.spill().inventory().of_kind(Kind::Batch).next().is_some();
+        let waiting = self.spill().inventory().of_kind(FileKind::Batch).next().is_some();
         let wanted = lane.refused().filter(|(_, ago)| waiting || *ago < REFUSAL_SHOWN_FOR);
         (room < wanted.map_or(1, |(bytes, _)| bytes)).then_some(full)
     }
@@ -180,7 +179,7 @@ impl Pipeline {
     /// What the spill would be left with. Call it once nothing more is accepted.
     pub fn remains(&self) -> io::Result<Remains> {
         // A person may be working on the dead letters, so the disk has the last word on which exist.
-        let on_disk = [self.spill().list(Kind::Dead)?, self.spill().list(Kind::Damaged)?];
+        let on_disk = [self.spill().list(FileKind::Dead)?, self.spill().list(FileKind::Damaged)?];
         let (inventory, retention) =
             (self.spill().inventory(), self.config().spec.dead_letters.retention.0);
         let unknown = on_disk.iter().flatten().filter(|name| inventory.get(name).is_none()).count();
@@ -188,7 +187,7 @@ impl Pipeline {
             Remains { waiting_batches: unknown as u64, dead_letters: 0, dead_letters_expire: None };
         for (name, file) in inventory.files() {
             let waits =
-                name.kind == Kind::Batch || file.waiting_rows > 0 || file.unreadable.is_some();
+                name.kind == FileKind::Batch || file.waiting_rows > 0 || file.unreadable.is_some();
             remains.waiting_batches += u64::from(waits);
             remains.dead_letters += file.letters.count;
             if file.letters.count > 0 {

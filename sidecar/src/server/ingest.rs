@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use chsink_core::encoder::Unacceptable;
-use chsink_core::reader::Kind;
+use chsink_core::reader::InputFormat;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -113,7 +113,7 @@ async fn changes(
 ) -> Result<Reply, Failure> {
     let Query(options) =
         options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
-    if format(options.format.as_deref(), &headers)? != Kind::Json {
+    if format(options.format.as_deref(), &headers)? != InputFormat::Json {
         return Err(Failure::new(StatusCode::BAD_REQUEST, "send Debezium's events as JSON"));
     }
     let accept = tokio::spawn(changes::accept(Arc::clone(&pipeline), headers, body));
@@ -121,10 +121,10 @@ async fn changes(
     Ok(Reply::of(&pipeline, parts, skipped as usize, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
-fn format(named: Option<&str>, headers: &HeaderMap) -> Result<Kind, Failure> {
+fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failure> {
     let content_type =
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let kind = named.map_or_else(|| Ok(Kind::of_media_type(content_type)), str::parse);
+    let kind = named.map_or_else(|| Ok(InputFormat::of_media_type(content_type)), str::parse);
     kind.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::disk::{Access, At, Lock};
 use super::letters::Verdict;
 use super::recovery::damage;
-use super::{Batch, Fate, Kind, Name, Rejection, Spill};
+use super::{Batch, Fate, FileKind, Name, Rejection, Spill};
 
 /// Whoever changes the files from outside writes something new here.
 const LOCK: &str = "dead.lock";
@@ -47,25 +47,25 @@ impl DeadLetters {
     /// Reads every file again. One whose replay was interrupted becomes a batch, and is returned.
     pub fn take_stock(&self) -> io::Result<Vec<Name>> {
         let spill = &self.spill;
-        spill.remove_temporaries(Kind::Dead)?;
+        spill.remove_temporaries(FileKind::Dead)?;
         let known = |kind| {
             spill.inventory().of_kind(kind).map(|(name, _)| name.clone()).collect::<Vec<_>>()
         };
-        for name in known(Kind::Dead).iter().chain(&known(Kind::Damaged)) {
+        for name in known(FileKind::Dead).iter().chain(&known(FileKind::Damaged)) {
             if spill.measure(name).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
                 spill.inventory().lose(name);
             }
         }
-        for name in spill.list(Kind::Damaged)? {
+        for name in spill.list(FileKind::Damaged)? {
             if spill.inventory().get(&name).is_none() {
                 let (bytes, found) = spill.measure(&name)?;
                 spill.inventory().found(&name, damage(bytes, found));
             }
         }
         let loaded =
-            spill.list(Kind::Dead)?.into_iter().filter_map(|name| spill.load_or_hold(&name));
+            spill.list(FileKind::Dead)?.into_iter().filter_map(|name| spill.load_or_hold(&name));
         let interrupted = loaded.filter(|batch| batch.progress.waiting_rows() > 0).filter_map(|mut batch| {
-            let renamed = batch.rename(Kind::Batch);
+            let renamed = batch.rename(FileKind::Batch);
 let warn = |error: &io::Error| tracing::warn!(file = %batch.name, %error, "cannot take over a replay");
 renamed.inspect_err(warn).ok().map(|()| batch.name)
         });
@@ -94,7 +94,7 @@ renamed.inspect_err(warn).ok().map(|()| batch.name)
     pub fn trim(&self, expired: Timestamp, most_bytes: u64) -> io::Result<()> {
         let (mut old, mut droppable, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (name, file) in self.spill.inventory().files() {
-            if name.kind == Kind::Batch || file.unreadable.is_some() || file.waiting_rows > 0 {
+            if name.kind == FileKind::Batch || file.unreadable.is_some() || file.waiting_rows > 0 {
                 continue;
             }
             if file.letters.newest < expired {

@@ -5,9 +5,9 @@
 
 use std::path::Path;
 
-use chsink_core::encoder::{Block, Input, Limits, Plan};
+use chsink_core::encoder::{Block, BlockInput, Plan, ReadLimits};
 use chsink_core::reader::Format;
-use chsink_core::schema::{Schema, TableId};
+use chsink_core::schema::{TableId, TableSchema};
 
 use super::*;
 use crate::workers::input;
@@ -16,7 +16,7 @@ const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma 
                         clickHouseCsv clickHouseTsv values native rowBinary rowBinaryWithDefaults \
                         arrow yson ysonWithIndexes named namedByHeader jsonEvents";
 
-fn open(kind: Kind, place: usize) -> Batch {
+fn open(kind: FileKind, place: usize) -> Batch {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v2");
     let spill = Spill::new(Directory::scratch(&directory));
     let batch = spill.peek(&spill.list(kind).unwrap()[place]).unwrap();
@@ -57,7 +57,7 @@ fn plan(is_changelog: bool) -> Arc<Plan> {
         let from = indexes.map(|name| format!("{{name: {name}, from: ${name}_index}}"));
         format!("columns: [{}]", from.join(", "))
     };
-    let mut schema = Schema::of(&columns);
+    let mut schema = TableSchema::of(&columns);
     if is_changelog {
         schema.engine.name = "ReplacingMergeTree".into();
         schema.engine.columns = Some(vec!["ver".into(), "gone".into()]);
@@ -68,10 +68,10 @@ fn plan(is_changelog: bool) -> Arc<Plan> {
 }
 
 /// The rows that the `wanted` records store, in the form of [`expected`].
-fn rows(data: &Data, input: Input, wanted: impl Fn(u32) -> bool) -> Vec<String> {
+fn rows(data: &Data, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<String> {
     let request = data.source.as_deref().unwrap();
     let mut block = Block::new(plan(data.first_version.is_some()));
-    assert_eq!(block.read(input, Limits::NONE, wanted).unwrap().rejected, [], "{request}");
+    assert_eq!(block.read(input, ReadLimits::NONE, wanted).unwrap().rejected, [], "{request}");
     let preview = block.preview(usize::MAX);
     let cell = |(column, value): (&String, &Option<String>)| match column.as_str() {
         "id" | "name" => format!(" {}", value.as_ref().unwrap()),
@@ -116,7 +116,7 @@ fn told_and_parked() -> Vec<(String, Fate)> {
 
 #[test]
 fn a_version_2_batch_gives_the_values_of_every_format() {
-    let batch = open(Kind::Batch, 0);
+    let batch = open(FileKind::Batch, 0);
     assert_eq!(waiting(&batch), of_each_request(&[0, 2]));
     assert_eq!(letters(&batch), told());
     assert_eq!((batch.progress.records(), batch.progress.waiting_rows()), (64, 42));
@@ -127,7 +127,7 @@ fn a_version_2_batch_gives_the_values_of_every_format() {
 
 #[test]
 fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard() {
-    let batch = open(Kind::Batch, 1);
+    let batch = open(FileKind::Batch, 1);
     assert!(batch.progress.packed_bytes > 0 && !batch.progress.is_of_letters);
     assert_eq!(waiting(&batch), of_each_request(&[2])[1..]);
     assert_eq!(letters(&batch), told_and_parked());
@@ -142,7 +142,7 @@ fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard
 
 #[test]
 fn version_2_dead_letters_give_the_values_of_every_format() {
-    let dead = open(Kind::Dead, 0);
+    let dead = open(FileKind::Dead, 0);
     assert!(dead.progress.packed_bytes > 0 && dead.progress.is_of_letters);
     assert_eq!(letters(&dead), told_and_parked());
     assert_eq!((dead.progress.waiting_rows(), dead.progress.letters.count), (0, 22));

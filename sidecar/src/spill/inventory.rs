@@ -7,7 +7,7 @@ use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::progress::{Letters, Moved};
-use super::{Kind, Name};
+use super::{FileKind, Name};
 
 /// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
 pub(super) const LEAST_FILE_BYTES: u64 = 8192;
@@ -101,7 +101,7 @@ impl Inventory {
         self.files.iter()
     }
 
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Summary)> {
+    pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = (&Name, &Summary)> {
         self.files().filter(move |(name, _)| name.kind == kind)
     }
 }

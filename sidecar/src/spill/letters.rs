@@ -14,7 +14,7 @@ use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
 use super::frame;
 use super::packing::Packer;
 use super::progress::{Progress, overlap};
-use super::{Batch, Kind};
+use super::{Batch, FileKind};
 
 /// A rejected record, as its producer sent it.
 pub struct Letter<'a> {
@@ -74,14 +74,14 @@ impl Batch {
     /// Ends a batch in which no row waits: its file is deleted, or replaced by its dead letters.
     pub fn finish(&mut self) -> io::Result<()> {
         self.rewrite(|_| Verdict::Keep)?;
-        if self.name.kind == Kind::Batch && self.is_made() {
-            self.rename(Kind::Dead)?;
+        if self.name.kind == FileKind::Batch && self.is_made() {
+            self.rename(FileKind::Dead)?;
         }
         Ok(())
     }
 
     /// The new name needs no sync: recovery reads from the file itself what is left to do.
-    pub(super) fn rename(&mut self, kind: Kind) -> io::Result<()> {
+    pub(super) fn rename(&mut self, kind: FileKind) -> io::Result<()> {
         let name = self.name.as_kind(kind);
         self.spill.disk.rename(&self.name.to_string(), &name.to_string())?;
         let mut inventory = self.spill.inventory();

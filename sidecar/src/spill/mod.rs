@@ -43,7 +43,7 @@ pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Placement, Records
 pub use frame::{Checked, Unreadable};
 pub use inventory::{Inventory, Totals};
 pub use letters::Letter;
-pub use name::{Kind, Name};
+pub use name::{FileKind, Name};
 pub use progress::Moved;
 
 pub struct Spill {
@@ -74,7 +74,7 @@ impl Spill {
     }
 
     /// The files of one kind that are on the disk now, oldest first.
-    pub fn list(&self, kind: Kind) -> io::Result<Vec<Name>> {
+    pub fn list(&self, kind: FileKind) -> io::Result<Vec<Name>> {
         let files = self.disk.list()?;
         let mut names: Vec<_> = files
             .iter()

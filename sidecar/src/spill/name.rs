@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum FileKind {
     /// Rows on their way to ClickHouse.
     Batch,
     /// The dead letters of a finished batch.
@@ -16,20 +16,20 @@ pub enum Kind {
 pub struct Name {
     /// Twenty digits that rise from batch to batch, then something unique.
     stem: String,
-    pub kind: Kind,
+    pub kind: FileKind,
 }
 
 impl Name {
     pub(super) fn batch(order: u64, id: uuid::Uuid) -> Self {
-        Self { stem: format!("{order:020}-{}", id.simple()), kind: Kind::Batch }
+        Self { stem: format!("{order:020}-{}", id.simple()), kind: FileKind::Batch }
     }
 
     pub(super) fn parse(file: &str) -> Option<Self> {
         let (stem, extension) = file.rsplit_once('.')?;
         let kind = match extension {
-            "batch" => Kind::Batch,
-            "dead" => Kind::Dead,
-            "damaged" => Kind::Damaged,
+            "batch" => FileKind::Batch,
+            "dead" => FileKind::Dead,
+            "damaged" => FileKind::Damaged,
             _ => return None,
         };
         Some(Self { stem: stem.into(), kind })
@@ -39,13 +39,13 @@ impl Name {
         self.stem.get(..20).and_then(|digits| digits.parse().ok()).unwrap_or(0)
     }
 
-    pub(super) fn as_kind(&self, kind: Kind) -> Self {
+    pub(super) fn as_kind(&self, kind: FileKind) -> Self {
         Self { stem: self.stem.clone(), kind }
     }
 
     /// Where the damage at `offset` of this file is kept.
     pub(super) fn damage(&self, offset: u64) -> Self {
-        Self { stem: format!("{self}-{offset}"), kind: Kind::Damaged }
+        Self { stem: format!("{self}-{offset}"), kind: FileKind::Damaged }
     }
 
     /// Where this file's replacement is written.
@@ -57,9 +57,9 @@ impl Name {
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extension = match self.kind {
-            Kind::Batch => "batch",
-            Kind::Dead => "dead",
-            Kind::Damaged => "damaged",
+            FileKind::Batch => "batch",
+            FileKind::Dead => "dead",
+            FileKind::Damaged => "damaged",
         };
         f.pad(&format!("{}.{extension}", self.stem))
     }

@@ -12,7 +12,7 @@ use super::disk::{Access, At};
 use super::frame::{Found, Frames, Unreadable};
 use super::inventory::Summary;
 use super::progress::{Letters, Progress};
-use super::{Batch, Kind, Name, Spill};
+use super::{Batch, FileKind, Name, Spill};
 
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.
@@ -99,7 +99,7 @@ impl Spill {
     }
 
     /// Deletes the half-written replacements of files of one kind.
-    pub fn remove_temporaries(&self, kind: Kind) -> io::Result<()> {
+    pub fn remove_temporaries(&self, kind: FileKind) -> io::Result<()> {
         let of_kind = |file: &&String| {
             file.strip_suffix(".tmp").and_then(Name::parse).is_some_and(|name| name.kind == kind)
         };

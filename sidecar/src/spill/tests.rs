@@ -77,7 +77,7 @@ fn recovered(name: &Name, bytes: &[u8]) -> (Vec<String>, usize) {
     fs::write(directory.path().join(name.to_string()), bytes).unwrap();
     let spill = open(directory.path());
     let records = spill.load(name, None).unwrap().as_ref().map(waiting).unwrap_or_default();
-    (records, spill.list(Kind::Damaged).unwrap().len())
+    (records, spill.list(FileKind::Damaged).unwrap().len())
 }
 
 #[test]
@@ -120,10 +120,10 @@ fn a_file_of_a_newer_format_is_kept_and_named() {
     batch.append(Vec::new()).unwrap();
 
     let spill = open(directory.path());
-    assert_eq!(spill.recover(spill.list(Kind::Batch).unwrap(), Clone::clone), []);
+    assert_eq!(spill.recover(spill.list(FileKind::Batch).unwrap(), Clone::clone), []);
     let why = spill.inventory().get(&batch.name).unwrap().unreadable.clone().unwrap();
     assert!(why.contains("from a newer chsink"), "{why}");
-    assert_eq!(spill.list(Kind::Batch).unwrap(), [batch.name]);
+    assert_eq!(spill.list(FileKind::Batch).unwrap(), [batch.name]);
 }
 
 fn parked() -> Fate {
@@ -181,7 +181,7 @@ fn files_of_format_version_1_open_whole() {
         ("{\"id\":4}".into(), 2, parked()),
     ];
 
-    let batch = only(Kind::Batch);
+    let batch = only(FileKind::Batch);
     assert_eq!(batch.progress.header.table, TableId::new("default", "events"));
     assert_eq!(waiting(&batch), ids(&[5, 6]));
     assert_eq!(letters(&batch)[1..], dead);
@@ -189,7 +189,7 @@ fn files_of_format_version_1_open_whole() {
     assert_eq!(piece.doubt, Doubt::Under(7));
     assert_eq!(batch.progress.token(&piece), "21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295");
 
-    let finished = only(Kind::Dead);
+    let finished = only(FileKind::Dead);
     assert_eq!(letters(&finished), dead);
     assert_eq!(finished.progress.rejections[1], rejection(1, Fate::Told));
 }
@@ -207,7 +207,7 @@ fn placed(records: u32) -> Entry {
 fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v1");
     let (name, directory) =
-        (&open(&fixture).list(Kind::Batch).unwrap()[0], tempfile::tempdir().unwrap());
+        (&open(&fixture).list(FileKind::Batch).unwrap()[0], tempfile::tempdir().unwrap());
     fs::copy(fixture.join(name.to_string()), directory.path().join(name.to_string())).unwrap();
     let mut batch = open(directory.path()).load(name, None).unwrap().unwrap();
     let before = (waiting(&batch), letters(&batch), batch.progress.header.id);

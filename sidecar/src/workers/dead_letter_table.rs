@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use chsink_core::schema::varint::{put_text, put_varint};
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec;
 
 use super::Target;
 use crate::clickhouse::{Body, Client};
-use crate::problem::Reason;
 use crate::spill::{Batch, DeadLetters, Letter, Name, Spill};
 use crate::threads::{blocking, compute};
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use chsink_core::encoder::{Block, Input, Insert, Limits, Plan, Rejected};
+use chsink_core::encoder::{Block, BlockInput, InsertWriter, Plan, ReadLimits, Rejected};
 use chsink_core::schema::TableId;
 
 use super::Live;
@@ -18,8 +18,8 @@ pub struct Columns {
 }
 
 /// A request from the spill, as the encoder takes it.
-pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> Input<'a> {
-    Input {
+pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> BlockInput<'a> {
+    BlockInput {
         body,
         format: &data.format,
         received_at: data.received_at.as_nanosecond() as i64,
@@ -87,7 +87,7 @@ pub(super) fn reread(
             return Ok(());
         }
         let rejected = MOST_REJECTED.saturating_sub(reread.rejected.len());
-        let limits = Limits { block_bytes, rejected, ..Limits::NONE };
+        let limits = ReadLimits { block_bytes, rejected, ..ReadLimits::NONE };
         let found =
             reread.block.read(input(data, body), limits, wanted).map_err(io::Error::other)?;
         reread.stopped = found.stopped;
@@ -123,7 +123,7 @@ impl Payload {
     ) -> io::Result<Self> {
         block.finish();
         let rows = block.rows_of(records);
-        let insert = Insert::new(block, rows.clone(), live.settings.row_defaults)
+        let insert = InsertWriter::new(block, rows.clone(), live.settings.row_defaults)
             .in_format(live.config.spec.clickhouse.insert_format)
             .with_dictionaries();
         Ok(Self {

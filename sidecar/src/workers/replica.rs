@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::Retry;
 
 use super::{Live, backoff};
 use crate::config::Address;
-use crate::problem::Reason;
 
 /// A replica rests this many times as long as its failed insert took, so that one that hangs can
 /// cost its shard only a small part of a worker's time.
@@ -75,6 +74,5 @@ impl Replica {
 
 pub(super) fn is_mismatch(problem: &Problem) -> bool {
     [Reason::SchemaMismatch, Reason::TableMissing, Reason::DatabaseMissing, Reason::GrantMissing]
-        .iter()
-        .any(|reason| reason.is(problem))
+        .contains(&problem.reason)
 }

@@ -73,19 +73,20 @@ impl Spares {
 
 #[cfg(test)]
 mod tests {
-    use chsink_core::encoder::{Input, Insert, Limits, RowDefaults};
-    use chsink_core::schema::Schema;
+    use chsink_core::encoder::{BlockInput, InsertWriter, ReadLimits, RowDefaults};
+    use chsink_core::schema::TableSchema;
 
     use super::*;
     use crate::memory::Budget;
 
     fn plan(of: &str) -> Arc<Plan> {
-        let schema = Schema::of(&[("a", of), ("b", "Array(Tuple(x Nullable(UInt8), y String))")]);
+        let schema =
+            TableSchema::of(&[("a", of), ("b", "Array(Tuple(x Nullable(UInt8), y String))")]);
         Arc::new(Plan::compile(&Default::default(), &schema).unwrap())
     }
 
     fn fill(mut block: Block, body: &str) -> Block {
-        block.read(Input::json(body), Limits::NONE, |_| true).unwrap();
+        block.read(BlockInput::json(body), ReadLimits::NONE, |_| true).unwrap();
         block
     }
 
@@ -114,7 +115,9 @@ mod tests {
             let [new, used] = blocks.map(|block| {
                 let (mut block, mut bytes) = (fill(block, &body), Vec::new());
                 block.finish();
-                Insert::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut bytes).unwrap();
+                InsertWriter::new(&block, 0..block.rows(), RowDefaults::Typed)
+                    .write(&mut bytes)
+                    .unwrap();
                 (bytes, block)
             });
             assert_eq!(used.0, new.0, "{body}");

@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chsink_core::encoder::Plan;
-use chsink_core::encoder::shard::Key;
+use chsink_core::encoder::shard::CompiledShardKey;
 use chsink_core::schema::TableId;
-use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem};
+use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem, Reason};
 use chsink_crds::spec;
 
 use super::dead_letter_table;
 use super::plans::Plans;
 use crate::clickhouse::{Client, Description, Error, Server, Settings, Storage};
 use crate::config::{Address, Config};
-use crate::problem::Reason;
 
 /// How long grants, settings and the tables behind views are taken to stay as they were.
 const TRUSTED_FOR: Duration = Duration::from_secs(60);
@@ -26,7 +25,7 @@ pub struct Live {
     pub client: Client,
     pub description: Description,
     pub plan: Arc<Plan>,
-    pub key: Option<Key>,
+    pub key: Option<CompiledShardKey>,
     pub settings: Settings,
     pub server: Server,
     pub guarantee: Guarantee,
@@ -101,7 +100,7 @@ impl Live {
         };
         let plan = plans.get(&table, &schema).map_err(mismatch)?;
         plan.suits(config.spec.clickhouse.insert_format).map_err(mismatch)?;
-        let key = Key::compile(&table, &schema, &plan).map_err(mismatch)?;
+        let key = CompiledShardKey::compile(&table, &schema, &plan).map_err(mismatch)?;
         let settings = Settings::read(&client, &config.spec.clickhouse).await?;
         if !description.may_insert(&client, id).await.map_err(failed)? {
             return Err(Reason::GrantMissing.because(format!(

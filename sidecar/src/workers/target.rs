@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use chsink_core::encoder::Plan;
 use chsink_core::schema::TableId;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use futures_util::future::{join_all, select_ok};
 use tokio::sync::{Mutex, watch};
 
@@ -14,7 +14,6 @@ use super::replica::{Replica, is_mismatch};
 use super::survey::{Live, expected};
 use super::{State, backoff};
 use crate::config::{Address, Config};
-use crate::problem::Reason;
 
 /// A row is not rejected on the word of a schema that is older than this.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -296,7 +295,7 @@ impl Target {
             if let Some(problem) = problem {
                 failures = failures.saturating_add(1);
                 if failures.is_power_of_two() {
-                    tracing::warn!(table = %self.id, reason = problem.reason, "{}", problem.message);
+                    tracing::warn!(table = %self.id, reason = problem.reason.to_string(), "{}", problem.message);
                 }
             } else {
                 failures = 0;

@@ -90,7 +90,7 @@ fn a_full_spill_pushes_back_drops_nothing_and_recovers() {
     let sent = fill(&server, "t");
     let spill = server.status().spill;
     assert!((700 << 10..=(1 << 20) * 9 / 10).contains(&spill.used_bytes), "{spill:?}");
-    assert_eq!(spill.problem.unwrap().reason, "SpillFull");
+    assert_eq!(spill.problem.unwrap().reason.to_string(), "SpillFull");
     server.get("/healthz").is(200);
 
     rig.proxy.up();

@@ -39,7 +39,10 @@ fn serve_reports_a_mismatch_at_startup_and_stays_ready() {
         let judged = || server.status().tables.pop().filter(|table| table.schema_valid.is_some());
         let table = eventually("the table is judged", judged);
         let problem = table.problem.unwrap();
-        assert_eq!((table.schema_valid, problem.reason.as_str()), (Some(false), reason));
+        assert_eq!(
+            (table.schema_valid, problem.reason.to_string().as_str()),
+            (Some(false), reason)
+        );
         assert_mentions(&problem.message, mentions);
         server.get("/readyz").is(200);
     }

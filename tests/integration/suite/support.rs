@@ -82,7 +82,8 @@ pub fn accounts(server: &Server) -> [u64; 5] {
 /// Waits until `t` reports this reason, and returns the message.
 #[track_caller]
 pub fn await_reason(server: &Server, reason: &str) -> String {
-    let problem = || server.table("t").problem.filter(|problem| problem.reason == reason);
+    let problem =
+        || server.table("t").problem.filter(|problem| problem.reason.to_string() == reason);
     eventually(&format!("the reason is {reason}"), problem).message
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::fill::{Fault, from_json};
+use super::fill::{FillError, from_json};
 use crate::reader::{Malformed, Shape, Source, Want, json_text};
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Collected {
             _ => {}
         }
         let text = source.text()?;
-        let fields = |reader: &mut _| self.add_fields(reader).map_err(Fault::from);
+        let fields = |reader: &mut _| self.add_fields(reader).map_err(FillError::from);
         if text.is_empty() || text.starts_with(b"{") && from_json(text, fields).is_ok() {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use ethnum::{I256, U256};
 use jiff::tz::TimeZone;
 
-use super::fill::Fault;
+use super::fill::FillError;
 use crate::cause::Cause;
 use crate::reader::{Malformed, Scalar, Shape, Source};
 use crate::schema::Type;
@@ -14,7 +14,7 @@ const INT64: Type = Type::Int { bits: 64, signed: true };
 const MAX_DEPTH: u32 = 32;
 
 /// Takes the next value, which lies `depth` deep in a Dynamic's.
-pub fn check_depth<S: Source>(source: &mut S, depth: u32) -> Result<(), Fault> {
+pub fn check_depth<S: Source>(source: &mut S, depth: u32) -> Result<(), FillError> {
     let shape = source.shape();
     if matches!(shape, Shape::Null | Shape::Scalar) {
         return Ok(source.skip()?);

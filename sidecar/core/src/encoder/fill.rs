@@ -12,12 +12,12 @@ const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
 /// Why a value was not taken. The column may hold a part of it, until it is truncated.
 #[derive(Debug)]
-pub enum Fault {
+pub enum FillError {
     Malformed(Malformed),
     Unfit(Box<Cause>),
 }
 
-impl Fault {
+impl FillError {
     pub fn into_cause(self) -> Cause {
         match self {
             Self::Malformed(malformed) => Cause::new(malformed),
@@ -26,13 +26,13 @@ impl Fault {
     }
 }
 
-impl From<Malformed> for Fault {
+impl From<Malformed> for FillError {
     fn from(malformed: Malformed) -> Self {
         Self::Malformed(malformed)
     }
 }
 
-impl From<Cause> for Fault {
+impl From<Cause> for FillError {
     fn from(cause: Cause) -> Self {
         Self::Unfit(Box::new(cause))
     }
@@ -42,7 +42,7 @@ impl Column {
     /// Takes the next value of `source` as a row. Returns false, and adds no row, for a null that
     /// the column cannot hold.
     #[inline(always)]
-    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         if self.take_usual(source) { Ok(true) } else { self.read_rest(source) }
     }
 
@@ -69,7 +69,7 @@ impl Column {
 
     /// [`Self::read`], for a value that [`Self::take_usual`] has left.
     #[inline(always)]
-    pub fn read_rest<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    pub fn read_rest<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match self {
             Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => self.read_container(source),
             _ => self.read_any(source),
@@ -77,7 +77,7 @@ impl Column {
     }
 
     #[inline(never)]
-    fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match self {
             Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
                 return self.read_text(source);
@@ -96,7 +96,7 @@ impl Column {
         Ok(true)
     }
 
-    fn read_text(&mut self, source: &mut impl Source) -> Result<bool, Fault> {
+    fn read_text(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
         match source.shape_for(Want::Other) {
             Shape::Null => self.push(source.scalar_for(Want::Other)?),
             _ => self.push(Scalar::Text(source.text()?)),
@@ -104,7 +104,7 @@ impl Column {
     }
 
     #[inline(never)]
-    fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match (self, source.shape_for(Want::Container)) {
             (_, Shape::Null) => return Ok(source.skip().map(|()| false)?),
             (Self::Array { ends, items }, Shape::List) => {
@@ -144,7 +144,7 @@ impl Column {
 
     /// Takes each item of a list as a row, and counts them.
     #[inline(never)]
-    fn read_items(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
+    fn read_items(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
         let mut count = 0;
         source.enter()?;
         while source.next_item()? {
@@ -156,7 +156,7 @@ impl Column {
 
     /// Takes a map's next key as a row, or steps out of the map.
     #[inline(always)]
-    fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match (source.next_key()?, self) {
             (None, _) => return Ok(false),
             (Some(key), Self::Text { bytes, ends }) => push_text(bytes, ends, key),
@@ -166,7 +166,7 @@ impl Column {
     }
 
     /// The same, where the keys are values like any others.
-    fn read_typed_key<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    fn read_typed_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         if !source.next_item()? {
             return Ok(false);
         }
@@ -177,7 +177,7 @@ impl Column {
     }
 
     /// A key is always text, so a list or an object is spelt as JSON there.
-    fn push_key(&mut self, key: &[u8]) -> Result<(), Fault> {
+    fn push_key(&mut self, key: &[u8]) -> Result<(), FillError> {
         let present = match self {
             Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
                 from_json(key, |reader| self.read_any(reader))?
@@ -189,13 +189,13 @@ impl Column {
 
     /// Takes the next value as a row, whatever it is. Returns whether it was not null.
     #[inline(always)]
-    pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         if self.take_usual(source) { Ok(true) } else { self.read_rest_or_default(source) }
     }
 
     /// The same, for a value that [`Self::take_usual`] has left.
     #[inline(always)]
-    pub fn read_rest_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, Fault> {
+    pub fn read_rest_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         let present = self.read_rest(source)?;
         if !present {
             self.pad(1)?;
@@ -204,7 +204,7 @@ impl Column {
     }
 
     /// Like [`Self::read`], for a value that is already in hand.
-    pub fn push(&mut self, value: Scalar) -> Result<bool, Fault> {
+    pub fn push(&mut self, value: Scalar) -> Result<bool, FillError> {
         match (self, value) {
             (Self::Fixed { rule, bytes, of }, _) => push_fixed(rule, bytes, of, value),
             (Self::Text { .. }, Scalar::Null) => Ok(false),
@@ -217,7 +217,7 @@ impl Column {
     }
 
     #[cold]
-    fn wrong_shape(&self, value: String) -> Fault {
+    fn wrong_shape(&self, value: String) -> FillError {
         let cause = match self {
             Self::Map { .. } => "is not an object, which a Map needs",
             Self::Tuple(_) => "is not a list or an object, which a Tuple needs",
@@ -228,7 +228,7 @@ impl Column {
 }
 
 #[cold]
-pub fn unfit(value: &[u8], cause: &str) -> Fault {
+pub fn unfit(value: &[u8], cause: &str) -> FillError {
     Cause { value: Some(excerpt(value)), ..Cause::new(cause) }.into()
 }
 
@@ -236,11 +236,11 @@ pub fn unfit(value: &[u8], cause: &str) -> Fault {
 /// and not with the record that the text came from.
 pub fn from_json<'a, T>(
     text: &'a [u8],
-    read: impl FnOnce(&mut json::Reader<'a>) -> Result<T, Fault>,
-) -> Result<T, Fault> {
+    read: impl FnOnce(&mut json::Reader<'a>) -> Result<T, FillError>,
+) -> Result<T, FillError> {
     let mut reader = json::Reader::new(text, Framing::Stream);
     match read(&mut reader) {
-        Err(Fault::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
+        Err(FillError::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
         Ok(_) if !text.iter().skip(reader.mark().0).all(u8::is_ascii_whitespace) => {
             Err(unfit(text, "goes on after its JSON value"))
         }
@@ -254,7 +254,7 @@ fn read_entries(
     keys: &mut Column,
     values: &mut Column,
     source: &mut impl Source,
-) -> Result<usize, Fault> {
+) -> Result<usize, FillError> {
     let (mut count, typed) = (0, source.has_typed_keys());
     source.enter()?;
     while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
@@ -268,12 +268,12 @@ fn read_pairs(
     keys: &mut Column,
     values: &mut Column,
     source: &mut impl Source,
-) -> Result<usize, Fault> {
+) -> Result<usize, FillError> {
     let needs = |sound| match sound {
         true => Ok(()),
-        false => {
-            Err(Fault::from(Cause::new("a Map needs an object, or a list of [key, value] pairs")))
-        }
+        false => Err(FillError::from(Cause::new(
+            "a Map needs an object, or a list of [key, value] pairs",
+        ))),
     };
     let mut count = 0;
     source.enter()?;
@@ -293,7 +293,7 @@ fn read_fixed(
     bytes: &mut Vec<u8>,
     of: &Type,
     source: &mut impl Source,
-) -> Result<bool, Fault> {
+) -> Result<bool, FillError> {
     // This is how ClickHouse writes an integer that Arrow has no type for.
     if let Rule::Int(int) = rule
         && int.width() > size_of::<u64>()
@@ -318,7 +318,12 @@ fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> 
     taken
 }
 
-fn push_fixed(rule: &Rule, bytes: &mut Vec<u8>, of: &Type, value: Scalar) -> Result<bool, Fault> {
+fn push_fixed(
+    rule: &Rule,
+    bytes: &mut Vec<u8>,
+    of: &Type,
+    value: Scalar,
+) -> Result<bool, FillError> {
     if rule.is_null(value) {
         return Ok(false);
     }

@@ -1,13 +1,13 @@
 //! Which shape a Geometry's value is. Most shapes share their coordinates' form with another.
 
-use super::fill::Fault;
+use super::fill::FillError;
 use super::variant::Variant;
 use crate::cause::Cause;
 use crate::reader::{Shape, Source, Want};
 use crate::schema::Geo;
 
 impl Variant {
-    pub(super) fn read_geojson(&mut self, source: &mut impl Source) -> Result<(), Fault> {
+    pub(super) fn read_geojson(&mut self, source: &mut impl Source) -> Result<(), FillError> {
         let wrong = || Cause::new(NO_SHAPE).into();
         let (start, mut member, rows) = (source.mark(), None, self.tags.len());
         source.enter()?;
@@ -36,7 +36,7 @@ const NO_SHAPE: &str = "a Geometry needs to be told its shape; \
                         send GeoJSON, such as {\"type\": \"Polygon\", \"coordinates\": [...]}";
 
 /// Only a Point and a MultiPolygon can be told from the other shapes by their coordinates.
-pub fn by_depth(source: &mut impl Source) -> Result<usize, Fault> {
+pub fn by_depth(source: &mut impl Source) -> Result<usize, FillError> {
     let mut depth = 0;
     while depth <= 4 && source.shape_for(Want::Container) == Shape::List {
         source.enter()?;

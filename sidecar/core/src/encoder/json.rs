@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use super::column::{Column, Ends, push_text};
-use super::fill::{Fault, from_json, unfit};
+use super::fill::{FillError, from_json, unfit};
 use super::strays::Trail;
 use super::values::{TimeOptions, Unusable};
 use crate::cause::{Cause, excerpt};
@@ -60,7 +60,7 @@ impl Json {
     }
 
     /// Takes an object, or text that holds one. Returns false for empty text, which is a null.
-    pub fn read(&mut self, shape: Shape, source: &mut impl Source) -> Result<bool, Fault> {
+    pub fn read(&mut self, shape: Shape, source: &mut impl Source) -> Result<bool, FillError> {
         const WRONG: &str = "is not an object, which a JSON column needs";
         if shape == Shape::Map {
             return self.read_object(source);
@@ -74,7 +74,7 @@ impl Json {
         }
     }
 
-    fn read_object(&mut self, source: &mut impl Source) -> Result<bool, Fault> {
+    fn read_object(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
         let draft = &mut self.draft;
         draft.text.clear();
         draft.path.clear();
@@ -99,7 +99,7 @@ impl Draft {
         prefix: Option<Hash>,
         typed: &mut [(String, Column)],
         source: &mut S,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), FillError> {
         self.objects += 1;
         let (own, prefix) =
             (Hash::new(self.objects, 0), prefix.unwrap_or(Hash::new(self.objects, 1)));
@@ -136,7 +136,7 @@ impl Draft {
     }
 
     /// Holds a value to its path's type, and writes it in a form that the server reads exactly.
-    fn typed(&mut self, column: &mut Column, source: &mut impl Source) -> Result<(), Fault> {
+    fn typed(&mut self, column: &mut Column, source: &mut impl Source) -> Result<(), FillError> {
         column.truncate(0);
         let mut read = column.read_or_default(source).map(drop);
         if read.is_ok() {
@@ -146,7 +146,7 @@ impl Draft {
             });
         }
         read.map_err(|fault| match fault {
-            Fault::Unfit(cause) => {
+            FillError::Unfit(cause) => {
                 let cause_at = format!("{} (at the path {})", cause.cause, excerpt(&self.path));
                 Cause { cause: cause_at, ..*cause }.into()
             }
@@ -154,7 +154,7 @@ impl Draft {
         })
     }
 
-    fn value<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+    fn value<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         match source.shape() {
             Shape::Map => self.object(None, &mut [], source)?,
             Shape::List => {
@@ -177,7 +177,7 @@ impl Draft {
 }
 
 /// The server keeps integers to 64 bits, wider ones as text, and the rest as Float64.
-fn number(text: &[u8]) -> Result<Scalar<'_>, Fault> {
+fn number(text: &[u8]) -> Result<Scalar<'_>, FillError> {
     let digits = str::from_utf8(text).unwrap_or_default();
     if digits.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
         let narrow = digits.parse().map(Scalar::Int).or_else(|_| digits.parse().map(Scalar::UInt));

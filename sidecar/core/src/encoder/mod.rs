@@ -40,10 +40,10 @@ mod wire;
 
 pub use block::Block;
 pub use column::{Column, Ends, push_text};
-pub use fill::Fault;
+pub use fill::FillError;
 pub use nested::UNEVEN;
 pub use plan::{Plan, Planned};
 pub use preview::Preview;
-pub use reading::{Findings, Input, Limits, Rejected, Unacceptable, count};
+pub use reading::{BlockInput, Findings, ReadLimits, Rejected, Unacceptable, count};
 pub use values::{Rule, stored_uuid};
-pub use wire::{Insert, RowDefaults};
+pub use wire::{InsertWriter, RowDefaults};

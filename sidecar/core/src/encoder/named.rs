@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Plan;
 use crate::reader::Format;
 use crate::reader::named::Names;
-use crate::schema::Schema;
+use crate::schema::TableSchema;
 use crate::sync::lock;
 
 /// A producer repeats its statement, and a table has few producers.
@@ -16,12 +16,12 @@ const MOST_KEPT: usize = 8;
 
 pub struct Forms {
     table: spec::Table,
-    schema: Schema,
+    schema: TableSchema,
     kept: Mutex<HashMap<Names, Arc<Plan>>>,
 }
 
 impl Forms {
-    pub fn new(table: &spec::Table, schema: &Schema) -> Self {
+    pub fn new(table: &spec::Table, schema: &TableSchema) -> Self {
         Self { table: table.clone(), schema: schema.clone(), kept: Mutex::default() }
     }
 

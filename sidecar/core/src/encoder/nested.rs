@@ -3,7 +3,7 @@
 use super::Plan;
 use super::block::Slot;
 use super::column::Column;
-use super::fill::Fault;
+use super::fill::FillError;
 use crate::cause::Cause;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;
@@ -18,10 +18,10 @@ pub fn read_item(
 ) -> Result<Option<Cause>, Malformed> {
     let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
     let (start, len) = (source.mark(), ends.total() + index);
-    match items.pad_to(len).map_err(Fault::from).and_then(|()| items.read_or_default(source)) {
+    match items.pad_to(len).map_err(FillError::from).and_then(|()| items.read_or_default(source)) {
         Ok(_) => Ok(None),
-        Err(Fault::Malformed(malformed)) => Err(malformed),
-        Err(Fault::Unfit(cause)) => {
+        Err(FillError::Malformed(malformed)) => Err(malformed),
+        Err(FillError::Unfit(cause)) => {
             items.truncate(len.min(items.len()));
             source.rewind(start);
             source.skip().map(|()| Some(*cause))

@@ -13,7 +13,7 @@ use super::values::{TimeOptions, Unusable};
 use crate::reader::Meta;
 use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
-use crate::schema::{self, ColumnKind, Mismatch, Schema, TableColumn, Type, sql};
+use crate::schema::{self, ColumnKind, Mismatch, TableColumn, TableSchema, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
 const META: [(&str, Meta); 7] = [
@@ -62,7 +62,7 @@ pub struct Planned {
 }
 
 impl Plan {
-    pub fn compile(table: &spec::Table, schema: &Schema) -> Result<Self, Mismatch> {
+    pub fn compile(table: &spec::Table, schema: &TableSchema) -> Result<Self, Mismatch> {
         Ok(Self {
             forms: Some(Forms::new(table, schema)),
             ..Self::compile_for(table, schema, None)?
@@ -72,7 +72,7 @@ impl Plan {
     /// `names` changes where columns take their values from, and nothing else.
     pub(super) fn compile_for(
         table: &spec::Table,
-        schema: &Schema,
+        schema: &TableSchema,
         names: Option<&Names>,
     ) -> Result<Self, Mismatch> {
         let mut wrong = schema::check(table, schema);

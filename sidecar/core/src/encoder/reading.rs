@@ -14,7 +14,7 @@ use crate::sync::lock;
 
 /// A body as a producer sent it.
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct BlockInput<'a> {
     pub body: &'a [u8],
     pub format: &'a Format,
     /// Nanoseconds since 1970.
@@ -25,7 +25,7 @@ pub struct Input<'a> {
     pub first_version: Option<u64>,
 }
 
-impl<'a> Input<'a> {
+impl<'a> BlockInput<'a> {
     /// A body of JSON with no history, for tests.
     pub fn json(body: &'a str) -> Self {
         let (body, format) = (body.as_bytes(), &Format::JSON);
@@ -34,7 +34,7 @@ impl<'a> Input<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ReadLimits {
     pub record_bytes: usize,
     /// Reading stops once more rows than this are rejected.
     pub rejected: usize,
@@ -43,7 +43,7 @@ pub struct Limits {
     pub block_bytes: usize,
 }
 
-impl Limits {
+impl ReadLimits {
     pub const NONE: Self =
         Self { record_bytes: usize::MAX, rejected: usize::MAX, block_bytes: usize::MAX };
 }
@@ -84,8 +84,8 @@ impl Block {
     /// Adds the rows of each good record of `input` whose number is `wanted`.
     pub fn read(
         &mut self,
-        input: Input,
-        limits: Limits,
+        input: BlockInput,
+        limits: ReadLimits,
         wanted: impl Fn(u32) -> bool,
     ) -> Result<Findings, Unacceptable> {
         input.format.read(input.body, Reading { block: self, input, limits, wanted: &wanted })
@@ -93,7 +93,7 @@ impl Block {
 }
 
 /// Counts the records of a body that cannot be checked yet.
-pub fn count(input: Input, limits: Limits) -> Result<Findings, Unacceptable> {
+pub fn count(input: BlockInput, limits: ReadLimits) -> Result<Findings, Unacceptable> {
     Block::new(Arc::default()).read(input, limits, |_| false)
 }
 
@@ -116,8 +116,8 @@ impl<F: Fn(u32) -> bool> Wanted for F {
 
 struct Reading<'a> {
     block: &'a mut Block,
-    input: Input<'a>,
-    limits: Limits,
+    input: BlockInput<'a>,
+    limits: ReadLimits,
     /// Not generic, or each caller would compile every reader again.
     wanted: &'a dyn Wanted,
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::column::Column;
 use super::fields::MOST_MISSES;
-use super::fill::{Fault, unfit};
+use super::fill::{FillError, unfit};
 use super::strays::Stray;
 use super::usual_json::Shortcut;
 use super::values::{TimeOptions, Unusable};
@@ -114,7 +114,7 @@ impl Tuple {
     }
 
     /// Takes a list as a row. It may end early where only Nullable elements are left.
-    pub fn read_list(&mut self, source: &mut impl Source) -> Result<(), Fault> {
+    pub fn read_list(&mut self, source: &mut impl Source) -> Result<(), FillError> {
         let (len, mut taken) = (self.elements.len(), 0);
         let wrong = || Cause::new(format!("the Tuple needs a list of {len} values"));
         source.enter()?;
@@ -132,7 +132,7 @@ impl Tuple {
 
     /// Takes an object as a row. Objects tend to repeat their order, so for each field it first tries
     /// the one that came there last time.
-    pub fn read_map<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+    pub fn read_map<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         let (mut place, mut missing, mut misses) = (0, self.elements.len(), 0);
         self.objects += 1;
         source.enter()?;
@@ -204,7 +204,7 @@ impl Tuple {
     }
 
     /// Takes an object of parallel lists, and gives the number of rows that they make.
-    pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, Fault> {
+    pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
         let (mut count, strays) = (None, self.strays.len());
         source.enter()?;
         while let Some(at) = self.next_field(source)? {
@@ -242,7 +242,7 @@ impl Tuple {
 
     /// Moves to the value of the next field that has an element, or out of the object.
     #[inline(always)]
-    fn next_field(&mut self, source: &mut impl Source) -> Result<Option<usize>, Fault> {
+    fn next_field(&mut self, source: &mut impl Source) -> Result<Option<usize>, FillError> {
         loop {
             let (short, padded) = (source.short_key(), &mut [0; 16]);
             let key = match short {
@@ -263,7 +263,7 @@ impl Tuple {
 
     /// [`Self::find`], which also remembers a spelling other than the element's own.
     #[inline(never)]
-    fn learn(&mut self, key: &[u8]) -> Result<Option<usize>, Fault> {
+    fn learn(&mut self, key: &[u8]) -> Result<Option<usize>, FillError> {
         match self.find(key) {
             Some(at) if self.names.get(at).is_none_or(|name| name.as_bytes() != key) => {
                 Arc::make_mut(&mut self.keys)[at] = KnownKey::new(key);
@@ -277,7 +277,7 @@ impl Tuple {
     }
 
     #[inline(never)]
-    fn keep_stray(&mut self, name: Vec<u8>, source: &mut impl Source) -> Result<(), Fault> {
+    fn keep_stray(&mut self, name: Vec<u8>, source: &mut impl Source) -> Result<(), FillError> {
         let mut stray = Stray { row: self.rows, name, json: Vec::new() };
         json_text::write(source, &mut stray.json)?;
         self.strays.push_back(stray);

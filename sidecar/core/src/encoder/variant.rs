@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::column::Column;
-use super::fill::{Fault, unfit};
+use super::fill::{FillError, unfit};
 use super::lone::Lone;
 use super::values::{TimeOptions, Unusable};
 use super::{dynamic, geometry, nearness};
@@ -131,7 +131,7 @@ impl Variant {
     }
 
     /// Takes the next value as a row. Unlike other columns, it keeps no part of one that fails.
-    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         let declared = source.declared_type().and_then(|name| self.declared(name));
         let shape = source.shape_for(self.want());
         if shape == Shape::Null {
@@ -150,7 +150,7 @@ impl Variant {
         if let Some(member) = declared {
             match (self.attempt(member, source), &self.kind) {
                 (Ok(true), _) => return Ok(()),
-                (Ok(false), _) | (Err(Fault::Unfit(_)), Kind::Listed) => source.rewind(start),
+                (Ok(false), _) | (Err(FillError::Unfit(_)), Kind::Listed) => source.rewind(start),
                 (Err(fault), _) => return Err(fault),
             }
         }
@@ -175,7 +175,7 @@ impl Variant {
         &mut self,
         member: usize,
         source: &mut impl Source,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, FillError> {
         let column = &mut self.members[member];
         let place = column.len();
         let present = column.read(source).inspect_err(|_| column.truncate(place))?;
@@ -224,7 +224,7 @@ impl Variant {
     }
 
     /// Tries the members from the nearest to the value, and keeps the first that takes it.
-    fn read_nearest<S: Source>(&mut self, source: &mut S) -> Result<(), Fault> {
+    fn read_nearest<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         let (start, mut order) = (source.mark(), [(0, 0); 255]);
         let order = &mut order[..self.members.len()];
         for (at, member) in self.members.iter().enumerate() {
@@ -237,7 +237,7 @@ impl Variant {
             match self.attempt(member.into(), source) {
                 Ok(true) => return Ok(()),
                 Ok(false) => is_null = true,
-                Err(Fault::Unfit(_)) => {}
+                Err(FillError::Unfit(_)) => {}
                 Err(malformed) => return Err(malformed),
             }
             source.rewind(start);

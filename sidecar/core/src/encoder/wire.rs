@@ -22,7 +22,7 @@ pub enum RowDefaults {
 
 /// Some rows of a finished block. Columns that none of them supplies are left out, so that the
 /// server fills them.
-pub struct Insert<'a> {
+pub struct InsertWriter<'a> {
     rows: Range<usize>,
     columns: Vec<Part<'a>>,
     wanted: InsertFormat,
@@ -45,7 +45,7 @@ enum Wire {
     RowsWithDefaults(RowDefaults),
 }
 
-impl<'a> Insert<'a> {
+impl<'a> InsertWriter<'a> {
     pub fn new(block: &'a Block, rows: Range<usize>, row_defaults: RowDefaults) -> Self {
         let part = |(planned, slot): (&'a Planned, &'a Slot)| {
             let absence = slot.absence(rows.clone());

@@ -34,7 +34,7 @@ impl Chunk {
 
 /// What decides where an input is cut.
 #[derive(Clone)]
-pub struct Cutting {
+pub struct ChunkLimits {
     /// The input may pause, and what it has given should not wait for the rest.
     pub live: bool,
     /// The size to aim for.
@@ -53,7 +53,7 @@ pub struct Cutting {
     pub fields: Option<Vec<String>>,
 }
 
-impl Cutting {
+impl ChunkLimits {
     pub fn of(spec: &SinkSpec) -> Self {
         Self {
             live: false,
@@ -84,7 +84,7 @@ pub struct RecordTooLarge {
 /// What has been read of a stream and not yet cut off.
 pub struct Pending<'a, R> {
     input: BufReader<R>,
-    cutting: &'a Cutting,
+    chunk_limits: &'a ChunkLimits,
     /// Records may be pending that the last cut did not reach.
     after_cut: bool,
     pub bytes: Vec<u8>,
@@ -92,9 +92,9 @@ pub struct Pending<'a, R> {
 }
 
 impl<'a, R: Read> Pending<'a, R> {
-    pub fn new(input: R, cutting: &'a Cutting) -> Self {
+    pub fn new(input: R, chunk_limits: &'a ChunkLimits) -> Self {
         let input = BufReader::with_capacity(READ_BYTES, input);
-        Self { input, cutting, after_cut: false, bytes: Vec::new(), ended: false }
+        Self { input, chunk_limits, after_cut: false, bytes: Vec::new(), ended: false }
     }
 
     /// Reads until `find` makes something of the pending bytes, or the input ends. They begin on
@@ -104,7 +104,7 @@ impl<'a, R: Read> Pending<'a, R> {
         line: u64,
         mut find: impl FnMut(&[u8]) -> Option<T>,
     ) -> io::Result<Option<T>> {
-        let &Cutting { chunk_bytes, record_bytes, .. } = self.cutting;
+        let &ChunkLimits { chunk_bytes, record_bytes, .. } = self.chunk_limits;
         let mut wanted = chunk_bytes;
         loop {
             if !std::mem::take(&mut self.after_cut) {
@@ -125,7 +125,7 @@ impl<'a, R: Read> Pending<'a, R> {
 
     /// Takes the first `len` pending bytes.
     pub fn cut(&mut self, len: usize) -> Vec<u8> {
-        self.after_cut = self.cutting.live;
+        self.after_cut = self.chunk_limits.live;
         let rest = self.bytes.split_off(len);
         std::mem::replace(&mut self.bytes, rest)
     }
@@ -140,7 +140,8 @@ impl<'a, R: Read> Pending<'a, R> {
             self.bytes.extend_from_slice(&ready[..len]);
             self.input.consume(len);
             self.ended = len == 0;
-            if paused && self.cutting.live && self.bytes.len() < self.cutting.chunk_bytes {
+            if paused && self.chunk_limits.live && self.bytes.len() < self.chunk_limits.chunk_bytes
+            {
                 break;
             }
         }

@@ -10,11 +10,11 @@ pub mod changelog;
 mod chunks;
 pub mod csv;
 mod format;
+mod input_format;
 pub mod integers;
 pub mod json;
 pub mod json_text;
 mod key;
-mod kind;
 mod lines;
 pub mod literal;
 pub mod named;
@@ -22,13 +22,13 @@ mod source;
 pub mod values;
 pub mod yson;
 
-pub use chunks::{Chunk, Cutting, RecordTooLarge, utf8};
+pub use chunks::{Chunk, ChunkLimits, RecordTooLarge, utf8};
 #[cfg(test)]
 pub use format::Cut;
 pub use format::{Consumer, Format, Layout};
+pub use input_format::InputFormat;
 pub use json::Framing;
 pub use key::{KnownKey, ShortKey};
-pub use kind::Kind;
 pub use lines::Lines;
 pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use chsink_crds::spec;
 
-use super::{ColumnKind, Schema, Type, sql};
+use super::{ColumnKind, TableSchema, Type, sql};
 
 /// Each way in which a table is not what the spec expects.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,7 +17,7 @@ impl fmt::Display for Mismatch {
 }
 
 /// What is wrong with each of the spec's columns that the table lacks or declares otherwise.
-pub fn check(table: &spec::Table, schema: &Schema) -> Vec<String> {
+pub fn check(table: &spec::Table, schema: &TableSchema) -> Vec<String> {
     let difference = |wanted: &spec::Column| {
         let name = sql::shown(&wanted.name);
         let Some(live) = schema.columns.iter().find(|live| live.name == wanted.name) else {
@@ -37,7 +37,7 @@ pub fn check(table: &spec::Table, schema: &Schema) -> Vec<String> {
 }
 
 /// What is wrong with the `unknownFieldsColumn`.
-fn collector(table: &spec::Table, schema: &Schema) -> Option<String> {
+fn collector(table: &spec::Table, schema: &TableSchema) -> Option<String> {
     let name = table.unknown_fields_column.as_ref()?;
     let why = match schema.columns.iter().find(|live| live.name == *name) {
         None => format!("expected such a column, found only {}", names(schema)),
@@ -67,7 +67,7 @@ fn collects(of: &Type) -> bool {
     }
 }
 
-fn names(schema: &Schema) -> String {
+fn names(schema: &TableSchema) -> String {
     const MOST: usize = 30;
     let mut names: Vec<_> = schema.columns.iter().take(MOST).map(|c| sql::shown(&c.name)).collect();
     if schema.columns.len() > MOST {

@@ -18,7 +18,7 @@ pub use types::{Element, Geo, INTERVAL_UNITS, Json, Type};
 
 /// A live table's columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schema {
+pub struct TableSchema {
     pub columns: Vec<TableColumn>,
     /// The server's time zone, which applies to columns that name none.
     pub time_zone: String,
@@ -44,7 +44,7 @@ pub enum ColumnKind {
     Computed,
 }
 
-impl Schema {
+impl TableSchema {
     /// The columns that an INSERT may name.
     pub fn insertable(&self) -> impl Iterator<Item = &TableColumn> {
         self.columns.iter().filter(|column| column.kind != ColumnKind::Computed)

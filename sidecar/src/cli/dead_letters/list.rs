@@ -9,11 +9,11 @@ use serde_json::json;
 use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, offer, say};
-use crate::spill::{Kind, Letter};
+use crate::spill::{FileKind, Letter};
 
 pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
     let (mut groups, mut said) = (Groups::default(), Ok(true));
-    for batch in choice.peek(&[Kind::Batch, Kind::Dead])? {
+    for batch in choice.peek(&[FileKind::Batch, FileKind::Dead])? {
         if !json {
             groups.add_letters(&batch, choice.letters(&batch));
             continue;

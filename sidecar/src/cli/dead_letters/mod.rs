@@ -17,7 +17,7 @@ use super::output::{self, count, note};
 use super::running::{POLL, cannot_use, existing};
 use super::spill::peek_all;
 use super::target::TargetArgs;
-use crate::spill::{Batch, DeadLetters, Kind, Rejection, Spill};
+use crate::spill::{Batch, DeadLetters, FileKind, Rejection, Spill};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -99,7 +99,7 @@ impl Choice {
     }
 
     /// The chosen tables' files of some kinds, read without a lock.
-    fn peek(&self, kinds: &[Kind]) -> anyhow::Result<impl Iterator<Item = Batch>> {
+    fn peek(&self, kinds: &[FileKind]) -> anyhow::Result<impl Iterator<Item = Batch>> {
         Ok(peek_all(&self.spill_dir, kinds)?.filter_map(|(name, batch)| {
             let batch =
                 batch.inspect_err(|why| note(format_args!("warning: cannot read {name}: {why}")));
@@ -112,7 +112,7 @@ impl Choice {
         let letters = |batch: Batch| {
             self.letters(&batch).map(|letter| letter.records.len() as u64).sum::<u64>()
         };
-        let unfinished = self.peek(&[Kind::Batch])?.map(letters).sum();
+        let unfinished = self.peek(&[FileKind::Batch])?.map(letters).sum();
         if unfinished > 0 {
             note(format_args!(
                 "left {} in batches that still wait; run this again once those are stored",

@@ -5,12 +5,13 @@ use anyhow::Context;
 use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
-use crate::spill::Kind;
+use crate::spill::FileKind;
 
 pub async fn run(choice: &Choice, dry_run: bool) -> anyhow::Result<Finished> {
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
     let mut groups = Groups::default();
-    for batch in choice.peek(&[Kind::Dead])?.filter(|batch| choice.letters(batch).next().is_some())
+    for batch in
+        choice.peek(&[FileKind::Dead])?.filter(|batch| choice.letters(batch).next().is_some())
     {
         if batch.progress.waiting_rows() > 0 {
             note(format_args!("left {}, whose replay has not finished", batch.name));

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use chsink_core::encoder::{Block, Input, Limits};
+use chsink_core::encoder::{Block, BlockInput, ReadLimits};
 use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
 
@@ -17,7 +17,7 @@ use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
 use crate::cli::target::{TargetArgs, validate};
 use crate::memory::Budget;
-use crate::spill::{Batch, Kind, Rejection};
+use crate::spill::{Batch, FileKind, Rejection};
 use crate::workers::{self, Live, Shared, Target, input, require_changelog};
 
 pub async fn run(
@@ -37,7 +37,7 @@ pub async fn run(
 
     let (mut tables, mut again, mut stored, mut held, mut unlisted) =
         (BTreeMap::new(), Groups::default(), 0, 0, 0);
-    for batch in choice.peek(&[Kind::Dead])? {
+    for batch in choice.peek(&[FileKind::Dead])? {
         let rows = |keep: &dyn Fn(&Rejection) -> bool| {
             choice
                 .letters(&batch)
@@ -151,8 +151,8 @@ fn rehearse(
     batch.rejected(|letter| {
         let format = letter.format;
         let found = block.read(
-            Input { format, ..input(letter.request, letter.record) },
-            Limits::NONE,
+            BlockInput { format, ..input(letter.request, letter.record) },
+            ReadLimits::NONE,
             |_| chosen(letter.rejection),
         );
         for row in found.map_err(io::Error::other)?.rejected {

@@ -1,6 +1,6 @@
 //! The rows of one chunk, and the frame that they become.
 
-use chsink_core::encoder::{Column, Fault, Plan, UNEVEN};
+use chsink_core::encoder::{Column, FillError, Plan, UNEVEN};
 use chsink_core::reader::Framing;
 use chsink_core::schema::ColumnKind;
 use chsink_core::schema::varint::{put_text, put_varint};
@@ -115,8 +115,8 @@ impl Buffer {
                 Ok(())
             }
             Ok(false) => self.absent(column),
-            Err(Fault::Malformed(malformed)) => Err(Stop::bad(malformed)),
-            Err(Fault::Unfit(cause)) => Err(Stop::Bad(cause)),
+            Err(FillError::Malformed(malformed)) => Err(Stop::bad(malformed)),
+            Err(FillError::Unfit(cause)) => Err(Stop::Bad(cause)),
         }
     }
 

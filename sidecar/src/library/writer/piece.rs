@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
-use chsink_core::reader::{Cutting, Format, Framing, Kind, arrow};
+use chsink_core::reader::{ChunkLimits, Format, Framing, InputFormat, arrow};
 use chsink_crds::spec::SinkSpec;
 
 /// Each piece costs a sync, and all of it is in memory several times over.
@@ -62,18 +62,19 @@ pub struct Piece {
 impl Piece {
     /// The reader does the cutting, since a slice of a batch would carry all of a dictionary.
     pub fn cut(batch: &RecordBatch, limits: Limits) -> io::Result<Vec<Self>> {
-        let cutting = Cutting {
+        let chunk_limits = ChunkLimits {
             chunk_bytes: limits.bytes,
             record_bytes: limits.record_bytes,
             batch_rows: limits.rows as u64,
             // The batch is in memory already.
             request_bytes: usize::MAX,
-            ..Cutting::of(&SinkSpec::default())
+            ..ChunkLimits::of(&SinkSpec::default())
         };
         let mut stream = Vec::new();
         write_stream(batch, &mut stream).map_err(io::Error::other)?;
-        let chunks: Vec<_> =
-            Kind::Arrow.chunks(stream.as_slice(), &cutting).collect::<Result<_, _>>()?;
+        let chunks: Vec<_> = InputFormat::Arrow
+            .chunks(stream.as_slice(), &chunk_limits)
+            .collect::<Result<_, _>>()?;
         let mut end = batch.num_rows();
         let pieces = chunks.into_iter().rev().map(|chunk| {
             let start = chunk.first_line as usize - 1;

@@ -5,7 +5,7 @@ use std::io;
 
 use axum::response::{IntoResponse, Response};
 use chsink_core::cause::excerpt;
-use chsink_core::reader::{Chunk, Cutting, Format, Kind, binary, csv, named, values};
+use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat, binary, csv, named, values};
 use chsink_core::schema::{TableId, Type, sql};
 
 use super::Call;
@@ -14,6 +14,7 @@ use super::format::{Family, Header, Wire};
 use super::question::last_read;
 use super::settings::{self, Reading};
 use super::statement::Insert;
+use crate::clickhouse::ColumnInfo;
 use crate::memory::Reservation;
 use crate::pipeline::{Refusal, Request};
 use crate::threads::compute;
@@ -59,7 +60,7 @@ pub async fn run(
     }
 
     let config = call.pipeline.config();
-    let cutting = Cutting::of(&config.spec);
+    let chunk_limits = ChunkLimits::of(&config.spec);
     let is_mapped = config
         .table(&table)
         .is_some_and(|table| table.columns.iter().any(|column| column.from.is_some()));
@@ -70,7 +71,7 @@ pub async fn run(
         }
         let listed =
             listed.or_else(|| (is_mapped && wire.is_positional()).then(|| names(&columns)));
-        let mut chunk = chunk(wire, data, columns, &reading, &cutting)?;
+        let mut chunk = chunk(wire, data, columns, &reading, &chunk_limits)?;
         // JSON without a list is documents, whose fields the spec maps as on the other route.
         chunk.format = match listed {
             Some(columns) => named::listed(columns, chunk.format),
@@ -94,13 +95,13 @@ fn chunk(
     data: Vec<u8>,
     columns: Vec<Column>,
     reading: &Reading,
-    cutting: &Cutting,
+    chunk_limits: &ChunkLimits,
 ) -> io::Result<Chunk> {
     match wire.family {
         // No rows need no header.
         _ if data.is_empty() => Ok(Chunk::new(data, Format::JSON)),
-        Family::Json => Kind::Json.whole(data, cutting),
-        Family::Arrow => Kind::Arrow.whole(data, cutting),
+        Family::Json => InputFormat::Json.whole(data, chunk_limits),
+        Family::Arrow => InputFormat::Arrow.whole(data, chunk_limits),
         Family::Values => {
             Ok(Chunk::new(data, Format::Values(values::Options::new(names(&columns)))))
         }
@@ -146,18 +147,20 @@ fn columns(
     table: &TableId,
     listed: Option<&[String]>,
 ) -> Result<Vec<Column>, Exception> {
-    let fields = live.description.fields();
-    let column = |[name, type_name, ..]: &[String; 4]| (name.clone(), type_name.clone());
+    let fields = live.description.columns();
+    let column = |info: &ColumnInfo| (info.name.clone(), info.type_name.clone());
     let Some(listed) = listed else {
         let ordinary =
-            fields.iter().filter(|[_, _, kind, _]| matches!(kind.as_str(), "" | "DEFAULT"));
+            fields.iter().filter(|info| matches!(info.default_kind.as_str(), "" | "DEFAULT"));
         return Ok(ordinary.map(column).collect());
     };
     let find =
-        |name: &String| match fields.iter().find(|[field, ..]| field == name) {
+        |name: &String| match fields.iter().find(|info| info.name == *name) {
             None => Err(Code::NO_SUCH_COLUMN
                 .because(format!("table {table} has no column {}", shown(name)))),
-            Some([_, _, kind, _]) if matches!(kind.as_str(), "MATERIALIZED" | "ALIAS") => {
+            Some(ColumnInfo { default_kind: kind, .. })
+                if matches!(kind.as_str(), "MATERIALIZED" | "ALIAS") =>
+            {
                 Err(Code::ILLEGAL_COLUMN
                     .because(format!("column {} is {kind}, so it takes no values", shown(name))))
             }

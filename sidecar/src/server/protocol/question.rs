@@ -8,6 +8,7 @@ use super::Call;
 use super::answer::{Answer, Cell};
 use super::error::{Code, Exception};
 use super::statement::{Item, Question, Select, TableName, Unreadable};
+use crate::clickhouse::ColumnInfo;
 use crate::workers::Live;
 
 const TEXT: &str = "String";
@@ -58,10 +59,9 @@ async fn describe(call: &Call, table: &TableName) -> Result<Answer, Exception> {
         "codec_expression",
         "ttl_expression",
     ]);
-    let row = |field: &[String; 4]| {
-        field.iter().map(String::as_str).chain([""; 3]).map(Cell::of).collect()
-    };
-    Ok(Answer { columns, rows: live.description.fields().iter().map(row).collect() })
+    let row =
+        |column: &ColumnInfo| column.cells().into_iter().chain([""; 3]).map(Cell::of).collect();
+    Ok(Answer { columns, rows: live.description.columns().iter().map(row).collect() })
 }
 
 async fn select(call: &Call, select: &Select) -> Result<Answer, Exception> {
@@ -129,14 +129,14 @@ async fn system_table(
             let name = wanted("table").ok_or(Unreadable::NotAnswered)?;
             let id = call.table(&TableName { database: wanted("database"), name })?;
             let live = last_read(call, &id, true).await?;
-            let row = |(field, position): (&[String; 4], u64)| {
-                let cells = [&id.database, &id.name].into_iter().chain(field);
-                cells.map(|text| Cell::of(text)).chain([Cell::UInt64(position)]).collect()
+            let row = |(column, position): (&ColumnInfo, u64)| {
+                let cells = [id.database.as_str(), &id.name].into_iter().chain(column.cells());
+                cells.map(Cell::of).chain([Cell::UInt64(position)]).collect()
             };
             let names = ["database", "table", "name", "type", "default_kind", "default_expression"];
             Ok(Answer {
                 columns: [texts(&names), vec![("position".into(), "UInt64")]].concat(),
-                rows: live.description.fields().iter().zip(1..).map(row).collect(),
+                rows: live.description.columns().iter().zip(1..).map(row).collect(),
             })
         }
         _ => Err(Unreadable::NotAnswered.into()),

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chsink_core::cause::Cause;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::OnBadRow;
 
 use super::{Attempts, Delivery, SharedBatch};
 use crate::clickhouse::{Class, Error};
-use crate::problem::Reason;
 use crate::spill::{Doubt, Entry, Fate, Piece};
 use crate::workers::Live;
 use crate::workers::payload::Payload;

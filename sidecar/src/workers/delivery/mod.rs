@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use chsink_core::cause::Cause;
 use chsink_core::encoder::Block;
-use chsink_crds::report::Problem;
+use chsink_crds::report::{Problem, Reason};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
@@ -19,7 +19,6 @@ use super::spares::Spares;
 use super::{Live, Outcome, Part, Shipment, Target, backoff};
 use crate::memory::{Budget, Reservation};
 use crate::meters::Meters;
-use crate::problem::Reason;
 use crate::spill::{ALL_RECORDS, Batch, Doubt, Entry, Fate, Piece, Records, Rejection, Spill};
 use crate::threads::blocking;
 
@@ -198,7 +197,7 @@ impl Delivery {
         let stalled = self.failures > config.spec.retry.max_retries;
         if self.failures.is_power_of_two() {
             let (table, failures) = (&self.target.id, self.failures);
-            tracing::warn!(%table, failures, reason = problem.reason, "a batch waits: {}", problem.message);
+            tracing::warn!(%table, failures, reason = problem.reason.to_string(), "a batch waits: {}", problem.message);
         }
         self.report(Some((problem, stalled)));
         self.target.pause(backoff(&config.spec.retry, self.failures), &config).await;

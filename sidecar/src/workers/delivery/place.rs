@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chsink_core::cause::Cause;
 use chsink_core::encoder::Block;
-use chsink_core::encoder::shard::Key;
+use chsink_core::encoder::shard::CompiledShardKey;
 use chsink_crds::report::Problem;
 use chsink_crds::spec::Shard;
 use jiff::Timestamp;
@@ -107,7 +107,7 @@ impl Delivery {
         &mut self,
         batch: &SharedBatch,
         live: &Live,
-        (key, weights): (&Key, Arc<[u32]>),
+        (key, weights): (&CompiledShardKey, Arc<[u32]>),
         pieces: &[Piece],
         indexes: &mut [u8],
     ) -> Result<(), Problem> {

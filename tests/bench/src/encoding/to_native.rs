@@ -2,33 +2,33 @@
 
 use std::sync::Arc;
 
-use chsink_core::encoder::{Block, Input, Insert, Limits, Plan, RowDefaults};
-use chsink_core::reader::{Cutting, Kind};
-use chsink_core::schema::Schema;
+use chsink_core::encoder::{Block, BlockInput, InsertWriter, Plan, ReadLimits, RowDefaults};
+use chsink_core::reader::{ChunkLimits, InputFormat};
+use chsink_core::schema::TableSchema;
 
 /// Turns requests into Native blocks as the sidecar does.
 pub struct ToNative {
-    kind: Kind,
-    cutting: Cutting,
+    kind: InputFormat,
+    chunk_limits: ChunkLimits,
     block: Block,
 }
 
 impl ToNative {
     /// For a format as `--format` names it, and a table with these column names and types.
     pub fn new(format: &str, columns: &[(&str, &str)]) -> anyhow::Result<Self> {
-        let plan = Plan::compile(&Default::default(), &Schema::of(columns))?;
-        let cutting = Cutting::of(&Default::default());
-        Ok(Self { kind: format.parse()?, cutting, block: Block::new(Arc::new(plan)) })
+        let plan = Plan::compile(&Default::default(), &TableSchema::of(columns))?;
+        let chunk_limits = ChunkLimits::of(&Default::default());
+        Ok(Self { kind: format.parse()?, chunk_limits, block: Block::new(Arc::new(plan)) })
     }
 
     /// Appends one block to `native`. A rejected row is an error.
     pub fn encode(&mut self, request: &mut Vec<u8>, native: &mut Vec<u8>) -> anyhow::Result<()> {
         // A reader owns its request, which is given back so that no round has to copy it.
-        let chunk = self.kind.whole(std::mem::take(request), &self.cutting)?;
+        let chunk = self.kind.whole(std::mem::take(request), &self.chunk_limits)?;
         *request = chunk.body;
         let block = &mut self.block;
         block.clear();
-        let input = Input {
+        let input = BlockInput {
             body: request,
             format: &chunk.format,
             received_at: 0,
@@ -36,11 +36,11 @@ impl ToNative {
             first_line: 1,
             first_version: None,
         };
-        if let Some(rejected) = block.read(input, Limits::NONE, |_| true)?.rejected.first() {
+        if let Some(rejected) = block.read(input, ReadLimits::NONE, |_| true)?.rejected.first() {
             anyhow::bail!("line {}: {}", rejected.line, rejected.cause);
         }
         block.finish();
-        Insert::new(block, 0..block.rows(), RowDefaults::Typed).write(native)?;
+        InsertWriter::new(block, 0..block.rows(), RowDefaults::Typed).write(native)?;
         Ok(())
     }
 }

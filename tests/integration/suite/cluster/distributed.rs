@@ -18,7 +18,7 @@ fn rows_wait_for_a_dead_shard_behind_it_and_are_stored_once() {
 
     b.stop();
     server.accept("d", rows(14..28));
-    assert_eq!(server.await_problem("d").reason, "ClickHouseBusy");
+    assert_eq!(server.await_problem("d").reason.to_string(), "ClickHouseBusy");
     assert_accounts(&server, [28, 14, 14, 0, 0]);
     b.start();
     server.flush();
@@ -31,7 +31,7 @@ fn rows_wait_for_a_dead_shard_behind_it_and_are_stored_once() {
     );
     b.database.query("RENAME TABLE t TO away");
     server.accept("d", rows(28..42));
-    assert_eq!(server.await_problem("d").reason, "TableMissing");
+    assert_eq!(server.await_problem("d").reason.to_string(), "TableMissing");
     b.database.query("RENAME TABLE away TO t");
     server.flush();
     assert_eq!(a.database.numbers("SELECT id FROM d"), Vec::from_iter(0..42));

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use chsink_core::encoder::shard::Key;
-use chsink_core::encoder::{Block, Input, Limits, Plan};
+use chsink_core::encoder::shard::CompiledShardKey;
+use chsink_core::encoder::{Block, BlockInput, Plan, ReadLimits};
 use chsink_core::reader::Format;
-use chsink_core::schema::Schema;
+use chsink_core::schema::TableSchema;
 use chsink_crds::spec;
 use chsink_harness::Database;
 use serde_json::{Value, json};
@@ -61,10 +61,10 @@ fn each_hash_of_each_type_is_clickhouse_s() {
     database.create_table("t", &COLUMNS.map(|(name, of)| format!("{name} {of}")).join(", "));
     database.send("INSERT INTO t FORMAT JSONEachRow", body.as_bytes());
 
-    let (schema, mut table) = (Schema::of(&COLUMNS), spec::Table::default());
+    let (schema, mut table) = (TableSchema::of(&COLUMNS), spec::Table::default());
     let plan = Arc::new(Plan::compile(&table, &schema).unwrap());
     let mut block = Block::new(Arc::clone(&plan));
-    let input = Input {
+    let input = BlockInput {
         body: body.as_bytes(),
         format: &Format::JSON,
         received_at: 0,
@@ -72,7 +72,7 @@ fn each_hash_of_each_type_is_clickhouse_s() {
         first_line: 1,
         first_version: None,
     };
-    assert_eq!(block.read(input, Limits::NONE, |_| true).unwrap().rejected, []);
+    assert_eq!(block.read(input, ReadLimits::NONE, |_| true).unwrap().rejected, []);
 
     let names = COLUMNS.map(|(name, _)| name);
     let of_integers = ["intHash32", "intHash64"].map(|hash| (hash, names[..INTEGERS].to_vec()));
@@ -87,7 +87,7 @@ fn each_hash_of_each_type_is_clickhouse_s() {
         let theirs = database.query(&format!("SELECT {} FROM t", Vec::from_iter(lists).join(", ")));
         for (key, theirs) in keys.into_iter().zip(theirs.split('\t')) {
             table.shard_by = Some(key);
-            let key = Key::compile(&table, &schema, &plan).unwrap().unwrap();
+            let key = CompiledShardKey::compile(&table, &schema, &plan).unwrap().unwrap();
             let ours = key.place(&block, &[1; SHARDS]).into_iter().map(|(_, shard)| shard);
             if ours.ne(serde_json::from_str::<Vec<Option<u8>>>(theirs).unwrap()) {
                 wrong.extend(table.shard_by.take());

@@ -7,7 +7,7 @@ use crate::encoder::column::Column;
 use crate::encoder::fields::{Cursor, TOP, Use};
 use crate::encoder::reading::Wanted;
 use crate::encoder::row::RowReader;
-use crate::encoder::{Block, Input, Limits, Plan};
+use crate::encoder::{Block, BlockInput, Plan, ReadLimits};
 use crate::reader::{Numbers, Records, Scalar, Ticks};
 
 const FEWEST: usize = 16;
@@ -38,7 +38,7 @@ impl Runs {
         rows: &mut RowReader,
         records: &mut R,
         (first, wanted): (u32, &dyn Wanted),
-        (input, limits): (&Input, &Limits),
+        (input, limits): (&BlockInput, &ReadLimits),
     ) -> u32 {
         if !R::IN_COLUMNS || self.pause > 0 {
             self.pause = self.pause.saturating_sub(1);
@@ -160,9 +160,9 @@ mod tests {
 
     use super::*;
     use crate::encoder::fields::Fields;
-    use crate::encoder::{Insert, RowDefaults};
+    use crate::encoder::{InsertWriter, RowDefaults};
     use crate::reader::{Format, Layout, arrow};
-    use crate::schema::Schema;
+    use crate::schema::TableSchema;
 
     const ARROW: Format = Format::Arrow(arrow::Options::Ipc);
 
@@ -177,7 +177,7 @@ mod tests {
             ("at", "DateTime"),
         ];
         let table = serde_saphyr::from_str(&format!("{{name: t, {table}}}")).unwrap();
-        Arc::new(Plan::compile(&table, &Schema::of(&columns)).unwrap())
+        Arc::new(Plan::compile(&table, &TableSchema::of(&columns)).unwrap())
     }
 
     /// Three batches, in which about one `narrow` in `rarely` does not fit.
@@ -205,15 +205,22 @@ mod tests {
         stream.into_inner().unwrap()
     }
 
-    fn input<'a>(body: &'a [u8], format: &'a Format, first_record: u32) -> Input<'a> {
+    fn input<'a>(body: &'a [u8], format: &'a Format, first_record: u32) -> BlockInput<'a> {
         let first_line = u64::from(first_record) + 1;
-        Input { body, format, received_at: 1 << 60, first_record, first_line, first_version: None }
+        BlockInput {
+            body,
+            format,
+            received_at: 1 << 60,
+            first_record,
+            first_line,
+            first_version: None,
+        }
     }
 
     fn stored(mut block: Block) -> (Vec<u8>, Vec<Vec<bool>>, Vec<u32>) {
         let (mut bytes, rows) = (Vec::new(), 0..block.rows());
         block.finish();
-        Insert::new(&block, rows.clone(), RowDefaults::Typed).write(&mut bytes).unwrap();
+        InsertWriter::new(&block, rows.clone(), RowDefaults::Typed).write(&mut bytes).unwrap();
         let absent = block.slots.iter().map(|slot| rows.clone().map(|row| slot.is_absent(row)));
         (bytes, absent.map(Vec::from_iter).collect(), block.records)
     }
@@ -229,11 +236,11 @@ mod tests {
         ] {
             let (plan, body, wanted) = (plan(table), body(rarely), |record| record % 500 > 3);
             let (mut at_once, mut singly) = (Block::new(plan.clone()), Block::new(plan));
-            let found = at_once.read(input(&body, &ARROW, 0), Limits::NONE, wanted).unwrap();
+            let found = at_once.read(input(&body, &ARROW, 0), ReadLimits::NONE, wanted).unwrap();
             let (mut rejected, mut extra) = (Vec::new(), 0);
             let cut = ARROW.cut(&body, &wanted, &mut |cut| {
                 let input = input(&cut.body, &cut.format, cut.index);
-                let found = singly.read(input, Limits::NONE, |_| true).unwrap();
+                let found = singly.read(input, ReadLimits::NONE, |_| true).unwrap();
                 rejected.extend(found.rejected);
                 extra += found.unknown.iter().filter(|(name, _)| name == "extra").count() as u64;
                 Ok(())
@@ -252,7 +259,7 @@ mod tests {
         let (mut rows, mut runs) = (RowReader::new(&plan, &mut fields), Runs::new(&plan));
         let (mut records, mut taken) = (arrow::Options::Ipc.open(&body), Vec::new());
         while records.begin() {
-            let within = (&input(&body, &ARROW, 0), &Limits::NONE);
+            let within = (&input(&body, &ARROW, 0), &ReadLimits::NONE);
             taken.push(runs.take(&mut block, &mut rows, &mut records, (0, &|_| true), within));
         }
         assert_eq!(taken, [16, 64, 256, 64, 256, 144, 400]);

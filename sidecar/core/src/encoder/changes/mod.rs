@@ -8,7 +8,7 @@ pub(super) use flag::Flag;
 pub(super) use reader::{ChangeReader, Place};
 
 use super::plan::Planned;
-use crate::schema::Schema;
+use crate::schema::TableSchema;
 use crate::schema::changes::{Key, Roles, Way, roles};
 
 /// A changelog's part of a plan.
@@ -24,7 +24,7 @@ impl Changes {
     /// `None` for a table that is no changelog.
     pub fn of(
         table: &spec::Table,
-        schema: &Schema,
+        schema: &TableSchema,
         columns: &[Planned],
     ) -> Result<Option<Self>, String> {
         let Some(changelog) = table.changelog else { return Ok(None) };

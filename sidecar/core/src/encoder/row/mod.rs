@@ -7,7 +7,7 @@ use super::block::Slot;
 use super::collected::Collected;
 use super::column::Column;
 use super::fields::{Branch, Cursor, Fields, TOP, Use};
-use super::fill::Fault;
+use super::fill::FillError;
 use crate::cause::Cause;
 use crate::reader::json::Members;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
@@ -248,8 +248,8 @@ impl<'a> RowReader<'a> {
                 self.filled += usize::from(present);
                 self.matched = true;
             }
-            Err(Fault::Malformed(malformed)) => return Err(malformed),
-            Err(Fault::Unfit(cause)) => {
+            Err(FillError::Malformed(malformed)) => return Err(malformed),
+            Err(FillError::Unfit(cause)) => {
                 self.refuse(slot, column, *cause);
                 source.rewind(start);
                 source.skip()?;

@@ -9,11 +9,11 @@ use hash::{Form, Value};
 use super::column::{Column, text_at};
 use super::{Block, Plan};
 use crate::schema::engine::names_in;
-use crate::schema::{ColumnKind, Mismatch, Schema, Type, sql};
+use crate::schema::{ColumnKind, Mismatch, TableSchema, Type, sql};
 
 /// A table's `shardBy`, for the blocks of one plan.
 #[derive(Clone)]
-pub struct Key {
+pub struct CompiledShardKey {
     hash: Option<ShardHash>,
     /// Each argument's place among the plan's columns.
     arguments: Vec<(usize, Form)>,
@@ -24,10 +24,10 @@ fn parsed(table: &spec::Table) -> Option<ShardKey> {
     table.shard_by.as_ref()?.parse().ok()
 }
 
-impl Key {
+impl CompiledShardKey {
     /// The spec, with `required` set where a row that lacks a column of the key would leave its
     /// value to an expression, which only ClickHouse can compute.
-    pub fn required_in(table: &spec::Table, schema: &Schema) -> spec::Table {
+    pub fn required_in(table: &spec::Table, schema: &TableSchema) -> spec::Table {
         let (key, mut table) = (parsed(table).map(|key| key.columns), table.clone());
         let in_key = schema.columns.iter().filter(|it| key.iter().flatten().any(|n| *n == it.name));
         for live in in_key.filter(|live| live.kind == ColumnKind::Defaulted) {
@@ -45,7 +45,7 @@ impl Key {
 
     pub fn compile(
         table: &spec::Table,
-        schema: &Schema,
+        schema: &TableSchema,
         plan: &Plan,
     ) -> Result<Option<Self>, Mismatch> {
         let Some(key) = parsed(table) else { return Ok(None) };

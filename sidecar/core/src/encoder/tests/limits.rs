@@ -17,7 +17,7 @@ fn a_block_past_its_limit_lets_go_and_still_checks_every_row() {
     let mut block = Block::new(plan(&[("f", "FixedString(1000)")], ""));
     let body = r#"{"f":""}"#.repeat(5000) + "{}";
     let findings = block
-        .read(input(&body), Limits { block_bytes: 100_000, ..Limits::NONE }, |_| true)
+        .read(input(&body), ReadLimits { block_bytes: 100_000, ..ReadLimits::NONE }, |_| true)
         .unwrap();
     assert!(findings.overflowed && block.memory() < 300_000);
     assert_eq!((findings.records, findings.rejected[0].record), (5001, 5000));
@@ -60,7 +60,7 @@ fn a_record_that_would_be_mostly_padding_is_rejected_and_its_neighbours_are_kept
 #[test]
 fn a_block_is_measured_after_each_record_with_much_padding() {
     let mut block = Block::new(plan(&[("v", "Array(FixedString(1000000))")], ""));
-    let limits = Limits { block_bytes: 2_500_000, ..Limits::NONE };
+    let limits = ReadLimits { block_bytes: 2_500_000, ..ReadLimits::NONE };
     let found = block.read(input(&r#"{"v":[null]}"#.repeat(10)), limits, |_| true).unwrap();
     // It was emptied at every third record, and not just at the end.
     assert!(found.overflowed && found.rejected.is_empty() && block.rows() == 1);

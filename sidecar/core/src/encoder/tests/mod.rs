@@ -11,28 +11,28 @@ use std::sync::Arc;
 use chsink_crds::spec;
 
 use super::*;
-use crate::schema::Schema;
+use crate::schema::TableSchema;
 
 const NOW: i64 = 1_741_064_767_089_000_000;
 
 fn plan(columns: &[(&str, &str)], table: &str) -> Arc<Plan> {
     let table: spec::Table = serde_saphyr::from_str(&format!("{{name: t, {table}}}")).unwrap();
-    Arc::new(Plan::compile(&table, &Schema::of(columns)).unwrap())
+    Arc::new(Plan::compile(&table, &TableSchema::of(columns)).unwrap())
 }
 
-fn input(body: &str) -> Input<'_> {
-    Input { received_at: NOW, ..Input::json(body) }
+fn input(body: &str) -> BlockInput<'_> {
+    BlockInput { received_at: NOW, ..BlockInput::json(body) }
 }
 
 fn read(plan: &Arc<Plan>, body: &str) -> (Block, Findings) {
     let mut block = Block::new(Arc::clone(plan));
-    let findings = block.read(input(body), Limits::NONE, |_| true).unwrap();
+    let findings = block.read(input(body), ReadLimits::NONE, |_| true).unwrap();
     (block, findings)
 }
 
 fn bytes(mut block: Block) -> Vec<u8> {
     let mut out = Vec::new();
     block.finish();
-    Insert::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut out).unwrap();
+    InsertWriter::new(&block, 0..block.rows(), RowDefaults::Typed).write(&mut out).unwrap();
     out
 }

@@ -8,24 +8,25 @@ use super::batches::{Batch, Batches, Schema, Step};
 use super::limits::{Allowance, MOST_BYTES};
 use super::messages::Input;
 use super::{Options, write};
-use crate::reader::{Chunk, Cutting, Format, RecordTooLarge};
+use crate::reader::{Chunk, ChunkLimits, Format, RecordTooLarge};
 
 /// Rows of a few bytes would otherwise make a chunk with more than may be rejected at once.
 const MOST_ROWS: u64 = 1 << 16;
 
 /// Checks all of `body` against the limits, and keeps it as it was sent.
-pub fn whole(body: Vec<u8>, cutting: &Cutting) -> io::Result<Chunk> {
-    check(&body, cutting).map(|()| Chunk::new(body, Format::Arrow(Options::Ipc)))
+pub fn whole(body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
+    check(&body, chunk_limits).map(|()| Chunk::new(body, Format::Arrow(Options::Ipc)))
 }
 
-fn check(body: &[u8], cutting: &Cutting) -> io::Result<()> {
-    let mut batches = Batches::new(Input::body(body), Allowance::for_body(cutting.request_bytes));
-    let (most, mut line) = (record_limit(cutting), 1);
+fn check(body: &[u8], chunk_limits: &ChunkLimits) -> io::Result<()> {
+    let mut batches =
+        Batches::new(Input::body(body), Allowance::for_body(chunk_limits.request_bytes));
+    let (most, mut line) = (record_limit(chunk_limits), 1);
     while let Some(Batch { rows, weight, .. }) = batches.next()? {
         let mut row = if weight > most { 0 } else { rows.len };
         while row < rows.len {
             match rows.fitting(row, rows.len - row, most) {
-                (0, _) => return Err(too_large(line + row as u64, cutting)),
+                (0, _) => return Err(too_large(line + row as u64, chunk_limits)),
                 (count, _) => row += count,
             }
         }
@@ -38,16 +39,16 @@ fn check(body: &[u8], cutting: &Cutting) -> io::Result<()> {
 /// the limits on a batch hold however the input was batched or encoded.
 pub fn chunks<'a>(
     input: impl Read + 'a,
-    cutting: &'a Cutting,
+    chunk_limits: &'a ChunkLimits,
 ) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
-    let allowance = Allowance::for_each_message(cutting.request_bytes);
+    let allowance = Allowance::for_each_message(chunk_limits.request_bytes);
     let batches = Batches::new(Input::pipe(input), allowance);
-    Chunks { batches, cutting, batch: None, open: None, line: 1, ended: false, error: None }
+    Chunks { batches, chunk_limits, batch: None, open: None, line: 1, ended: false, error: None }
 }
 
 struct Chunks<'a> {
     batches: Batches<'a>,
-    cutting: &'a Cutting,
+    chunk_limits: &'a ChunkLimits,
     /// With the first of its rows that is in no chunk yet.
     batch: Option<(Batch<'a>, usize)>,
     open: Option<Open<'a>>,
@@ -85,14 +86,14 @@ impl Iterator for Chunks<'_> {
 impl Chunks<'_> {
     /// Adds rows to the open chunk until it is full, or the input pauses or ends.
     fn fill(&mut self) -> io::Result<()> {
-        let cutting = self.cutting;
-        let most_rows = cutting.batch_rows.clamp(1, MOST_ROWS) as usize;
-        let most_weight = cutting.batch_bytes.min(cutting.chunk_bytes as u64);
-        let most_weight = most_weight.min(record_limit(cutting));
+        let chunk_limits = self.chunk_limits;
+        let most_rows = chunk_limits.batch_rows.clamp(1, MOST_ROWS) as usize;
+        let most_weight = chunk_limits.batch_bytes.min(chunk_limits.chunk_bytes as u64);
+        let most_weight = most_weight.min(record_limit(chunk_limits));
         loop {
             self.batch.take_if(|(batch, next)| *next == batch.rows.len);
             let Some((batch, next)) = &mut self.batch else {
-                if self.open.is_some() && cutting.live && !self.batches.messages.is_ready() {
+                if self.open.is_some() && chunk_limits.live && !self.batches.messages.is_ready() {
                     return Ok(());
                 }
                 match self.batches.step()? {
@@ -112,10 +113,10 @@ impl Chunks<'_> {
             let wanted = (most_rows - held).min(batch.rows.len - *next);
             let fit = match batch.rows.fitting(*next, wanted, most_weight.saturating_sub(used)) {
                 (0, _) if held > 0 => return Ok(()),
-                (0, _) => batch.rows.fitting(*next, 1, record_limit(cutting)),
+                (0, _) => batch.rows.fitting(*next, 1, record_limit(chunk_limits)),
                 fit => fit,
             };
-            let (count @ 1.., weight) = fit else { return Err(too_large(self.line, cutting)) };
+            let (count @ 1.., weight) = fit else { return Err(too_large(self.line, chunk_limits)) };
             let open = self.open.get_or_insert_with(|| Open {
                 schema: Rc::clone(&batch.schema),
                 rows: Array::empty(&batch.schema.flat),
@@ -130,10 +131,10 @@ impl Chunks<'_> {
     }
 }
 
-fn record_limit(cutting: &Cutting) -> u64 {
-    (MOST_BYTES / 2).min(cutting.record_bytes as u64)
+fn record_limit(chunk_limits: &ChunkLimits) -> u64 {
+    (MOST_BYTES / 2).min(chunk_limits.record_bytes as u64)
 }
 
-fn too_large(line: u64, cutting: &Cutting) -> io::Error {
-    io::Error::other(RecordTooLarge { line, limit: record_limit(cutting) as usize })
+fn too_large(line: u64, chunk_limits: &ChunkLimits) -> io::Error {
+    io::Error::other(RecordTooLarge { line, limit: record_limit(chunk_limits) as usize })
 }

@@ -10,7 +10,7 @@ use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{Field, UnionFields};
 
 use super::*;
-use crate::reader::{Chunk, Consumer, Cutting, Format, Shape, json_text};
+use crate::reader::{Chunk, ChunkLimits, Consumer, Format, Shape, json_text};
 
 /// An array of each layout, and its three values as JSON.
 fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
@@ -124,14 +124,14 @@ fn rows(Chunk { body, format, .. }: Chunk) -> Vec<String> {
     format.read(&body, Rows)
 }
 
-fn cutting(chunk_bytes: usize) -> Cutting {
-    Cutting { request_bytes: 1 << 14, ..Cutting::of_size(chunk_bytes) }
+fn chunk_limits(chunk_bytes: usize) -> ChunkLimits {
+    ChunkLimits { request_bytes: 1 << 14, ..ChunkLimits::of_size(chunk_bytes) }
 }
 
 /// The rows that come before any error, and whether one came.
-fn in_chunks(input: &[u8], cutting: &Cutting) -> (Vec<String>, bool) {
+fn in_chunks(input: &[u8], chunk_limits: &ChunkLimits) -> (Vec<String>, bool) {
     let mut all = Vec::new();
-    for chunk in chunks(input, cutting) {
+    for chunk in chunks(input, chunk_limits) {
         let Ok(chunk) = chunk else { return (all, true) };
         assert_eq!(chunk.first_line, 1 + all.len() as u64);
         all.extend(rows(chunk));
@@ -143,16 +143,16 @@ fn in_chunks(input: &[u8], cutting: &Cutting) -> (Vec<String>, bool) {
 fn every_layout_reads_the_same_whole_in_chunks_and_alone() {
     for input in inputs() {
         for size in [1, 400, 1 << 20] {
-            assert_eq!(in_chunks(&input, &cutting(size)), (expected(), false));
+            assert_eq!(in_chunks(&input, &chunk_limits(size)), (expected(), false));
         }
-        assert_eq!(rows(whole(input, &cutting(1)).unwrap()), expected());
+        assert_eq!(rows(whole(input, &chunk_limits(1)).unwrap()), expected());
     }
 }
 
 #[test]
 fn a_chunk_is_a_stream_that_the_arrow_crates_read() {
-    let (input, cutting) = (inputs().remove(0), cutting(1 << 20));
-    let chunk = chunks(&input[..], &cutting).next().unwrap().unwrap();
+    let (input, chunk_limits) = (inputs().remove(0), chunk_limits(1 << 20));
+    let chunk = chunks(&input[..], &chunk_limits).next().unwrap().unwrap();
     let batches = arrow_ipc::reader::StreamReader::try_new(&chunk.body[..], None).unwrap();
     assert_eq!(Vec::from_iter(batches.map(|batch| batch.unwrap().num_rows())), [6]);
 }
@@ -161,9 +161,9 @@ fn a_chunk_is_a_stream_that_the_arrow_crates_read() {
 fn a_stream_that_is_cut_gives_only_its_whole_batches() {
     let (input, expected, mut clean) = (inputs().remove(0), expected(), 0);
     for len in 1..input.len() {
-        let (read, failed) = in_chunks(&input[..len], &cutting(1 << 20));
+        let (read, failed) = in_chunks(&input[..len], &chunk_limits(1 << 20));
         assert!(read.len() % 3 == 0 && expected.starts_with(&read), "{len}");
-        assert_eq!(whole(input[..len].into(), &cutting(1)).is_err(), failed, "{len}");
+        assert_eq!(whole(input[..len].into(), &chunk_limits(1)).is_err(), failed, "{len}");
         clean += usize::from(!failed);
     }
     assert_eq!(clean, 8, "it may end after its schema, five dictionaries or two batches");
@@ -184,8 +184,8 @@ fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
                 _ => input[at + random.usize(..4)] = random.u8(..),
             }
         }
-        let chunked = in_chunks(&input, &cutting(400));
-        if let Ok(chunk) = whole(input, &cutting(1)) {
+        let chunked = in_chunks(&input, &chunk_limits(400));
+        if let Ok(chunk) = whole(input, &chunk_limits(1)) {
             assert_eq!(chunked, (rows(chunk), false), "round {round}");
             accepted += 1;
         }

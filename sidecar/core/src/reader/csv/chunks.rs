@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use super::split::{Row, lines};
 use super::{Options, header, numbers};
 use crate::reader::chunks::Pending;
-use crate::reader::{Chunk, Cutting, Format};
+use crate::reader::{Chunk, ChunkLimits, Format};
 
-pub fn whole(is_tsv: bool, mut body: Vec<u8>, cutting: &Cutting) -> io::Result<Chunk> {
-    let Some(mut header) = header::find(is_tsv, &body, true, cutting.fields.as_deref())? else {
+pub fn whole(is_tsv: bool, mut body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
+    let Some(mut header) = header::find(is_tsv, &body, true, chunk_limits.fields.as_deref())?
+    else {
         return Ok(Chunk::new(Vec::new(), Format::JSON));
     };
     let first_line = 1 + lines(body.drain(..header.end).as_slice());
@@ -31,8 +32,8 @@ pub struct Chunks<'a, R> {
 }
 
 impl<'a, R: Read> Chunks<'a, R> {
-    pub fn new(is_tsv: bool, input: R, cutting: &'a Cutting) -> Self {
-        let (fields, pending) = (cutting.fields.as_deref(), Pending::new(input, cutting));
+    pub fn new(is_tsv: bool, input: R, chunk_limits: &'a ChunkLimits) -> Self {
+        let (fields, pending) = (chunk_limits.fields.as_deref(), Pending::new(input, chunk_limits));
         Self { is_tsv, fields, pending, options: None, line: 1 }
     }
 

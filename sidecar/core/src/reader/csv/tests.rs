@@ -1,8 +1,11 @@
 use super::*;
-use crate::reader::{Chunk, Cutting, Kind, Shape, Source, Want, json_text};
+use crate::reader::{Chunk, ChunkLimits, InputFormat, Shape, Source, Want, json_text};
 
-fn cutting(fields: &str, size: usize) -> Cutting {
-    Cutting { fields: Some(fields.split(' ').map(Into::into).collect()), ..Cutting::of_size(size) }
+fn chunk_limits(fields: &str, size: usize) -> ChunkLimits {
+    ChunkLimits {
+        fields: Some(fields.split(' ').map(Into::into).collect()),
+        ..ChunkLimits::of_size(size)
+    }
 }
 
 /// Each row as its line and its cells, or what is wrong with it. The column `n` is a number, `i` an
@@ -38,11 +41,11 @@ fn rows_of(chunk: &Chunk) -> Vec<String> {
 
 /// Reads `text` whole, and holds every way of cutting it to the same rows.
 #[track_caller]
-fn read(kind: Kind, fields: &str, text: &str) -> Vec<String> {
-    let whole = rows_of(&kind.whole(text.into(), &cutting(fields, 0)).unwrap());
+fn read(kind: InputFormat, fields: &str, text: &str) -> Vec<String> {
+    let whole = rows_of(&kind.whole(text.into(), &chunk_limits(fields, 0)).unwrap());
     for size in 1..=text.len() {
-        let cutting = Cutting { live: size % 2 == 0, ..cutting(fields, size) };
-        let chunks = kind.chunks(text.as_bytes(), &cutting);
+        let chunk_limits = ChunkLimits { live: size % 2 == 0, ..chunk_limits(fields, size) };
+        let chunks = kind.chunks(text.as_bytes(), &chunk_limits);
         let cut: Vec<_> = chunks.flat_map(|chunk| rows_of(&chunk.unwrap())).collect();
         assert_eq!(cut, whole, "{text:?} in chunks of {size}");
     }
@@ -60,24 +63,24 @@ fn the_columns_names_find_the_header_and_its_separator() {
         ("\"a\",\"b\"\n\"1\", \"x\"\n\"\",\"\"\n\u{feff}a,b\n2,y\n", ["2:1|x", "5:2|y"]),
         ("\"a\",\"b\"\n1,x\n\u{feff}\"a\",\"b\"\n2,y\n", ["2:1|x", "4:2|y"]),
     ] {
-        assert_eq!(read(Kind::Csv, "a b c", text), expected, "{text:?}");
+        assert_eq!(read(InputFormat::Csv, "a b c", text), expected, "{text:?}");
     }
-    assert_eq!(read(Kind::Csv, "a b", "a,b,\"note\na;b\n\"\n1,x,y\n"), ["4:1|x|y"]);
-    assert_eq!(read(Kind::Csv, "a", "a\nx\n\n\"\"\n"), ["2:x", "4:"]);
-    assert_eq!(read(Kind::Csv, "a b", "\n \n"), [""; 0]);
+    assert_eq!(read(InputFormat::Csv, "a b", "a,b,\"note\na;b\n\"\n1,x,y\n"), ["4:1|x|y"]);
+    assert_eq!(read(InputFormat::Csv, "a", "a\nx\n\n\"\"\n"), ["2:x", "4:"]);
+    assert_eq!(read(InputFormat::Csv, "a b", "\n \n"), [""; 0]);
 }
 
 #[test]
 fn a_header_that_is_missing_or_lies_among_the_rows_is_an_error() {
     for (text, part) in [("1,x\n2,y\n", "found no header"), ("1,x\na,b\n2,y\n", "line 1 may be")] {
-        let error = Kind::Csv.whole(text.into(), &cutting("a b", 0)).err().unwrap();
+        let error = InputFormat::Csv.whole(text.into(), &chunk_limits("a b", 0)).err().unwrap();
         assert!(error.to_string().contains(part), "{error}");
     }
 }
 
 #[test]
 fn without_the_table_only_an_evident_header_is_taken() {
-    let read = |text: &str| Kind::Csv.whole(text.into(), &Cutting::of_size(0));
+    let read = |text: &str| InputFormat::Csv.whole(text.into(), &ChunkLimits::of_size(0));
     assert_eq!(rows_of(&read("a;b\n1;x\n").unwrap()), ["2:1|x"]);
     for text in ["Sales\na,b\n1,x\n", "Sales, March\na,b\n1,x\n", "1,x\n2,y\n", "a\n1\n"] {
         assert!(read(text).err().unwrap().downcast::<NeedsSchema>().is_ok(), "{text:?}");
@@ -86,8 +89,11 @@ fn without_the_table_only_an_evident_header_is_taken() {
 
 #[test]
 fn a_stray_quote_or_separator_costs_only_its_row() {
-    let rows =
-        read(Kind::Csv, "a b", "a,b\n1,\"x\n2,\"y\"\"\nz,\"\n3,5\" nail\n4,x,\n5\n6,\"z\n7,w");
+    let rows = read(
+        InputFormat::Csv,
+        "a b",
+        "a,b\n1,\"x\n2,\"y\"\"\nz,\"\n3,5\" nail\n4,x,\n5\n6,\"z\n7,w",
+    );
     let starts = [
         "2:! a quoted cell",
         "3:2|y\"\nz,",
@@ -115,14 +121,16 @@ fn tsv_takes_a_databases_escapes_and_a_spreadsheets_quotes() {
         ("\"two\nlines\"", "two\nlines"),
     ] {
         assert_eq!(
-            read(Kind::Tsv, "a b", &format!("a\tb\n1\t{cell}\n")),
+            read(InputFormat::Tsv, "a b", &format!("a\tb\n1\t{cell}\n")),
             [format!("2:1|{expected}")]
         );
     }
-    assert_eq!(read(Kind::Tsv, "a b", "a\tb\n1\t\"x\n2\ty\"\n"), ["2:1|\"x", "3:2|y\""]);
-    assert_eq!(read(Kind::Tsv, "a b", "a\tb\r\n1\t\"x, y\"\r\n"), ["2:1|x, y"]);
-    assert!(read(Kind::Tsv, "a b", "a\tb\n1\t\"x, y\"\n")[0].contains("may hold its quotes"));
-    assert_eq!(read(Kind::Csv, "a b", "a\tb\n\"x\"\ty\\n\n"), ["2:x|y\\n"]);
+    assert_eq!(read(InputFormat::Tsv, "a b", "a\tb\n1\t\"x\n2\ty\"\n"), ["2:1|\"x", "3:2|y\""]);
+    assert_eq!(read(InputFormat::Tsv, "a b", "a\tb\r\n1\t\"x, y\"\r\n"), ["2:1|x, y"]);
+    assert!(
+        read(InputFormat::Tsv, "a b", "a\tb\n1\t\"x, y\"\n")[0].contains("may hold its quotes")
+    );
+    assert_eq!(read(InputFormat::Csv, "a b", "a\tb\n\"x\"\ty\\n\n"), ["2:x|y\\n"]);
 }
 
 #[test]
@@ -149,7 +157,7 @@ fn a_number_is_read_as_its_writer_meant_it_or_not_at_all() {
         ("a\tn\nx\t12,25", Some("x|12.25")),
         ("a\tn\nx\t1,2,3", Some("x|1,2,3")),
     ] {
-        let row = read(Kind::Csv, "a n i", text).remove(0);
+        let row = read(InputFormat::Csv, "a n i", text).remove(0);
         match expected {
             Some(expected) => assert_eq!(row, format!("2:{expected}"), "{text:?}"),
             None => assert!(row.contains("decimal mark or a thousands separator"), "{row}"),
@@ -161,16 +169,18 @@ fn a_number_is_read_as_its_writer_meant_it_or_not_at_all() {
 fn a_cell_holds_a_container_as_json_or_as_a_literal() {
     let csv = "list,a\n\"{\"\"k\"\": [1]}\",[2]\n\"[(1,'x')]\",y\n[oops,z\n";
     assert_eq!(
-        read(Kind::Csv, "list a", csv),
+        read(InputFormat::Csv, "list a", csv),
         [r#"2:{"k":[1]}|[2]"#, r#"3:[[1,"x"]]|y"#, "4:[oops|z"]
     );
     let tsv = [r"['a\\b\'']", r#"["a\\\\b'"]"#].map(|cell| format!("list\ta\n{cell}\tx\n"));
-    tsv.iter().for_each(|tsv| assert_eq!(read(Kind::Tsv, "list a", tsv), [r#"2:["a\\b'"]|x"#]));
+    tsv.iter()
+        .for_each(|tsv| assert_eq!(read(InputFormat::Tsv, "list a", tsv), [r#"2:["a\\b'"]|x"#]));
 }
 
 #[test]
 fn a_row_cut_from_its_body_reads_the_same() {
-    let chunk = Kind::Csv.whole(b"a;n\n\"x\ny\";1,5\nz;1.234\n\"w;2\n".into(), &cutting("a n", 0));
+    let chunk = InputFormat::Csv
+        .whole(b"a;n\n\"x\ny\";1,5\nz;1.234\n\"w;2\n".into(), &chunk_limits("a n", 0));
     let (chunk, mut alone) = (chunk.unwrap(), Vec::new());
     let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
         let first_line = chunk.first_line + cut.lines_before;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use super::framing::{Events, Framing, last_boundary};
 use crate::reader::chunks::Pending;
-use crate::reader::{Chunk, Cutting, Format, Lines};
+use crate::reader::{Chunk, ChunkLimits, Format, Lines};
 
 pub struct Chunks<'a, R> {
     pending: Pending<'a, R>,
@@ -14,11 +14,11 @@ pub struct Chunks<'a, R> {
 }
 
 impl<'a, R: Read> Chunks<'a, R> {
-    pub fn new(input: R, cutting: &'a Cutting) -> Self {
+    pub fn new(input: R, chunk_limits: &'a ChunkLimits) -> Self {
         Self {
-            pending: Pending::new(input, cutting),
+            pending: Pending::new(input, chunk_limits),
             in_array: false,
-            tombstones: cutting.tombstones,
+            tombstones: chunk_limits.tombstones,
             line: 1,
         }
     }

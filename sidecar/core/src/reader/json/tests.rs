@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::reader::{Cutting, Records};
+use crate::reader::{ChunkLimits, Records};
 
 fn records(body: &str) -> Vec<(&str, bool)> {
     let mut reader = Reader::new(body.as_bytes(), Framing::Stream);
@@ -172,9 +172,9 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
             })
             .collect();
         for size in 1..body.len().min(120) {
-            let cutting = Cutting { live: size % 2 == 0, ..Cutting::of_size(size) };
+            let chunk_limits = ChunkLimits { live: size % 2 == 0, ..ChunkLimits::of_size(size) };
             let mut found = Vec::new();
-            for chunk in Chunks::new(body.as_bytes(), &cutting).map(Result::unwrap) {
+            for chunk in Chunks::new(body.as_bytes(), &chunk_limits).map(Result::unwrap) {
                 let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
                     found.push((cut.body.to_vec(), chunk.first_line + cut.lines_before));
                     Ok(())
@@ -190,10 +190,10 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
 fn tombstones_are_records_wherever_a_stream_is_cut() {
     for body in ["[null,{},null]\n[\n  null,\n  {}\n]", "null\n{}\nnull null{}"] {
         for size in 1..=body.len() {
-            let cutting =
-                Cutting { tombstones: true, live: size % 2 == 0, ..Cutting::of_size(size) };
+            let chunk_limits =
+                ChunkLimits { tombstones: true, live: size % 2 == 0, ..ChunkLimits::of_size(size) };
             let mut found = Vec::new();
-            for chunk in Chunks::new(body.as_bytes(), &cutting).map(Result::unwrap) {
+            for chunk in Chunks::new(body.as_bytes(), &chunk_limits).map(Result::unwrap) {
                 let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
                     found.push(String::from_utf8_lossy(&cut.body).into_owned());
                     Ok(())
@@ -213,7 +213,7 @@ fn other_json_still_counts_an_array_that_begins_with_null_as_one_broken_record()
 #[test]
 fn a_record_that_never_ends_is_refused_at_the_limit() {
     let endless = std::io::Read::chain(&b"{\"a\":\""[..], std::io::repeat(b'x'));
-    let cutting = Cutting { record_bytes: 4096, ..Cutting::of_size(64) };
-    let error = Chunks::new(endless, &cutting).next().unwrap().err().unwrap();
+    let chunk_limits = ChunkLimits { record_bytes: 4096, ..ChunkLimits::of_size(64) };
+    let error = Chunks::new(endless, &chunk_limits).next().unwrap().err().unwrap();
     assert!(error.to_string().contains("line 1 is larger than maxRecordBytes"), "{error}");
 }

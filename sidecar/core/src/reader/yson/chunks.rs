@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 
 use super::{Failure, Item, Options, Place, Stream, frame};
-use crate::reader::{Chunk, Cutting, Format, Lines, RecordTooLarge, utf8};
+use crate::reader::{Chunk, ChunkLimits, Format, Lines, RecordTooLarge, utf8};
 
 pub fn chunks<'a>(
     input: impl Read + 'a,
-    cutting: &'a Cutting,
+    chunk_limits: &'a ChunkLimits,
 ) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
     Chunks {
         // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
-        stream: Stream::new(utf8(input), cutting.chunk_bytes, cutting.record_bytes),
-        cutting,
+        stream: Stream::new(utf8(input), chunk_limits.chunk_bytes, chunk_limits.record_bytes),
+        chunk_limits,
         start: Place::default(),
         line: 1,
         boundary: Place::default(),
@@ -30,7 +30,7 @@ pub fn chunks<'a>(
 
 struct Chunks<'a, R> {
     stream: Stream<R>,
-    cutting: &'a Cutting,
+    chunk_limits: &'a ChunkLimits,
     /// Where the next cut begins, and on which line.
     start: Place,
     line: u64,
@@ -85,7 +85,7 @@ impl<R: Read> Iterator for Chunks<'_, R> {
 impl<R: Read> Chunks<'_, R> {
     /// Reads until it is time to cut at the boundary.
     fn read_to_boundary(&mut self) -> Result<(), Halt> {
-        let &Cutting { live, chunk_bytes, batch_rows, batch_bytes, .. } = self.cutting;
+        let &ChunkLimits { live, chunk_bytes, batch_rows, batch_bytes, .. } = self.chunk_limits;
         while self.boundary.offset - self.start.offset < chunk_bytes.max(1) as u64 {
             let mut after = self.at;
             let Some((item, start)) = self.stream.take(&mut after).map_err(Halt::Record)? else {
@@ -125,7 +125,7 @@ impl<R: Read> Chunks<'_, R> {
         self.at = after;
         // Nothing announces a job's first group. Plain text rows from a pipe are taken to be no job's,
         // so that they do not wait for a key switch that never comes.
-        let ungrouped = self.cutting.live && self.is_text() && !self.has_control;
+        let ungrouped = self.chunk_limits.live && self.is_text() && !self.has_control;
         if item == Item::KeySwitch || self.oversized || ungrouped {
             self.boundary = after;
         }
@@ -137,7 +137,7 @@ impl<R: Read> Chunks<'_, R> {
 
     fn cut(&mut self, end: Place) {
         let start = self.start;
-        if self.table_changed_at > start.offset && !self.cutting.table_is_named {
+        if self.table_changed_at > start.offset && !self.chunk_limits.table_is_named {
             self.parts = self.parts_by_table(end.offset);
         } else if end.rows > start.rows {
             self.parts.push_back(Part { start, end: end.offset, line: self.line, shared: false });
@@ -197,7 +197,7 @@ impl<R: Read> Chunks<'_, R> {
             Halt::End => return None,
             Halt::Io(error) => error,
             Halt::Record(Failure::TooLarge) => {
-                io::Error::other(RecordTooLarge { line, limit: self.cutting.record_bytes })
+                io::Error::other(RecordTooLarge { line, limit: self.chunk_limits.record_bytes })
             }
             Halt::Record(Failure::Malformed(fault)) => {
                 let text = self.text.unwrap_or(frame::starts_as_text(self.stream.ahead(offset)));

@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use super::*;
-use crate::reader::{Cutting, KnownKey, Meta, RecordTooLarge, Source, json_text};
+use crate::reader::{ChunkLimits, KnownKey, Meta, RecordTooLarge, Source, json_text};
 
 const BINARY: &[u8] = b"<\x01\x12row_index=\x02\x0e;>#;\
     {\x01\x02s=\x01\x0c};\"{\n\\;\x01\x02n=\x06\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01;};\
@@ -41,9 +41,9 @@ fn value(text: impl AsRef<[u8]>) -> Option<String> {
 }
 
 /// The rows of each chunk, and the error that ended them.
-fn cut(input: impl Read, cutting: &Cutting) -> (Vec<Vec<String>>, Option<std::io::Error>) {
+fn cut(input: impl Read, chunk_limits: &ChunkLimits) -> (Vec<Vec<String>>, Option<std::io::Error>) {
     let mut all = Vec::new();
-    for chunk in chunks(input, cutting) {
+    for chunk in chunks(input, chunk_limits) {
         match chunk {
             Ok(chunk) => all.push(rows(&chunk).unwrap()),
             Err(error) => return (all, Some(error)),
@@ -52,8 +52,8 @@ fn cut(input: impl Read, cutting: &Cutting) -> (Vec<Vec<String>>, Option<std::io
     (all, None)
 }
 
-fn sizes(input: &str, cutting: &Cutting) -> Vec<usize> {
-    cut(input.as_bytes(), cutting).0.iter().map(Vec::len).collect()
+fn sizes(input: &str, chunk_limits: &ChunkLimits) -> Vec<usize> {
+    cut(input.as_bytes(), chunk_limits).0.iter().map(Vec::len).collect()
 }
 
 fn groups(sizes: &[usize]) -> String {
@@ -132,13 +132,13 @@ fn input_cut_at_every_byte_reads_the_same() {
     for input in [BINARY, TEXT.as_bytes(), long.as_bytes()] {
         let expected = sorted(rows(&whole(input.into())).unwrap());
         for at in 0..=input.len() {
-            let cutting = Cutting {
+            let chunk_limits = ChunkLimits {
                 live: true,
                 batch_rows: [1, 2, 100][at % 3],
                 table_is_named: at % 2 == 0,
-                ..Cutting::of_size(1 + at % 50)
+                ..ChunkLimits::of_size(1 + at % 50)
             };
-            let (chunks, error) = cut(input[..at].chain(&input[at..]), &cutting);
+            let (chunks, error) = cut(input[..at].chain(&input[at..]), &chunk_limits);
             assert!(error.is_none(), "{at}: {error:?}");
             assert_eq!(sorted(chunks.concat()), expected, "{at}");
         }
@@ -155,9 +155,10 @@ fn damaged_input_reads_alike_as_a_stream_and_as_one_body() {
             input[at] = *random.choice(b"{}[]<>;=#\"\\ a1\x01\x02\x03\xff").unwrap();
         }
         input.truncate(random.usize(1..2 * input.len()));
-        let cutting = Cutting { table_is_named: true, batch_rows: 2, ..Cutting::of_size(16) };
+        let chunk_limits =
+            ChunkLimits { table_is_named: true, batch_rows: 2, ..ChunkLimits::of_size(16) };
         let (head, tail) = input.split_at(random.usize(..input.len()));
-        let (chunks, error) = cut(head.chain(tail), &cutting);
+        let (chunks, error) = cut(head.chain(tail), &chunk_limits);
         let unnumbered = |rows: Vec<String>| -> Vec<String> {
             rows.iter().map(|row| row.split_once(' ').unwrap().1.into()).collect()
         };
@@ -198,22 +199,22 @@ fn options_keep_their_form_in_the_spill() {
 
 #[test]
 fn a_group_is_divided_only_if_it_alone_exceeds_a_batch() {
-    let by_rows = Cutting { batch_rows: 5, ..Cutting::of_size(1000) };
+    let by_rows = ChunkLimits { batch_rows: 5, ..ChunkLimits::of_size(1000) };
     assert_eq!(sizes(&groups(&[2, 2, 2, 5, 1, 12, 2, 4]), &by_rows), [4, 2, 5, 1, 5, 5, 4, 4]);
-    assert_eq!(sizes(&groups(&[30, 1, 20]), &Cutting::of_size(1)), [30, 1, 20]);
-    let by_bytes = Cutting { batch_bytes: 60, ..Cutting::of_size(1000) };
+    assert_eq!(sizes(&groups(&[30, 1, 20]), &ChunkLimits::of_size(1)), [30, 1, 20]);
+    let by_bytes = ChunkLimits { batch_bytes: 60, ..ChunkLimits::of_size(1000) };
     assert_eq!(sizes(&groups(&[10, 3, 8, 11]), &by_bytes), [10, 3, 8, 10, 1]);
 }
 
 #[test]
 fn rows_without_key_switches_are_cut_by_size() {
-    let cutting = Cutting { batch_rows: 50, ..Cutting::of_size(59) };
-    assert_eq!(sizes(&groups(&[95]), &cutting), [10, 10, 10, 10, 10, 10, 10, 10, 10, 5]);
+    let chunk_limits = ChunkLimits { batch_rows: 50, ..ChunkLimits::of_size(59) };
+    assert_eq!(sizes(&groups(&[95]), &chunk_limits), [10, 10, 10, 10, 10, 10, 10, 10, 10, 5]);
 }
 
 #[test]
 fn a_pause_delivers_whole_groups_and_ungrouped_text() {
-    let live = Cutting { live: true, ..Cutting::of_size(1000) };
+    let live = ChunkLimits { live: true, ..ChunkLimits::of_size(1000) };
     let paused = |first: &str| -> Vec<usize> {
         let input = first.as_bytes().chain(&b"{a=1};"[..]);
         cut(input, &live).0.iter().map(Vec::len).collect()
@@ -227,26 +228,26 @@ fn a_pause_delivers_whole_groups_and_ungrouped_text() {
 #[test]
 fn tables_that_alternate_make_one_chunk_each() {
     let group = "<table_index=2>#;{t=2};<table_index=0>#;{t=0};<key_switch=%true>#;";
-    let (input, cutting) = (group.repeat(2), Cutting::of_size(1000));
+    let (input, chunk_limits) = (group.repeat(2), ChunkLimits::of_size(1000));
     let read = |chunk: Chunk| (chunk.table.unwrap(), rows(&chunk).unwrap().join(" "));
     assert_eq!(
-        Vec::from_iter(chunks(input.as_bytes(), &cutting).map(|chunk| read(chunk.unwrap()))),
+        Vec::from_iter(chunks(input.as_bytes(), &chunk_limits).map(|chunk| read(chunk.unwrap()))),
         [
             (2, r#"1 2/-/-/0 {"t":2} 1 2/-/-/1 {"t":2}"#.into()),
             (0, r#"1 0/-/-/0 {"t":0} 1 0/-/-/1 {"t":0}"#.into())
         ]
     );
-    assert_eq!(sizes(&input, &Cutting { table_is_named: true, ..cutting }), [4]);
+    assert_eq!(sizes(&input, &ChunkLimits { table_is_named: true, ..chunk_limits }), [4]);
 }
 
 #[test]
 fn a_corrupt_length_is_too_large_without_waiting_for_it() {
-    let cutting = Cutting { record_bytes: 4096, ..Cutting::of_size(64) };
+    let chunk_limits = ChunkLimits { record_bytes: 4096, ..ChunkLimits::of_size(64) };
     let starts: [&[u8]; 5] =
         [b"\x01\xfe\xff\xff\xff\x0f", b"\x01\x01", b"\x01\xff\xff", b"\"", b"[ "];
     for (start, filler) in starts.into_iter().zip([b'x', b'x', 0xff, b'x', b' ']) {
         let input = b"{a=1};\n{a=".chain(start).chain(std::io::repeat(filler));
-        let (chunks, error) = cut(input, &cutting);
+        let (chunks, error) = cut(input, &chunk_limits);
         let error = error.unwrap().downcast::<RecordTooLarge>().unwrap();
         assert_eq!((chunks.concat().len(), error), (1, RecordTooLarge { line: 2, limit: 4096 }));
     }
@@ -262,7 +263,7 @@ fn a_broken_row_costs_only_itself_where_its_end_is_certain() {
     for broken in ["{a=1", "{\x01\x02a=\x07}", "}", "<row_index=-1>#", "<key_switch=1>#"] {
         let input = format!("{{a=1}};\n{broken};\n{{a=2}}");
         assert!(rows(&whole(input.clone().into())).unwrap_err().contains("line 2"), "{broken}");
-        let (chunks, error) = cut(input.as_bytes(), &Cutting::of_size(1000));
+        let (chunks, error) = cut(input.as_bytes(), &ChunkLimits::of_size(1000));
         assert_eq!(chunks.concat().len(), 1);
         assert!(error.unwrap().to_string().contains("line 2"), "{broken}");
     }

@@ -6,7 +6,7 @@ mod proposal;
 use chsink_crds::spec;
 pub use keys::Key;
 
-use super::{ColumnKind, Schema, TableColumn, Type, sql};
+use super::{ColumnKind, TableColumn, TableSchema, Type, sql};
 
 /// How a table takes a change. `C` names a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +67,11 @@ pub struct Roles<'a> {
 #[derive(Clone, Copy)]
 struct Table<'a> {
     spec: &'a spec::Table,
-    schema: &'a Schema,
+    schema: &'a TableSchema,
 }
 
 /// The error says why the table cannot represent changes, and ends in a table that can.
-pub fn roles<'a>(spec: &'a spec::Table, schema: &'a Schema) -> Result<Roles<'a>, String> {
+pub fn roles<'a>(spec: &'a spec::Table, schema: &'a TableSchema) -> Result<Roles<'a>, String> {
     let (table, id) = (Table { spec, schema }, &schema.engine.table);
     match schema.engine.family() {
         "Distributed" => Err(

@@ -2,10 +2,10 @@
 
 use std::io::{self, Read};
 
-use super::{Chunk, Cutting, Format, arrow, csv, json, utf8, yson};
+use super::{Chunk, ChunkLimits, Format, arrow, csv, json, utf8, yson};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum InputFormat {
     Json,
     Csv,
     Tsv,
@@ -15,7 +15,7 @@ pub enum Kind {
 
 type Chunks<'a> = Box<dyn Iterator<Item = io::Result<Chunk>> + 'a>;
 
-impl Kind {
+impl InputFormat {
     /// Most clients send JSON under whatever Content-Type is their default.
     pub fn of_media_type(media_type: &str) -> Self {
         let media_type = media_type.to_ascii_lowercase();
@@ -43,24 +43,24 @@ impl Kind {
     }
 
     /// Cuts a stream of any length into bodies of whole records.
-    pub fn chunks<'a>(self, input: impl Read + 'a, cutting: &'a Cutting) -> Chunks<'a> {
+    pub fn chunks<'a>(self, input: impl Read + 'a, chunk_limits: &'a ChunkLimits) -> Chunks<'a> {
         match self {
-            Self::Json => Box::new(json::Chunks::new(utf8(input), cutting)),
-            Self::Yson => Box::new(yson::chunks(input, cutting)),
-            Self::Arrow => Box::new(arrow::chunks(input, cutting)),
+            Self::Json => Box::new(json::Chunks::new(utf8(input), chunk_limits)),
+            Self::Yson => Box::new(yson::chunks(input, chunk_limits)),
+            Self::Arrow => Box::new(arrow::chunks(input, chunk_limits)),
             Self::Csv | Self::Tsv => {
-                Box::new(csv::Chunks::new(self == Self::Tsv, utf8(input), cutting))
+                Box::new(csv::Chunks::new(self == Self::Tsv, utf8(input), chunk_limits))
             }
         }
     }
 
     /// Takes all of an input as one body. Text is UTF-8 already.
-    pub fn whole(self, body: Vec<u8>, cutting: &Cutting) -> io::Result<Chunk> {
+    pub fn whole(self, body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
         match self {
             Self::Json => Ok(Chunk::new(body, Format::JSON)),
             Self::Yson => Ok(yson::whole(body)),
-            Self::Arrow => arrow::whole(body, cutting),
-            Self::Csv | Self::Tsv => csv::whole(self == Self::Tsv, body, cutting),
+            Self::Arrow => arrow::whole(body, chunk_limits),
+            Self::Csv | Self::Tsv => csv::whole(self == Self::Tsv, body, chunk_limits),
         }
     }
 }
@@ -69,7 +69,7 @@ impl Kind {
 #[error("the format {0:?} is not supported; use json, csv, tsv, yson or arrow")]
 pub struct UnknownFormat(String);
 
-impl std::str::FromStr for Kind {
+impl std::str::FromStr for InputFormat {
     type Err = UnknownFormat;
 
     fn from_str(name: &str) -> Result<Self, UnknownFormat> {
