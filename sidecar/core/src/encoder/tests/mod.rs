@@ -2,6 +2,7 @@
 
 mod limits;
 mod rows;
+mod runs;
 mod shortcuts;
 mod typed;
 mod values;

@@ -96,7 +96,7 @@ fn the_shortcuts_take_each_usual_value_once_its_column_has_room() {
             block.clear();
             let padded = format!("{gap}{value},{:200}", "");
             let mut source = Reader::new(padded.as_bytes(), Framing::Stream);
-            assert!(block.slots[0].take_usual(0, &mut source), "{name}");
+            assert!(block.slots[0].take_fast(0, &mut source), "{name}");
             assert_eq!(source.offset(), gap.len() + value.len(), "{name}");
         }
     }

@@ -1,7 +1,7 @@
 //! Values that only binary formats offer, and what a block shows of its values.
 
-use super::super::lone::Lone;
 use super::*;
+use crate::encoder::column::scalar_source::ScalarSource;
 use crate::reader::{Malformed, Scalar, Shape, Source, Ticks};
 
 fn empty(of: &str) -> Column {
@@ -77,7 +77,7 @@ fn typed_values_are_stored_exactly_or_rejected() {
 }
 
 /// A scalar with the type that its format gives it.
-struct Declared<'a>(&'a str, Lone<'a>);
+struct Declared<'a>(&'a str, ScalarSource<'a>);
 
 impl Source for Declared<'_> {
     type Mark = ();
@@ -124,7 +124,7 @@ fn a_declared_type_is_kept_where_the_column_and_the_server_can_hold_it() {
         ("Dynamic", "Nonsense(", "String"),
     ] {
         let mut column = empty(of);
-        column.read(&mut Declared(declared, Lone::new(Scalar::Text(b"42")))).unwrap();
+        column.read(&mut Declared(declared, ScalarSource::new(Scalar::Text(b"42")))).unwrap();
         let Column::Variant(variant) = column else { panic!("{of}") };
         let chosen = variant.types[variant.at(0).unwrap().0].to_string();
         assert_eq!(chosen, expected, "{declared} into {of}");

@@ -4,13 +4,13 @@
 
 mod clock;
 mod digits;
+mod fast;
 mod float;
 mod number;
 mod stored;
 mod symbols;
 mod time;
 mod time_text;
-mod usual;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,0 +1,61 @@
+//! Nested columns, which ClickHouse shows as parallel arrays.
+
+use super::Slot;
+use crate::cause::Cause;
+use crate::encoder::column::fill::FillError;
+use crate::encoder::column::{Column, UNEVEN};
+use crate::encoder::plan::Plan;
+use crate::reader::{Malformed, Source};
+use crate::schema::ColumnKind;
+
+/// Reads item `index` of the row that `array` has open. Returns the cause if it does not fit.
+pub fn read_item(
+    array: &mut Column,
+    index: usize,
+    source: &mut impl Source,
+) -> Result<Option<Cause>, Malformed> {
+    let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
+    let (start, len) = (source.mark(), ends.total() + index);
+    match items.pad_to(len).map_err(FillError::from).and_then(|()| items.read_or_default(source)) {
+        Ok(_) => Ok(None),
+        Err(FillError::Malformed(malformed)) => Err(malformed),
+        Err(FillError::Unfit(cause)) => {
+            items.truncate(len.min(items.len()));
+            source.rewind(start);
+            source.skip().map(|()| Some(*cause))
+        }
+    }
+}
+
+/// Ends the row that an array has open at `count` items, or at fewer if it fails.
+pub fn end_row(slot: &mut Slot, count: usize) -> Result<(), Cause> {
+    let Column::Array { ends, items } = &mut slot.column else { return Ok(()) };
+    let padded = items.pad_to(ends.total() + count);
+    ends.push(items.len());
+    slot.rows += 1;
+    padded
+}
+
+/// Checks that the arrays which `row` supplied are of one length, and fills the others to it.
+pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Result<(), Cause> {
+    let len = |column: usize| match &slots[column].column {
+        Column::Array { ends, .. } if slots[column].rows > row => {
+            Some(ends.span(row..row + 1).len())
+        }
+        _ => None,
+    };
+    let Some(count) = nest.iter().find_map(|&column| len(column)) else { return Ok(()) };
+    if let Some(&odd) = nest.iter().find(|&&column| len(column).is_some_and(|len| len != count)) {
+        let cause = Cause::new(UNEVEN);
+        return Err(cause.in_column(&plan.columns[odd].live.name));
+    }
+    for &column in nest {
+        let slot = &mut slots[column];
+        if slot.rows <= row && plan.columns[column].live.kind == ColumnKind::Plain {
+            slot.pad(row);
+            end_row(slot, count)
+                .map_err(|cause| cause.in_column(&plan.columns[column].live.name))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! The usual values of JSON, straight into their columns.
+//!
+//! It is only a shortcut: what it leaves, and what breaks a rule, is read by [`Column::read_rest`].
+//! Most also leave a value for which a buffer would have to grow. Those then call nothing, and have
+//! few registers to save.
+
+use super::{Column, Ends};
+use crate::encoder::values::{Rule, dotted, hyphenated};
+use crate::reader::json::Rest;
+use crate::simd;
+
+/// Takes a scalar, or a list or object of scalars, as a row. Otherwise it takes nothing.
+pub type Shortcut = for<'a> fn(&mut Column, Rest<'a>) -> Option<Rest<'a>>;
+
+impl Column {
+    /// The one for its type. Whoever reads many rows keeps it.
+    #[inline]
+    pub fn json_shortcut(&self) -> Shortcut {
+        match self {
+            Self::Nullable { .. } => nullable,
+            Self::Array { items, .. } if items.is_text() => |column, json| list(column, json, text),
+            Self::Array { items, .. } if items.is_scalar() => {
+                |column, json| list(column, json, scalar)
+            }
+            Self::Map { keys, values, .. } if keys.is_text() && values.is_text() => {
+                |column, json| object(column, json, text)
+            }
+            Self::Map { keys, values, .. } if keys.is_text() && values.is_scalar() => {
+                |column, json| object(column, json, scalar)
+            }
+            _ => self.scalar_shortcut(),
+        }
+    }
+
+    #[inline(always)]
+    fn scalar_shortcut(&self) -> Shortcut {
+        match self {
+            Self::Text { .. } => text,
+            Self::Fixed { rule: Rule::Int(int), .. } if int.signed => integer::<true>,
+            Self::Fixed { rule: Rule::Int(_), .. } => integer::<false>,
+            Self::Fixed { rule: Rule::Float64, .. } => float,
+            Self::Fixed { rule: Rule::Bool, .. } => bool,
+            Self::Fixed { rule: Rule::Time(_), .. } => time,
+            Self::Fixed { rule: Rule::Uuid, .. } => uuid,
+            Self::Fixed { rule: Rule::Ipv4, .. } => ipv4,
+            _ => |_, _| None,
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        matches!(self, Self::Text { .. })
+    }
+
+    fn is_scalar(&self) -> bool {
+        matches!(self, Self::Text { .. } | Self::Fixed { .. })
+    }
+}
+
+#[inline(always)]
+fn scalar<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    column.scalar_shortcut()(column, json)
+}
+
+#[inline(never)]
+fn text<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Text { bytes, ends } = column else { return None };
+    ends.push_within_capacity(|| json.copy_text(bytes).map(|rest| (bytes.len(), rest)))
+}
+
+fn integer<'a, const SIGNED: bool>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Fixed { rule: Rule::Int(int), bytes, .. } = column else { return None };
+    let (number, rest) = json.integer::<SIGNED>()?;
+    simd::append(bytes, &number.to_le_bytes(), int.width_of(number)?).map(|_| rest)
+}
+
+fn float<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let (number, rest) = json.float()?;
+    put(column, number.to_le_bytes()).then_some(rest)
+}
+
+fn bool<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let yes = json.word(b"true");
+    yes.or_else(|| json.word(b"false")).filter(|_| put(column, [yes.is_some().into()]))
+}
+
+fn time<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Fixed { rule: Rule::Time(time), bytes, .. } = column else { return None };
+    if let Some((text, rest)) = json.short_text() {
+        return time.write_iso(text, bytes).map(|()| rest);
+    }
+    let (count, rest) = json.integer::<false>()?;
+    time.write_count(count, bytes).map(|()| rest)
+}
+
+fn uuid<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let (id, rest) = json.quoted(|text| Some((hyphenated(text)?, text.len())))?;
+    put(column, id.to_le_bytes()).then_some(rest)
+}
+
+fn ipv4<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let (bits, rest) = json.quoted(dotted)?;
+    put(column, bits.to_le_bytes()).then_some(rest)
+}
+
+#[inline(always)]
+fn put<const N: usize>(column: &mut Column, value: [u8; N]) -> bool {
+    let Column::Fixed { bytes, .. } = column else { return false };
+    simd::append(bytes, &value, N).is_some()
+}
+
+fn nullable<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Nullable { nulls, values } = column else { return None };
+    let null = json.word(b"null");
+    let rest = match null {
+        Some(rest) => values.pad(1).ok().map(|()| rest)?,
+        None => scalar(values, json)?,
+    };
+    nulls.push(null.is_some().into());
+    Some(rest)
+}
+
+#[inline(always)]
+fn list<'a>(column: &mut Column, json: Rest<'a>, item: Shortcut) -> Option<Rest<'a>> {
+    let Column::Array { ends, items } = column else { return None };
+    let taken = members(ends, json.word(b"[")?, b']', |json| item(items, json));
+    if taken.is_none() {
+        items.truncate(ends.total());
+    }
+    taken
+}
+
+#[inline(always)]
+fn object<'a>(column: &mut Column, json: Rest<'a>, value: Shortcut) -> Option<Rest<'a>> {
+    let Column::Map { ends, keys, values } = column else { return None };
+    let entry = |json| value(values, text(keys, json)?.separator(b':')?);
+    let taken = members(ends, json.word(b"{")?, b'}', entry);
+    if taken.is_none() {
+        keys.truncate(ends.total());
+        values.truncate(ends.total());
+    }
+    taken
+}
+
+/// Lets `take` take each member up to `close`, and ends a row of that many.
+#[inline(always)]
+fn members<'a>(
+    ends: &mut Ends,
+    mut json: Rest<'a>,
+    close: u8,
+    mut take: impl FnMut(Rest<'a>) -> Option<Rest<'a>>,
+) -> Option<Rest<'a>> {
+    let mut end = ends.total();
+    if json.word(&[close]).is_none() {
+        loop {
+            (json, end) = (take(json)?, end + 1);
+            let Some(next) = json.separator(b',') else { break };
+            json = next;
+        }
+    }
+    json.word(&[close]).inspect(|_| ends.push(end))
+}

@@ -1,0 +1,334 @@
+//! A reader's value into a column of any shape.
+
+use super::scalar_source::ScalarSource;
+use super::{Column, Ends, padding, push_text};
+use crate::cause::{Cause, excerpt};
+use crate::encoder::values::{Rule, Unfit, quote, text};
+use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
+use crate::schema::Type;
+
+const NOT_A_LIST: &str = "is not a list, which an Array needs";
+
+/// Why a value was not taken. The column may hold a part of it, until it is truncated.
+#[derive(Debug)]
+pub enum FillError {
+    Malformed(Malformed),
+    Unfit(Box<Cause>),
+}
+
+impl FillError {
+    pub fn into_cause(self) -> Cause {
+        match self {
+            Self::Malformed(malformed) => Cause::new(malformed),
+            Self::Unfit(cause) => *cause,
+        }
+    }
+}
+
+impl From<Malformed> for FillError {
+    fn from(malformed: Malformed) -> Self {
+        Self::Malformed(malformed)
+    }
+}
+
+impl From<Cause> for FillError {
+    fn from(cause: Cause) -> Self {
+        Self::Unfit(Box::new(cause))
+    }
+}
+
+impl Column {
+    /// Takes the next value of `source` as a row. Returns false, and adds no row, for a null that
+    /// the column cannot hold.
+    #[inline(always)]
+    pub fn read<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        if self.take_fast(source) { Ok(true) } else { self.read_rest(source) }
+    }
+
+    /// Takes a value that has its usual form and fits. Anything else is left untouched.
+    #[inline(always)]
+    pub fn take_fast<S: Source>(&mut self, source: &mut S) -> bool {
+        match self {
+            _ if S::IS_JSON => source.take_json(|json| self.json_shortcut()(self, json)),
+            Self::Text { bytes, ends } => copy_text(bytes, ends, source),
+            Self::Fixed { rule, bytes, .. } => rule.take_fast(source, bytes),
+            Self::Nullable { nulls, values } => values.take_present(nulls, source),
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn take_present<S: Source>(&mut self, nulls: &mut Vec<u8>, source: &mut S) -> bool {
+        let taken = self.take_fast(source);
+        if taken {
+            nulls.push(0);
+        }
+        taken
+    }
+
+    /// [`Self::read`], for a value that [`Self::take_fast`] has left.
+    #[inline(always)]
+    pub fn read_rest<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        match self {
+            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => self.read_container(source),
+            _ => self.read_any(source),
+        }
+    }
+
+    #[inline(never)]
+    fn read_any<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        match self {
+            Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
+                return self.read_text(source);
+            }
+            Self::Fixed { rule, bytes, of } => return read_fixed(rule, bytes, of, source),
+            Self::Nullable { nulls, values } => {
+                let present = values.read_any(source)?;
+                if !present {
+                    values.pad(1)?;
+                }
+                nulls.push((!present).into());
+            }
+            Self::Variant(variant) => variant.read(source)?,
+            _ => return self.read_container(source),
+        }
+        Ok(true)
+    }
+
+    fn read_text(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
+        match source.shape_for(Want::Other) {
+            Shape::Null => self.push(source.scalar_for(Want::Other)?),
+            _ => self.push(Scalar::Text(source.text()?)),
+        }
+    }
+
+    #[inline(never)]
+    fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        match (self, source.shape_for(Want::Container)) {
+            (_, Shape::Null) => return Ok(source.skip().map(|()| false)?),
+            (Self::Array { ends, items }, Shape::List) => {
+                ends.push(ends.total() + items.read_items(source)?)
+            }
+            (Self::Array { ends, items }, Shape::Map) => match &mut **items {
+                Self::Tuple(tuple) if !tuple.names.is_empty() => {
+                    ends.push(ends.total() + tuple.read_lists(source)?)
+                }
+                _ => return Err(unfit(source.text()?, NOT_A_LIST)),
+            },
+            (Self::Vector { dimension, items }, Shape::List) => {
+                if items.read_items(source)? != *dimension {
+                    return Err(Cause::new(format!(
+                        "the QBit needs a list of {dimension} numbers"
+                    ))
+                    .into());
+                }
+            }
+            (Self::Map { ends, keys, values }, Shape::Map) => {
+                ends.push(ends.total() + read_entries(keys, values, source)?)
+            }
+            (Self::Map { ends, keys, values }, Shape::List) => {
+                ends.push(ends.total() + read_pairs(keys, values, source)?)
+            }
+            (Self::Tuple(tuple), Shape::List) => tuple.read_list(source)?,
+            (Self::Tuple(tuple), Shape::Map) => tuple.read_map(source)?,
+            (Self::Json(json), shape) => return json.read(shape, source),
+            (column, Shape::Scalar) => match source.scalar_for(Want::Container)? {
+                Scalar::Null | Scalar::Text([]) | Scalar::Bytes([]) => return Ok(false),
+                value => return Err(column.wrong_shape(quote(value))),
+            },
+            (column, _) => return Err(column.wrong_shape(excerpt(source.text()?))),
+        }
+        Ok(true)
+    }
+
+    /// Takes each item of a list as a row, and counts them.
+    #[inline(never)]
+    fn read_items(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
+        let mut count = 0;
+        source.enter()?;
+        while source.next_item()? {
+            self.read_or_default(source)?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// Takes a map's next key as a row, or steps out of the map.
+    #[inline(always)]
+    fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        match (source.next_key()?, self) {
+            (None, _) => return Ok(false),
+            (Some(key), Self::Text { bytes, ends }) => push_text(bytes, ends, key),
+            (Some(key), keys) => keys.push_key(key)?,
+        }
+        Ok(true)
+    }
+
+    /// The same, where the keys are values like any others.
+    fn read_typed_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        if !source.next_item()? {
+            return Ok(false);
+        }
+        if !self.read(source)? {
+            return Err(Cause::new("a map's key is empty").into());
+        }
+        Ok(source.next_item()?)
+    }
+
+    /// A key is always text, so a list or an object is spelt as JSON there.
+    fn push_key(&mut self, key: &[u8]) -> Result<(), FillError> {
+        let present = match self {
+            Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
+                from_json(key, |reader| self.read_any(reader))?
+            }
+            _ => self.push(Scalar::Text(key))?,
+        };
+        if present { Ok(()) } else { Err(Cause::new("a map's key is empty").into()) }
+    }
+
+    /// Takes the next value as a row, whatever it is. Returns whether it was not null.
+    #[inline(always)]
+    pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        if self.take_fast(source) { Ok(true) } else { self.read_rest_or_default(source) }
+    }
+
+    /// The same, for a value that [`Self::take_fast`] has left.
+    #[inline(always)]
+    pub fn read_rest_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        let present = self.read_rest(source)?;
+        if !present {
+            self.pad(1)?;
+        }
+        Ok(present)
+    }
+
+    /// Like [`Self::read`], for a value that is already in hand.
+    pub fn push(&mut self, value: Scalar) -> Result<bool, FillError> {
+        match (self, value) {
+            (Self::Fixed { rule, bytes, of }, _) => push_fixed(rule, bytes, of, value),
+            (Self::Text { .. }, Scalar::Null) => Ok(false),
+            (Self::Text { bytes, ends }, _) => {
+                push_text(bytes, ends, &text(value));
+                Ok(true)
+            }
+            (column, _) => column.read_any(&mut ScalarSource::new(value)),
+        }
+    }
+
+    #[cold]
+    fn wrong_shape(&self, value: String) -> FillError {
+        let cause = match self {
+            Self::Map { .. } => "is not an object, which a Map needs",
+            Self::Tuple(_) => "is not a list or an object, which a Tuple needs",
+            _ => NOT_A_LIST,
+        };
+        Cause { value: Some(value), ..Cause::new(cause) }.into()
+    }
+}
+
+#[cold]
+pub fn unfit(value: &[u8], cause: &str) -> FillError {
+    Cause { value: Some(excerpt(value)), ..Cause::new(cause) }.into()
+}
+
+/// Lets `read` take the one JSON value that `text` holds. What is wrong there is wrong with a value,
+/// and not with the record that the text came from.
+pub fn from_json<'a, T>(
+    text: &'a [u8],
+    read: impl FnOnce(&mut json::Reader<'a>) -> Result<T, FillError>,
+) -> Result<T, FillError> {
+    let mut reader = json::Reader::new(text, Framing::Stream);
+    match read(&mut reader) {
+        Err(FillError::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
+        Ok(_) if !text.iter().skip(reader.mark().0).all(u8::is_ascii_whitespace) => {
+            Err(unfit(text, "goes on after its JSON value"))
+        }
+        other => other,
+    }
+}
+
+/// Takes each entry of a map as a row of `keys` and of `values`, and counts them.
+#[inline(never)]
+fn read_entries(
+    keys: &mut Column,
+    values: &mut Column,
+    source: &mut impl Source,
+) -> Result<usize, FillError> {
+    let (mut count, typed) = (0, source.has_typed_keys());
+    source.enter()?;
+    while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
+        values.read_or_default(source)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn read_pairs(
+    keys: &mut Column,
+    values: &mut Column,
+    source: &mut impl Source,
+) -> Result<usize, FillError> {
+    let needs = |sound| match sound {
+        true => Ok(()),
+        false => Err(FillError::from(Cause::new(
+            "a Map needs an object, or a list of [key, value] pairs",
+        ))),
+    };
+    let mut count = 0;
+    source.enter()?;
+    while source.next_item()? {
+        needs(source.shape() == Shape::List)?;
+        source.enter()?;
+        needs(source.next_item()? && keys.read(source)? && source.next_item()?)?;
+        values.read_or_default(source)?;
+        needs(!source.next_item()?)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn read_fixed(
+    rule: &Rule,
+    bytes: &mut Vec<u8>,
+    of: &Type,
+    source: &mut impl Source,
+) -> Result<bool, FillError> {
+    // This is how ClickHouse writes an integer that Arrow has no type for.
+    if let Rule::Int(int) = rule
+        && int.width() > size_of::<u64>()
+        && let Some(little_endian) = source.fixed_binary(int.width())
+    {
+        bytes.extend_from_slice(little_endian);
+        return Ok(true);
+    }
+    let want = rule.want();
+    match source.shape_for(want) {
+        Shape::Null | Shape::Scalar => push_fixed(rule, bytes, of, source.scalar_for(want)?),
+        Shape::List | Shape::Map => Err(Unfit::Kind.explain(excerpt(source.text()?), of).into()),
+    }
+}
+
+#[inline(always)]
+fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> bool {
+    let taken = source.copy_plain_text(bytes);
+    if taken {
+        ends.push(bytes.len());
+    }
+    taken
+}
+
+fn push_fixed(
+    rule: &Rule,
+    bytes: &mut Vec<u8>,
+    of: &Type,
+    value: Scalar,
+) -> Result<bool, FillError> {
+    if rule.is_null(value) {
+        return Ok(false);
+    }
+    if let Rule::FixedString(len) = rule {
+        padding::take(len.saturating_sub(text(value).len()))?;
+    }
+    rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), of))?;
+    Ok(true)
+}

@@ -1,0 +1,41 @@
+//! An engine's sign or deletion column. ClickHouse refuses a whole insert for one bad value there.
+
+use super::Planned;
+use crate::cause::Cause;
+use crate::encoder::column::Column;
+use crate::schema::{ColumnKind, Engine};
+
+pub struct Flag {
+    pub column: usize,
+    name: String,
+    is_sign: bool,
+    has_default: bool,
+}
+
+impl Flag {
+    pub fn of(engine: &Engine, columns: &[Planned]) -> Option<Self> {
+        let (name, is_sign) = match engine.family() {
+            "CollapsingMergeTree" | "VersionedCollapsingMergeTree" => (engine.column(0)?, true),
+            "ReplacingMergeTree" => (engine.column(1)?, false),
+            _ => return None,
+        };
+        let column = columns.iter().position(|column| column.live.name == name)?;
+        let has_default = columns[column].live.kind == ColumnKind::Defaulted;
+        Some(Self { column, name: name.into(), is_sign, has_default })
+    }
+
+    pub fn check(&self, column: &Column, row: usize) -> Result<(), Cause> {
+        let byte = match column {
+            Column::Fixed { bytes, .. } => bytes.get(row).copied(),
+            _ => None,
+        };
+        let (value, cause) = match (byte, self.is_sign) {
+            (Some(1 | u8::MAX), true) | (Some(0 | 1) | None, false) => return Ok(()),
+            (None, true) if self.has_default => return Ok(()),
+            (None, true) => (None, "the record lacks the sign that the engine needs, 1 or -1"),
+            (Some(byte), true) => (Some((byte as i8).to_string()), "is no sign; give 1 or -1"),
+            (Some(byte), false) => (Some(byte.to_string()), "is no deletion flag; give 0 or 1"),
+        };
+        Err(Cause { value, ..Cause::new(cause) }.in_column(&self.name))
+    }
+}

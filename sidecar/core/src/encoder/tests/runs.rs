@@ -1,0 +1,108 @@
+//! Records that are read a column at a time give the same rows as records read singly.
+
+use std::sync::Arc;
+
+use arrow_array::types::{Int8Type, Int32Type};
+use arrow_array::*;
+use arrow_ipc::writer::StreamWriter;
+
+use crate::encoder::block::row::RowReader;
+use crate::encoder::block::runs::Runs;
+use crate::encoder::plan::fields::Fields;
+use crate::encoder::{Block, BlockInput, InsertWriter, Plan, ReadLimits, RowDefaults};
+use crate::reader::{Format, Layout, Records, arrow};
+use crate::schema::TableSchema;
+
+const ARROW: Format = Format::Arrow(arrow::Options::Ipc);
+
+fn plan(table: &str) -> Arc<Plan> {
+    let columns = [
+        ("id", "UInt32"),
+        ("ratio", "Nullable(Float64)"),
+        ("gaps", "Int64"),
+        ("narrow", "UInt8"),
+        ("name", "String"),
+        ("list", "Array(Int16)"),
+        ("at", "DateTime"),
+    ];
+    let table = serde_saphyr::from_str(&format!("{{name: t, {table}}}")).unwrap();
+    Arc::new(Plan::compile(&table, &TableSchema::of(&columns)).unwrap())
+}
+
+/// Three batches, in which about one `narrow` in `rarely` does not fit.
+fn body(rarely: u32) -> Vec<u8> {
+    let random = std::cell::RefCell::new(fastrand::Rng::with_seed(5));
+    let some = |_| Some(random.borrow_mut().i8(..)).filter(|number| number % 7 != 0);
+    let unfit = |row| if random.borrow_mut().u32(..rarely) == 0 { -1 } else { row % 256 };
+    let rows = || 0..400;
+    let nulls = rows().map(|row| some(row).is_some()).collect();
+    let ratios = Float64Array::new(rows().map(f64::from).collect(), Some(nulls));
+    let names = rows().map(|row| some(row).map(|n| ["a", "", "c"][n as usize % 3]));
+    let lists = rows().map(|row| some(row).map(|n| vec![Some(n.into()); n as usize % 3]));
+    let columns: [(_, ArrayRef); 7] = [
+        ("id", Arc::new(UInt32Array::from_iter_values(0..400))),
+        ("ratio", Arc::new(ratios)),
+        ("gaps", Arc::new(Int64Array::from_iter(rows().map(|row| some(row).map(i64::from))))),
+        ("extra", Arc::new(NullArray::new(400))),
+        ("NAME", Arc::new(DictionaryArray::<Int8Type>::from_iter(names))),
+        ("list", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists))),
+        ("narrow", Arc::new(Int32Array::from_iter_values(rows().map(unfit)))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    (0..3).for_each(|_| stream.write(&batch).unwrap());
+    stream.into_inner().unwrap()
+}
+
+fn input<'a>(body: &'a [u8], format: &'a Format, first_record: u32) -> BlockInput<'a> {
+    let first_line = u64::from(first_record) + 1;
+    BlockInput { body, format, received_at: 1 << 60, first_record, first_line, first_version: None }
+}
+
+fn stored(mut block: Block) -> (Vec<u8>, Vec<Vec<bool>>, Vec<u32>) {
+    let (mut bytes, rows) = (Vec::new(), 0..block.rows());
+    block.finish();
+    InsertWriter::new(&block, rows.clone(), RowDefaults::Typed).write(&mut bytes).unwrap();
+    let absent = block.slots.iter().map(|slot| rows.clone().map(|row| slot.is_absent(row)));
+    (bytes, absent.map(Vec::from_iter).collect(), block.records)
+}
+
+#[test]
+fn runs_give_what_single_rows_do() {
+    for (table, rarely) in [
+        ("columns: [{name: at, from: $received_at}]", u32::MAX),
+        ("columns: [{name: id, required: true}]", 100),
+        ("columns: [{name: gaps, required: true}]", u32::MAX),
+        ("columns: [{name: gaps, from: id}]", 100),
+        ("unknownFields: Reject", u32::MAX),
+    ] {
+        let (plan, body, wanted) = (plan(table), body(rarely), |record| record % 500 > 3);
+        let (mut at_once, mut singly) = (Block::new(plan.clone()), Block::new(plan));
+        let found = at_once.read(input(&body, &ARROW, 0), ReadLimits::NONE, wanted).unwrap();
+        let (mut rejected, mut extra) = (Vec::new(), 0);
+        let cut = ARROW.cut(&body, &wanted, &mut |cut| {
+            let input = input(&cut.body, &cut.format, cut.index);
+            let found = singly.read(input, ReadLimits::NONE, |_| true).unwrap();
+            rejected.extend(found.rejected);
+            extra += found.unknown.iter().filter(|(name, _)| name == "extra").count() as u64;
+            Ok(())
+        });
+        cut.unwrap();
+        assert_eq!((found.records, found.rejected), (1200, rejected), "{table}");
+        assert!(found.unknown.contains(&("extra".into(), extra)), "{table}");
+        assert!(stored(at_once) == stored(singly), "{table}");
+    }
+}
+
+#[test]
+fn usual_records_are_taken_in_growing_runs() {
+    let (plan, body) = (plan(""), body(u32::MAX));
+    let (mut block, mut fields) = (Block::new(plan.clone()), Fields::new(&plan.paths));
+    let (mut rows, mut runs) = (RowReader::new(&plan, &mut fields), Runs::new(&plan));
+    let (mut records, mut taken) = (arrow::Options::Ipc.open(&body), Vec::new());
+    while records.begin() {
+        let within = (&input(&body, &ARROW, 0), &ReadLimits::NONE);
+        taken.push(runs.take(&mut block, &mut rows, &mut records, (0, &|_| true), within));
+    }
+    assert_eq!(taken, [16, 64, 256, 64, 256, 144, 400]);
+}
