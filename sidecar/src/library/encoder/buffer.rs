@@ -106,7 +106,7 @@ impl Buffer {
         json::write(value, &mut self.json)?;
         let mut source = chsink_core::reader::json::Reader::new(&self.json, Framing::OneByteLine);
         match self.columns[column].read(&mut source) {
-            Ok(true) if self.columns[column].has_strays() => {
+            Ok(true) if self.columns[column].has_extra_fields() => {
                 Err(Stop::bad("it has a field that the Tuple has no element for"))
             }
             Ok(true) => {

@@ -56,7 +56,7 @@ fn each_within(column: &mut Column, visit: &mut impl FnMut(&mut dyn Buffer)) -> 
             visited(&mut ends.0, visit) + each_within(keys, visit)? + each_within(values, visit)?
         }
         Column::Tuple(tuple) => {
-            tuple.strays.shrink_to_fit();
+            tuple.extra_fields.shrink_to_fit();
             let elements = tuple.elements.iter_mut().map(|element| each_within(element, visit));
             elements.sum::<Option<usize>>()?
         }

@@ -98,7 +98,7 @@ fn fill(
                 (slot.rows, supplied) = (slot.rows + present, supplied + present);
             }
         }
-        if slot.column.has_strays() {
+        if slot.column.has_extra_fields() {
             return None;
         }
         full.extend((supplied == count).then_some(column));

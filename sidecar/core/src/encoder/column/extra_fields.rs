@@ -5,7 +5,7 @@ use super::tuple::Tuple;
 use crate::cause::excerpt;
 
 #[derive(Clone, Debug)]
-pub struct Stray {
+pub struct ExtraField {
     pub row: usize,
     pub name: Vec<u8>,
     pub json: Vec<u8>,
@@ -37,52 +37,57 @@ impl Trail {
 
 impl Column {
     /// Whether a Tuple within it has met a field that it has no element for.
-    pub fn has_strays(&self) -> bool {
+    pub fn has_extra_fields(&self) -> bool {
         match self {
             Self::Tuple(tuple) => {
-                !tuple.strays.is_empty()
-                    || tuple.containers.iter().any(|&at| tuple.elements[at].has_strays())
+                !tuple.extra_fields.is_empty()
+                    || tuple.containers.iter().any(|&at| tuple.elements[at].has_extra_fields())
             }
             Self::Nullable { values: inner, .. } | Self::Array { items: inner, .. } => {
-                inner.has_strays()
+                inner.has_extra_fields()
             }
-            Self::Map { keys, values, .. } => keys.has_strays() || values.has_strays(),
-            Self::Variant(variant) => variant.members.iter().any(Self::has_strays),
+            Self::Map { keys, values, .. } => keys.has_extra_fields() || values.has_extra_fields(),
+            Self::Variant(variant) => variant.members.iter().any(Self::has_extra_fields),
             _ => false,
         }
     }
 
     /// Hands `each` those of `row`, with their values as JSON.
-    pub fn take_strays(&mut self, row: usize, trail: &Trail, each: &mut dyn FnMut(Trail, &[u8])) {
-        if !self.has_strays() {
+    pub fn take_extra_fields(
+        &mut self,
+        row: usize,
+        trail: &Trail,
+        each: &mut dyn FnMut(Trail, &[u8]),
+    ) {
+        if !self.has_extra_fields() {
             return;
         }
         match self {
             Self::Tuple(tuple) => {
-                let Tuple { names, elements, strays, .. } = &mut **tuple;
-                while let Some(stray) = strays.pop_front_if(|stray| stray.row <= row) {
-                    each(trail.step(&stray.name), &stray.json);
+                let Tuple { names, elements, extra_fields, .. } = &mut **tuple;
+                while let Some(extra) = extra_fields.pop_front_if(|extra| extra.row <= row) {
+                    each(trail.step(&extra.name), &extra.json);
                 }
                 for (at, element) in elements.iter_mut().enumerate() {
                     let name = names.get(at).cloned().unwrap_or_else(|| (at + 1).to_string());
-                    element.take_strays(row, &trail.step(name.as_bytes()), each);
+                    element.take_extra_fields(row, &trail.step(name.as_bytes()), each);
                 }
             }
-            Self::Nullable { values, .. } => values.take_strays(row, trail, each),
+            Self::Nullable { values, .. } => values.take_extra_fields(row, trail, each),
             Self::Array { ends, items } => {
                 for (index, item) in ends.span(row..row + 1).enumerate() {
-                    items.take_strays(item, &trail.item(index), each);
+                    items.take_extra_fields(item, &trail.item(index), each);
                 }
             }
             Self::Map { ends, keys, values } => {
                 for (index, entry) in ends.span(row..row + 1).enumerate() {
-                    keys.take_strays(entry, &trail.item(index), each);
-                    values.take_strays(entry, &trail.item(index), each);
+                    keys.take_extra_fields(entry, &trail.item(index), each);
+                    values.take_extra_fields(entry, &trail.item(index), each);
                 }
             }
             Self::Variant(variant) => {
                 if let Some((member, place)) = variant.at(row) {
-                    variant.members[member].take_strays(place, trail, each);
+                    variant.members[member].take_extra_fields(place, trail, each);
                 }
             }
             _ => {}

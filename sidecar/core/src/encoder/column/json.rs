@@ -141,7 +141,7 @@ impl Draft {
         let mut read = column.read_or_default(source).map(drop);
         if read.is_ok() {
             column.write_json(0, &mut self.text);
-            column.take_strays(0, &Trail::default(), &mut |trail, _| {
+            column.take_extra_fields(0, &Trail::default(), &mut |trail, _| {
                 read = Err(unfit(&trail.exact[1..], "is not an element of the Tuple"));
             });
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::extra_fields::Stray;
+use super::extra_fields::ExtraField;
 use super::fast_json::Shortcut;
 use super::fill::{FillError, unfit};
 use super::{Column, MOST_MISSES, UNEVEN};
@@ -22,7 +22,7 @@ pub struct Tuple {
     pub names: Arc<[String]>,
     pub elements: Vec<Column>,
     /// They wait here until the record ends, and then meet the table's policy for unknown fields.
-    pub strays: VecDeque<Stray>,
+    pub extra_fields: VecDeque<ExtraField>,
     /// The elements that may hold Tuples of their own.
     pub(super) containers: Arc<[usize]>,
     /// The elements whose names are short, for objects that change their order.
@@ -56,7 +56,7 @@ impl Tuple {
             names: of.iter().filter_map(|element| element.name.clone()).collect(),
             shortcuts: elements.iter().map(Column::json_shortcut).collect(),
             elements,
-            strays: VecDeque::new(),
+            extra_fields: VecDeque::new(),
             containers: (0..of.len()).filter(|&at| of[at].of.holds(&is_container)).collect(),
             guesses: (0..=of.len()).collect(),
             objects: 0,
@@ -72,7 +72,7 @@ impl Tuple {
             rows,
             names,
             elements,
-            strays: VecDeque::new(),
+            extra_fields: VecDeque::new(),
             containers,
             by_short_name: Arc::clone(&self.by_short_name),
             keys: Arc::clone(&self.keys),
@@ -86,7 +86,7 @@ impl Tuple {
     pub fn truncate(&mut self, rows: usize) {
         self.rows = self.rows.min(rows);
         self.elements.iter_mut().for_each(|element| element.truncate(rows));
-        while self.strays.pop_back_if(|stray| stray.row >= rows).is_some() {}
+        while self.extra_fields.pop_back_if(|extra| extra.row >= rows).is_some() {}
     }
 
     /// Ends `count` more rows. An element that lacks them takes its default.
@@ -204,7 +204,7 @@ impl Tuple {
 
     /// Takes an object of parallel lists, and gives the number of rows that they make.
     pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
-        let (mut count, strays) = (None, self.strays.len());
+        let (mut count, extra_fields) = (None, self.extra_fields.len());
         source.enter()?;
         while let Some(at) = self.next_field(source)? {
             let (element, mut len) = (&mut self.elements[at], 0);
@@ -231,8 +231,8 @@ impl Tuple {
             }
         }
         let count = count.unwrap_or(0);
-        if let (0, Some(stray)) = (count, self.strays.get(strays)) {
-            return Err(unfit(&stray.name, "is not a field of the Nested column"));
+        if let (0, Some(extra)) = (count, self.extra_fields.get(extra_fields)) {
+            return Err(unfit(&extra.name, "is not a field of the Nested column"));
         }
         self.elements.iter_mut().try_for_each(|element| element.pad_to(self.rows + count))?;
         self.rows += count;
@@ -256,7 +256,7 @@ impl Tuple {
             if let Some(at) = self.learn(key)? {
                 return Ok(Some(at));
             }
-            self.keep_stray(key.into(), source)?;
+            self.keep_extra_field(key.into(), source)?;
         }
     }
 
@@ -276,10 +276,14 @@ impl Tuple {
     }
 
     #[inline(never)]
-    fn keep_stray(&mut self, name: Vec<u8>, source: &mut impl Source) -> Result<(), FillError> {
-        let mut stray = Stray { row: self.rows, name, json: Vec::new() };
-        json_text::write(source, &mut stray.json)?;
-        self.strays.push_back(stray);
+    fn keep_extra_field(
+        &mut self,
+        name: Vec<u8>,
+        source: &mut impl Source,
+    ) -> Result<(), FillError> {
+        let mut extra = ExtraField { row: self.rows, name, json: Vec::new() };
+        json_text::write(source, &mut extra.json)?;
+        self.extra_fields.push_back(extra);
         Ok(())
     }
 }

@@ -133,7 +133,7 @@ pub struct Fields {
     recent: Box<[usize; RECENT]>,
     /// The fields whose `unknown` is not zero.
     unknown: Vec<usize>,
-    strays: BTreeMap<String, u64>,
+    extra_fields: BTreeMap<String, u64>,
 }
 
 #[derive(Clone)]
@@ -181,7 +181,7 @@ impl Fields {
             by_name: vec![HashMap::default(); paths.levels.len()],
             recent: Box::new([SPARE; RECENT]),
             unknown: Vec::new(),
-            strays: BTreeMap::new(),
+            extra_fields: BTreeMap::new(),
         }
     }
 
@@ -302,10 +302,11 @@ impl Fields {
     }
 
     /// Counts a field that a Tuple has no element for.
-    pub fn count_stray(&mut self, path: String) {
-        let full = self.strays.len() >= MOST_REMEMBERED && !self.strays.contains_key(&path);
-        let path = self.strays.keys().next().filter(|_| full).cloned().unwrap_or(path);
-        *self.strays.entry(path).or_default() += 1;
+    pub fn count_extra_field(&mut self, path: String) {
+        let full =
+            self.extra_fields.len() >= MOST_REMEMBERED && !self.extra_fields.contains_key(&path);
+        let path = self.extra_fields.keys().next().filter(|_| full).cloned().unwrap_or(path);
+        *self.extra_fields.entry(path).or_default() += 1;
     }
 
     /// The paths counted since the last call, and how often each was met.
@@ -316,7 +317,7 @@ impl Fields {
             (self.path(paths, Cursor { field, ..Cursor::new(TOP) }), count)
         });
         let mut counted: Vec<_> = counted.collect();
-        counted.extend(std::mem::take(&mut self.strays));
+        counted.extend(std::mem::take(&mut self.extra_fields));
         self.met[SPARE].name = Box::default();
         counted
     }

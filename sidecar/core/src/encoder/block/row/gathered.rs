@@ -69,18 +69,18 @@ impl RowReader<'_> {
     }
 
     /// Treats the fields that a column's Tuples had no element for as unknown.
-    fn meet_strays(&mut self, slot: &mut Slot, column: usize) {
-        if slot.rows <= self.row || !slot.column.has_strays() {
+    fn treat_extra_fields_as_unknown(&mut self, slot: &mut Slot, column: usize) {
+        if slot.rows <= self.row || !slot.column.has_extra_fields() {
             return;
         }
         let trail = Trail::of(&self.plan.columns[column].live.name);
-        slot.column.take_strays(self.row, &trail, &mut |trail, json| {
+        slot.column.take_extra_fields(self.row, &trail, &mut |trail, json| {
             if self.plan.collector.is_some() {
                 self.collected.add(&trail.exact, |out| out.extend(json));
             } else if self.plan.rejects_unknown && self.is_first_fault() {
                 self.reject_unknown(&trail.field);
             }
-            self.fields.count_stray(trail.field);
+            self.fields.count_extra_field(trail.field);
         });
     }
 
@@ -103,7 +103,7 @@ impl RowReader<'_> {
             self.store(&mut slots[column], column, &mut lists);
         }
         for &column in &self.plan.tuples {
-            self.meet_strays(&mut slots[column], column);
+            self.treat_extra_fields_as_unknown(&mut slots[column], column);
         }
         if let Some(column) = self.plan.collector.filter(|_| !self.collected.is_empty()) {
             let mut collected = std::mem::take(&mut self.collected);
