@@ -13,6 +13,9 @@
 //! No value is changed to make it fit. A row that does not fit is rejected, alone, with its column
 //! and the reason.
 //!
+//! The default feature `cli` builds the command and its HTTP server. A program that uses only the
+//! library can leave them out, with their dependencies, by setting `default-features = false`.
+//!
 //! # Writing rows
 //!
 //! ```no_run
@@ -54,9 +57,19 @@
 //! # Ok::<(), chsink::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the inner modules have items that only the server and the commands use"
+    )
+)]
+
 // Imports point one way: from `cli` and `library`, through `server`, `pipeline` and `workers`, to
 // `spill`, `encoder` and `clickhouse`, and from those to `reader` and `schema`.
 
+#[cfg(feature = "cli")]
 mod cli;
 mod clickhouse;
 mod config;
@@ -68,12 +81,14 @@ mod library;
 mod memory;
 mod meters;
 mod pipeline;
+#[cfg(feature = "cli")]
 mod server;
 mod spill;
 mod threads;
 mod tls;
 mod workers;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 pub use library::{
