@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use chsink_core::reader::{MAX_DEPTH, Malformed, Scalar, json_text};
 use serde::Serialize;
 
-use super::walk::{Key, Parts, Place, Stop, Walked};
+use super::walk::{Key, Parts, Place, WalkError, Walked};
 
 /// Appends `value`. After a failure, `out` may hold a part of it.
 pub fn write<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Walked {
@@ -60,7 +60,7 @@ impl<'a> Json<'a> {
     fn open(&mut self, bracket: u8) -> Walked {
         self.depth += 1;
         self.out.push(bracket);
-        if self.depth > MAX_DEPTH { Err(Stop::bad(Malformed::TooDeep)) } else { Ok(()) }
+        if self.depth > MAX_DEPTH { Err(WalkError::bad(Malformed::TooDeep)) } else { Ok(()) }
     }
 
     fn parts(mut self, open: u8, close: u8) -> Walked<Members<'a>> {
@@ -167,10 +167,10 @@ fn write_scalar(value: Scalar, out: &mut Vec<u8>) -> Walked {
             out.extend(format!("{number:.1}").as_bytes());
         }
         Scalar::Float(number) if number.is_finite() => {
-            serde_json::to_writer(out, &number).map_err(Stop::bad)?;
+            serde_json::to_writer(out, &number).map_err(WalkError::bad)?;
         }
         Scalar::Float32(number) if number.is_finite() => {
-            serde_json::to_writer(out, &number).map_err(Stop::bad)?;
+            serde_json::to_writer(out, &number).map_err(WalkError::bad)?;
         }
         Scalar::Float(number) => out.extend(not_finite(number).as_bytes()),
         Scalar::Float32(number) => out.extend(not_finite(number.into()).as_bytes()),

@@ -10,7 +10,7 @@ use super::WireFormat;
 use super::direct::{Direct, Record};
 use super::row::{Cells, Row};
 use crate::library::json;
-use crate::library::walk::{Place, Stop, Walked};
+use crate::library::walk::{Place, WalkError, Walked};
 
 pub struct Buffer {
     pub plan: Plan,
@@ -46,7 +46,7 @@ impl Buffer {
         let start = self.body.len();
         let (columns, rows, body) = (&mut self.columns[..], &mut 0, &mut self.body);
         let usual = match self.format {
-            _ if !self.plan.nests().is_empty() => Err(Stop::Unusual),
+            _ if !self.plan.nests().is_empty() => Err(WalkError::Unusual),
             WireFormat::RowBinary => Record::<true> { names, columns, rows, row: body }.take(row),
             WireFormat::Native => Record::<false> { names, columns, rows, row: body }.take(row),
         };
@@ -78,12 +78,12 @@ impl Buffer {
 
     fn check_whole(&self, names: &[String]) -> Walked {
         if !self.filled {
-            return Err(Stop::bad("the record fills no column"));
+            return Err(WalkError::bad("the record fills no column"));
         }
         for nest in self.plan.nests() {
             let differs = |pair: &&[usize]| self.nested_lens[pair[0]] != self.nested_lens[pair[1]];
             if let Some(pair) = nest.windows(2).find(differs) {
-                return Err(Stop::bad(UNEVEN).in_column(&names[pair[1]]));
+                return Err(WalkError::bad(UNEVEN).in_column(&names[pair[1]]));
             }
         }
         Ok(())
@@ -107,7 +107,7 @@ impl Buffer {
         let mut source = chsink_core::reader::json::Reader::new(&self.json, Framing::OneByteLine);
         match self.columns[column].read(&mut source) {
             Ok(true) if self.columns[column].has_extra_fields() => {
-                Err(Stop::bad("it has a field that the Tuple has no element for"))
+                Err(WalkError::bad("it has a field that the Tuple has no element for"))
             }
             Ok(true) => {
                 self.filled = true;
@@ -115,8 +115,8 @@ impl Buffer {
                 Ok(())
             }
             Ok(false) => self.absent(column),
-            Err(FillError::Malformed(malformed)) => Err(Stop::bad(malformed)),
-            Err(FillError::Unfit(cause)) => Err(Stop::Bad(cause)),
+            Err(FillError::Malformed(malformed)) => Err(WalkError::bad(malformed)),
+            Err(FillError::Unfit(cause)) => Err(WalkError::Bad(cause)),
         }
     }
 
@@ -184,7 +184,7 @@ impl Cells for Buffer {
 
     fn absent(&mut self, column: usize) -> Walked {
         if self.plan.columns()[column].live.kind == ColumnKind::Defaulted {
-            return Err(Stop::bad(
+            return Err(WalkError::bad(
                 "it has no value, and a frame cannot ask for its DEFAULT; give one, or leave the \
                  column out with Schema::select",
             ));

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::row::Cells;
 use crate::library::json::Disguise;
-use crate::library::walk::{Parts, Place, Stop, Walked};
+use crate::library::walk::{Parts, Place, WalkError, Walked};
 
 /// Looks at a first record, and keeps nothing of it. Without a plan it lets any value pass.
 pub struct Classes<'a>(pub Option<&'a Plan>);
@@ -20,7 +20,7 @@ impl Cells for Classes<'_> {
         let Some(plan) = self.0 else { return Ok(()) };
         match Class::of(&plan.columns()[column].plain).take(value) {
             // A bad value is found again when it is encoded, and must not hide the later fields.
-            Err(Stop::Bad(_) | Stop::Unusual) => Ok(()),
+            Err(WalkError::Bad(_) | WalkError::Unusual) => Ok(()),
             walked => walked,
         }
     }
@@ -55,7 +55,7 @@ impl<'a> Class<'a> {
             Type::String | Type::FixedString(_) if found == "a list" => "use serde_bytes for bytes",
             _ => "change either type",
         };
-        Err(Stop::unlike(format_args!(
+        Err(WalkError::unlike(format_args!(
             "expected a value for {of}, found {found}; {fix}, or use Check::Names to convert it"
         )))
     }
@@ -183,7 +183,7 @@ impl Parts for Inside<'_> {
         };
         match elements.iter().find(|element| element.name.as_deref() == Some(name)) {
             Some(element) => Class::of(&element.of).take(value),
-            None => Err(Stop::unlike(format_args!("the Tuple has no element named {name}"))),
+            None => Err(WalkError::unlike(format_args!("the Tuple has no element named {name}"))),
         }
     }
 }

@@ -9,7 +9,7 @@ use chsink_core::reader::Scalar;
 use chsink_core::schema::varint::{put_text, put_varint};
 use serde::Serialize;
 
-use crate::library::walk::{Parts, Place, Stop, Walked};
+use crate::library::walk::{Parts, Place, WalkError, Walked};
 
 /// With `BY_ROW`, a value goes to `row` as RowBinary, and the column only guides it. Otherwise it
 /// goes into the column.
@@ -37,7 +37,7 @@ impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
         match self.column {
             Column::Nullable { .. } if BY_ROW => self.row.push(1),
             Column::Nullable { .. } => self.column.push_defaults(1),
-            _ => return Err(Stop::Unusual),
+            _ => return Err(WalkError::Unusual),
         }
         Ok(())
     }
@@ -63,20 +63,22 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
                     push_text(bytes, ends, text)
                 }
             }
-            _ => return Err(Stop::Unusual),
+            _ => return Err(WalkError::Unusual),
         }
         Ok(())
     }
 
     #[inline(always)]
     fn list(self, len: Option<usize>) -> Walked<Self::Parts> {
-        let Column::Array { ends, items } = self.column else { return Err(Stop::Unusual) };
+        let Column::Array { ends, items } = self.column else { return Err(WalkError::Unusual) };
         Inside::counted(Container::Array { ends, items }, len, self.row)
     }
 
     #[inline(always)]
     fn map(self, len: Option<usize>) -> Walked<Self::Parts> {
-        let Column::Map { ends, keys, values } = self.column else { return Err(Stop::Unusual) };
+        let Column::Map { ends, keys, values } = self.column else {
+            return Err(WalkError::Unusual);
+        };
         Inside::counted(Container::Map { ends, keys, values }, len, self.row)
     }
 
@@ -85,10 +87,10 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
         let Self { column, row } = self.present();
         let of = match column {
             Column::Fixed { rule, bytes, .. } => match rule {
-                _ if rule.width() != len => return Err(Stop::Unusual),
+                _ if rule.width() != len => return Err(WalkError::Unusual),
                 Rule::Ipv4 => Container::Ipv4 { bytes, bits: 0 },
                 Rule::FixedString(_) | Rule::Ipv6 => Container::Octets(bytes),
-                _ => return Err(Stop::Unusual),
+                _ => return Err(WalkError::Unusual),
             },
             Column::Tuple(tuple) => {
                 usual(tuple.elements.len() == len)?;
@@ -102,7 +104,7 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
 
     #[inline(always)]
     fn record(self, type_name: &'static str, len: usize) -> Walked<Self::Parts> {
-        let Column::Tuple(tuple) = self.column else { return Err(Stop::Unusual) };
+        let Column::Tuple(tuple) = self.column else { return Err(WalkError::Unusual) };
         let (names, elements, rows) = (&tuple.names, &mut tuple.elements, &mut tuple.rows);
         Record { names, columns: elements, rows, row: self.row }.record(type_name, len)
     }
@@ -140,7 +142,7 @@ impl<'a, const BY_ROW: bool> Place for Record<'a, BY_ROW> {
 
 #[inline(always)]
 fn usual(is: bool) -> Walked {
-    if is { Ok(()) } else { Err(Stop::Unusual) }
+    if is { Ok(()) } else { Err(WalkError::Unusual) }
 }
 
 /// The value's kind is known once this is inlined, so only one arm is left of it.
@@ -208,7 +210,7 @@ impl<'a, const BY_ROW: bool> Inside<'a, BY_ROW> {
     #[inline(always)]
     fn counted(of: Container<'a>, len: Option<usize>, row: &'a mut Vec<u8>) -> Walked<Self> {
         if BY_ROW {
-            put_varint(row, len.ok_or(Stop::Unusual)?);
+            put_varint(row, len.ok_or(WalkError::Unusual)?);
         }
         Ok(Self::new(of, len, row))
     }
@@ -217,7 +219,7 @@ impl<'a, const BY_ROW: bool> Inside<'a, BY_ROW> {
 impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
     #[inline(always)]
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walked {
-        let Container::Map { keys, .. } = &mut self.of else { return Err(Stop::Unusual) };
+        let Container::Map { keys, .. } = &mut self.of else { return Err(WalkError::Unusual) };
         usual(self.keys == self.values)?;
         self.keys += 1;
         Direct::<BY_ROW> { column: keys, row: self.row }.take(key)
@@ -230,8 +232,8 @@ impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
         let column = match &mut self.of {
             Container::Array { items, .. } => items,
             Container::Map { values, .. } if self.keys == self.values => values,
-            Container::Map { .. } => return Err(Stop::Unusual),
-            Container::Tuple { elements, .. } => elements.get_mut(at).ok_or(Stop::Unusual)?,
+            Container::Map { .. } => return Err(WalkError::Unusual),
+            Container::Tuple { elements, .. } => elements.get_mut(at).ok_or(WalkError::Unusual)?,
             Container::Octets(bytes) => {
                 return Octet(|octet| if BY_ROW { row } else { bytes }.push(octet)).take(value);
             }
@@ -245,17 +247,17 @@ impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
     #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
         let Container::Tuple { names, elements, .. } = &mut self.of else {
-            return Err(Stop::Unusual);
+            return Err(WalkError::Unusual);
         };
         let (expected, column) =
-            names.get(self.values).zip(elements.get_mut(self.values)).ok_or(Stop::Unusual)?;
+            names.get(self.values).zip(elements.get_mut(self.values)).ok_or(WalkError::Unusual)?;
         usual(expected == name)?;
         self.values += 1;
         Direct::<BY_ROW> { column, row: self.row }.take(value)
     }
 
     fn skipped(&mut self, _: &'static str) -> Walked {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     #[inline(always)]
@@ -285,7 +287,7 @@ impl<F: FnOnce(u8)> Place for Octet<F> {
 
     #[inline(always)]
     fn scalar(self, value: Scalar) -> Walked {
-        let Scalar::Int(octet @ 0..=255) = value else { return Err(Stop::Unusual) };
+        let Scalar::Int(octet @ 0..=255) = value else { return Err(WalkError::Unusual) };
         self.0(octet as u8);
         Ok(())
     }

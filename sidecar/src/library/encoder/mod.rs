@@ -14,7 +14,7 @@ use classes::Classes;
 use row::Row;
 use serde::Serialize;
 
-use super::walk::{Place, Stop};
+use super::walk::{Place, WalkError};
 use super::{Error, Schema};
 
 /// The format of an encoder's frames. Both begin with the columns' names and types, so that the
@@ -98,7 +98,7 @@ impl Encoder {
         };
         match Row::new(&self.names, &mut Classes(plan)).take(row) {
             Ok(()) => self.state = State::Checked,
-            Err(Stop::Unlike(cause)) => {
+            Err(WalkError::Unlike(cause)) => {
                 let error = Error::Mismatch(cause.to_string());
                 self.state = State::Mismatched(error.clone());
                 return Err(error);

@@ -5,7 +5,7 @@ use chsink_core::reader::{Scalar, json_text};
 use chsink_core::schema::sql;
 use serde::Serialize;
 
-use crate::library::walk::{Key, Parts, Place, Stop, Walked};
+use crate::library::walk::{Key, Parts, Place, WalkError, Walked};
 
 /// What takes a record's values. It hears of each column once, in order.
 pub trait Cells {
@@ -53,14 +53,14 @@ impl<'a, C: Cells> Row<'a, C> {
     fn next_cell(&mut self, fill: impl FnOnce(&mut C, usize) -> Walked) -> Walked {
         let column = self.next;
         let Some(name) = self.names.get(column) else {
-            return Err(Stop::bad("the record has more values than keys"));
+            return Err(WalkError::bad("the record has more values than keys"));
         };
         self.next += 1;
         fill(self.cells, column).map_err(|stop| stop.in_column(name))
     }
 
     #[cold]
-    fn misplaced(&self, name: &[u8], found: Option<usize>) -> Stop {
+    fn misplaced(&self, name: &[u8], found: Option<usize>) -> WalkError {
         let field = sql::shown(&excerpt(name));
         let wrong = match (found, self.names.get(self.next)) {
             (None, _) => format!("the field {field} matches no column"),
@@ -73,15 +73,15 @@ impl<'a, C: Cells> Row<'a, C> {
     }
 
     #[cold]
-    fn unlike(&self, wrong: &str) -> Stop {
+    fn unlike(&self, wrong: &str) -> WalkError {
         let names: Vec<_> = self.names.iter().map(|name| sql::shown(name)).collect();
-        Stop::unlike(format_args!(
+        WalkError::unlike(format_args!(
             "{wrong}; give the fields {} in that order, or choose columns with Schema::select",
             names.join(", ")
         ))
     }
 
-    fn nameless(&self) -> Stop {
+    fn nameless(&self) -> WalkError {
         self.unlike("the record is neither a struct with named fields nor a map")
     }
 }

@@ -13,7 +13,7 @@ use serializer::Walk;
 
 /// Why a value was not walked to its end.
 #[derive(Debug, thiserror::Error)]
-pub enum Stop {
+pub enum WalkError {
     /// A shortcut does not apply. It costs no allocation, since it may happen in every row.
     #[error("the value is of an unusual kind")]
     Unusual,
@@ -25,9 +25,9 @@ pub enum Stop {
     Unlike(Box<Cause>),
 }
 
-pub type Walked<T = ()> = Result<T, Stop>;
+pub type Walked<T = ()> = Result<T, WalkError>;
 
-impl Stop {
+impl WalkError {
     #[cold]
     pub fn bad(cause: impl Display) -> Self {
         Self::Bad(Box::new(Cause::new(cause)))
@@ -54,7 +54,7 @@ impl Stop {
     }
 }
 
-impl ser::Error for Stop {
+impl ser::Error for WalkError {
     fn custom<T: Display>(message: T) -> Self {
         Self::bad(message)
     }
@@ -65,20 +65,20 @@ pub trait Place: Sized {
     type Parts: Parts;
 
     fn scalar(self, _: Scalar) -> Walked {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     fn list(self, _len: Option<usize>) -> Walked<Self::Parts> {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     fn map(self, _len: Option<usize>) -> Walked<Self::Parts> {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     /// The place for the content of an enum's variant, which stands for a map of one entry.
     fn variant(self, _name: &'static str) -> Walked<Self> {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     /// A tuple, or an array of fixed length.
@@ -114,12 +114,12 @@ pub trait Place: Sized {
 /// The inside of a list or a map. By default it takes nothing.
 pub trait Parts: Sized {
     fn key<T: Serialize + ?Sized>(&mut self, _: &T) -> Walked {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     /// A list's next item, or the value of the last key.
     fn value<T: Serialize + ?Sized>(&mut self, _: &T) -> Walked {
-        Err(Stop::Unusual)
+        Err(WalkError::Unusual)
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
@@ -154,10 +154,10 @@ impl<F: FnOnce(Scalar) -> Walked> Place for Key<F> {
     }
 
     fn map(self, _: Option<usize>) -> Walked {
-        Err(Stop::bad("a map's key must be text, bytes, a number or a bool"))
+        Err(WalkError::bad("a map's key must be text, bytes, a number or a bool"))
     }
 
     fn variant(self, _: &'static str) -> Walked<Self> {
-        Err(Stop::bad("a map's key may not be an enum's variant that holds a value"))
+        Err(WalkError::bad("a map's key may not be an enum's variant that holds a value"))
     }
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use chsink_core::reader::Scalar;
 use serde::ser::{self, Serialize, Serializer};
 
-use super::{Parts, Place, Stop, Walked};
+use super::{Parts, Place, WalkError, Walked};
 
 pub struct Walk<P>(pub P);
 
@@ -21,7 +21,7 @@ macro_rules! scalars {
 
 impl<P: Place> Serializer for Walk<P> {
     type Ok = ();
-    type Error = Stop;
+    type Error = WalkError;
     type SerializeSeq = Walk<P::Parts>;
     type SerializeTuple = Walk<P::Parts>;
     type SerializeTupleStruct = Walk<P::Parts>;
@@ -163,7 +163,7 @@ macro_rules! compounds {
     ($($compound:ident { $($method:ident($($name:ident)?) => $part:ident),+ $(; $skip:ident)? })+) => {$(
         impl<P: Parts> ser::$compound for Walk<P> {
             type Ok = ();
-            type Error = Stop;
+            type Error = WalkError;
 
             $(#[inline(always)]
             fn $method<T: Serialize + ?Sized>(

@@ -28,7 +28,7 @@ pub use report::{Rejection, Report};
 use serde::Serialize;
 
 use super::background::Background;
-use super::walk::Stop;
+use super::walk::WalkError;
 use super::{Error, json};
 use crate::config::Config;
 use crate::memory::Budget;
@@ -98,16 +98,16 @@ impl Writer {
         self.driver.mailbox.post(Form::Lines, &self.line, 1).await
     }
 
-    fn serialize<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Stop> {
+    fn serialize<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), WalkError> {
         self.line.clear();
         json::write(row, &mut self.line)?;
         let most = self.driver.mailbox.limits.record_bytes;
         if !self.line.starts_with(b"{") {
-            return Err(Stop::bad("a row must be a struct with named fields, or a map"));
+            return Err(WalkError::bad("a row must be a struct with named fields, or a map"));
         }
         if self.line.len() > most {
             self.line = Vec::new();
-            return Err(Stop::bad(format_args!(
+            return Err(WalkError::bad(format_args!(
                 "the row is larger than maxRecordBytes or half of the spill ({most} bytes)"
             )));
         }
