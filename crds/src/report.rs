@@ -12,7 +12,7 @@ pub use crate::reason::Reason;
 /// The body of `GET /status`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Report {
+pub struct SidecarReport {
     /// The sidecar's release.
     pub version: String,
     /// `metadata.generation` of the manifest in force.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use axum::body::{Body, to_bytes};
-use chsink_crds::report::Report;
+use chsink_crds::report::SidecarReport;
 use futures_util::{StreamExt, stream};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -33,7 +33,7 @@ pub struct Reports(HashMap<String, Entry>);
 #[derive(Default)]
 struct Entry {
     asked: Option<Instant>,
-    answer: Option<(Instant, Report)>,
+    answer: Option<(Instant, SidecarReport)>,
 }
 
 impl Reports {
@@ -64,14 +64,14 @@ impl Reports {
         }
     }
 
-    pub fn of(&self, pod: &Pod) -> Option<&Report> {
+    pub fn of(&self, pod: &Pod) -> Option<&SidecarReport> {
         let (answered, report) = self.0.get(pod.metadata.uid.as_ref()?)?.answer.as_ref()?;
         (answered.elapsed() < STALE).then_some(report)
     }
 }
 
 /// Uses no proxy, follows no redirect, and keeps no connection.
-async fn fetch(address: SocketAddr) -> anyhow::Result<Report> {
+async fn fetch(address: SocketAddr) -> anyhow::Result<SidecarReport> {
     let client =
         Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http::<Body>();
     let response = client.get(format!("http://{address}/status").parse()?).await?;

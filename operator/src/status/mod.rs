@@ -5,7 +5,7 @@ mod volumes;
 
 use std::collections::BTreeSet;
 
-use chsink_crds::report::{Problem, Report, TableReport, UnlistedTables};
+use chsink_crds::report::{Problem, SidecarReport, TableReport, UnlistedTables};
 use chsink_crds::spec::Mode;
 use chsink_crds::status::{Pods, SinkStatus, TableStatus};
 use jiff::Timestamp;
@@ -36,11 +36,11 @@ pub struct Observed<'a> {
 /// A pod that takes rows or is about to, and its report if it gave one.
 pub struct PodView<'a> {
     pub pod: &'a Pod,
-    pub report: Option<&'a Report>,
+    pub report: Option<&'a SidecarReport>,
 }
 
 impl Observed<'_> {
-    fn reports(&self) -> impl Iterator<Item = (&Pod, &Report)> {
+    fn reports(&self) -> impl Iterator<Item = (&Pod, &SidecarReport)> {
         self.pods.iter().filter_map(|view| Some((view.pod, view.report?)))
     }
 

@@ -13,7 +13,7 @@ fn observe(spec: &str, reports: &[Value], previous: &SinkStatus) -> SinkStatus {
         "status": {"containerStatuses": [{"name": "chsink", "ready": true}]},
     });
     let pod = serde_json::from_value(pod).unwrap();
-    let reports: Vec<Option<Report>> = serde_json::from_value(reports.into()).unwrap();
+    let reports: Vec<Option<SidecarReport>> = serde_json::from_value(reports.into()).unwrap();
     let pods: Vec<_> =
         reports.iter().map(|it| PodView { pod: &pod, report: it.as_ref() }).collect();
     let now = previous.conditions.first().map_or(Timestamp::now(), |_| Timestamp::MAX);

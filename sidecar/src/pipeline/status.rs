@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
-use chsink_crds::report::{Backlog, Problem, Reason, Remains, Report, SpillReport, TableReport};
+use chsink_crds::report::{
+    Backlog, Problem, Reason, Remains, SidecarReport, SpillReport, TableReport,
+};
 use jiff::Timestamp;
 
 use super::Pipeline;
@@ -65,11 +67,11 @@ impl Pipeline {
         holdings(&self.spill().inventory(), lanes.iter().map(|lane| lane.target.id.clone()))
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> SidecarReport {
         self.report_of(&self.holdings())
     }
 
-    pub(super) fn report_of(&self, holdings: &BTreeMap<TableId, Holdings>) -> Report {
+    pub(super) fn report_of(&self, holdings: &BTreeMap<TableId, Holdings>) -> SidecarReport {
         let config = self.config();
         let table = |target: Arc<Target>| {
             let held = holdings.get(&target.id).copied().unwrap_or_default();
@@ -98,7 +100,7 @@ impl Pipeline {
             self.dead_letter_table().map(table).filter(|report| report.problem.is_some());
         let tables: Vec<_> = ids.map(|id| table(self.target(&id))).chain(for_letters).collect();
 
-        Report {
+        SidecarReport {
             version: env!("CARGO_PKG_VERSION").into(),
             generation: config.generation,
             config_problem: lock(&self.config_problem)

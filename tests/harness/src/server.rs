@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::process::{Child, Command};
 
-use chsink_crds::report::{Problem, Report, TableReport};
+use chsink_crds::report::{Problem, SidecarReport, TableReport};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -112,7 +112,7 @@ impl Server {
     }
 
     /// Reads `/status`.
-    pub fn status(&self) -> Report {
+    pub fn status(&self) -> SidecarReport {
         serde_json::from_str(&self.get("/status").is(200).body).unwrap()
     }
 
