@@ -152,7 +152,7 @@ impl Inputs {
                         return Ok(false);
                     }
                 }
-                io::Result::Ok(true)
+                anyhow::Ok(true)
             };
             if !read().with_context(|| format!("cannot read {name}"))? {
                 break;

@@ -1,10 +1,7 @@
 //! A whole request's bytes as a body whose records are fixed.
 
-use std::io;
-
 use chsink_core::encoder::Unacceptable;
-use chsink_core::reader::csv::NeedsSchema;
-use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat, RecordTooLarge};
+use chsink_core::reader::{Chunk, ChunkError, ChunkLimits, Format, InputFormat};
 
 use super::{Pipeline, Refusal};
 use crate::threads::compute;
@@ -33,20 +30,13 @@ impl Pipeline {
 
 impl Refusal {
     /// For a body that a reader could not make a chunk of.
-    pub fn of_unreadable(error: io::Error) -> Self {
-        match error.downcast::<NeedsSchema>() {
-            Ok(needs) => needs.into(),
-            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-                Self::TooLarge(error.to_string())
-            }
-            Err(error) => unacceptable(error).into(),
+    pub fn of_unreadable(error: ChunkError) -> Self {
+        match error {
+            ChunkError::NeedsSchema(needs) => needs.into(),
+            ChunkError::InputTooLarge(why) => Self::TooLarge(why),
+            ChunkError::RecordTooLarge(too_large) => Unacceptable::RecordTooLarge(too_large).into(),
+            ChunkError::Unreadable(why) => Unacceptable::Unfinished(why).into(),
+            ChunkError::Io(error) => Unacceptable::Unfinished(error.to_string()).into(),
         }
-    }
-}
-
-fn unacceptable(error: io::Error) -> Unacceptable {
-    match error.downcast::<RecordTooLarge>() {
-        Ok(too_large) => Unacceptable::RecordTooLarge(too_large),
-        Err(error) => Unacceptable::Unfinished(error.to_string()),
     }
 }

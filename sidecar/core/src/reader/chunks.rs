@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use chsink_crds::spec::SinkSpec;
 
 use super::Format;
+use super::csv::NeedsSchema;
 
 /// Small enough that a body and its columns stay in the processor's cache.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -74,6 +75,24 @@ impl ChunkLimits {
     }
 }
 
+/// Why an input, or the rest of it, cannot be made into chunks.
+#[derive(Debug, thiserror::Error)]
+pub enum ChunkError {
+    #[error(transparent)]
+    RecordTooLarge(#[from] RecordTooLarge),
+    /// The input may be sound, and can be tried again once the table's columns are known.
+    #[error(transparent)]
+    NeedsSchema(#[from] NeedsSchema),
+    /// Decoding the input would take more memory than one request may.
+    #[error("{0}")]
+    InputTooLarge(String),
+    /// The input breaks its format's rules in a way that costs more than one record.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("record too large: the one on line {line} is larger than maxRecordBytes ({limit} bytes)")]
 pub struct RecordTooLarge {
@@ -103,7 +122,7 @@ impl<'a, R: Read> Pending<'a, R> {
         &mut self,
         line: u64,
         mut find: impl FnMut(&[u8]) -> Option<T>,
-    ) -> io::Result<Option<T>> {
+    ) -> Result<Option<T>, ChunkError> {
         let &ChunkLimits { chunk_bytes, record_bytes, .. } = self.chunk_limits;
         let mut wanted = chunk_bytes;
         loop {
@@ -117,7 +136,7 @@ impl<'a, R: Read> Pending<'a, R> {
                 return Ok(Some(found));
             }
             if self.bytes.len() > record_bytes.saturating_add(chunk_bytes) {
-                return Err(io::Error::other(RecordTooLarge { line, limit: record_bytes }));
+                return Err(RecordTooLarge { line, limit: record_bytes }.into());
             }
             wanted = wanted.max(self.bytes.len().saturating_mul(2));
         }

@@ -1,8 +1,8 @@
 //! The formats as users name them, and how input of each becomes bodies.
 
-use std::io::{self, Read};
+use std::io::Read;
 
-use super::{Chunk, ChunkLimits, Format, arrow, csv, json, utf8, yson};
+use super::{Chunk, ChunkError, ChunkLimits, Format, arrow, csv, json, utf8, yson};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputFormat {
@@ -13,7 +13,7 @@ pub enum InputFormat {
     Arrow,
 }
 
-type Chunks<'a> = Box<dyn Iterator<Item = io::Result<Chunk>> + 'a>;
+type Chunks<'a> = Box<dyn Iterator<Item = Result<Chunk, ChunkError>> + 'a>;
 
 impl InputFormat {
     /// Most clients send JSON under whatever Content-Type is their default.
@@ -55,7 +55,7 @@ impl InputFormat {
     }
 
     /// Takes all of an input as one body. Text is UTF-8 already.
-    pub fn whole(self, body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
+    pub fn whole(self, body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
         match self {
             Self::Json => Ok(Chunk::new(body, Format::JSON)),
             Self::Yson => Ok(yson::whole(body)),

@@ -22,7 +22,7 @@ mod source;
 pub mod values;
 pub mod yson;
 
-pub use chunks::{Chunk, ChunkLimits, RecordTooLarge, utf8};
+pub use chunks::{Chunk, ChunkError, ChunkLimits, RecordTooLarge, utf8};
 #[cfg(test)]
 pub use format::Cut;
 pub use format::{Consumer, Format, Layout};

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
-use chsink_core::reader::{ChunkLimits, Format, Framing, InputFormat, arrow};
+use chsink_core::reader::{ChunkError, ChunkLimits, Format, Framing, InputFormat, arrow};
 use chsink_crds::spec::SinkSpec;
 
 /// Each piece costs a sync, and all of it is in memory several times over.
@@ -61,7 +61,7 @@ pub struct Piece {
 
 impl Piece {
     /// The reader does the cutting, since a slice of a batch would carry all of a dictionary.
-    pub fn cut(batch: &RecordBatch, limits: Limits) -> io::Result<Vec<Self>> {
+    pub fn cut(batch: &RecordBatch, limits: Limits) -> Result<Vec<Self>, ChunkError> {
         let chunk_limits = ChunkLimits {
             chunk_bytes: limits.bytes,
             record_bytes: limits.record_bytes,

@@ -1,11 +1,12 @@
 //! An INSERT's data as a request to the pipeline.
 
 use std::collections::HashSet;
-use std::io;
 
 use axum::response::{IntoResponse, Response};
 use chsink_core::cause::excerpt;
-use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat, binary, csv, named, values};
+use chsink_core::reader::{
+    Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, named, values,
+};
 use chsink_core::schema::{TableId, Type, sql};
 
 use super::Call;
@@ -96,7 +97,7 @@ fn chunk(
     columns: Vec<Column>,
     reading: &Reading,
     chunk_limits: &ChunkLimits,
-) -> io::Result<Chunk> {
+) -> Result<Chunk, ChunkError> {
     match wire.family {
         // No rows need no header.
         _ if data.is_empty() => Ok(Chunk::new(data, Format::JSON)),

@@ -1,6 +1,6 @@
 //! Input into bodies.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::rc::Rc;
 
 use super::array::Array;
@@ -8,17 +8,17 @@ use super::batches::{Batch, Batches, Schema, Step};
 use super::limits::{Allowance, MOST_BYTES};
 use super::messages::Input;
 use super::{Options, write};
-use crate::reader::{Chunk, ChunkLimits, Format, RecordTooLarge};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, RecordTooLarge};
 
 /// Rows of a few bytes would otherwise make a chunk with more than may be rejected at once.
 const MOST_ROWS: u64 = 1 << 16;
 
 /// Checks all of `body` against the limits, and keeps it as it was sent.
-pub fn whole(body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
+pub fn whole(body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
     check(&body, chunk_limits).map(|()| Chunk::new(body, Format::Arrow(Options::Ipc)))
 }
 
-fn check(body: &[u8], chunk_limits: &ChunkLimits) -> io::Result<()> {
+fn check(body: &[u8], chunk_limits: &ChunkLimits) -> Result<(), ChunkError> {
     let mut batches =
         Batches::new(Input::body(body), Allowance::for_body(chunk_limits.request_bytes));
     let (most, mut line) = (record_limit(chunk_limits), 1);
@@ -40,7 +40,7 @@ fn check(body: &[u8], chunk_limits: &ChunkLimits) -> io::Result<()> {
 pub fn chunks<'a>(
     input: impl Read + 'a,
     chunk_limits: &'a ChunkLimits,
-) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
+) -> impl Iterator<Item = Result<Chunk, ChunkError>> + 'a {
     let allowance = Allowance::for_each_message(chunk_limits.request_bytes);
     let batches = Batches::new(Input::pipe(input), allowance);
     Chunks { batches, chunk_limits, batch: None, open: None, line: 1, ended: false, error: None }
@@ -56,7 +56,7 @@ struct Chunks<'a> {
     line: u64,
     ended: bool,
     /// It follows the rows that were read before it.
-    error: Option<io::Error>,
+    error: Option<ChunkError>,
 }
 
 struct Open<'a> {
@@ -66,7 +66,7 @@ struct Open<'a> {
 }
 
 impl Iterator for Chunks<'_> {
-    type Item = io::Result<Chunk>;
+    type Item = Result<Chunk, ChunkError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if !self.ended {
@@ -85,7 +85,7 @@ impl Iterator for Chunks<'_> {
 
 impl Chunks<'_> {
     /// Adds rows to the open chunk until it is full, or the input pauses or ends.
-    fn fill(&mut self) -> io::Result<()> {
+    fn fill(&mut self) -> Result<(), ChunkError> {
         let chunk_limits = self.chunk_limits;
         let most_rows = chunk_limits.batch_rows.clamp(1, MOST_ROWS) as usize;
         let most_weight = chunk_limits.batch_bytes.min(chunk_limits.chunk_bytes as u64);
@@ -135,6 +135,6 @@ fn record_limit(chunk_limits: &ChunkLimits) -> u64 {
     (MOST_BYTES / 2).min(chunk_limits.record_bytes as u64)
 }
 
-fn too_large(line: u64, chunk_limits: &ChunkLimits) -> io::Error {
-    io::Error::other(RecordTooLarge { line, limit: record_limit(chunk_limits) as usize })
+fn too_large(line: u64, chunk_limits: &ChunkLimits) -> ChunkError {
+    RecordTooLarge { line, limit: record_limit(chunk_limits) as usize }.into()
 }

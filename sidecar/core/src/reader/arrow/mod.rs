@@ -28,7 +28,7 @@ use messages::Input;
 use serde::{Deserialize, Serialize};
 pub use types::{DEFAULTS_KEY, EXTENSION_KEY, JSON_EXTENSION, TYPE_KEY};
 
-use super::{Layout, Records};
+use super::{ChunkError, Layout, Records};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,12 +85,12 @@ fn damaged(what: impl ToString) -> Unreadable {
     Unreadable::Damaged(what.to_string())
 }
 
-impl From<Unreadable> for io::Error {
+impl From<Unreadable> for ChunkError {
     fn from(why: Unreadable) -> Self {
         match why {
-            Unreadable::Io(error) => error,
-            Unreadable::TooLarge(_) => Self::new(io::ErrorKind::FileTooLarge, why),
-            _ => Self::other(why),
+            Unreadable::Io(error) => Self::Io(error),
+            Unreadable::TooLarge(_) => Self::InputTooLarge(why.to_string()),
+            _ => Self::Unreadable(why.to_string()),
         }
     }
 }

@@ -12,12 +12,10 @@ mod rows;
 mod tests;
 mod walk;
 
-use std::io;
-
 use input::Input;
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Format, Layout, Records};
+use super::{Chunk, ChunkError, Format, Layout, Records};
 use crate::cause::excerpt;
 
 /// A name and a type.
@@ -99,11 +97,11 @@ pub fn row_binary(
     header: Header,
     defaults: bool,
     json_as_string: bool,
-) -> io::Result<Chunk> {
-    let unreadable = |fault| io::Error::other(format!("cannot read the header: {fault}"));
+) -> Result<Chunk, ChunkError> {
+    let unreadable = |fault| ChunkError::Unreadable(format!("cannot read the header: {fault}"));
     let mut input = Input(&body);
     let mut budget = MOST_HEADER_BYTES;
-    let mut texts = |input: &mut Input, count| -> io::Result<Vec<String>> {
+    let mut texts = |input: &mut Input, count| -> Result<Vec<String>, ChunkError> {
         (0..count).map(|_| input.header_text(&mut budget).map_err(unreadable)).collect()
     };
     let columns = match header {
@@ -113,7 +111,7 @@ pub fn row_binary(
             let typed = |name: String| {
                 known.iter().find(|(known, _)| *known == name).cloned().ok_or_else(|| {
                     let name = excerpt(name.as_bytes());
-                    io::Error::other(format!(
+                    ChunkError::Unreadable(format!(
                         "the header names {name:?}, which is not a column to fill"
                     ))
                 })

@@ -1,13 +1,17 @@
 //! Takes the header off an input, and cuts the rest into bodies of whole rows.
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use super::split::{Row, lines};
 use super::{Options, header, numbers};
 use crate::reader::chunks::Pending;
-use crate::reader::{Chunk, ChunkLimits, Format};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, Format};
 
-pub fn whole(is_tsv: bool, mut body: Vec<u8>, chunk_limits: &ChunkLimits) -> io::Result<Chunk> {
+pub fn whole(
+    is_tsv: bool,
+    mut body: Vec<u8>,
+    chunk_limits: &ChunkLimits,
+) -> Result<Chunk, ChunkError> {
     let Some(mut header) = header::find(is_tsv, &body, true, chunk_limits.fields.as_deref())?
     else {
         return Ok(Chunk::new(Vec::new(), Format::JSON));
@@ -37,7 +41,7 @@ impl<'a, R: Read> Chunks<'a, R> {
         Self { is_tsv, fields, pending, options: None, line: 1 }
     }
 
-    fn take_header(&mut self) -> io::Result<Option<Options>> {
+    fn take_header(&mut self) -> Result<Option<Options>, ChunkError> {
         let find = |bytes: &[u8], ended| header::find(self.is_tsv, bytes, ended, self.fields);
         let early = self.pending.read_until(1, |bytes| find(bytes, false).transpose())?;
         let header = early.or_else(|| find(&self.pending.bytes, true).transpose()).transpose()?;
@@ -47,7 +51,7 @@ impl<'a, R: Read> Chunks<'a, R> {
         }))
     }
 
-    fn cut(&mut self) -> io::Result<Option<Chunk>> {
+    fn cut(&mut self) -> Result<Option<Chunk>, ChunkError> {
         if self.options.is_none() {
             self.options = self.take_header()?;
         }
@@ -61,7 +65,7 @@ impl<'a, R: Read> Chunks<'a, R> {
 }
 
 impl<R: Read> Iterator for Chunks<'_, R> {
-    type Item = io::Result<Chunk>;
+    type Item = Result<Chunk, ChunkError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.cut().transpose()

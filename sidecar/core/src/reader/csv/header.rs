@@ -1,12 +1,11 @@
 //! Which line is the header, and which separator it uses.
 
 use std::collections::HashSet;
-use std::io;
 
 use super::split::{Row, Syntax, lines};
 use super::{Dialect, Options};
 use crate::cause::excerpt;
-use crate::reader::{Chunk, Format, fold};
+use crate::reader::{Chunk, ChunkError, Format, fold};
 
 /// The first is used where a header of one name shows none.
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -23,10 +22,6 @@ pub struct Header {
     /// Where it starts, and where the rows do.
     start: usize,
     pub end: usize,
-}
-
-fn unreadable(why: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why)
 }
 
 fn read(syntax: Syntax, body: &[u8], start: usize) -> Option<Header> {
@@ -91,7 +86,7 @@ pub fn find(
     body: &[u8],
     ended: bool,
     fields: Option<&[String]>,
-) -> io::Result<Option<Header>> {
+) -> Result<Option<Header>, ChunkError> {
     let Some(fields) = fields else { return evident(is_tsv, body) };
     let with_parents = fields.iter().flat_map(|field| {
         field.match_indices('.').map(|(dot, _)| &field[..dot]).chain([field.as_str()])
@@ -126,7 +121,7 @@ pub fn find(
         _ if seen < MOST_LINES && !ended => Ok(None),
         (Some((_, header)), _) => without_rows_above(header, body).map(Some),
         (None, None) => Ok(None),
-        (None, Some((_, line))) => Err(unreadable(format!(
+        (None, Some((_, line))) => Err(ChunkError::Unreadable(format!(
             "found no header: none of the first {MOST_LINES} lines names a column ({}); \
              the first is {:?}",
             excerpt(fields.join(", ").as_bytes()),
@@ -136,13 +131,13 @@ pub fn find(
 }
 
 /// What is above the header is dropped, so it must not be data.
-fn without_rows_above(header: Header, body: &[u8]) -> io::Result<Header> {
+fn without_rows_above(header: Header, body: &[u8]) -> Result<Header, ChunkError> {
     let (above, mut row) = (&body[..header.start], Row::default());
     let width = header.options.names.len();
     for (start, _) in first_lines(above) {
         header.options.syntax().split(above, start, &mut row);
         if width > 1 && row.count == width && 2 * row.filled(above).count() > width {
-            return Err(unreadable(format!(
+            return Err(ChunkError::Unreadable(format!(
                 "line {} may be a row, but the header is on line {}; \
                  remove the line, or move it below the header",
                 1 + lines(&body[..start]),
@@ -154,7 +149,7 @@ fn without_rows_above(header: Header, body: &[u8]) -> io::Result<Header> {
 }
 
 /// Without the table: the first line, if it can only be read one way, as names for the rows below.
-fn evident(is_tsv: bool, body: &[u8]) -> io::Result<Option<Header>> {
+fn evident(is_tsv: bool, body: &[u8]) -> Result<Option<Header>, ChunkError> {
     let Some((start, line)) = first_lines(body).next() else { return Ok(None) };
     let is_name = |name: &String| {
         name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains(' ')
@@ -166,7 +161,7 @@ fn evident(is_tsv: bool, body: &[u8]) -> io::Result<Option<Header>> {
     };
     match <[_; 1]>::try_from(readings(is_tsv, body, start, line)) {
         Ok([header]) if heads_rows(&header) => Ok(Some(header)),
-        _ => Err(io::Error::other(NeedsSchema)),
+        _ => Err(NeedsSchema.into()),
     }
 }
 
@@ -183,12 +178,13 @@ pub fn of_clickhouse(
     delimiter: Option<u8>,
     mut body: Vec<u8>,
     columns: Columns,
-) -> io::Result<Chunk> {
+) -> Result<Chunk, ChunkError> {
     let (dialect, separator) =
         delimiter.map_or((Dialect::ClickHouseTsv, b'\t'), |byte| (Dialect::ClickHouseCsv, byte));
     let syntax = Syntax { dialect, separator, width: 0 };
     let line = |start| {
-        read(syntax, &body, start).ok_or_else(|| unreadable("the header cannot be read".into()))
+        read(syntax, &body, start)
+            .ok_or_else(|| ChunkError::Unreadable("the header cannot be read".into()))
     };
     let (options, end) = match columns {
         Columns::Given(names) => {

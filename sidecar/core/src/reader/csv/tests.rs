@@ -1,5 +1,5 @@
 use super::*;
-use crate::reader::{Chunk, ChunkLimits, InputFormat, Shape, Source, Want, json_text};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, InputFormat, Shape, Source, Want, json_text};
 
 fn chunk_limits(fields: &str, size: usize) -> ChunkLimits {
     ChunkLimits {
@@ -83,7 +83,7 @@ fn without_the_table_only_an_evident_header_is_taken() {
     let read = |text: &str| InputFormat::Csv.whole(text.into(), &ChunkLimits::of_size(0));
     assert_eq!(rows_of(&read("a;b\n1;x\n").unwrap()), ["2:1|x"]);
     for text in ["Sales\na,b\n1,x\n", "Sales, March\na,b\n1,x\n", "1,x\n2,y\n", "a\n1\n"] {
-        assert!(read(text).err().unwrap().downcast::<NeedsSchema>().is_ok(), "{text:?}");
+        assert!(matches!(read(text), Err(ChunkError::NeedsSchema(_))), "{text:?}");
     }
 }
 

@@ -1,10 +1,10 @@
 //! Cuts a stream of JSON into bodies of whole records.
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use super::framing::{Events, Framing, last_boundary};
 use crate::reader::chunks::Pending;
-use crate::reader::{Chunk, ChunkLimits, Format, Lines};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Lines};
 
 pub struct Chunks<'a, R> {
     pending: Pending<'a, R>,
@@ -23,7 +23,7 @@ impl<'a, R: Read> Chunks<'a, R> {
         }
     }
 
-    fn cut(&mut self) -> io::Result<Option<Chunk>> {
+    fn cut(&mut self) -> Result<Option<Chunk>, ChunkError> {
         let found = self
             .pending
             .read_until(self.line, |bytes| last_boundary(bytes, self.in_array, self.tombstones))?;
@@ -49,7 +49,7 @@ impl<'a, R: Read> Chunks<'a, R> {
 }
 
 impl<R: Read> Iterator for Chunks<'_, R> {
-    type Item = io::Result<Chunk>;
+    type Item = Result<Chunk, ChunkError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.cut().transpose()

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 
 use super::{Failure, Item, Options, Place, Stream, frame};
-use crate::reader::{Chunk, ChunkLimits, Format, Lines, RecordTooLarge, utf8};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Lines, RecordTooLarge, utf8};
 
 pub fn chunks<'a>(
     input: impl Read + 'a,
     chunk_limits: &'a ChunkLimits,
-) -> impl Iterator<Item = io::Result<Chunk>> + 'a {
+) -> impl Iterator<Item = Result<Chunk, ChunkError>> + 'a {
     Chunks {
         // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
         stream: Stream::new(utf8(input), chunk_limits.chunk_bytes, chunk_limits.record_bytes),
@@ -47,7 +47,7 @@ struct Chunks<'a, R> {
     table_changed_at: u64,
     /// What the last cut gave. The stream still holds their bytes.
     parts: VecDeque<Part>,
-    failure: Option<io::Error>,
+    failure: Option<ChunkError>,
     finished: bool,
 }
 
@@ -66,7 +66,7 @@ struct Part {
 }
 
 impl<R: Read> Iterator for Chunks<'_, R> {
-    type Item = io::Result<Chunk>;
+    type Item = Result<Chunk, ChunkError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.parts.is_empty() && !self.finished {
@@ -191,17 +191,17 @@ impl<R: Read> Chunks<'_, R> {
     }
 
     /// The record that failed is the first after the last cut.
-    fn explain(&self, halt: Halt) -> Option<io::Error> {
+    fn explain(&self, halt: Halt) -> Option<ChunkError> {
         let (line, offset) = (self.line, self.start.offset);
         Some(match halt {
             Halt::End => return None,
-            Halt::Io(error) => error,
+            Halt::Io(error) => error.into(),
             Halt::Record(Failure::TooLarge) => {
-                io::Error::other(RecordTooLarge { line, limit: self.chunk_limits.record_bytes })
+                RecordTooLarge { line, limit: self.chunk_limits.record_bytes }.into()
             }
             Halt::Record(Failure::Malformed(fault)) => {
                 let text = self.text.unwrap_or(frame::starts_as_text(self.stream.ahead(offset)));
-                io::Error::other(frame::unreadable(fault, text, line, offset))
+                ChunkError::Unreadable(frame::unreadable(fault, text, line, offset))
             }
         })
     }

@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use super::*;
-use crate::reader::{ChunkLimits, KnownKey, Meta, RecordTooLarge, Source, json_text};
+use crate::reader::{ChunkError, ChunkLimits, KnownKey, Meta, RecordTooLarge, Source, json_text};
 
 const BINARY: &[u8] = b"<\x01\x12row_index=\x02\x0e;>#;\
     {\x01\x02s=\x01\x0c};\"{\n\\;\x01\x02n=\x06\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01;};\
@@ -41,7 +41,7 @@ fn value(text: impl AsRef<[u8]>) -> Option<String> {
 }
 
 /// The rows of each chunk, and the error that ended them.
-fn cut(input: impl Read, chunk_limits: &ChunkLimits) -> (Vec<Vec<String>>, Option<std::io::Error>) {
+fn cut(input: impl Read, chunk_limits: &ChunkLimits) -> (Vec<Vec<String>>, Option<ChunkError>) {
     let mut all = Vec::new();
     for chunk in chunks(input, chunk_limits) {
         match chunk {
@@ -248,7 +248,7 @@ fn a_corrupt_length_is_too_large_without_waiting_for_it() {
     for (start, filler) in starts.into_iter().zip([b'x', b'x', 0xff, b'x', b' ']) {
         let input = b"{a=1};\n{a=".chain(start).chain(std::io::repeat(filler));
         let (chunks, error) = cut(input, &chunk_limits);
-        let error = error.unwrap().downcast::<RecordTooLarge>().unwrap();
+        let Some(ChunkError::RecordTooLarge(error)) = error else { panic!("{error:?}") };
         assert_eq!((chunks.concat().len(), error), (1, RecordTooLarge { line: 2, limit: 4096 }));
     }
 }
