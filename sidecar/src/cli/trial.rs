@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chsink_core::encoder::{Block, BlockInput, Plan, Preview, ReadLimits, Rejected, Unacceptable};
 use chsink_core::reader::Chunk;
-use chsink_core::reader::changelog::{Survey, is_among};
+use chsink_core::reader::changelog::{ChangelogSurvey, is_among};
 use chsink_crds::spec::Changelog;
 
 use super::output::{count, say, table};
@@ -58,7 +58,8 @@ impl Trial {
             first_line: chunk.first_line,
         };
         self.later.clear();
-        let survey = self.changelog.map(|it| Survey::of(it.format, &chunk.format, &chunk.body));
+        let survey =
+            self.changelog.map(|it| ChangelogSurvey::of(it.format, &chunk.format, &chunk.body));
         let unchanging = survey.unwrap_or_default().unchanging;
         let changes = |record| !is_among(&unchanging, record);
         let found = self.later.read(input, self.limits, changes)?;

@@ -6,7 +6,7 @@ mod bodies;
 use bodies::{CHANGELOGS, PLAN, check, check_file};
 use chsink_core::reader::binary::{self, Header};
 use chsink_core::reader::changelog::debezium::Routes;
-use chsink_core::reader::csv::{self, Columns};
+use chsink_core::reader::csv::{self, ColumnNames};
 use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
 use chsink_core::schema::{Engine, Type};
 
@@ -40,7 +40,7 @@ fn json(data: &[u8]) {
 fn csv(data: &[u8]) {
     let is_tsv = data.contains(&b'\t');
     check_file(if is_tsv { InputFormat::Tsv } else { InputFormat::Csv }, data);
-    csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), Columns::Names)
+    csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), ColumnNames::Names)
         .iter()
         .for_each(|it| _ = check(&PLAN, it));
 }

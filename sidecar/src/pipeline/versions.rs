@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chsink_core::reader::changelog::{self, Survey};
+use chsink_core::reader::changelog::{self, ChangelogSurvey};
 use chsink_crds::spec::ChangelogFormat;
 
 use super::{Pipeline, Refusal};
@@ -25,7 +25,8 @@ impl Pipeline {
             data.format.allow_tombstones();
         }
         let format = data.format.clone();
-        let (survey, body) = compute(move || (Survey::of(envelope, &format, &body), body)).await;
+        let (survey, body) =
+            compute(move || (ChangelogSurvey::of(envelope, &format, &body), body)).await;
         if survey.unchanging.len() > MOST_UNCHANGING_RUNS {
             return Err(Refusal::TooLarge(format!(
                 "a request may hold {MOST_UNCHANGING_RUNS} tombstones; send less at once"

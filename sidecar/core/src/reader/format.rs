@@ -65,7 +65,7 @@ pub trait Consumer {
 }
 
 /// One record, cut from its body.
-pub struct Cut<'a> {
+pub struct CutRecord<'a> {
     /// Its place among the body's records, from zero.
     pub index: u32,
     pub lines_before: u64,
@@ -101,11 +101,11 @@ impl Format {
         &self,
         body: &[u8],
         wanted: &dyn Fn(u32) -> bool,
-        each: &mut dyn FnMut(Cut) -> io::Result<()>,
+        each: &mut dyn FnMut(CutRecord) -> io::Result<()>,
     ) -> io::Result<()> {
-        let each = &mut |cut: Cut| match self.names().cloned() {
+        let each = &mut |cut: CutRecord| match self.names().cloned() {
             Some(names) => {
-                each(Cut { format: Self::Named { names, format: cut.format.into() }, ..cut })
+                each(CutRecord { format: Self::Named { names, format: cut.format.into() }, ..cut })
             }
             None => each(cut),
         };
@@ -124,7 +124,7 @@ impl Format {
 fn cut(
     mut records: impl Records,
     wanted: &dyn Fn(u32) -> bool,
-    each: &mut dyn FnMut(Cut) -> io::Result<()>,
+    each: &mut dyn FnMut(CutRecord) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut index = 0;
     while records.begin() {
@@ -132,7 +132,7 @@ fn cut(
         if wanted(index) {
             let lines_before = records.lines_before(&span);
             let (format, body) = records.alone(span)?;
-            each(Cut { index, lines_before, format, body })?;
+            each(CutRecord { index, lines_before, format, body })?;
         }
         index += 1;
     }

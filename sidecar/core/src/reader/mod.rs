@@ -24,7 +24,7 @@ pub mod yson;
 
 pub use chunks::{Chunk, ChunkError, ChunkLimits, RecordTooLarge, utf8};
 #[cfg(test)]
-pub use format::Cut;
+pub use format::CutRecord;
 pub use format::{Consumer, Format, Layout};
 pub use input_format::InputFormat;
 pub use json::Framing;

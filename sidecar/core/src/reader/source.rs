@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use super::json::{Members, Rest};
+use super::json::{JsonMembers, Rest};
 use super::{Format, KnownKey, MAX_DEPTH, ShortKey};
 use crate::cause::Cause;
 use crate::schema::varint::put_text;
@@ -134,11 +134,11 @@ pub enum Malformed {
     #[error(transparent)]
     Literal(#[from] super::literal::Fault),
     #[error(transparent)]
-    Values(#[from] super::values::Fault),
+    Values(#[from] super::values::ValuesError),
     #[error(transparent)]
     Binary(#[from] super::binary::Fault),
     #[error(transparent)]
-    Csv(#[from] super::csv::Fault),
+    Csv(#[from] super::csv::CsvError),
     #[error(transparent)]
     Arrow(#[from] super::arrow::Fault),
     #[error(transparent)]
@@ -233,7 +233,7 @@ pub trait Source {
         false
     }
     /// Lets `take` take a map's next keys, and such values.
-    fn take_members<T>(&mut self, _take: impl FnOnce(&mut Members) -> T) -> Option<T> {
+    fn take_members<T>(&mut self, _take: impl FnOnce(&mut JsonMembers) -> T) -> Option<T> {
         None
     }
     /// Takes text that needs no decoding.

@@ -104,7 +104,8 @@ impl Buffer {
     fn read<T: Serialize + ?Sized>(&mut self, column: usize, value: &T) -> Walked {
         self.json.clear();
         json::write(value, &mut self.json)?;
-        let mut source = chsink_core::reader::json::Reader::new(&self.json, Framing::OneByteLine);
+        let mut source =
+            chsink_core::reader::json::JsonReader::new(&self.json, Framing::OneByteLine);
         match self.columns[column].read(&mut source) {
             Ok(true) if self.columns[column].has_extra_fields() => {
                 Err(WalkError::bad("it has a field that the Tuple has no element for"))

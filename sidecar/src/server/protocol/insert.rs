@@ -117,9 +117,9 @@ fn chunk(
         }
         Family::Csv | Family::Tsv => {
             let columns = match wire.header {
-                Header::None => csv::Columns::Given(names(&columns)),
-                Header::Names => csv::Columns::Names,
-                Header::NamesAndTypes => csv::Columns::NamesAndTypes,
+                Header::None => csv::ColumnNames::Given(names(&columns)),
+                Header::Names => csv::ColumnNames::Names,
+                Header::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
             };
             let delimiter = (wire.family == Family::Csv).then_some(reading.csv_delimiter);
             csv::of_clickhouse(delimiter, data, columns)

@@ -9,9 +9,9 @@ use super::row::RowReader;
 use crate::cause::Cause;
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::changes::Changes;
-use crate::reader::changelog::debezium::Event;
+use crate::reader::changelog::debezium::DebeziumEvent;
 use crate::reader::changelog::zset::Envelope;
-use crate::reader::changelog::{Change, Operation};
+use crate::reader::changelog::{Change, ChangeOperation};
 use crate::reader::{Meta, Records, Scalar, Ticks};
 use crate::schema::Type;
 use crate::schema::changes::Way;
@@ -23,7 +23,7 @@ const FULL_ROWS: &str = "for Postgres set REPLICA IDENTITY FULL, for MySQL binlo
 pub(super) struct ChangeReader<'a> {
     plan: &'a Plan,
     changes: &'a Changes,
-    event: Event,
+    event: DebeziumEvent,
     /// The sorting columns of an update's two halves.
     keys: [Vec<u8>; 2],
 }
@@ -107,7 +107,7 @@ impl<'a> ChangeReader<'a> {
                 [Some(old), Some(new)]
             }
             (changes, Way::Replacing { .. } | Way::History) => changes,
-            ([None, Some(new)], _) if new.operation == Operation::UpdateAfter => {
+            ([None, Some(new)], _) if new.operation == ChangeOperation::UpdateAfter => {
                 return Err(Cause::new(format!(
                     "the update lacks the old row, which this table must cancel; {FULL_ROWS}"
                 )));

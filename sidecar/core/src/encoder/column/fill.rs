@@ -235,9 +235,9 @@ pub fn unfit(value: &[u8], cause: &str) -> FillError {
 /// and not with the record that the text came from.
 pub fn from_json<'a, T>(
     text: &'a [u8],
-    read: impl FnOnce(&mut json::Reader<'a>) -> Result<T, FillError>,
+    read: impl FnOnce(&mut json::JsonReader<'a>) -> Result<T, FillError>,
 ) -> Result<T, FillError> {
-    let mut reader = json::Reader::new(text, Framing::Stream);
+    let mut reader = json::JsonReader::new(text, Framing::Stream);
     match read(&mut reader) {
         Err(FillError::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
         Ok(_) if !text.iter().skip(reader.mark().0).all(u8::is_ascii_whitespace) => {

@@ -11,7 +11,7 @@ use super::fill::{FillError, unfit};
 use super::{Column, MOST_MISSES, UNEVEN};
 use crate::cause::Cause;
 use crate::encoder::values::{TimeOptions, Unusable};
-use crate::reader::json::Members;
+use crate::reader::json::JsonMembers;
 use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold, json_text};
 use crate::schema::{Element, Type};
 
@@ -184,7 +184,7 @@ impl Tuple {
         &mut self,
         place: &mut usize,
         missing: &mut usize,
-        members: &mut Members,
+        members: &mut JsonMembers,
     ) -> Option<usize> {
         let (elements, objects) = (self.elements.as_mut_slice(), self.objects);
         let (keys, filled_by) =

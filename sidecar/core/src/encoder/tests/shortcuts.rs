@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::reader::Framing;
-use crate::reader::json::Reader;
+use crate::reader::json::JsonReader;
 
 /// Each column, and a value for it that the test then damages. `~` stands for a gap.
 const COLUMNS: [(&str, &str, &str); 24] = [
@@ -95,7 +95,7 @@ fn the_shortcuts_take_each_usual_value_once_its_column_has_room() {
             let (mut block, _) = read(&plan(&[(name, of)], ""), &body);
             block.clear();
             let padded = format!("{gap}{value},{:200}", "");
-            let mut source = Reader::new(padded.as_bytes(), Framing::Stream);
+            let mut source = JsonReader::new(padded.as_bytes(), Framing::Stream);
             assert!(block.slots[0].take_fast(0, &mut source), "{name}");
             assert_eq!(source.offset(), gap.len() + value.len(), "{name}");
         }

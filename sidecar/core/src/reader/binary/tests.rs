@@ -86,7 +86,7 @@ fn blocks_may_differ_and_a_row_reads_the_same_alone() {
     ];
     assert_eq!(read(&chunk), (expected.map(String::from).into(), None));
     let mut alone = Vec::new();
-    let each = &mut |cut: crate::reader::Cut| {
+    let each = &mut |cut: crate::reader::CutRecord| {
         alone.extend(cut.format.read(&cut.body, Read).0);
         Ok(())
     };

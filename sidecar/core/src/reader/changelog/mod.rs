@@ -4,7 +4,7 @@ pub mod debezium;
 mod survey;
 pub mod zset;
 
-pub use survey::{Survey, is_among};
+pub use survey::{ChangelogSurvey, is_among};
 
 use super::{Malformed, Scalar, Shape, Source, Ticks, Want};
 
@@ -12,14 +12,14 @@ use super::{Malformed, Scalar, Shape, Source, Ticks, Want};
 const LATEST_MILLIS: i64 = 7_289_654_399_999;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
+pub enum ChangeOperation {
     Insert,
     Delete,
     UpdateBefore,
     UpdateAfter,
 }
 
-impl Operation {
+impl ChangeOperation {
     const ALL: [Self; 4] = [Self::Insert, Self::Delete, Self::UpdateBefore, Self::UpdateAfter];
 
     pub fn name(self) -> &'static str {
@@ -39,7 +39,7 @@ impl Operation {
 /// What happens to one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change {
-    pub operation: Operation,
+    pub operation: ChangeOperation,
     /// It has the operation's sign.
     pub weight: i128,
     pub emitted: Option<Ticks>,

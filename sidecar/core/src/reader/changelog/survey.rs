@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use chsink_crds::spec::ChangelogFormat;
 
-use super::debezium::Event;
+use super::debezium::DebeziumEvent;
 use super::zset::Envelope;
 use crate::reader::{Consumer, Format, Records, Source, Ticks};
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct ChangelogSurvey {
     pub records: u32,
     /// The latest timestamp, in nanoseconds since 1970.
     pub latest: Option<u64>,
@@ -17,7 +17,7 @@ pub struct Survey {
     pub unchanging: Vec<Range<u32>>,
 }
 
-impl Survey {
+impl ChangelogSurvey {
     pub fn of(envelope: ChangelogFormat, format: &Format, body: &[u8]) -> Self {
         format.read(body, Surveying(envelope))
     }
@@ -42,10 +42,10 @@ pub fn is_among(runs: &[Range<u32>], record: u32) -> bool {
 struct Surveying(ChangelogFormat);
 
 impl Consumer for Surveying {
-    type Output = Survey;
+    type Output = ChangelogSurvey;
 
-    fn consume(self, mut records: impl Records) -> Survey {
-        let (mut survey, mut event) = (Survey::default(), Event::without_rows());
+    fn consume(self, mut records: impl Records) -> ChangelogSurvey {
+        let (mut survey, mut event) = (ChangelogSurvey::default(), DebeziumEvent::without_rows());
         while records.begin() {
             let (changes, emitted) = match self.0 {
                 ChangelogFormat::Debezium => match event.read(&mut records).1 {

@@ -1,6 +1,6 @@
 //! ZSet records: `{operation, weight, emit_timestamp, event}`, or a flat row with `__weight`.
 
-use super::{Change, Operation, field, timestamp, whole_number};
+use super::{Change, ChangeOperation, field, timestamp, whole_number};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
 
@@ -12,7 +12,7 @@ type Found<T> = Option<Result<T, Cause>>;
 
 #[derive(Default)]
 pub struct Envelope {
-    operation: Found<Operation>,
+    operation: Found<ChangeOperation>,
     weight: Found<i128>,
     emitted: Found<Ticks>,
     has_event: bool,
@@ -63,8 +63,8 @@ impl Envelope {
                 return Err(Cause::new("the change needs an `operation` or a `weight`"));
             }
             (None, Some(0)) => return Ok(None),
-            (None, Some(weight @ 1..)) => (Operation::Insert, weight),
-            (None, Some(weight)) => (Operation::Delete, weight),
+            (None, Some(weight @ 1..)) => (ChangeOperation::Insert, weight),
+            (None, Some(weight)) => (ChangeOperation::Delete, weight),
             (Some(operation), None) => (operation, operation.sign()),
             (Some(operation), Some(weight)) if weight.signum() == operation.sign() => {
                 (operation, weight)
@@ -79,10 +79,10 @@ impl Envelope {
     }
 }
 
-fn operation(value: Scalar) -> Found<Operation> {
-    let named = |operation: &Operation| matches!(value, Scalar::Text(name) if name.eq_ignore_ascii_case(operation.name().as_bytes()));
+fn operation(value: Scalar) -> Found<ChangeOperation> {
+    let named = |operation: &ChangeOperation| matches!(value, Scalar::Text(name) if name.eq_ignore_ascii_case(operation.name().as_bytes()));
     let otherwise = "is no operation; use insert, delete, update_before or update_after";
-    found(value, Operation::ALL.into_iter().find(named), otherwise)
+    found(value, ChangeOperation::ALL.into_iter().find(named), otherwise)
 }
 
 fn weight(value: Scalar) -> Found<i128> {

@@ -166,7 +166,7 @@ fn evident(is_tsv: bool, body: &[u8]) -> Result<Option<Header>, ChunkError> {
 }
 
 /// Where the names of a body in one of ClickHouse's formats come from.
-pub enum Columns {
+pub enum ColumnNames {
     Given(Vec<String>),
     Names,
     NamesAndTypes,
@@ -177,7 +177,7 @@ pub enum Columns {
 pub fn of_clickhouse(
     delimiter: Option<u8>,
     mut body: Vec<u8>,
-    columns: Columns,
+    columns: ColumnNames,
 ) -> Result<Chunk, ChunkError> {
     let (dialect, separator) =
         delimiter.map_or((Dialect::ClickHouseTsv, b'\t'), |byte| (Dialect::ClickHouseCsv, byte));
@@ -187,14 +187,14 @@ pub fn of_clickhouse(
             .ok_or_else(|| ChunkError::Unreadable("the header cannot be read".into()))
     };
     let (options, end) = match columns {
-        Columns::Given(names) => {
+        ColumnNames::Given(names) => {
             let options = Options::new(dialect, separator, names);
             // The server, too, passes over a header that it was not told of.
             let header = line(0).ok().filter(|header| header.options == options);
             (options, header.map_or(0, |header| header.end))
         }
-        Columns::Names => line(0).map(|header| (header.options, header.end))?,
-        Columns::NamesAndTypes => {
+        ColumnNames::Names => line(0).map(|header| (header.options, header.end))?,
+        ColumnNames::NamesAndTypes => {
             line(0).and_then(|header| Ok((header.options, line(header.end)?.end)))?
         }
     };

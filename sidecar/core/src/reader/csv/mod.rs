@@ -9,7 +9,7 @@ mod split;
 mod tests;
 
 pub use chunks::{Chunks, whole};
-pub use header::{Columns, NeedsSchema, of_clickhouse};
+pub use header::{ColumnNames, NeedsSchema, of_clickhouse};
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Records};
@@ -55,7 +55,7 @@ impl Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CsvError {
     #[error(
         "a quoted cell is not closed, or text follows its closing quote; write a quote as \"\""
     )]

@@ -1,6 +1,6 @@
 //! Numbers as people write them: `1,5`, `1.234,50`, `1 234` and `1,234.50`.
 
-use super::{Fault, Options};
+use super::{CsvError, Options};
 
 /// Whether a cell between semicolons shows that its writer's decimal mark is the comma.
 pub fn shows_decimal_comma(body: &[u8]) -> bool {
@@ -14,7 +14,7 @@ pub fn shows_decimal_comma(body: &[u8]) -> bool {
 }
 
 /// `text` with a point for its decimal mark and no grouping, if it is a number that needs that.
-pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<String>, Fault> {
+pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<String>, CsvError> {
     let semicolons = options.separator == ';';
     let point_may_group = options.separator != ',' && (whole || options.decimal_comma);
     let mut marks = text.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b'-');
@@ -38,7 +38,7 @@ pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<Strin
     let digits = match (decimal, grouped) {
         (Some((decimal, ",")), Some(_)) if semicolons && !whole => decimal,
         (Some((decimal, ".")), Some(_)) if !point_may_group => decimal,
-        (Some(_), Some(_)) => return Err(Fault::MaybeGrouped),
+        (Some(_), Some(_)) => return Err(CsvError::MaybeGrouped),
         (Some((digits, _)), None) | (None, Some(digits)) => digits,
         (None, None) => return Ok(None),
     };

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use super::split::{Cell, Row, Syntax, lines};
-use super::{Dialect, Fault, Options, numbers};
+use super::{CsvError, Dialect, Options, numbers};
 use crate::cause::{Cause, excerpt};
 use crate::reader::literal::{self, Literal};
 use crate::reader::{Format, Malformed, Records, Scalar, Shape, Source, Want, json_text};
@@ -86,13 +86,13 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn decoded(&mut self) -> Result<&[u8], Fault> {
+    fn decoded(&mut self) -> Result<&[u8], CsvError> {
         // A spreadsheet quotes a cell for its comma, and a database writes quotes as they are.
         if let (Dialect::Tsv, Some([b'"', text @ .., b'"'])) = (self.syntax.dialect, self.bare())
             && text.contains(&b',')
             && !text.contains(&b'"')
         {
-            return Err(Fault::MaybeQuoted);
+            return Err(CsvError::MaybeQuoted);
         }
         Ok(self.syntax.decode(self.body, &self.cell(), &mut self.scratch))
     }
@@ -110,13 +110,13 @@ impl<'a> Rows<'a> {
         })
     }
 
-    fn fault(&self) -> Option<Fault> {
+    fn fault(&self) -> Option<CsvError> {
         let Row { cells, count, broken, next, .. } = &self.row;
         let beyond = cells.get(self.named..).unwrap_or_default();
         let fits = (self.named..=self.options.names.len()).contains(count)
             && beyond.iter().all(|cell| self.body[cell.text.clone()].trim_ascii().is_empty());
         let whole = !self.options.one_record || *next == self.body.len();
-        if *broken || !whole { Some(Fault::Quote) } else { (!fits).then_some(Fault::Cells) }
+        if *broken || !whole { Some(CsvError::Quote) } else { (!fits).then_some(CsvError::Cells) }
     }
 
     /// A blank row, or the header again where files were joined.
@@ -306,14 +306,14 @@ impl Records for Rows<'_> {
     fn explain(&self, malformed: Malformed) -> Cause {
         let cause = Cause::new(malformed);
         match malformed {
-            Malformed::Csv(Fault::Cells) => {
+            Malformed::Csv(CsvError::Cells) => {
                 let (found, named, separator) =
                     (self.row.count, self.named, self.options.separator);
                 let hint = format!("; quote a cell that holds {separator:?}");
                 let hint = if found > named { &hint } else { "" };
                 Cause { detail: Some(format!("it has {found}, not {named}{hint}")), ..cause }
             }
-            Malformed::Csv(Fault::MaybeGrouped | Fault::MaybeQuoted) => Cause {
+            Malformed::Csv(CsvError::MaybeGrouped | CsvError::MaybeQuoted) => Cause {
                 column: self.options.names.get(self.keys_taken().saturating_sub(1)).cloned(),
                 value: Some(format!("{:?}", excerpt(&self.body[self.cell().text]))),
                 ..cause

@@ -196,15 +196,15 @@ fn clickhouses_own_dialects_are_read_to_the_letter() {
     let read = |is_tsv: bool, text: &str, columns| {
         rows_of(&of_clickhouse((!is_tsv).then_some(b','), text.into(), columns).unwrap())
     };
-    let given = || Columns::Given(vec!["a".into(), "b".into()]);
+    let given = || ColumnNames::Given(vec!["a".into(), "b".into()]);
     assert_eq!(read(false, "a,b\n x ,\n,\"\"\n", given()), ["2:x|null", "3:null|"]);
     assert_eq!(read(true, "\"x\"\ty\\\nz\\x41\n", given()), ["1:\"x\"|y\nzA"]);
-    assert_eq!(read(true, "b\nString\n\nb\n", Columns::NamesAndTypes), ["3:", "4:b"]);
+    assert_eq!(read(true, "b\nString\n\nb\n", ColumnNames::NamesAndTypes), ["3:", "4:b"]);
 }
 
 #[test]
 fn a_space_that_separates_cells_is_no_padding() {
     let body = "a b c\n\"x\" \"y z\" 1\n2  \"w\"\n";
-    let chunk = of_clickhouse(Some(b' '), body.into(), Columns::Names).unwrap();
+    let chunk = of_clickhouse(Some(b' '), body.into(), ColumnNames::Names).unwrap();
     assert_eq!(rows_of(&chunk), ["2:x|y z|1", "3:2|null|w"]);
 }

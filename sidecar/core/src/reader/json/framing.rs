@@ -7,7 +7,7 @@ use std::ops::Range;
 use memchr::{memchr, memrchr, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
-use super::Reader;
+use super::JsonReader;
 use super::strings::outside_strings;
 use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
 
@@ -41,7 +41,7 @@ impl Framing {
 
 impl Layout for Framing {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        Reader::new(body, *self)
+        JsonReader::new(body, *self)
     }
 
     fn is_one_record(&self) -> bool {
@@ -59,7 +59,7 @@ pub struct Events(pub Framing);
 
 impl Layout for Events {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        Reader::of_events(body, *self)
+        JsonReader::of_events(body, *self)
     }
 
     fn is_one_record(&self) -> bool {
@@ -97,7 +97,7 @@ impl State<'_> {
     }
 }
 
-impl Records for Reader<'_> {
+impl Records for JsonReader<'_> {
     #[inline(always)]
     fn begin(&mut self) -> bool {
         if !self.rest().starts_with(b"\n{") {
@@ -135,7 +135,7 @@ impl Records for Reader<'_> {
     }
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     #[inline(never)]
     fn begin_any(&mut self) -> bool {
         loop {
@@ -251,7 +251,8 @@ pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<(
         return Some((newline + 1, false));
     }
 
-    let mut reader = Reader::new(bytes, if in_array { Framing::ArrayPart } else { Framing::Part });
+    let mut reader =
+        JsonReader::new(bytes, if in_array { Framing::ArrayPart } else { Framing::Part });
     reader.frame.tombstones = tombstones;
     let last_line = memrchr(b'\n', bytes).unwrap_or(0);
     let mut boundary = None;

@@ -14,12 +14,12 @@ pub use chunks::Chunks;
 pub use framing::{Events, Framing};
 pub use keys::QuotedKey;
 pub use strings::unescape;
-pub use usual::{Members, Rest};
+pub use usual::{JsonMembers, Rest};
 
 use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 use crate::simd;
 
-pub struct Reader<'a> {
+pub struct JsonReader<'a> {
     body: &'a [u8],
     at: usize,
     depth: u32,
@@ -30,7 +30,7 @@ pub struct Reader<'a> {
     frame: framing::State<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JsonReader<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let frame = framing::State::new(body, framing);
         Self { body, at: 0, depth: 0, first: false, scratch: Vec::new(), frame }
@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Source for Reader<'_> {
+impl Source for JsonReader<'_> {
     type Mark = (usize, u32);
     const IS_JSON: bool = true;
 
@@ -248,9 +248,9 @@ impl Source for Reader<'_> {
     }
 
     #[inline(always)]
-    fn take_members<T>(&mut self, take: impl FnOnce(&mut Members) -> T) -> Option<T> {
+    fn take_members<T>(&mut self, take: impl FnOnce(&mut JsonMembers) -> T) -> Option<T> {
         let (at, separator) = if self.first { (self.at - 1, b'{') } else { (self.at, b',') };
-        let mut members = Members { rest: self.lend(at)?, separator };
+        let mut members = JsonMembers { rest: self.lend(at)?, separator };
         let taken = take(&mut members);
         if members.separator == b',' {
             (self.at, self.first) = (self.body.len() - members.rest.0.len(), false);

@@ -4,7 +4,7 @@ use super::*;
 use crate::reader::{ChunkLimits, Records};
 
 fn records(body: &str) -> Vec<(&str, bool)> {
-    let mut reader = Reader::new(body.as_bytes(), Framing::Stream);
+    let mut reader = JsonReader::new(body.as_bytes(), Framing::Stream);
     let mut found = Vec::new();
     while reader.begin() {
         let read =
@@ -15,7 +15,7 @@ fn records(body: &str) -> Vec<(&str, bool)> {
     found
 }
 
-fn tree(reader: &mut Reader) -> Result<Value, Malformed> {
+fn tree(reader: &mut JsonReader) -> Result<Value, Malformed> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Ok(match reader.shape() {
         Shape::List => {
@@ -68,7 +68,7 @@ fn values_read_as_serde_json_reads_them() {
     for _ in 0..3000 {
         let value = random_value(&mut random, 3);
         for text in [value.to_string(), format!("{value:#}")] {
-            let mut reader = Reader::new(text.as_bytes(), Framing::Stream);
+            let mut reader = JsonReader::new(text.as_bytes(), Framing::Stream);
             assert_eq!(tree(&mut reader).as_ref(), Ok(&value), "{text}");
             reader.rewind((0, 0));
             let expected = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -84,7 +84,7 @@ fn a_changed_byte_is_refused_exactly_when_serde_json_refuses_it() {
         let mut text = json!({"k": random_value(&mut random, 2)}).to_string().into_bytes();
         let place = random.usize(1..text.len());
         text[place] = *random.choice(b"\"\\{}[],: 0-.ux\n").unwrap();
-        let mut reader = Reader::new(&text, Framing::OneRecord);
+        let mut reader = JsonReader::new(&text, Framing::OneRecord);
         assert!(reader.begin());
         let read = reader.skip();
         let theirs = serde_json::from_slice::<Value>(&text);
@@ -94,7 +94,8 @@ fn a_changed_byte_is_refused_exactly_when_serde_json_refuses_it() {
 
 #[test]
 fn escapes_decode_and_a_lone_surrogate_is_replaced() {
-    let mut reader = Reader::new(br#""\u00e9\ud83d\ude00 \ud83d\u0041\ude00\/""#, Framing::Stream);
+    let mut reader =
+        JsonReader::new(br#""\u00e9\ud83d\ude00 \ud83d\u0041\ude00\/""#, Framing::Stream);
     assert_eq!(reader.text(), Ok("é😀 \u{fffd}A\u{fffd}/".as_bytes()));
 }
 
@@ -139,7 +140,7 @@ fn an_object_inside_a_broken_record_is_not_a_record() {
 #[test]
 fn an_array_left_open_shows_that_the_input_was_cut() {
     for (framing, unfinished) in [(Framing::Stream, true), (Framing::Part, false)] {
-        let mut reader = Reader::new(b"[{\"a\":1},", framing);
+        let mut reader = JsonReader::new(b"[{\"a\":1},", framing);
         while reader.begin() {
             reader.skip_record();
         }

@@ -2,7 +2,7 @@
 //!
 //! These cursors are values small enough for registers, so a step that fails has nothing to undo.
 //! Each may say no to anything, and does so near the end of a body, where the window of fixed size
-//! that it looks through would not fit. [`Reader`](super::Reader) then takes the same bytes.
+//! that it looks through would not fit. [`JsonReader`](super::Reader) then takes the same bytes.
 
 use super::{keys, numbers, scan};
 use crate::reader::KnownKey;
@@ -93,12 +93,12 @@ impl<'a> Rest<'a> {
 }
 
 /// An object from the brace or comma before one of its members.
-pub struct Members<'a> {
+pub struct JsonMembers<'a> {
     pub(super) rest: Rest<'a>,
     pub(super) separator: u8,
 }
 
-impl Members<'_> {
+impl JsonMembers<'_> {
     /// Takes the next key if it is this one.
     #[inline(always)]
     pub fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {

@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ValuesError {
     #[error("expected a row in round brackets")]
     Row,
     #[error("the row does not have one value for each column")]
@@ -88,7 +88,7 @@ impl Rows<'_> {
     /// Passes over a row and counts its values.
     fn measure(&mut self) -> Result<usize, Malformed> {
         if !self.literal.rest().starts_with(b"(") {
-            return Err(Fault::Row.into());
+            return Err(ValuesError::Row.into());
         }
         let mut width = 0;
         self.literal.enter()?;
@@ -102,7 +102,7 @@ impl Rows<'_> {
     }
 
     fn fault(&self) -> Result<(), Malformed> {
-        if self.width == self.options.names.len() { Ok(()) } else { Err(Fault::Width.into()) }
+        if self.width == self.options.names.len() { Ok(()) } else { Err(ValuesError::Width.into()) }
     }
 }
 
@@ -142,7 +142,7 @@ impl Source for Rows<'_> {
             return self.literal.next_key();
         }
         while self.literal.next_item()? {
-            let name = self.options.names.get(self.keys).ok_or(Fault::Width)?;
+            let name = self.options.names.get(self.keys).ok_or(ValuesError::Width)?;
             self.keys += 1;
             if !self.take_default() {
                 return Ok(Some(name.as_bytes()));

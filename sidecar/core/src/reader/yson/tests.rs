@@ -175,7 +175,7 @@ fn damaged_input_reads_alike_as_a_stream_and_as_one_body() {
 fn a_record_alone_reads_as_it_did_in_its_body() {
     for input in [BINARY, TEXT.as_bytes()] {
         let (chunk, mut alone) = (whole(input.into()), Vec::new());
-        let mut keep = |cut: crate::reader::Cut| {
+        let mut keep = |cut: crate::reader::CutRecord| {
             let format = serde_json::from_value(serde_json::to_value(cut.format)?)?;
             let first_line = 1 + cut.lines_before;
             alone.extend(

@@ -9,7 +9,7 @@ use crate::encoder::column::fill::FillError;
 use crate::encoder::column::{Column, padding};
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::fields::{Branch, Cursor, Fields, TOP, Use};
-use crate::reader::json::Members;
+use crate::reader::json::JsonMembers;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 
 pub struct RowReader<'a> {
@@ -177,7 +177,7 @@ impl<'a> RowReader<'a> {
                 fields.follow(
                     cursor,
                     members,
-                    Members::key_is,
+                    JsonMembers::key_is,
                     #[inline(always)]
                     |column, members| members.value(|json| slots[column].take_json(row, json)),
                 )

@@ -5,17 +5,17 @@ use std::ops::Range;
 
 use chsink_crds::spec::Decimals;
 
-use super::Row;
+use super::DebeziumRow;
 use super::logical::Schemas;
 use super::origin::Origin;
 use super::unavailable::{self, Names};
 use crate::cause::{Cause, excerpt};
-use crate::reader::changelog::{Change, Operation, field, timestamp};
+use crate::reader::changelog::{Change, ChangeOperation, field, timestamp};
 use crate::reader::{Malformed, Records, Shape, Source, Ticks, Want};
 
 /// It is used for one event after another, and keeps its buffers.
 #[derive(Default)]
-pub struct Event {
+pub struct DebeziumEvent {
     without_rows: bool,
     head: Head,
     /// Each is compact JSON, or empty.
@@ -40,7 +40,7 @@ struct Head {
     has_event_count: bool,
 }
 
-impl Event {
+impl DebeziumEvent {
     /// For a caller that looks at envelopes only.
     pub fn without_rows() -> Self {
         Self { without_rows: true, ..Self::default() }
@@ -129,17 +129,17 @@ impl Event {
         let operations = match self.head.op.as_deref() {
             _ if self.changes_nothing() => return Ok([None, None]),
             Some(b"c" | b"r") => {
-                needs(&self.after, no_after).map(|()| [None, Some(Operation::Insert)])?
+                needs(&self.after, no_after).map(|()| [None, Some(ChangeOperation::Insert)])?
             }
             Some(b"u") => {
                 needs(&self.after, no_after)?;
                 let old = !self.before.is_empty();
-                [old.then_some(Operation::UpdateBefore), Some(Operation::UpdateAfter)]
+                [old.then_some(ChangeOperation::UpdateBefore), Some(ChangeOperation::UpdateAfter)]
             }
             Some(b"d") => {
                 let otherwise = "the deletion has no row in `before`; give the source table a \
                                  primary key, or REPLICA IDENTITY FULL";
-                needs(&self.before, otherwise).map(|()| [Some(Operation::Delete), None])?
+                needs(&self.before, otherwise).map(|()| [Some(ChangeOperation::Delete), None])?
             }
             Some(b"t") => {
                 return Err(Cause::new(
@@ -176,10 +176,12 @@ impl Event {
     }
 
     /// The row of one of its [changes](Self::changes).
-    pub fn row(&self, change: &Change, decimals: Option<Decimals>) -> Row<'_> {
+    pub fn row(&self, change: &Change, decimals: Option<Decimals>) -> DebeziumRow<'_> {
         match change.retracts() {
-            true => Row::new(&self.before, self.schemas.row(), decimals, None),
-            false => Row::new(&self.after, self.schemas.row(), decimals, Some(&self.unavailable)),
+            true => DebeziumRow::new(&self.before, self.schemas.row(), decimals, None),
+            false => {
+                DebeziumRow::new(&self.after, self.schemas.row(), decimals, Some(&self.unavailable))
+            }
         }
     }
 }

@@ -8,6 +8,6 @@ mod routes;
 mod row;
 mod unavailable;
 
-pub use event::Event;
+pub use event::DebeziumEvent;
 pub use routes::{Routed, Routes};
-pub use row::Row;
+pub use row::DebeziumRow;

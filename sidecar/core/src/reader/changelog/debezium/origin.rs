@@ -1,7 +1,7 @@
 //! An event's `source`: its table, and its place in the database's log.
 
 use crate::cause::Cause;
-use crate::reader::changelog::{Operation, field, timestamp, whole_number};
+use crate::reader::changelog::{ChangeOperation, field, timestamp, whole_number};
 use crate::reader::{Malformed, Scalar, Source, Ticks, Want};
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Origin {
     ///
     /// The lowest two bits order what shares a position: a snapshot's row, then a retraction, then
     /// an insertion. Above them is the LSN, or MySQL's row (10 bits), offset (32) and file.
-    pub fn position(&self, operation: Operation) -> Result<Option<u128>, Cause> {
+    pub fn position(&self, operation: ChangeOperation) -> Result<Option<u128>, Cause> {
         let place = match (self.lsn, self.file, self.offset) {
             // A transaction that is open as the first snapshot is taken is missing from it, and
             // yet its changes have lower LSNs.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chsink_crds::report::UnlistedTables;
 
-use super::Event;
+use super::DebeziumEvent;
 use crate::cause::excerpt;
-use crate::reader::json::{Events, Reader};
+use crate::reader::json::{Events, JsonReader};
 use crate::reader::{Framing, Records};
 
 /// More than status shows, since it may know some of them already.
@@ -33,7 +33,7 @@ impl Routes {
     pub fn of(body: &[u8], listed: impl Fn(&str) -> bool) -> Result<Self, String> {
         let (mut routes, mut names) = (Self::default(), BTreeSet::new());
         let (mut records, mut event) =
-            (Reader::of_events(body, Events(Framing::Stream)), Event::without_rows());
+            (JsonReader::of_events(body, Events(Framing::Stream)), DebeziumEvent::without_rows());
         while records.begin() {
             let (span, sound) = event.read(&mut records);
             let line = 1 + records.lines_before(&span);

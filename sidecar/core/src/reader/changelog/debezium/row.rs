@@ -9,7 +9,7 @@ use super::logical::{Logical, Node};
 use super::unavailable::Names;
 use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::whole_number;
-use crate::reader::json::Reader;
+use crate::reader::json::JsonReader;
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
 
 const UNAVAILABLE: &str = "Debezium could not read this unchanged large value; set REPLICA IDENTITY \
@@ -19,8 +19,8 @@ const UNSET: &str = "may be base64 or digits; send the events' schemas, or set c
 const NOT_BASE64: &str = "is not the base64 that its schema or changelog.decimals promises";
 const NO_DECIMAL: &str = "is not a decimal of 1 to 1,024 bytes";
 
-pub struct Row<'a> {
-    json: Reader<'a>,
+pub struct DebeziumRow<'a> {
+    json: JsonReader<'a>,
     decimals: Option<Decimals>,
     unavailable: Option<&'a Names>,
     /// The schema of the next value, and of the containers that it is in: the first `depth`.
@@ -34,7 +34,7 @@ pub struct Row<'a> {
     fault: Option<Cause>,
 }
 
-impl<'a> Row<'a> {
+impl<'a> DebeziumRow<'a> {
     pub(super) fn new(
         json: &'a [u8],
         schema: Option<&'a Node>,
@@ -42,7 +42,7 @@ impl<'a> Row<'a> {
         unavailable: Option<&'a Names>,
     ) -> Self {
         Self {
-            json: Reader::new(json, Framing::OneByteLine),
+            json: JsonReader::new(json, Framing::OneByteLine),
             decimals,
             unavailable: unavailable.filter(|names| !names.is_empty()),
             next: schema,
@@ -105,8 +105,8 @@ impl<'a> Row<'a> {
     }
 }
 
-impl<'a> Source for Row<'a> {
-    type Mark = (<Reader<'a> as Source>::Mark, Option<&'a Node>, usize);
+impl<'a> Source for DebeziumRow<'a> {
+    type Mark = (<JsonReader<'a> as Source>::Mark, Option<&'a Node>, usize);
 
     fn shape(&mut self) -> Shape {
         self.shape_for(Want::Container)

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use foldhash::{HashMap, HashSet};
 
-use crate::reader::json::Reader;
+use crate::reader::json::JsonReader;
 use crate::reader::{Framing, Malformed, Source};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
@@ -59,7 +59,7 @@ type Field = (Vec<u8>, Range<usize>);
 
 /// The fields of a row whose values are `wanted`. Of a name that repeats, only the last counts.
 fn fields(row: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Field>, Malformed> {
-    let (mut json, mut name) = (Reader::new(row, Framing::OneByteLine), Vec::new());
+    let (mut json, mut name) = (JsonReader::new(row, Framing::OneByteLine), Vec::new());
     let mut found = HashMap::default();
     if !row.is_empty() {
         json.enter()?;
