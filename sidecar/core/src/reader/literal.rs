@@ -2,9 +2,10 @@
 
 use super::json_text::{write_bare, write_unquoted};
 use super::{MAX_DEPTH, Malformed, Scalar, Shape, Source, json};
+use crate::schema::escapes::unquote;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum LiteralError {
     #[error("expected a literal value; expressions and function calls are not evaluated")]
     Value,
     #[error("a quoted string is not closed")]
@@ -16,7 +17,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct LiteralPosition {
     at: usize,
     depth: u32,
     /// A bit for each open bracket, the innermost lowest, that is set if it is round.
@@ -27,7 +28,7 @@ pub struct Place {
 #[derive(Default)]
 pub struct Literal<T> {
     pub text: T,
-    place: Place,
+    position: LiteralPosition,
     /// A list or map was just entered, so no comma comes before what follows.
     first: bool,
     scratch: Vec<u8>,
@@ -35,32 +36,32 @@ pub struct Literal<T> {
 
 impl<T: AsRef<[u8]>> Literal<T> {
     pub fn new(text: T) -> Self {
-        Self { text, place: Place::default(), first: false, scratch: Vec::new() }
+        Self { text, position: LiteralPosition::default(), first: false, scratch: Vec::new() }
     }
 
     pub fn offset(&self) -> usize {
-        self.place.at
+        self.position.at
     }
 
     /// Goes to a value that is inside no other.
     pub fn seek(&mut self, at: usize) {
-        self.rewind(Place { at, ..Place::default() });
+        self.rewind(LiteralPosition { at, ..LiteralPosition::default() });
     }
 
     /// Passes over the start of [`Self::rest`].
     pub fn advance(&mut self, len: usize) {
-        self.place.at += len;
+        self.position.at += len;
     }
 
     pub fn depth(&self) -> u32 {
-        self.place.depth
+        self.position.depth
     }
 
     /// What is left, from the next byte that is not white space.
     pub fn rest(&mut self) -> &[u8] {
         let text = self.text.as_ref();
-        let rest = text.get(self.place.at..).unwrap_or_default().trim_ascii_start();
-        self.place.at = text.len() - rest.len();
+        let rest = text.get(self.position.at..).unwrap_or_default().trim_ascii_start();
+        self.position.at = text.len() - rest.len();
         rest
     }
 
@@ -75,18 +76,18 @@ impl<T: AsRef<[u8]>> Literal<T> {
 
     fn take(&mut self, byte: u8) -> bool {
         let found = self.rest().first() == Some(&byte);
-        self.place.at += usize::from(found);
+        self.position.at += usize::from(found);
         found
     }
 
     fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
         let separated = std::mem::take(&mut self.first) || self.take(b',');
         if self.take(close) {
-            self.place.depth = self.place.depth.saturating_sub(1);
-            self.place.round >>= 1;
+            self.position.depth = self.position.depth.saturating_sub(1);
+            self.position.round >>= 1;
             return Ok(false);
         }
-        if separated { Ok(true) } else { Err(Fault::Separator.into()) }
+        if separated { Ok(true) } else { Err(LiteralError::Separator.into()) }
     }
 
     /// Takes a value and puts what `write` makes of it in `scratch`.
@@ -102,7 +103,7 @@ impl<T: AsRef<[u8]>> Literal<T> {
 }
 
 impl<T: AsRef<[u8]>> Source for Literal<T> {
-    type Mark = Place;
+    type Mark = LiteralPosition;
 
     fn shape(&mut self) -> Shape {
         match self.rest() {
@@ -115,19 +116,19 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
 
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
         self.rest();
-        let rest = &self.text.as_ref()[self.place.at..];
+        let rest = &self.text.as_ref()[self.position.at..];
         let (scalar, len) = match rest {
             [b'\'', text @ ..] => {
-                let len = unquote(text, &mut self.scratch).ok_or(Fault::String)?;
+                let len = unquote(text, b'\'', &mut self.scratch).ok_or(LiteralError::String)?;
                 (Scalar::Text(&self.scratch), 1 + len)
             }
             [b'"', text @ ..] => {
                 let len = json::unescape(text, &mut self.scratch)?;
                 (Scalar::Text(&self.scratch), 1 + len)
             }
-            _ => (unquoted(word(rest)).ok_or(Fault::Value)?, word(rest).len()),
+            _ => (unquoted(word(rest)).ok_or(LiteralError::Value)?, word(rest).len()),
         };
-        self.place.at += len;
+        self.position.at += len;
         Ok(scalar)
     }
 
@@ -142,14 +143,15 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
 
     fn enter(&mut self) -> Result<(), Malformed> {
         let round = self.rest().first() == Some(&b'(');
-        let Place { at, depth, round: outer } = self.place;
-        self.place = Place { at: at + 1, depth: depth + 1, round: outer << 1 | u128::from(round) };
+        let LiteralPosition { at, depth, round: outer } = self.position;
+        self.position =
+            LiteralPosition { at: at + 1, depth: depth + 1, round: outer << 1 | u128::from(round) };
         self.first = true;
         if depth >= MAX_DEPTH { Err(Malformed::TooDeep) } else { Ok(()) }
     }
 
     fn next_item(&mut self) -> Result<bool, Malformed> {
-        self.next_member(if self.place.round & 1 == 1 { b')' } else { b']' })
+        self.next_member(if self.position.round & 1 == 1 { b')' } else { b']' })
     }
 
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
@@ -157,15 +159,15 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
             return Ok(None);
         }
         self.written(|this, text| this.scalar().map(|key| write_bare(key, text)))?;
-        if self.take(b':') { Ok(Some(&self.scratch)) } else { Err(Fault::Colon.into()) }
+        if self.take(b':') { Ok(Some(&self.scratch)) } else { Err(LiteralError::Colon.into()) }
     }
 
-    fn mark(&self) -> Place {
-        self.place
+    fn mark(&self) -> LiteralPosition {
+        self.position
     }
 
-    fn rewind(&mut self, mark: Place) {
-        (self.place, self.first) = (mark, false);
+    fn rewind(&mut self, mark: LiteralPosition) {
+        (self.position, self.first) = (mark, false);
     }
 }
 
@@ -188,54 +190,6 @@ fn unquoted(word: &[u8]) -> Option<Scalar<'_>> {
     let number = fast_float2::parse(word).ok()?;
     let has_digits = word.iter().any(u8::is_ascii_digit);
     Some(if has_digits { Scalar::Number(word) } else { Scalar::Float(number) })
-}
-
-/// Decodes what follows an opening `'`. Returns its length, with the closing quote.
-fn unquote(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-    out.clear();
-    let mut rest = text;
-    loop {
-        let (plain, special) = rest.split_at(memchr::memchr2(b'\'', b'\\', rest)?);
-        out.extend_from_slice(plain);
-        rest = match special {
-            [b'\\', escape @ ..] => unescape_one(escape, out),
-            [b'\'', b'\'', after @ ..] => {
-                out.push(b'\'');
-                after
-            }
-            _ => return Some(text.len() - special.len() + 1),
-        };
-    }
-}
-
-/// Appends `text` with ClickHouse's backslash escapes decoded.
-pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
-    while let Some(backslash) = memchr::memchr(b'\\', text) {
-        out.extend_from_slice(&text[..backslash]);
-        text = unescape_one(&text[backslash + 1..], out);
-    }
-    out.extend_from_slice(text);
-}
-
-/// Decodes the escape after a backslash, and returns what follows it. As in ClickHouse, one that
-/// means nothing keeps its backslash.
-fn unescape_one<'a>(escape: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
-    let hex = |digit: &u8| char::from(*digit).to_digit(16);
-    let (byte, len) = match escape {
-        [b'x', high, low, ..] => match hex(high).zip(hex(low)) {
-            Some((high, low)) => ((high << 4 | low) as u8, 3),
-            None => (b'\\', 0),
-        },
-        [b'N', rest @ ..] => return rest,
-        [byte @ (b'\\' | b'\'' | b'"' | b'`' | b'/' | b'=' | ..b' '), ..] => (*byte, 1),
-        [letter, ..] => match b"0abtnvfre".iter().position(|known| known == letter) {
-            Some(index) => (b"\0\x07\x08\t\n\x0b\x0c\r\x1b"[index], 1),
-            None => (b'\\', 0),
-        },
-        [] => (b'\\', 0),
-    };
-    out.push(byte);
-    &escape[len..]
 }
 
 #[cfg(test)]

@@ -132,7 +132,7 @@ pub enum Malformed {
     #[error("the record is not UTF-8; save the file as UTF-8")]
     NotUtf8,
     #[error(transparent)]
-    Literal(#[from] super::literal::Fault),
+    Literal(#[from] super::literal::LiteralError),
     #[error(transparent)]
     Values(#[from] super::values::ValuesError),
     #[error(transparent)]

@@ -3,6 +3,7 @@
 pub mod changes;
 mod check;
 pub mod engine;
+pub mod escapes;
 pub mod sql;
 mod type_code;
 mod type_name;
@@ -14,7 +15,7 @@ use std::fmt;
 pub use check::{Mismatch, check};
 pub use engine::Engine;
 use serde::{Deserialize, Serialize};
-pub use types::{Element, Geo, INTERVAL_UNITS, Json, Type};
+pub use types::{Element, Geo, INTERVAL_UNITS, JsonParameters, Type};
 
 /// A live table's columns.
 #[derive(Clone, Debug, PartialEq, Eq)]

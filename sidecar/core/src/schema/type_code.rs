@@ -1,7 +1,7 @@
 //! Types in ClickHouse's binary encoding, which goes before each value of a Dynamic.
 
 use super::varint::{put_text, put_varint};
-use super::{Element, INTERVAL_UNITS, Json, Type};
+use super::{Element, INTERVAL_UNITS, JsonParameters, Type};
 
 /// The types whose code is one byte, besides the integers.
 const BARE: [(u8, Type); 13] = [
@@ -180,9 +180,9 @@ impl Code<'_> {
         Some(of)
     }
 
-    fn json(&mut self) -> Option<Json> {
+    fn json(&mut self) -> Option<JsonParameters> {
         self.byte().filter(|version| *version == 0)?;
-        let json = Json {
+        let json = JsonParameters {
             max_paths: self.count()?,
             max_types: self.byte()?,
             typed: self.list(|code| Some((code.text()?, code.of()?)))?,

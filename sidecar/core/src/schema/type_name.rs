@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Element, Geo, INTERVAL_UNITS, Json, Type, sql};
+use super::{Element, Geo, INTERVAL_UNITS, JsonParameters, Type, sql};
 
 impl Type {
     /// Any text gives a type; what is not understood is [`Type::Other`].
@@ -134,8 +134,8 @@ fn setting<N: std::str::FromStr>(text: &str, name: &str) -> Option<N> {
     text.strip_prefix(name)?.trim_start().strip_prefix('=')?.trim().parse().ok()
 }
 
-fn json(parameters: &[&str], depth: u32) -> Option<Json> {
-    let mut json = Json::default();
+fn json(parameters: &[&str], depth: u32) -> Option<JsonParameters> {
+    let mut json = JsonParameters::default();
     for text in parameters {
         if let Some(most) = setting(text, "max_dynamic_paths") {
             json.max_paths = most;
@@ -162,7 +162,7 @@ fn take_path(text: &str) -> Option<(String, &str)> {
     Some((path, rest))
 }
 
-impl Json {
+impl JsonParameters {
     pub(super) fn sorted(mut self) -> Self {
         self.typed.sort_by(|a, b| a.0.cmp(&b.0));
         self.skipped.sort();

@@ -59,7 +59,7 @@ pub enum Type {
     Dynamic {
         max_types: u8,
     },
-    Json(Box<Json>),
+    Json(Box<JsonParameters>),
     /// A vector of fixed length, which RowBinary writes as an Array.
     QBit {
         of: Box<Type>,
@@ -132,7 +132,7 @@ impl Geo {
 
 /// The parameters of a JSON type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Json {
+pub struct JsonParameters {
     pub max_paths: usize,
     pub max_types: u8,
     /// Each list is sorted.
@@ -141,7 +141,7 @@ pub struct Json {
     pub skipped_patterns: Vec<String>,
 }
 
-impl Default for Json {
+impl Default for JsonParameters {
     fn default() -> Self {
         let (typed, skipped, skipped_patterns) = Default::default();
         Self { max_paths: 1024, max_types: Type::MAX_TYPES, typed, skipped, skipped_patterns }

@@ -7,7 +7,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
-use super::statement::Unreadable;
+use super::statement::StatementError;
 use crate::pipeline::Refusal;
 use crate::server::Failure;
 
@@ -85,12 +85,12 @@ impl From<Refusal> for Exception {
     }
 }
 
-impl From<Unreadable> for Exception {
-    fn from(unreadable: Unreadable) -> Self {
+impl From<StatementError> for Exception {
+    fn from(unreadable: StatementError) -> Self {
         let code = match unreadable {
-            Unreadable::Syntax { .. } | Unreadable::TooLong => Code::SYNTAX,
-            Unreadable::Parameter(_) => Code::PARAMETER,
-            Unreadable::NotAnswered | Unreadable::InsertFrom(_) => Code::NOT_IMPLEMENTED,
+            StatementError::Syntax { .. } | StatementError::TooLong => Code::SYNTAX,
+            StatementError::Parameter(_) => Code::PARAMETER,
+            StatementError::NotAnswered | StatementError::InsertFrom(_) => Code::NOT_IMPLEMENTED,
         };
         code.because(unreadable)
     }

@@ -14,7 +14,7 @@ use super::error::{Code, Exception};
 use super::format::{Family, Header, Wire};
 use super::question::last_read;
 use super::settings::{self, Reading};
-use super::statement::Insert;
+use super::statement::InsertStatement;
 use crate::clickhouse::ColumnInfo;
 use crate::memory::Reservation;
 use crate::pipeline::{Refusal, Request};
@@ -26,7 +26,7 @@ type Column = (String, String);
 
 pub async fn run(
     call: &Call,
-    statement: Insert,
+    statement: InsertStatement,
     mut data: Vec<u8>,
     memory: Reservation,
 ) -> Result<Response, Exception> {

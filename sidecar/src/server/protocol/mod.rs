@@ -1,6 +1,7 @@
 //! ClickHouse's own HTTP protocol: inserts, and the fixed questions that clients ask first.
 
 mod answer;
+mod cursor;
 mod error;
 mod format;
 pub mod frames;
@@ -8,7 +9,6 @@ mod insert;
 mod question;
 mod settings;
 pub mod statement;
-mod words;
 
 use std::sync::Arc;
 
@@ -79,7 +79,7 @@ impl Call {
 
         // As in ClickHouse, the body goes on where the URL's part of the statement ends.
         let query = self.parameter("query").map(|query| format!("{query}\n")).unwrap_or_default();
-        let start = [query.as_bytes(), &body[..body.len().min(2 * statement::MOST_BYTES)]].concat();
+        let start = [query.as_bytes(), &body[..body.len().min(2 * statement::MAX_BYTES)]].concat();
         let parsed = statement::parse(&start, &|name| self.parameter(&format!("param_{name}")))?;
         drop(start);
         match parsed {
@@ -87,8 +87,11 @@ impl Call {
                 Err(Code::READONLY.because("an INSERT needs the method POST"))
             }
             Statement::Insert(statement) => {
-                let in_query = query.as_bytes().get(statement.data..).unwrap_or_default();
-                body.splice(..statement.data.saturating_sub(query.len()), in_query.iter().copied());
+                let in_query = query.as_bytes().get(statement.data_start..).unwrap_or_default();
+                body.splice(
+                    ..statement.data_start.saturating_sub(query.len()),
+                    in_query.iter().copied(),
+                );
                 insert::run(self, statement, body, memory).await
             }
             Statement::Question(question, format) => {

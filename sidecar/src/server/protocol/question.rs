@@ -7,7 +7,7 @@ use chsink_core::schema::TableId;
 use super::Call;
 use super::answer::{Answer, Cell};
 use super::error::{Code, Exception};
-use super::statement::{Item, Question, Select, TableName, Unreadable};
+use super::statement::{Question, Select, SelectItem, StatementError, TableName};
 use crate::clickhouse::ColumnInfo;
 use crate::workers::Live;
 
@@ -41,7 +41,7 @@ pub async fn last_read(call: &Call, table: &TableId, fresh: bool) -> Result<Arc<
 async fn any_read(call: &Call) -> Result<Arc<Live>, Exception> {
     let tables = call.pipeline.config().table_ids();
     let known = tables.iter().find(|table| call.pipeline.target(table).plan().is_some());
-    last_read(call, known.or(tables.first()).ok_or(Unreadable::NotAnswered)?, false).await
+    last_read(call, known.or(tables.first()).ok_or(StatementError::NotAnswered)?, false).await
 }
 
 fn texts(names: &[&str]) -> Vec<(String, &'static str)> {
@@ -70,7 +70,7 @@ async fn select(call: &Call, select: &Select) -> Result<Answer, Exception> {
         Some(table) => system_table(call, table, select).await?,
     };
     let place = |name: &String| {
-        columns.iter().position(|(column, _)| column == name).ok_or(Unreadable::NotAnswered)
+        columns.iter().position(|(column, _)| column == name).ok_or(StatementError::NotAnswered)
     };
     for (column, value) in &select.conditions {
         let place = place(column)?;
@@ -85,9 +85,11 @@ async fn select(call: &Call, select: &Select) -> Result<Answer, Exception> {
     for (item, name) in &select.items {
         let constant = |cell: Cell| (cell.type_name(), vec![cell; rows.len()]);
         let (type_name, cells) = match item {
-            Item::Number(number) => constant(Cell::UInt8(*number)),
-            Item::Function(function) => constant(Cell::String(evaluate(call, function).await?)),
-            Item::Column(column) => {
+            SelectItem::Number(number) => constant(Cell::UInt8(*number)),
+            SelectItem::Function(function) => {
+                constant(Cell::String(evaluate(call, function).await?))
+            }
+            SelectItem::Column(column) => {
                 let place = place(column)?;
                 (columns[place].1, rows.iter().map(|row| row[place].clone()).collect())
             }
@@ -103,7 +105,7 @@ async fn evaluate(call: &Call, function: &str) -> Result<String, Exception> {
         "version" => any_read(call).await?.server.version.clone(),
         "timezone" | "servertimezone" => any_read(call).await?.description.schema().time_zone,
         "currentdatabase" => call.pipeline.config().spec.clickhouse.database.clone(),
-        _ => return Err(Unreadable::NotAnswered.into()),
+        _ => return Err(StatementError::NotAnswered.into()),
     })
 }
 
@@ -126,7 +128,7 @@ async fn system_table(
                 let condition = select.conditions.iter().find(|(column, _)| column == name);
                 condition.map(|(_, value)| value.clone())
             };
-            let name = wanted("table").ok_or(Unreadable::NotAnswered)?;
+            let name = wanted("table").ok_or(StatementError::NotAnswered)?;
             let id = call.table(&TableName { database: wanted("database"), name })?;
             let live = last_read(call, &id, true).await?;
             let row = |(column, position): (&ColumnInfo, u64)| {
@@ -139,6 +141,6 @@ async fn system_table(
                 rows: live.description.columns().iter().zip(1..).map(row).collect(),
             })
         }
-        _ => Err(Unreadable::NotAnswered.into()),
+        _ => Err(StatementError::NotAnswered.into()),
     }
 }

@@ -1,10 +1,10 @@
 //! The statements that chsink understands. Nothing here does I/O, and no text of a statement is
 //! ever passed on.
 
-use super::words::{Parameters, Words};
+use super::cursor::{ParameterLookup, StatementCursor};
 
 /// ClickHouse's own `max_query_size`. An INSERT's data does not count.
-pub const MOST_BYTES: usize = 256 << 10;
+pub const MAX_BYTES: usize = 256 << 10;
 /// Of a question's items, and of its conditions. Each costs something in every row of the answer.
 const MOST_LISTED: usize = 32;
 /// For the names of all of the items, which JSON repeats in every row.
@@ -12,7 +12,7 @@ const MOST_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Statement {
-    Insert(Insert),
+    Insert(InsertStatement),
     /// With the format that it asks for.
     Question(Question, Option<String>),
 }
@@ -24,13 +24,13 @@ pub struct TableName {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Insert {
+pub struct InsertStatement {
     pub table: TableName,
     pub columns: Option<Vec<String>>,
     pub settings: Vec<(String, String)>,
     pub format: String,
     /// Where its data begins.
-    pub data: usize,
+    pub data_start: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub enum Question {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Select {
     /// Each with the name that the answer gives it.
-    pub items: Vec<(Item, String)>,
+    pub items: Vec<(SelectItem, String)>,
     pub from: Option<TableName>,
     /// Columns, and the text that each must equal.
     pub conditions: Vec<(String, String)>,
@@ -51,7 +51,7 @@ pub struct Select {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Item {
+pub enum SelectItem {
     Number(u8),
     Column(String),
     /// One without arguments.
@@ -59,10 +59,10 @@ pub enum Item {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unreadable {
+pub enum StatementError {
     #[error("the statement has a syntax error at byte {position}: expected {expected}")]
     Syntax { position: usize, expected: &'static str },
-    #[error("the statement is longer than {MOST_BYTES} bytes")]
+    #[error("the statement is longer than {MAX_BYTES} bytes")]
     TooLong,
     #[error("the statement has the parameter {0:?}, and the URL has no param_ value for it")]
     Parameter(String),
@@ -75,135 +75,138 @@ pub enum Unreadable {
     NotAnswered,
 }
 
-/// Reads the statement at the start of `text`, of which twice [`MOST_BYTES`] are enough.
-pub fn parse<'a>(text: &'a [u8], parameters: Parameters<'a>) -> Result<Statement, Unreadable> {
-    let mut words = Words::new(&text[..text.len().min(2 * MOST_BYTES)], parameters);
-    let statement = if words.keyword("INSERT") {
-        insert(&mut words).map(Statement::Insert)
+/// Reads the statement at the start of `text`, of which twice [`MAX_BYTES`] are enough.
+pub fn parse<'a>(
+    text: &'a [u8],
+    parameters: ParameterLookup<'a>,
+) -> Result<Statement, StatementError> {
+    let mut cursor = StatementCursor::new(&text[..text.len().min(2 * MAX_BYTES)], parameters);
+    let statement = if cursor.keyword("INSERT") {
+        insert(&mut cursor).map(Statement::Insert)
     } else {
         // It may well be sound SQL.
-        question(&mut words).map_err(|unreadable| match unreadable {
-            Unreadable::Syntax { .. } => Unreadable::NotAnswered,
+        question(&mut cursor).map_err(|unreadable| match unreadable {
+            StatementError::Syntax { .. } => StatementError::NotAnswered,
             other => other,
         })
     };
-    if words.position() > MOST_BYTES { Err(Unreadable::TooLong) } else { statement }
+    if cursor.position() > MAX_BYTES { Err(StatementError::TooLong) } else { statement }
 }
 
-fn insert(words: &mut Words) -> Result<Insert, Unreadable> {
-    words.expect("INTO")?;
-    words.keyword("TABLE");
-    if words.keyword("FUNCTION") {
-        return Err(Unreadable::InsertFrom("a table function"));
+fn insert(cursor: &mut StatementCursor) -> Result<InsertStatement, StatementError> {
+    cursor.expect("INTO")?;
+    cursor.keyword("TABLE");
+    if cursor.keyword("FUNCTION") {
+        return Err(StatementError::InsertFrom("a table function"));
     }
-    let (table, mut columns) = (table_name(words)?, None);
-    if words.symbol(b'(') {
-        if words.keyword("SELECT") {
-            return Err(Unreadable::InsertFrom("SELECT"));
+    let (table, mut columns) = (table_name(cursor)?, None);
+    if cursor.symbol(b'(') {
+        if cursor.keyword("SELECT") {
+            return Err(StatementError::InsertFrom("SELECT"));
         }
-        if !words.symbol(b'*') {
-            columns = Some(list(words, column_name)?);
+        if !cursor.symbol(b'*') {
+            columns = Some(list(cursor, column_name)?);
         }
-        words.expect_symbol(b')', "',' or ')'")?;
+        cursor.expect_symbol(b')', "',' or ')'")?;
     }
-    let settings = settings(words)?;
-    let format = if words.keyword("VALUES") {
+    let settings = settings(cursor)?;
+    let format = if cursor.keyword("VALUES") {
         "Values".into()
-    } else if words.keyword("FORMAT") {
-        let format = words.name()?;
-        words.end_line()?;
+    } else if cursor.keyword("FORMAT") {
+        let format = cursor.name()?;
+        cursor.end_line()?;
         format
     } else {
-        let source = ["SELECT", "WITH", "FROM"].into_iter().find(|word| words.keyword(word));
-        return Err(source.map_or(words.expected("VALUES or FORMAT"), Unreadable::InsertFrom));
+        let source = ["SELECT", "WITH", "FROM"].into_iter().find(|word| cursor.keyword(word));
+        return Err(source.map_or(cursor.expected("VALUES or FORMAT"), StatementError::InsertFrom));
     };
-    Ok(Insert { table, columns, settings, format, data: words.position() })
+    Ok(InsertStatement { table, columns, settings, format, data_start: cursor.position() })
 }
 
-fn question(words: &mut Words) -> Result<Statement, Unreadable> {
-    let question = if words.keyword("DESCRIBE") || words.keyword("DESC") {
-        words.keyword("TABLE");
-        Question::Describe(table_name(words)?)
+fn question(cursor: &mut StatementCursor) -> Result<Statement, StatementError> {
+    let question = if cursor.keyword("DESCRIBE") || cursor.keyword("DESC") {
+        cursor.keyword("TABLE");
+        Question::Describe(table_name(cursor)?)
     } else {
-        words.expect("SELECT")?;
-        Question::Select(select(words)?)
+        cursor.expect("SELECT")?;
+        Question::Select(select(cursor)?)
     };
-    settings(words)?;
-    let format = words.keyword("FORMAT").then(|| words.name()).transpose()?;
-    settings(words)?;
-    words.symbol(b';');
-    words.expect_end()?;
+    settings(cursor)?;
+    let format = cursor.keyword("FORMAT").then(|| cursor.name()).transpose()?;
+    settings(cursor)?;
+    cursor.symbol(b';');
+    cursor.expect_end()?;
     Ok(Statement::Question(question, format))
 }
 
-fn select(words: &mut Words) -> Result<Select, Unreadable> {
-    let items = list(words, item)?;
+fn select(cursor: &mut StatementCursor) -> Result<Select, StatementError> {
+    let items = list(cursor, item)?;
 
-    let from = words.keyword("FROM").then(|| table_name(words)).transpose()?;
+    let from = cursor.keyword("FROM").then(|| table_name(cursor)).transpose()?;
     let mut conditions = Vec::new();
-    while words.keyword(if conditions.is_empty() { "WHERE" } else { "AND" }) {
-        conditions.push(equation(words)?);
+    while cursor.keyword(if conditions.is_empty() { "WHERE" } else { "AND" }) {
+        conditions.push(equation(cursor)?);
     }
     let name_bytes: usize = items.iter().map(|(_, name)| name.len()).sum();
     if items.len().max(conditions.len()) > MOST_LISTED || name_bytes > MOST_NAME_BYTES {
-        return Err(Unreadable::NotAnswered);
+        return Err(StatementError::NotAnswered);
     }
-    let order = words.keyword("ORDER").then(|| words.expect("BY").and_then(|()| words.name()));
+    let order = cursor.keyword("ORDER").then(|| cursor.expect("BY").and_then(|()| cursor.name()));
     let order = order.transpose()?;
-    let limit = words.keyword("LIMIT").then(|| words.number().ok_or(Unreadable::NotAnswered));
+    let limit = cursor.keyword("LIMIT").then(|| cursor.number().ok_or(StatementError::NotAnswered));
     Ok(Select { items, from, conditions, order, limit: limit.transpose()? })
 }
 
-fn item(words: &mut Words) -> Result<(Item, String), Unreadable> {
-    let (item, name) = if let Some(number) = words.number() {
-        (Item::Number(number), number.to_string())
+fn item(cursor: &mut StatementCursor) -> Result<(SelectItem, String), StatementError> {
+    let (item, name) = if let Some(number) = cursor.number() {
+        (SelectItem::Number(number), number.to_string())
     } else {
-        let name = words.name()?;
-        if words.symbol(b'(') {
-            words.expect_symbol(b')', "')'")?;
-            (Item::Function(name.clone()), format!("{name}()"))
+        let name = cursor.name()?;
+        if cursor.symbol(b'(') {
+            cursor.expect_symbol(b')', "')'")?;
+            (SelectItem::Function(name.clone()), format!("{name}()"))
         } else {
-            (Item::Column(name.clone()), name)
+            (SelectItem::Column(name.clone()), name)
         }
     };
-    Ok((item, if words.keyword("AS") { words.name()? } else { name }))
+    Ok((item, if cursor.keyword("AS") { cursor.name()? } else { name }))
 }
 
-fn table_name(words: &mut Words) -> Result<TableName, Unreadable> {
-    let first = words.name()?;
-    Ok(match words.symbol(b'.') {
-        true => TableName { database: Some(first), name: words.name()? },
+fn table_name(cursor: &mut StatementCursor) -> Result<TableName, StatementError> {
+    let first = cursor.name()?;
+    Ok(match cursor.symbol(b'.') {
+        true => TableName { database: Some(first), name: cursor.name()? },
         false => TableName { database: None, name: first },
     })
 }
 
 /// A part of a Nested column has a dot, which need not be quoted.
-fn column_name(words: &mut Words) -> Result<String, Unreadable> {
-    let mut name = words.name()?;
-    while words.symbol(b'.') {
+fn column_name(cursor: &mut StatementCursor) -> Result<String, StatementError> {
+    let mut name = cursor.name()?;
+    while cursor.symbol(b'.') {
         name.push('.');
-        name += &words.name()?;
+        name += &cursor.name()?;
     }
     Ok(name)
 }
 
-fn settings(words: &mut Words) -> Result<Vec<(String, String)>, Unreadable> {
-    if words.keyword("SETTINGS") { list(words, equation) } else { Ok(Vec::new()) }
+fn settings(cursor: &mut StatementCursor) -> Result<Vec<(String, String)>, StatementError> {
+    if cursor.keyword("SETTINGS") { list(cursor, equation) } else { Ok(Vec::new()) }
 }
 
-fn equation(words: &mut Words) -> Result<(String, String), Unreadable> {
-    let name = words.name()?;
-    words.expect_symbol(b'=', "'='")?;
-    Ok((name, words.value()?))
+fn equation(cursor: &mut StatementCursor) -> Result<(String, String), StatementError> {
+    let name = cursor.name()?;
+    cursor.expect_symbol(b'=', "'='")?;
+    Ok((name, cursor.value()?))
 }
 
 fn list<T>(
-    words: &mut Words,
-    item: fn(&mut Words) -> Result<T, Unreadable>,
-) -> Result<Vec<T>, Unreadable> {
-    let mut items = vec![item(words)?];
-    while words.symbol(b',') {
-        items.push(item(words)?);
+    cursor: &mut StatementCursor,
+    item: fn(&mut StatementCursor) -> Result<T, StatementError>,
+) -> Result<Vec<T>, StatementError> {
+    let mut items = vec![item(cursor)?];
+    while cursor.symbol(b',') {
+        items.push(item(cursor)?);
     }
     Ok(items)
 }
@@ -212,14 +215,14 @@ fn list<T>(
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<Statement, Unreadable> {
+    fn read(text: &str) -> Result<Statement, StatementError> {
         let parameters = |name: &str| (name == "t").then_some("a`; DROP");
         parse(text.as_bytes(), &parameters)
     }
 
-    fn insert(text: &str) -> (Insert, &str) {
+    fn insert(text: &str) -> (InsertStatement, &str) {
         let Ok(Statement::Insert(insert)) = read(text) else { panic!("{:?}", read(text)) };
-        let data = &text[insert.data..];
+        let data = &text[insert.data_start..];
         (insert, data)
     }
 
@@ -250,14 +253,17 @@ mod tests {
     fn other_statements_are_told_apart_from_misspelt_inserts() {
         for text in ["", "DROP TABLE t", "SELECT 1; SELECT 2", "SELECT sleep(1)", "SELECT * FROM t"]
         {
-            assert_eq!(read(text), Err(Unreadable::NotAnswered), "{text}");
+            assert_eq!(read(text), Err(StatementError::NotAnswered), "{text}");
         }
-        assert_eq!(read("INSERT INTO t SELECT 1"), Err(Unreadable::InsertFrom("SELECT")));
-        assert_eq!(read("DESC {u:Identifier}"), Err(Unreadable::Parameter("u".into())));
+        assert_eq!(read("INSERT INTO t SELECT 1"), Err(StatementError::InsertFrom("SELECT")));
+        assert_eq!(read("DESC {u:Identifier}"), Err(StatementError::Parameter("u".into())));
         let expected = "VALUES or FORMAT";
-        assert_eq!(read("INSERT INTO t VALUE"), Err(Unreadable::Syntax { position: 15, expected }));
-        let long = format!("SELECT 1{}x", " ".repeat(3 * MOST_BYTES));
-        assert_eq!(read(&long), Err(Unreadable::TooLong));
+        assert_eq!(
+            read("INSERT INTO t VALUE"),
+            Err(StatementError::Syntax { position: 15, expected })
+        );
+        let long = format!("SELECT 1{}x", " ".repeat(3 * MAX_BYTES));
+        assert_eq!(read(&long), Err(StatementError::TooLong));
     }
 
     #[test]
@@ -265,7 +271,7 @@ mod tests {
         let text = "INSERT INTO `é\\x41`.{t:Identifier} (a) /**/ SETTINGS a='\\'' FORMAT TSV\r\n";
         for len in 0..=text.len() {
             if let Ok(Statement::Insert(insert)) = parse(&text.as_bytes()[..len], &|_| Some("t")) {
-                assert_eq!(insert.data, len);
+                assert_eq!(insert.data_start, len);
             }
         }
     }

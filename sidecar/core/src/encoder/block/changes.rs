@@ -14,7 +14,7 @@ use crate::reader::changelog::zset::Envelope;
 use crate::reader::changelog::{Change, ChangeOperation};
 use crate::reader::{Meta, Records, Scalar, Ticks};
 use crate::schema::Type;
-use crate::schema::changes::Way;
+use crate::schema::changes::ChangeStrategy;
 
 /// Such records are set aside at acceptance, so this one came before the table had a changelog.
 const NO_CHANGE: &str = "the record changes no row; purge it";
@@ -99,14 +99,14 @@ impl<'a> ChangeReader<'a> {
     fn write_event(&mut self, place: &mut Place) -> Result<(), Cause> {
         let changes = match (self.event.changes()?, self.changes.way) {
             ([None, None], _) => return Err(Cause::new(NO_CHANGE)),
-            ([Some(old), Some(new)], Way::Replacing { .. }) => {
+            ([Some(old), Some(new)], ChangeStrategy::Replacing { .. }) => {
                 if !self.moves_row(place, &old, &new)? {
                     return self.complete(place, &new);
                 }
                 place.undo();
                 [Some(old), Some(new)]
             }
-            (changes, Way::Replacing { .. } | Way::History) => changes,
+            (changes, ChangeStrategy::Replacing { .. } | ChangeStrategy::History) => changes,
             ([None, Some(new)], _) if new.operation == ChangeOperation::UpdateAfter => {
                 return Err(Cause::new(format!(
                     "the update lacks the old row, which this table must cancel; {FULL_ROWS}"
@@ -171,12 +171,13 @@ impl<'a> ChangeReader<'a> {
         }
         self.put_meta(place, change);
         match self.changes.way {
-            Way::Replacing { version, own_version: true, .. } | Way::Versioned { version, .. }
+            ChangeStrategy::Replacing { version, own_version: true, .. }
+            | ChangeStrategy::Versioned { version, .. }
                 if !place.has(version) =>
             {
                 return lacks(version, "the change lacks its own version, which this table needs");
             }
-            Way::Replacing { version, deleted, .. } => {
+            ChangeStrategy::Replacing { version, deleted, .. } => {
                 if !place.has(version) {
                     self.put_version(place, version, change);
                 }
@@ -185,11 +186,11 @@ impl<'a> ChangeReader<'a> {
                     self.keep_to_key(place, version);
                 }
             }
-            Way::Collapsing { sign } | Way::Versioned { sign, .. } => {
+            ChangeStrategy::Collapsing { sign } | ChangeStrategy::Versioned { sign, .. } => {
                 place.put_integer(sign, change.weight.signum());
             }
-            Way::Summing { weight } => place.put_integer(weight, change.weight),
-            Way::History => {}
+            ChangeStrategy::Summing { weight } => place.put_integer(weight, change.weight),
+            ChangeStrategy::History => {}
         }
         place.rows.complete(place.slots, place.received_at)?;
         place.row += 1;

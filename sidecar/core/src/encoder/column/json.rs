@@ -52,7 +52,7 @@ impl Json {
         Self { bytes, ends, typed: self.typed.clone(), draft: Draft::default() }
     }
 
-    pub fn new(of: &schema::Json, options: TimeOptions) -> Result<Self, Unusable> {
+    pub fn new(of: &schema::JsonParameters, options: TimeOptions) -> Result<Self, Unusable> {
         let typed = of.typed.iter().filter(|(_, of)| !matches!(of, Type::Dynamic { .. }));
         let typed = typed.map(|(path, of)| Ok((path.clone(), Column::new(&of.plain(), options)?)));
         let (bytes, ends, draft) = Default::default();

@@ -4,13 +4,13 @@ use chsink_crds::spec::{self, Changelog};
 
 use super::Planned;
 use crate::schema::TableSchema;
-use crate::schema::changes::{Key, Roles, Way, roles};
+use crate::schema::changes::{ChangeStrategy, KeyColumn, Roles, roles};
 
 /// A changelog's part of a plan.
 pub struct Changes {
     pub changelog: Changelog,
-    pub way: Way<usize>,
-    pub keys: Vec<Key<usize>>,
+    pub way: ChangeStrategy<usize>,
+    pub keys: Vec<KeyColumn<usize>>,
     /// Every column in `keys`.
     pub key_columns: Vec<usize>,
 }
@@ -34,13 +34,17 @@ impl Changes {
 
     fn new(changelog: Changelog, roles: Roles, columns: &[Planned]) -> Option<Self> {
         let place = |name: &str| columns.iter().position(|column| column.live.name == name);
-        let key = |Key { column, or_all }| {
-            let or_all: Option<_> = Vec::into_iter(or_all).map(place).collect();
-            Some(Key { column: place(column)?, or_all: or_all.unwrap_or_default() })
+        let key = |KeyColumn { column, default_sources }| {
+            let default_sources: Option<_> = Vec::into_iter(default_sources).map(place).collect();
+            Some(KeyColumn {
+                column: place(column)?,
+                default_sources: default_sources.unwrap_or_default(),
+            })
         };
         let keys: Vec<_> = roles.keys.into_iter().map(key).collect::<Option<_>>()?;
-        let key_columns = keys.iter().flat_map(|key| key.or_all.iter().chain([&key.column]));
+        let key_columns =
+            keys.iter().flat_map(|key| key.default_sources.iter().chain([&key.column]));
         let key_columns = key_columns.copied().collect();
-        Some(Self { changelog, way: roles.way.try_map(place)?, keys, key_columns })
+        Some(Self { changelog, way: roles.strategy.try_map(place)?, keys, key_columns })
     }
 }

@@ -143,7 +143,7 @@ impl<'a> Rows<'a> {
 }
 
 impl Source for Rows<'_> {
-    type Mark = (At, literal::Place);
+    type Mark = (At, literal::LiteralPosition);
 
     fn shape(&mut self) -> Shape {
         match self.at {

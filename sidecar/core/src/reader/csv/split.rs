@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memchr2_iter, memchr3};
 
 use super::Dialect;
-use crate::reader::literal;
+use crate::schema::escapes;
 
 /// A spreadsheet's cell holds 32,767 characters, so a TSV quote that stays open for longer is text.
 const LONGEST_QUOTED_TSV: usize = 4 << 15;
@@ -150,7 +150,7 @@ impl Syntax {
             text.split_inclusive(|&byte| byte == b'"').step_by(2).for_each(|x| scratch.extend(x));
             scratch
         } else if !cell.quoted && self.is_escaped(text) {
-            literal::unescape(text, scratch);
+            escapes::unescape(text, scratch);
             scratch
         } else if !cell.quoted && self.dialect == Dialect::ClickHouseCsv {
             text.trim_ascii()

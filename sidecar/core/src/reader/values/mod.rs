@@ -107,7 +107,7 @@ impl Rows<'_> {
 }
 
 impl Source for Rows<'_> {
-    type Mark = (literal::Place, usize);
+    type Mark = (literal::LiteralPosition, usize);
 
     fn shape(&mut self) -> Shape {
         if self.is_at_row() { Shape::Map } else { self.literal.shape() }

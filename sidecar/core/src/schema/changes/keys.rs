@@ -1,41 +1,48 @@
 //! Whether every change to a row meets that row: in its place in the order, partition and shard.
 
-use super::{Table, Way, is_computed};
+use super::{ChangeStrategy, ChangelogTable, is_computed};
 use crate::schema::engine::names_in;
 use crate::schema::{TableColumn, sql};
 
 /// A column that takes values, and on which a key depends.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Key<C> {
+pub struct KeyColumn<C> {
     pub column: C,
     /// The columns of its DEFAULT, which together decide it as well.
-    pub or_all: Vec<C>,
+    pub default_sources: Vec<C>,
 }
 
-impl<C: Copy> Key<C> {
+impl<C: Copy> KeyColumn<C> {
     pub fn is_among(&self, has: impl Fn(C) -> bool) -> bool {
-        has(self.column) || !self.or_all.is_empty() && self.or_all.iter().all(|&column| has(column))
+        has(self.column)
+            || !self.default_sources.is_empty()
+                && self.default_sources.iter().all(|&column| has(column))
     }
 }
 
-impl<'a> Table<'a> {
-    pub(super) fn keys(self, way: Way<&'a str>) -> Result<Vec<Key<&'a str>>, String> {
-        if way == Way::History {
+impl<'a> ChangelogTable<'a> {
+    pub(super) fn keys(
+        self,
+        strategy: ChangeStrategy<&'a str>,
+    ) -> Result<Vec<KeyColumn<&'a str>>, String> {
+        if strategy == ChangeStrategy::History {
             return Ok(Vec::new());
         }
         let engine = &self.schema.engine;
-        let mut keys = self.keys_of(&engine.sorting_key, way, "sorting key")?;
+        let mut keys = self.keys_of(&engine.sorting_key, strategy, "sorting key")?;
         if keys.is_empty() {
             return Err("it has no sorting key to tell its rows apart".into());
         }
         let sorted: Vec<_> = keys.iter().map(|key| key.column).collect();
-        let is_sorted = |key: &Key<&str>| key.is_among(|column| sorted.contains(&column));
+        let is_sorted = |key: &KeyColumn<&str>| key.is_among(|column| sorted.contains(&column));
 
-        let partition = self.keys_of(&engine.partition_key, way, "partition key")?;
+        let partition = self.keys_of(&engine.partition_key, strategy, "partition key")?;
         match partition.iter().find(|key| !is_sorted(key)) {
             // A row and its cancellation meet in their partition, in any order.
-            Some(_) if matches!(way, Way::Versioned { .. }) => keys.extend(partition),
-            Some(Key { column, .. }) => {
+            Some(_) if matches!(strategy, ChangeStrategy::Versioned { .. }) => {
+                keys.extend(partition)
+            }
+            Some(KeyColumn { column, .. }) => {
                 let column = sql::shown(column);
                 return Err(format!(
                     "an update of {column} would move a row to another partition \
@@ -44,7 +51,7 @@ impl<'a> Table<'a> {
             }
             None => {}
         }
-        if let Way::Summing { weight } = way
+        if let ChangeStrategy::Summing { weight } = strategy
             && let Some(column) = self
                 .row_columns()
                 .find(|column| column.name != weight && !sorted.contains(&column.name.as_str()))
@@ -66,13 +73,17 @@ impl<'a> Table<'a> {
     pub(super) fn keys_of(
         self,
         expression: &str,
-        way: Way<&str>,
+        strategy: ChangeStrategy<&str>,
         what: &str,
-    ) -> Result<Vec<Key<&'a str>>, String> {
+    ) -> Result<Vec<KeyColumn<&'a str>>, String> {
         let key = |column: &'a TableColumn| {
             let name = column.name.as_str();
-            let version = matches!(way, Way::Replacing { version, .. } if version == name);
-            if version || way.marker() == Some(name) || self.is_stamped(name) || is_computed(column)
+            let version =
+                matches!(strategy, ChangeStrategy::Replacing { version, .. } if version == name);
+            if version
+                || strategy.marker() == Some(name)
+                || self.is_stamped(name)
+                || is_computed(column)
             {
                 let name = sql::shown(name);
                 return Err(format!(
@@ -80,8 +91,9 @@ impl<'a> Table<'a> {
                 ));
             }
             let default = self.schema.engine.expression(name).map(|it| self.sources(&it.sql));
-            let or_all = default.iter().flatten().map(|column| column.name.as_str()).collect();
-            Ok(Key { column: name, or_all })
+            let default_sources =
+                default.iter().flatten().map(|column| column.name.as_str()).collect();
+            Ok(KeyColumn { column: name, default_sources })
         };
         self.sources(expression).into_iter().map(key).collect()
     }

@@ -4,13 +4,13 @@ mod keys;
 mod proposal;
 
 use chsink_crds::spec;
-pub use keys::Key;
+pub use keys::KeyColumn;
 
 use super::{ColumnKind, TableColumn, TableSchema, Type, sql};
 
 /// How a table takes a change. `C` names a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way<C> {
+pub enum ChangeStrategy<C> {
     Replacing {
         version: C,
         deleted: C,
@@ -30,18 +30,20 @@ pub enum Way<C> {
     History,
 }
 
-impl<C> Way<C> {
-    pub fn try_map<D>(self, mut map: impl FnMut(C) -> Option<D>) -> Option<Way<D>> {
+impl<C> ChangeStrategy<C> {
+    pub fn try_map<D>(self, mut map: impl FnMut(C) -> Option<D>) -> Option<ChangeStrategy<D>> {
         Some(match self {
-            Self::Replacing { version, deleted, own_version } => {
-                Way::Replacing { version: map(version)?, deleted: map(deleted)?, own_version }
-            }
-            Self::Collapsing { sign } => Way::Collapsing { sign: map(sign)? },
+            Self::Replacing { version, deleted, own_version } => ChangeStrategy::Replacing {
+                version: map(version)?,
+                deleted: map(deleted)?,
+                own_version,
+            },
+            Self::Collapsing { sign } => ChangeStrategy::Collapsing { sign: map(sign)? },
             Self::Versioned { sign, version } => {
-                Way::Versioned { sign: map(sign)?, version: map(version)? }
+                ChangeStrategy::Versioned { sign: map(sign)?, version: map(version)? }
             }
-            Self::Summing { weight } => Way::Summing { weight: map(weight)? },
-            Self::History => Way::History,
+            Self::Summing { weight } => ChangeStrategy::Summing { weight: map(weight)? },
+            Self::History => ChangeStrategy::History,
         })
     }
 
@@ -58,21 +60,21 @@ impl<C> Way<C> {
 }
 
 pub struct Roles<'a> {
-    pub way: Way<&'a str>,
+    pub strategy: ChangeStrategy<&'a str>,
     /// What a retraction must supply to meet the row that it retracts.
-    pub keys: Vec<Key<&'a str>>,
+    pub keys: Vec<KeyColumn<&'a str>>,
 }
 
 /// A live table, with the spec's word on it.
 #[derive(Clone, Copy)]
-struct Table<'a> {
+struct ChangelogTable<'a> {
     spec: &'a spec::Table,
     schema: &'a TableSchema,
 }
 
 /// The error says why the table cannot represent changes, and ends in a table that can.
 pub fn roles<'a>(spec: &'a spec::Table, schema: &'a TableSchema) -> Result<Roles<'a>, String> {
-    let (table, id) = (Table { spec, schema }, &schema.engine.table);
+    let (table, id) = (ChangelogTable { spec, schema }, &schema.engine.table);
     match schema.engine.family() {
         "Distributed" => Err(
             "a changelog needs the tables behind a Distributed one; list them in clickhouse.shards"
@@ -81,20 +83,23 @@ pub fn roles<'a>(spec: &'a spec::Table, schema: &'a TableSchema) -> Result<Roles
         _ if schema.engine.columns.is_none() => Err(format!(
             "a changelog needs the engine's arguments, which are hidden; grant SHOW COLUMNS ON {id}"
         )),
-        _ => table.way().and_then(|way| Ok(Roles { way, keys: table.keys(way)? })).map_err(|why| {
-            format!(
-                "it cannot represent changes, since {why}; this table can: {}",
-                table.proposal()
-            )
-        }),
+        _ => table
+            .strategy()
+            .and_then(|strategy| Ok(Roles { strategy, keys: table.keys(strategy)? }))
+            .map_err(|why| {
+                format!(
+                    "it cannot represent changes, since {why}; this table can: {}",
+                    table.proposal()
+                )
+            }),
     }
 }
 
-impl<'a> Table<'a> {
-    fn way(self) -> Result<Way<&'a str>, String> {
+impl<'a> ChangelogTable<'a> {
+    fn strategy(self) -> Result<ChangeStrategy<&'a str>, String> {
         let engine = &self.schema.engine;
         let columns: Vec<_> = engine.columns.iter().flatten().map(String::as_str).collect();
-        let way = match (engine.family(), columns.as_slice()) {
+        let strategy = match (engine.family(), columns.as_slice()) {
             ("ReplacingMergeTree", &[version, deleted]) => {
                 let own_version = self.has_own(version);
                 if !own_version && !self.column(version).is_some_and(holds_versions) {
@@ -104,21 +109,23 @@ impl<'a> Table<'a> {
                         sql::shown(version)
                     ));
                 }
-                Way::Replacing { version, deleted, own_version }
+                ChangeStrategy::Replacing { version, deleted, own_version }
             }
             ("ReplacingMergeTree", []) => return Err("it has no version or deletion column".into()),
             ("ReplacingMergeTree", _) => return Err("it has no deletion column".into()),
-            ("CollapsingMergeTree", &[sign]) => Way::Collapsing { sign },
-            ("VersionedCollapsingMergeTree", &[sign, version]) => Way::Versioned { sign, version },
+            ("CollapsingMergeTree", &[sign]) => ChangeStrategy::Collapsing { sign },
+            ("VersionedCollapsingMergeTree", &[sign, version]) => {
+                ChangeStrategy::Versioned { sign, version }
+            }
             ("SummingMergeTree", &[weight]) if self.column(weight).is_some_and(holds_weights) => {
-                Way::Summing { weight }
+                ChangeStrategy::Summing { weight }
             }
             ("SummingMergeTree", _) => {
                 return Err(
                     "its engine must sum one column, a signed integer for the weight".into()
                 );
             }
-            ("MergeTree" | "Null", _) if self.tells_operations() => Way::History,
+            ("MergeTree" | "Null", _) if self.tells_operations() => ChangeStrategy::History,
             ("MergeTree" | "Null", _) => {
                 return Err("a deletion would look like any other row (to keep a history, fill a \
                             column with `from: $operation`)"
@@ -129,7 +136,7 @@ impl<'a> Table<'a> {
         let computed = |name: &&str| self.column(name).is_none_or(is_computed);
         match columns.into_iter().find(computed) {
             Some(name) => Err(format!("its column {} takes no values", sql::shown(name))),
-            None => Ok(way),
+            None => Ok(strategy),
         }
     }
 

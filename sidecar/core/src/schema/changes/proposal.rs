@@ -1,9 +1,9 @@
 //! The definition of a table that is like this one, and can represent changes.
 
-use super::{Table, Way, holds_versions, holds_weights, is_computed};
+use super::{ChangeStrategy, ChangelogTable, holds_versions, holds_weights, is_computed};
 use crate::schema::{TableColumn, sql};
 
-impl Table<'_> {
+impl ChangelogTable<'_> {
     /// A Summing table stays one, since nothing else keeps weights. Any other becomes Replacing.
     pub(super) fn proposal(self) -> String {
         let engine = &self.schema.engine;
@@ -35,7 +35,7 @@ impl Table<'_> {
             !has_role(name) && (summing || engine.columns.iter().flatten().all(|it| it != name))
         };
         let is_sound = |part: &&str| {
-            let keys = self.keys_of(part, Way::History, "");
+            let keys = self.keys_of(part, ChangeStrategy::History, "");
             keys.is_ok_and(|keys| !keys.is_empty() && keys.iter().all(|key| is_data(key.column)))
         };
         let tuple = format!("tuple({})", engine.sorting_key);

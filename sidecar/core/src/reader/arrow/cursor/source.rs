@@ -37,7 +37,7 @@ impl Cursor<'_> {
 }
 
 impl Source for Cursor<'_> {
-    type Mark = (Place, Option<literal::Place>);
+    type Mark = (Place, Option<literal::LiteralPosition>);
 
     #[inline]
     fn shape(&mut self) -> Shape {

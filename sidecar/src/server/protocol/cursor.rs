@@ -1,22 +1,22 @@
 //! The words of a statement, taken one at a time, since what follows an INSERT is not SQL.
 
 use chsink_core::cause::excerpt;
-use chsink_core::reader::literal;
+use chsink_core::schema::escapes;
 
-use super::statement::{MOST_BYTES, Unreadable};
+use super::statement::{MAX_BYTES, StatementError};
 
 /// Gives the value of `{name:Type}`.
-pub type Parameters<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
+pub type ParameterLookup<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
 
-pub struct Words<'a> {
+pub struct StatementCursor<'a> {
     rest: &'a [u8],
     len: usize,
-    parameters: Parameters<'a>,
+    parameters: ParameterLookup<'a>,
     substituted: usize,
 }
 
-impl<'a> Words<'a> {
-    pub fn new(text: &'a [u8], parameters: Parameters<'a>) -> Self {
+impl<'a> StatementCursor<'a> {
+    pub fn new(text: &'a [u8], parameters: ParameterLookup<'a>) -> Self {
         Self { rest: text, len: text.len(), parameters, substituted: 0 }
     }
 
@@ -24,8 +24,8 @@ impl<'a> Words<'a> {
         self.len - self.rest.len()
     }
 
-    pub fn expected(&self, expected: &'static str) -> Unreadable {
-        Unreadable::Syntax { position: self.position() + 1, expected }
+    pub fn expected(&self, expected: &'static str) -> StatementError {
+        StatementError::Syntax { position: self.position() + 1, expected }
     }
 
     /// Takes this word, in any case, if it comes next.
@@ -35,7 +35,7 @@ impl<'a> Words<'a> {
         found
     }
 
-    pub fn expect(&mut self, keyword: &'static str) -> Result<(), Unreadable> {
+    pub fn expect(&mut self, keyword: &'static str) -> Result<(), StatementError> {
         if self.keyword(keyword) { Ok(()) } else { Err(self.expected(keyword)) }
     }
 
@@ -44,17 +44,21 @@ impl<'a> Words<'a> {
         self.rest.strip_prefix(&[symbol]).map(|rest| self.rest = rest).is_some()
     }
 
-    pub fn expect_symbol(&mut self, symbol: u8, expected: &'static str) -> Result<(), Unreadable> {
+    pub fn expect_symbol(
+        &mut self,
+        symbol: u8,
+        expected: &'static str,
+    ) -> Result<(), StatementError> {
         if self.symbol(symbol) { Ok(()) } else { Err(self.expected(expected)) }
     }
 
-    pub fn expect_end(&mut self) -> Result<(), Unreadable> {
+    pub fn expect_end(&mut self) -> Result<(), StatementError> {
         self.skip_space();
         if self.rest.is_empty() { Ok(()) } else { Err(self.expected("the end")) }
     }
 
     /// Takes what ClickHouse takes between a format's name and the data.
-    pub fn end_line(&mut self) -> Result<(), Unreadable> {
+    pub fn end_line(&mut self) -> Result<(), StatementError> {
         let spaces = self.rest.iter().take_while(|byte| b" \t\x0c".contains(byte)).count();
         self.rest = match &self.rest[spaces..] {
             [b';', ..] => return Err(self.expected("the data, with no ';' before it")),
@@ -70,7 +74,7 @@ impl<'a> Words<'a> {
         Some(number)
     }
 
-    pub fn name(&mut self) -> Result<String, Unreadable> {
+    pub fn name(&mut self) -> Result<String, StatementError> {
         self.skip_space();
         match self.rest {
             [quote @ (b'`' | b'"'), ..] => self.quoted(*quote),
@@ -80,7 +84,7 @@ impl<'a> Words<'a> {
     }
 
     /// A string, a number or a word, as text.
-    pub fn value(&mut self) -> Result<String, Unreadable> {
+    pub fn value(&mut self) -> Result<String, StatementError> {
         self.skip_space();
         match self.rest {
             [b'\'', ..] => self.quoted(b'\''),
@@ -92,7 +96,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    fn bare(&mut self, len: usize, expected: &'static str) -> Result<String, Unreadable> {
+    fn bare(&mut self, len: usize, expected: &'static str) -> Result<String, StatementError> {
         let (word, rest) = self.rest.split_at(len);
         self.rest = rest;
         if len > 0 {
@@ -102,7 +106,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    fn quoted(&mut self, quote: u8) -> Result<String, Unreadable> {
+    fn quoted(&mut self, quote: u8) -> Result<String, StatementError> {
         let (mut escaped, mut rest) = (Vec::new(), &self.rest[1..]);
         loop {
             let taken: &[u8];
@@ -122,7 +126,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    fn parameter(&mut self) -> Result<&'a str, Unreadable> {
+    fn parameter(&mut self) -> Result<&'a str, StatementError> {
         const FORM: &str = "{name:Identifier} or {name:String}";
         self.symbol(b'{');
         self.skip_space();
@@ -132,10 +136,10 @@ impl<'a> Words<'a> {
             return Err(self.expected(FORM));
         }
         let value = (self.parameters)(&name);
-        let value = value.ok_or_else(|| Unreadable::Parameter(excerpt(name.as_bytes())))?;
+        let value = value.ok_or_else(|| StatementError::Parameter(excerpt(name.as_bytes())))?;
         // A statement may repeat it thousands of times.
         self.substituted += value.len();
-        if self.substituted > MOST_BYTES { Err(Unreadable::TooLong) } else { Ok(value) }
+        if self.substituted > MAX_BYTES { Err(StatementError::TooLong) } else { Ok(value) }
     }
 
     fn peek_word(&mut self) -> &'a [u8] {
@@ -177,6 +181,6 @@ fn is_letter(byte: &u8) -> bool {
 
 fn unescaped(escaped: &[u8]) -> String {
     let mut text = Vec::new();
-    literal::unescape(escaped, &mut text);
+    escapes::unescape(escaped, &mut text);
     String::from_utf8_lossy(&text).into()
 }
