@@ -4,7 +4,7 @@
 mod bodies;
 
 use bodies::{CHANGELOGS, PLAN, check, check_file};
-use chsink_core::reader::binary::{self, Header};
+use chsink_core::reader::binary::{self, RowBinaryHeader};
 use chsink_core::reader::changelog::debezium::Routes;
 use chsink_core::reader::csv::{self, ColumnNames};
 use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
@@ -59,8 +59,12 @@ fn yson(data: &[u8]) {
 fn binary(data: &[u8]) {
     check(&PLAN, &binary::native(data.into()));
     for (defaults, json_as_string) in [(false, false), (true, true)] {
-        let chunk =
-            binary::row_binary(data.into(), Header::NamesAndTypes, defaults, json_as_string);
+        let chunk = binary::row_binary(
+            data.into(),
+            RowBinaryHeader::NamesAndTypes,
+            defaults,
+            json_as_string,
+        );
         chunk.iter().for_each(|chunk| _ = check(&PLAN, chunk));
     }
 }

@@ -41,7 +41,7 @@ mod value;
 
 use std::io::{self, Read, StdinLock};
 
-use chsink_core::reader::yson::{Failure, Item, Place, Stream};
+use chsink_core::reader::yson::{StreamItem, StreamPosition, YsonStream, YsonStreamError};
 pub use groups::{Group, Groups};
 pub use row::Row;
 
@@ -91,8 +91,8 @@ pub enum Event<'a> {
 
 /// Reads a job's input. It has a buffer of its own, so the input needs none.
 pub struct Reader<R> {
-    stream: Stream<R>,
-    at: Place,
+    stream: YsonStream<R>,
+    at: StreamPosition,
     /// The event that was found and not yet given out.
     ahead: Option<Found>,
 }
@@ -100,7 +100,7 @@ pub struct Reader<R> {
 /// An event without its borrow.
 #[derive(Clone, Copy)]
 enum Found {
-    Row { start: u64, before: Place },
+    Row { start: u64, before: StreamPosition },
     KeySwitch,
 }
 
@@ -115,8 +115,8 @@ impl<R: Read> Reader<R> {
     /// Reads `input`.
     pub fn new(input: R) -> Self {
         Self {
-            stream: Stream::new(input, BUFFER_BYTES, RECORD_BYTES),
-            at: Place::default(),
+            stream: YsonStream::new(input, BUFFER_BYTES, RECORD_BYTES),
+            at: StreamPosition::default(),
             ahead: None,
         }
     }
@@ -185,12 +185,12 @@ impl<R: Read> Reader<R> {
         while self.ahead.is_none() {
             let (before, offset) = (self.at, self.at.offset);
             match self.stream.take(&mut self.at).map_err(|failure| self.error(failure, offset))? {
-                Some((Item::Row, start)) => self.ahead = Some(Found::Row { start, before }),
-                Some((Item::KeySwitch, _)) => self.ahead = Some(Found::KeySwitch),
-                Some((Item::Control | Item::Gap, _)) => {}
-                Some((Item::BrokenRow(fault), start)) => {
+                Some((StreamItem::Row, start)) => self.ahead = Some(Found::Row { start, before }),
+                Some((StreamItem::KeySwitch, _)) => self.ahead = Some(Found::KeySwitch),
+                Some((StreamItem::Control | StreamItem::Gap, _)) => {}
+                Some((StreamItem::BrokenRow(fault), start)) => {
                     self.at = before;
-                    return Err(self.error(Failure::Malformed(fault), start));
+                    return Err(self.error(YsonStreamError::Malformed(fault), start));
                 }
                 None if self.stream.wait(offset, offset)? => {}
                 None => break,
@@ -199,10 +199,14 @@ impl<R: Read> Reader<R> {
         Ok(self.ahead)
     }
 
-    fn error(&self, failure: Failure, offset: u64) -> Error {
+    fn error(&self, failure: YsonStreamError, offset: u64) -> Error {
         match failure {
-            Failure::TooLarge => Error::RecordTooLarge { offset, limit: self.stream.record_bytes },
-            Failure::Malformed(fault) => Error::Malformed { offset, reason: fault.to_string() },
+            YsonStreamError::TooLarge => {
+                Error::RecordTooLarge { offset, limit: self.stream.record_bytes }
+            }
+            YsonStreamError::Malformed(fault) => {
+                Error::Malformed { offset, reason: fault.to_string() }
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One row, borrowed from the reader's buffer.
 
 use chsink_core::reader::Shape;
-use chsink_core::reader::yson::{Cursor, Indexes, Quoted};
+use chsink_core::reader::yson::{Indexes, RawString, YsonCursor};
 use serde::Deserialize;
 
 use super::Error;
@@ -27,17 +27,19 @@ impl<'a> Row<'a> {
     /// Table types read as their Rust relatives: a dict as a map, a variant as an enum, an optional
     /// of an optional as `Option<Option<T>>`, and a positional struct as a struct.
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T, Error> {
-        Ok(T::deserialize(Value::new(&mut Cursor::new(self.raw, 0)))?)
+        Ok(T::deserialize(Value::new(&mut YsonCursor::new(self.raw, 0)))?)
     }
 
     /// Reads one column, as [`Self::parse`] would. One that is absent reads as `#`, which an
     /// `Option` takes. Of two with one name, the last is read.
     pub fn get<T: Deserialize<'a>>(&self, column: &str) -> Result<T, Error> {
         let value = self.field(column).map(|(_, value)| value);
-        T::deserialize(Value::new(&mut Cursor::new(value.unwrap_or(b"#"), 0))).map_err(|mismatch| {
-            let absent = || Mismatch::of("the row has no such column");
-            value.map_or_else(absent, |_| mismatch).within(column.as_bytes()).into()
-        })
+        T::deserialize(Value::new(&mut YsonCursor::new(value.unwrap_or(b"#"), 0))).map_err(
+            |mismatch| {
+                let absent = || Mismatch::of("the row has no such column");
+                value.map_or_else(absent, |_| mismatch).within(column.as_bytes()).into()
+            },
+        )
     }
 
     /// The place of the row's table among the operation's inputs. It is zero until one is given.
@@ -77,11 +79,11 @@ impl<'a> Row<'a> {
 
     /// The bytes of a column's key with its `=`, and of its value.
     fn field(&self, column: &str) -> Option<(&'a [u8], &'a [u8])> {
-        let (mut cursor, mut found) = (Cursor::new(self.raw, 0), None);
+        let (mut cursor, mut found) = (YsonCursor::new(self.raw, 0), None);
         (cursor.shape() == Shape::Map).then(|| cursor.enter().ok())??;
         while cursor.next_member(b'}').ok()? {
             let start = cursor.at;
-            let (key, middle) = (cursor.key().map(Quoted::decode).ok()?, cursor.at);
+            let (key, middle) = (cursor.key().map(RawString::decode).ok()?, cursor.at);
             cursor.skip().ok()?;
             if key == column.as_bytes() {
                 found = Some((&self.raw[start..middle], &self.raw[middle..cursor.at]));

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use chsink_core::cause::excerpt;
 use chsink_core::reader::Shape;
-use chsink_core::reader::yson::{Cursor, Fault, Quoted, Token};
+use chsink_core::reader::yson::{RawString, YsonCursor, YsonError, YsonToken};
 use serde::de::value::{CowStrDeserializer, SeqDeserializer};
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess,
@@ -41,8 +41,8 @@ impl de::Error for Mismatch {
     }
 }
 
-impl From<Fault> for Mismatch {
-    fn from(fault: Fault) -> Self {
+impl From<YsonError> for Mismatch {
+    fn from(fault: YsonError) -> Self {
         Self::of(fault)
     }
 }
@@ -55,20 +55,20 @@ impl From<Mismatch> for Error {
 
 /// The value that a cursor is at.
 pub struct Value<'c, 'de> {
-    cursor: &'c mut Cursor<'de>,
+    cursor: &'c mut YsonCursor<'de>,
     /// It is what an `Option` holds. If it is optional too, a list of one item wraps it.
     in_option: bool,
 }
 
 impl<'c, 'de> Value<'c, 'de> {
-    pub fn new(cursor: &'c mut Cursor<'de>) -> Self {
+    pub fn new(cursor: &'c mut YsonCursor<'de>) -> Self {
         Self { cursor, in_option: false }
     }
 
     /// Takes the value if it is a string.
     fn string(&mut self) -> Option<Cow<'de, [u8]>> {
         let mut past = *self.cursor;
-        let Ok(Token::String(string)) = past.token() else { return None };
+        let Ok(YsonToken::String(string)) = past.token() else { return None };
         *self.cursor = past;
         Some(string.decode())
     }
@@ -78,7 +78,7 @@ impl<'c, 'de> Value<'c, 'de> {
         let close = if self.cursor.shape() == Shape::Map { b'}' } else { b']' };
         self.cursor.enter()?;
         let mut members =
-            Members { cursor: self.cursor, close, key: Quoted::Plain(b""), ended: false };
+            Members { cursor: self.cursor, close, key: RawString::Plain(b""), ended: false };
         let value = read(&mut members)?;
         members.end().map(|()| value)
     }
@@ -105,12 +105,12 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
             Shape::List => self.members(|items| visitor.visit_seq(items)),
             Shape::Map => self.members(|fields| visitor.visit_map(fields)),
             Shape::Null | Shape::Scalar => match self.cursor.token()? {
-                Token::Entity => visitor.visit_unit(),
-                Token::Bool(flag) => visitor.visit_bool(flag),
-                Token::Int(number) => visitor.visit_i64(number),
-                Token::UInt(number) => visitor.visit_u64(number),
-                Token::Double(number) => visitor.visit_f64(number),
-                Token::String(string) => visit_string(string.decode(), visitor),
+                YsonToken::Entity => visitor.visit_unit(),
+                YsonToken::Bool(flag) => visitor.visit_bool(flag),
+                YsonToken::Int(number) => visitor.visit_i64(number),
+                YsonToken::UInt(number) => visitor.visit_u64(number),
+                YsonToken::Double(number) => visitor.visit_f64(number),
+                YsonToken::String(string) => visit_string(string.decode(), visitor),
             },
         }
     }
@@ -179,7 +179,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     /// A variant's index is signed, and serde takes only an unsigned one.
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let mut past = *self.cursor;
-        let Ok(Token::Int(index @ 0..)) = past.token() else {
+        let Ok(YsonToken::Int(index @ 0..)) = past.token() else {
             return self.deserialize_any(visitor);
         };
         *self.cursor = past;
@@ -199,10 +199,10 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
 
 /// The inside of a list or a map.
 struct Members<'c, 'de> {
-    cursor: &'c mut Cursor<'de>,
+    cursor: &'c mut YsonCursor<'de>,
     close: u8,
     /// The last one of a map, for messages.
-    key: Quoted<'de>,
+    key: RawString<'de>,
     ended: bool,
 }
 

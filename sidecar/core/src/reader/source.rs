@@ -136,13 +136,13 @@ pub enum Malformed {
     #[error(transparent)]
     Values(#[from] super::values::ValuesError),
     #[error(transparent)]
-    Binary(#[from] super::binary::Fault),
+    Binary(#[from] super::binary::BinaryError),
     #[error(transparent)]
     Csv(#[from] super::csv::CsvError),
     #[error(transparent)]
-    Arrow(#[from] super::arrow::Fault),
+    Arrow(#[from] super::arrow::ArrowError),
     #[error(transparent)]
-    Yson(#[from] super::yson::Fault),
+    Yson(#[from] super::yson::YsonError),
 }
 
 /// A cursor over the values of one record.

@@ -109,9 +109,9 @@ fn chunk(
         Family::Native => Ok(binary::native(data)),
         Family::RowBinary { defaults } => {
             let header = match wire.header {
-                Header::None => binary::Header::None(columns),
-                Header::Names => binary::Header::Names(columns),
-                Header::NamesAndTypes => binary::Header::NamesAndTypes,
+                Header::None => binary::RowBinaryHeader::None(columns),
+                Header::Names => binary::RowBinaryHeader::Names(columns),
+                Header::NamesAndTypes => binary::RowBinaryHeader::NamesAndTypes,
             };
             binary::row_binary(data, header, defaults, reading.json_as_string)
         }

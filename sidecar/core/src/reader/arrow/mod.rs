@@ -40,7 +40,7 @@ pub enum Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ArrowError {
     #[error("a map's key is null")]
     NullKey,
 }

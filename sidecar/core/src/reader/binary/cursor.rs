@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::input::Input;
 use super::nodes::{self, Id, Kind, Nodes};
 use super::walk::{resolve, skip, type_of};
-use super::{Fault, Options, leaf};
+use super::{BinaryError, Options, leaf};
 use crate::reader::{MAX_DEPTH, Malformed, Scalar, Shape, Want, json_text};
 use crate::schema::Type;
 
@@ -66,7 +66,7 @@ impl<'a> Cursor<'a> {
 
     /// Takes the flags and type codes that say what the next value is.
     #[inline(always)]
-    fn settle(&mut self) -> Result<&Kind, Fault> {
+    fn settle(&mut self) -> Result<&Kind, BinaryError> {
         if !matches!(self.nodes[self.place.next].kind, Kind::Leaf { .. }) {
             let mut input = Input(self.bytes.get(self.place.at..).unwrap_or_default());
             let Place { next, member, .. } = &mut self.place;
@@ -87,7 +87,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn scalar(&mut self, want: Want) -> Result<Scalar<'_>, Fault> {
+    pub fn scalar(&mut self, want: Want) -> Result<Scalar<'_>, BinaryError> {
         self.settle()?;
         match &self.nodes[self.place.next].kind {
             Kind::Null => Ok(Scalar::Null),
@@ -97,7 +97,7 @@ impl<'a> Cursor<'a> {
                 self.place.at = self.bytes.len() - input.0.len();
                 leaf::scalar(of, bytes, want, &mut self.scratch)
             }
-            _ => Err(Fault::Type),
+            _ => Err(BinaryError::Type),
         }
     }
 
@@ -108,20 +108,20 @@ impl<'a> Cursor<'a> {
         passes.then(|| self.scalar(Want::Other).ok())?
     }
 
-    pub fn skip(&mut self) -> Result<(), Fault> {
+    pub fn skip(&mut self) -> Result<(), BinaryError> {
         let mut input = Input(self.bytes.get(self.place.at..).unwrap_or_default());
         skip(&mut self.nodes, self.place.next, &mut input, self.options, self.place.depth)?;
         self.place.at = self.bytes.len() - input.0.len();
         Ok(())
     }
 
-    pub fn enter(&mut self) -> Result<(), Fault> {
+    pub fn enter(&mut self) -> Result<(), BinaryError> {
         let len = match self.settle()? {
             Kind::Tuple { items, .. } => items.len(),
             _ => self.take(|input| input.count())?,
         };
         if self.place.depth >= MAX_DEPTH as usize {
-            return Err(Fault::Depth);
+            return Err(BinaryError::Depth);
         }
         let open = Open { node: self.place.next, taken: 0, len };
         self.outer.push(std::mem::replace(&mut self.place.open, open));
@@ -129,7 +129,10 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    fn take<T>(&mut self, read: impl FnOnce(&mut Input) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn take<T>(
+        &mut self,
+        read: impl FnOnce(&mut Input) -> Result<T, BinaryError>,
+    ) -> Result<T, BinaryError> {
         let mut input = self.rest();
         let value = read(&mut input)?;
         self.place.at = self.bytes.len() - input.0.len();
@@ -149,12 +152,12 @@ impl<'a> Cursor<'a> {
         None
     }
 
-    pub fn next_item(&mut self) -> Result<bool, Fault> {
+    pub fn next_item(&mut self) -> Result<bool, BinaryError> {
         let Some(index) = self.advance() else { return Ok(false) };
         self.place.next = match &self.nodes[self.place.open.node].kind {
             Kind::Array(item) | Kind::QBit(item, _) => *item,
             Kind::Tuple { items, .. } => items[index],
-            _ => return Err(Fault::Type),
+            _ => return Err(BinaryError::Type),
         };
         Ok(true)
     }
@@ -177,7 +180,7 @@ impl<'a> Cursor<'a> {
         match &self.nodes[node].kind {
             Kind::Tuple { items, names } => {
                 self.place.next = items[index];
-                Ok(Some(names.get(index).ok_or(Fault::Type)?.as_bytes()))
+                Ok(Some(names.get(index).ok_or(BinaryError::Type)?.as_bytes()))
             }
             Kind::Json(typed) => {
                 let mut input = Input(self.bytes.get(self.place.at..).unwrap_or_default());
@@ -186,7 +189,7 @@ impl<'a> Cursor<'a> {
                     (self.bytes.len() - input.0.len(), type_of(typed, path));
                 Ok(Some(path))
             }
-            _ => Err(Fault::Type.into()),
+            _ => Err(BinaryError::Type.into()),
         }
     }
 

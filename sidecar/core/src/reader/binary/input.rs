@@ -1,50 +1,50 @@
 //! Bytes that are taken from the front. No length is believed beyond the bytes that are there.
 
-use super::{Fault, MOST_COLUMNS};
+use super::{BinaryError, MOST_COLUMNS};
 use crate::schema::varint::take_varint;
 
 #[derive(Clone, Copy, Default)]
 pub struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
-    pub fn take(&mut self, len: usize) -> Result<&'a [u8], Fault> {
-        self.0.split_off(..len).ok_or(Fault::Cut)
+    pub fn take(&mut self, len: usize) -> Result<&'a [u8], BinaryError> {
+        self.0.split_off(..len).ok_or(BinaryError::Cut)
     }
 
     /// Takes `count` values of `width` bytes.
-    pub fn values(&mut self, count: usize, width: usize) -> Result<Self, Fault> {
+    pub fn values(&mut self, count: usize, width: usize) -> Result<Self, BinaryError> {
         self.take(count.saturating_mul(width)).map(Self)
     }
 
-    pub fn byte(&mut self) -> Result<u8, Fault> {
-        self.0.split_off_first().copied().ok_or(Fault::Cut)
+    pub fn byte(&mut self) -> Result<u8, BinaryError> {
+        self.0.split_off_first().copied().ok_or(BinaryError::Cut)
     }
 
-    pub fn flag(&mut self) -> Result<bool, Fault> {
+    pub fn flag(&mut self) -> Result<bool, BinaryError> {
         match self.byte()? {
             flag @ (0 | 1) => Ok(flag == 1),
-            _ => Err(Fault::Damaged),
+            _ => Err(BinaryError::Damaged),
         }
     }
 
     /// Takes a little-endian number of up to eight bytes.
-    pub fn number(&mut self, width: usize) -> Result<usize, Fault> {
+    pub fn number(&mut self, width: usize) -> Result<usize, BinaryError> {
         let digits = self.take(width)?.iter().rev();
         let number = digits.fold(0, |sum, byte| sum << 8 | u64::from(*byte));
-        usize::try_from(number).map_err(|_| Fault::Damaged)
+        usize::try_from(number).map_err(|_| BinaryError::Damaged)
     }
 
-    pub fn count(&mut self) -> Result<usize, Fault> {
-        take_varint(&mut self.0).ok_or(Fault::Cut)
+    pub fn count(&mut self) -> Result<usize, BinaryError> {
+        take_varint(&mut self.0).ok_or(BinaryError::Cut)
     }
 
-    pub fn string(&mut self) -> Result<&'a [u8], Fault> {
+    pub fn string(&mut self) -> Result<&'a [u8], BinaryError> {
         let len = self.count()?;
         self.take(len)
     }
 
     /// Takes a value of `width` bytes, or else a string, and returns its content.
-    pub fn value(&mut self, width: Option<usize>) -> Result<&'a [u8], Fault> {
+    pub fn value(&mut self, width: Option<usize>) -> Result<&'a [u8], BinaryError> {
         match width {
             Some(width) => self.take(width),
             None => self.string(),
@@ -54,21 +54,21 @@ impl<'a> Input<'a> {
     /// Returns what `read` takes.
     pub fn span<T>(
         &mut self,
-        read: impl FnOnce(&mut Self) -> Result<T, Fault>,
-    ) -> Result<&'a [u8], Fault> {
+        read: impl FnOnce(&mut Self) -> Result<T, BinaryError>,
+    ) -> Result<&'a [u8], BinaryError> {
         let start = self.0;
         read(self)?;
         Ok(&start[..start.len() - self.0.len()])
     }
 
-    pub fn column_count(&mut self) -> Result<usize, Fault> {
-        Some(self.count()?).filter(|count| *count <= MOST_COLUMNS).ok_or(Fault::Header)
+    pub fn column_count(&mut self) -> Result<usize, BinaryError> {
+        Some(self.count()?).filter(|count| *count <= MOST_COLUMNS).ok_or(BinaryError::Header)
     }
 
     /// Takes a name or a type, out of the bytes that a header may still have.
-    pub fn header_text(&mut self, budget: &mut usize) -> Result<String, Fault> {
+    pub fn header_text(&mut self, budget: &mut usize) -> Result<String, BinaryError> {
         let text = self.string()?;
-        *budget = budget.checked_sub(1 + text.len()).ok_or(Fault::Header)?;
+        *budget = budget.checked_sub(1 + text.len()).ok_or(BinaryError::Header)?;
         Ok(String::from_utf8_lossy(text).into())
     }
 }

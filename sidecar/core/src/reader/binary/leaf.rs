@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ethnum::U256;
 
-use super::Fault;
+use super::BinaryError;
 use crate::reader::integers::{decimal, signed, unsigned, wide, widened};
 use crate::reader::{Scalar, Ticks, Want};
 use crate::schema::Type;
@@ -24,7 +24,7 @@ pub fn scalar<'a>(
     bytes: &'a [u8],
     want: Want,
     scratch: &'a mut Vec<u8>,
-) -> Result<Scalar<'a>, Fault> {
+) -> Result<Scalar<'a>, BinaryError> {
     let ticks = |scale: u32| Ticks { count: signed(bytes), scale: scale as u8 };
     Ok(match (of, want) {
         (Type::String, _) => Scalar::Text(bytes),
@@ -51,7 +51,7 @@ pub fn scalar<'a>(
         (Type::Enum { members, .. }, _) => {
             let found =
                 members.binary_search_by_key(&signed(bytes), |(_, number)| (*number).into());
-            Scalar::Text(members[found.map_err(|_| Fault::Member)?].0.as_bytes())
+            Scalar::Text(members[found.map_err(|_| BinaryError::Member)?].0.as_bytes())
         }
         (Type::Date, _) => Scalar::Date(unsigned(bytes) as i64),
         (Type::Date32, _) => Scalar::Date(signed(bytes)),

@@ -47,7 +47,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum BinaryError {
     #[error("the data ends too soon, or a length in it is wrong")]
     Cut,
     #[error("a flag, index or offset is out of range")]
@@ -85,7 +85,7 @@ pub fn native(body: Vec<u8>) -> Chunk {
 }
 
 /// What a RowBinary body begins with, and the table's columns where that is not enough.
-pub enum Header {
+pub enum RowBinaryHeader {
     None(Vec<Column>),
     Names(Vec<Column>),
     NamesAndTypes,
@@ -94,7 +94,7 @@ pub enum Header {
 /// Moves the header into the options, so that the rows read the same after any `ALTER`.
 pub fn row_binary(
     mut body: Vec<u8>,
-    header: Header,
+    header: RowBinaryHeader,
     defaults: bool,
     json_as_string: bool,
 ) -> Result<Chunk, ChunkError> {
@@ -105,8 +105,8 @@ pub fn row_binary(
         (0..count).map(|_| input.header_text(&mut budget).map_err(unreadable)).collect()
     };
     let columns = match header {
-        Header::None(columns) => columns,
-        Header::Names(known) => {
+        RowBinaryHeader::None(columns) => columns,
+        RowBinaryHeader::Names(known) => {
             let count = input.column_count().map_err(unreadable)?;
             let typed = |name: String| {
                 known.iter().find(|(known, _)| *known == name).cloned().ok_or_else(|| {
@@ -118,7 +118,7 @@ pub fn row_binary(
             };
             texts(&mut input, count)?.into_iter().map(typed).collect::<Result<_, _>>()?
         }
-        Header::NamesAndTypes => {
+        RowBinaryHeader::NamesAndTypes => {
             let count = input.column_count().map_err(unreadable)?;
             let names = texts(&mut input, count)?;
             names.into_iter().zip(texts(&mut input, count)?).collect()

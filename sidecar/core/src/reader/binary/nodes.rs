@@ -5,7 +5,7 @@ use std::ops::Index;
 use foldhash::HashMap;
 
 use super::input::Input;
-use super::{Column, Fault, MOST_HEADER_BYTES};
+use super::{BinaryError, Column, MOST_HEADER_BYTES};
 use crate::schema::{Element, Type};
 
 /// Each value of a Dynamic may bring a new type.
@@ -76,14 +76,14 @@ impl Nodes {
         Self { nodes, by_name: HashMap::default(), by_code: HashMap::default(), bytes: 0 }
     }
 
-    pub fn set_row(&mut self, columns: &[Column]) -> Result<(), Fault> {
+    pub fn set_row(&mut self, columns: &[Column]) -> Result<(), BinaryError> {
         let items = columns.iter().map(|(_, of)| self.named(of)).collect::<Result<_, _>>()?;
         let names = columns.iter().map(|(name, _)| name.clone()).collect();
         self.nodes[ROW].kind = Kind::Tuple { items, names };
         Ok(())
     }
 
-    pub fn named(&mut self, name: &str) -> Result<Id, Fault> {
+    pub fn named(&mut self, name: &str) -> Result<Id, BinaryError> {
         if let Some(&id) = self.by_name.get(name) {
             return Ok(id);
         }
@@ -94,14 +94,14 @@ impl Nodes {
     }
 
     /// Takes the type that goes before a value of a Dynamic.
-    pub fn coded(&mut self, input: &mut Input) -> Result<Id, Fault> {
+    pub fn coded(&mut self, input: &mut Input) -> Result<Id, BinaryError> {
         let mut start = Input(&input.0[..input.0.len().min(MOST_HEADER_BYTES)]);
         let mut of = None;
         let code = start.span(|start| {
             of = Type::read_code(&mut start.0);
             Ok(())
         })?;
-        let of = of.ok_or(Fault::Type)?;
+        let of = of.ok_or(BinaryError::Type)?;
         input.take(code.len())?;
         match (self.by_code.get(code), of) {
             (Some(&id), _) => Ok(id),
@@ -115,23 +115,26 @@ impl Nodes {
         }
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+    fn spend(&mut self, bytes: usize) -> Result<(), BinaryError> {
         self.bytes += bytes + size_of::<Node>();
-        if self.bytes > MOST_BYTES { Err(Fault::Header) } else { Ok(()) }
+        if self.bytes > MOST_BYTES { Err(BinaryError::Header) } else { Ok(()) }
     }
 
-    fn add(&mut self, of: &Type) -> Result<Id, Fault> {
+    fn add(&mut self, of: &Type) -> Result<Id, BinaryError> {
         let node = Node { name: of.to_string(), kind: self.kind(of)? };
         self.spend(2 * node.name.len())?;
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
     }
 
-    fn all<'a>(&mut self, types: impl IntoIterator<Item = &'a Type>) -> Result<Vec<Id>, Fault> {
+    fn all<'a>(
+        &mut self,
+        types: impl IntoIterator<Item = &'a Type>,
+    ) -> Result<Vec<Id>, BinaryError> {
         types.into_iter().map(|of| self.add(of)).collect()
     }
 
-    fn kind(&mut self, of: &Type) -> Result<Kind, Fault> {
+    fn kind(&mut self, of: &Type) -> Result<Kind, BinaryError> {
         Ok(match of {
             Type::Nullable(of) => Kind::Nullable(self.add(of)?),
             Type::LowCardinality(of) => Kind::LowCardinality(self.add(of)?),
@@ -160,7 +163,7 @@ impl Nodes {
                 Kind::Json(json.typed.iter().map(|(path, _)| path.clone()).zip(types).collect())
             }
             Type::String => Kind::Leaf { of: Type::String, width: None },
-            _ => Kind::Leaf { of: of.clone(), width: Some(width(of).ok_or(Fault::Type)?) },
+            _ => Kind::Leaf { of: of.clone(), width: Some(width(of).ok_or(BinaryError::Type)?) },
         })
     }
 }

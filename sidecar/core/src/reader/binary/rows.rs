@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::cursor::{Cursor, Place};
 use super::native::Blocks;
-use super::{Column, Fault, Options};
+use super::{BinaryError, Column, Options};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Format, Malformed, Records, Scalar, Shape, Source, Want, json_text};
 use crate::schema::Type;
@@ -42,7 +42,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Finds the next row, and where it ends.
-    fn find_row(&mut self) -> Result<bool, Fault> {
+    fn find_row(&mut self) -> Result<bool, BinaryError> {
         let Cursor { bytes, nodes, .. } = &mut self.cursor;
         let start = match &mut self.blocks {
             Some(blocks) => match blocks.next_row(nodes, bytes.to_mut())? {
@@ -50,7 +50,7 @@ impl<'a> Rows<'a> {
                 false => return Ok(false),
             },
             None if self.span.end == self.body_len => return Ok(false),
-            None if self.options.columns.is_empty() => return Err(Fault::Header),
+            None if self.options.columns.is_empty() => return Err(BinaryError::Header),
             None if self.begun == 0 => nodes.set_row(&self.options.columns).map(|()| 0)?,
             None => self.span.end,
         };
@@ -58,15 +58,15 @@ impl<'a> Rows<'a> {
         self.cursor.skip()?;
         self.span = start..self.cursor.offset();
         if self.blocks.is_some() && self.span.end != self.cursor.bytes.len() {
-            return Err(Fault::Damaged);
+            return Err(BinaryError::Damaged);
         }
         self.cursor.seek(start);
         Ok(true)
     }
 
-    fn say_why(&self, fault: Fault) -> String {
+    fn say_why(&self, fault: BinaryError) -> String {
         let unknown = |(_, of): &&Column| {
-            fault == Fault::Type && super::nodes::Nodes::new().named(of).is_err()
+            fault == BinaryError::Type && super::nodes::Nodes::new().named(of).is_err()
         };
         match self.columns().iter().find(unknown) {
             Some((name, of)) => format!(

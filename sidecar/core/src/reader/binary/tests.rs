@@ -120,7 +120,7 @@ fn false_lengths_and_endless_types_are_refused() {
     for (of, body) in
         [("Array(Tuple())", &huge[..]), ("Array(Nothing)", &huge), ("Dynamic", &nested)]
     {
-        let header = Header::None(vec![("c".into(), of.into())]);
+        let header = RowBinaryHeader::None(vec![("c".into(), of.into())]);
         assert!(read(&row_binary(body.into(), header, false, false).unwrap()).1.is_some(), "{of}");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::input::Input;
 use super::nodes::{self, Id, Kind, Nodes};
-use super::{Fault, JSON_TEXT, Options};
+use super::{BinaryError, JSON_TEXT, Options};
 use crate::reader::MAX_DEPTH;
 
 /// The type of a JSON's path.
@@ -19,7 +19,7 @@ pub fn resolve(
     mut member: Option<Id>,
     input: &mut Input,
     options: &Options,
-) -> Result<(Id, Option<Id>), Fault> {
+) -> Result<(Id, Option<Id>), BinaryError> {
     loop {
         id = match &nodes[id].kind {
             Kind::Nullable(_) if input.flag()? => nodes::NULL,
@@ -27,7 +27,7 @@ pub fn resolve(
             Kind::Variant(members) => {
                 let chosen = match input.byte()? {
                     u8::MAX => nodes::NULL,
-                    index => *members.get(usize::from(index)).ok_or(Fault::Damaged)?,
+                    index => *members.get(usize::from(index)).ok_or(BinaryError::Damaged)?,
                 };
                 member.get_or_insert(chosen);
                 chosen
@@ -53,9 +53,9 @@ pub fn skip(
     input: &mut Input,
     options: &Options,
     depth: usize,
-) -> Result<(), Fault> {
+) -> Result<(), BinaryError> {
     if depth > MAX_DEPTH as usize {
-        return Err(Fault::Depth);
+        return Err(BinaryError::Depth);
     }
     let (id, _) = resolve(nodes, id, None, input, options)?;
     let len = match &nodes[id].kind {
@@ -72,7 +72,7 @@ pub fn skip(
             Kind::Map(key, value) => *[key, value][index % 2],
             Kind::Json(typed) => type_of(typed, input.string()?),
             Kind::Array(item) | Kind::QBit(item, _) => *item,
-            _ => return Err(Fault::Type),
+            _ => return Err(BinaryError::Type),
         };
         skip(nodes, part, input, options, depth + 1)?;
     }

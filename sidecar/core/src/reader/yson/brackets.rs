@@ -1,7 +1,7 @@
 //! Where a record ends, by its brackets alone.
 
 use super::cursor::{STRING, UINT};
-use super::{Cursor, Fault, text};
+use super::{YsonCursor, YsonError, text};
 
 /// A search that takes no notice of the grammar, so it passes a misspelt record. It goes on where
 /// it stopped, so a long record that arrives in small reads is not read again for each.
@@ -28,9 +28,9 @@ impl Brackets {
                 }
                 STRING..=UINT => {
                     self.met_binary = true;
-                    let mut cursor = Cursor::new(rest, 0);
+                    let mut cursor = YsonCursor::new(rest, 0);
                     match cursor.bare_token() {
-                        Err(Fault::Cut) if cursor.at == 0 => return None,
+                        Err(YsonError::Cut) if cursor.at == 0 => return None,
                         _ => cursor.at.max(1),
                     }
                 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 
-use super::{Failure, Item, Options, Place, Stream, frame};
+use super::{Options, StreamItem, StreamPosition, YsonStream, YsonStreamError, frame};
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Lines, RecordTooLarge, utf8};
 
 pub fn chunks<'a>(
@@ -12,12 +12,12 @@ pub fn chunks<'a>(
 ) -> impl Iterator<Item = Result<Chunk, ChunkError>> + 'a {
     Chunks {
         // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
-        stream: Stream::new(utf8(input), chunk_limits.chunk_bytes, chunk_limits.record_bytes),
+        stream: YsonStream::new(utf8(input), chunk_limits.chunk_bytes, chunk_limits.record_bytes),
         chunk_limits,
-        start: Place::default(),
+        start: StreamPosition::default(),
         line: 1,
-        boundary: Place::default(),
-        at: Place::default(),
+        boundary: StreamPosition::default(),
+        at: StreamPosition::default(),
         text: None,
         has_control: false,
         oversized: false,
@@ -29,15 +29,15 @@ pub fn chunks<'a>(
 }
 
 struct Chunks<'a, R> {
-    stream: Stream<R>,
+    stream: YsonStream<R>,
     chunk_limits: &'a ChunkLimits,
     /// Where the next cut begins, and on which line.
-    start: Place,
+    start: StreamPosition,
     line: u64,
     /// The last place where it may end.
-    boundary: Place,
+    boundary: StreamPosition,
     /// How far the stream has been read.
-    at: Place,
+    at: StreamPosition,
     /// It is known from the first record on.
     text: Option<bool>,
     has_control: bool,
@@ -54,11 +54,11 @@ struct Chunks<'a, R> {
 enum Halt {
     End,
     Io(io::Error),
-    Record(Failure),
+    Record(YsonStreamError),
 }
 
 struct Part {
-    start: Place,
+    start: StreamPosition,
     end: u64,
     line: u64,
     /// Rows of other tables may lie among its own.
@@ -103,7 +103,7 @@ impl<R: Read> Chunks<'_, R> {
                 if self.boundary.offset > self.start.offset {
                     break;
                 }
-                if !self.oversized && item != Item::KeySwitch {
+                if !self.oversized && item != StreamItem::KeySwitch {
                     (self.oversized, self.at) = (true, self.start);
                     continue;
                 }
@@ -113,20 +113,20 @@ impl<R: Read> Chunks<'_, R> {
         Ok(())
     }
 
-    fn pass(&mut self, item: Item, start: u64, after: Place) {
-        if self.text.is_none() && item != Item::Gap {
+    fn pass(&mut self, item: StreamItem, start: u64, after: StreamPosition) {
+        if self.text.is_none() && item != StreamItem::Gap {
             self.text = Some(frame::starts_as_text(self.stream.ahead(start)));
         }
         if after.indexes.table != self.at.indexes.table {
             self.table_changed_at = self.table_changed_at.max(after.offset);
         }
-        self.has_control |= matches!(item, Item::KeySwitch | Item::Control);
-        self.oversized &= item != Item::KeySwitch;
+        self.has_control |= matches!(item, StreamItem::KeySwitch | StreamItem::Control);
+        self.oversized &= item != StreamItem::KeySwitch;
         self.at = after;
         // Nothing announces a job's first group. Plain text rows from a pipe are taken to be no job's,
         // so that they do not wait for a key switch that never comes.
         let ungrouped = self.chunk_limits.live && self.is_text() && !self.has_control;
-        if item == Item::KeySwitch || self.oversized || ungrouped {
+        if item == StreamItem::KeySwitch || self.oversized || ungrouped {
             self.boundary = after;
         }
     }
@@ -135,7 +135,7 @@ impl<R: Read> Chunks<'_, R> {
         self.text != Some(false)
     }
 
-    fn cut(&mut self, end: Place) {
+    fn cut(&mut self, end: StreamPosition) {
         let start = self.start;
         if self.table_changed_at > start.offset && !self.chunk_limits.table_is_named {
             self.parts = self.parts_by_table(end.offset);
@@ -159,7 +159,7 @@ impl<R: Read> Chunks<'_, R> {
             let before = at;
             let Ok(Some((item, offset))) = self.stream.take(&mut at) else { break };
             // A cut may end in a gap, and what follows that may have arrived since.
-            if !matches!(item, Item::Row | Item::BrokenRow(_)) || at.offset > end {
+            if !matches!(item, StreamItem::Row | StreamItem::BrokenRow(_)) || at.offset > end {
                 continue;
             }
             let index = *by_table.entry(before.indexes.table).or_insert(parts.len());
@@ -172,7 +172,7 @@ impl<R: Read> Chunks<'_, R> {
                     true => lines.before((offset - self.start.offset) as usize),
                     false => before.rows - self.start.rows,
                 };
-            let start = Place { offset, ..before };
+            let start = StreamPosition { offset, ..before };
             parts.push_back(Part { start, end: at.offset, line, shared: true });
         }
         parts
@@ -196,10 +196,10 @@ impl<R: Read> Chunks<'_, R> {
         Some(match halt {
             Halt::End => return None,
             Halt::Io(error) => error.into(),
-            Halt::Record(Failure::TooLarge) => {
+            Halt::Record(YsonStreamError::TooLarge) => {
                 RecordTooLarge { line, limit: self.chunk_limits.record_bytes }.into()
             }
-            Halt::Record(Failure::Malformed(fault)) => {
+            Halt::Record(YsonStreamError::Malformed(fault)) => {
                 let text = self.text.unwrap_or(frame::starts_as_text(self.stream.ahead(offset)));
                 ChunkError::Unreadable(frame::unreadable(fault, text, line, offset))
             }

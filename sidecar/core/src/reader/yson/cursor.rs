@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Fault, text};
+use super::{YsonError, text};
 use crate::reader::{MAX_DEPTH, Shape};
 
 pub const STRING: u8 = 1;
@@ -17,23 +17,23 @@ const FAR: usize = usize::MAX / 2;
 
 /// A value that holds no others.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Token<'a> {
+pub enum YsonToken<'a> {
     Entity,
     Bool(bool),
     Int(i64),
     UInt(u64),
     Double(f64),
-    String(Quoted<'a>),
+    String(RawString<'a>),
 }
 
 /// A string as the input holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quoted<'a> {
+pub enum RawString<'a> {
     Plain(&'a [u8]),
     Escaped(&'a [u8]),
 }
 
-impl<'a> Quoted<'a> {
+impl<'a> RawString<'a> {
     pub fn decode(self) -> Cow<'a, [u8]> {
         let mut decoded = Vec::new();
         match self {
@@ -57,7 +57,7 @@ impl<'a> Quoted<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Cursor<'a> {
+pub struct YsonCursor<'a> {
     pub bytes: &'a [u8],
     /// After a string that is cut short, it is where the string claims to end.
     pub at: usize,
@@ -66,7 +66,7 @@ pub struct Cursor<'a> {
     pub first: bool,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> YsonCursor<'a> {
     pub fn new(bytes: &'a [u8], at: usize) -> Self {
         Self { bytes, at, depth: 0, first: false }
     }
@@ -116,17 +116,17 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn skip_attributes(&mut self) -> Result<(), Fault> {
+    fn skip_attributes(&mut self) -> Result<(), YsonError> {
         self.enter()?;
         while self.next_key(b'>')?.is_some() {
             self.skip()?;
         }
-        if self.peek() == b'<' { Err(Fault::Value) } else { Ok(()) }
+        if self.peek() == b'<' { Err(YsonError::Value) } else { Ok(()) }
     }
 
     /// Takes a value that is no list or map.
     #[inline(always)]
-    pub fn token(&mut self) -> Result<Token<'a>, Fault> {
+    pub fn token(&mut self) -> Result<YsonToken<'a>, YsonError> {
         if self.peek() == b'<' {
             self.skip_attributes()?;
         }
@@ -135,17 +135,24 @@ impl<'a> Cursor<'a> {
 
     /// Takes the token that starts exactly here.
     #[inline(always)]
-    pub fn bare_token(&mut self) -> Result<Token<'a>, Fault> {
-        let [tag, payload @ ..] = self.rest() else { return Err(Fault::Cut) };
+    pub fn bare_token(&mut self) -> Result<YsonToken<'a>, YsonError> {
+        let [tag, payload @ ..] = self.rest() else { return Err(YsonError::Cut) };
         let (token, len) = match *tag {
-            STRING => return self.binary_string().map(|bytes| Token::String(Quoted::Plain(bytes))),
-            INT => varint(payload).map(|(bits, len)| (Token::Int(unzigzag(bits)), len))?,
-            UINT => varint(payload).map(|(number, len)| (Token::UInt(number), len))?,
-            DOUBLE => {
-                (Token::Double(f64::from_le_bytes(*payload.first_chunk().ok_or(Fault::Cut)?)), 8)
+            STRING => {
+                return self
+                    .binary_string()
+                    .map(|bytes| YsonToken::String(RawString::Plain(bytes)));
             }
-            FALSE | TRUE => (Token::Bool(*tag == TRUE), 0),
-            b'#' => (Token::Entity, 0),
+            INT => varint(payload).map(|(bits, len)| (YsonToken::Int(unzigzag(bits)), len))?,
+            UINT => varint(payload).map(|(number, len)| (YsonToken::UInt(number), len))?,
+            DOUBLE => (
+                YsonToken::Double(f64::from_le_bytes(
+                    *payload.first_chunk().ok_or(YsonError::Cut)?,
+                )),
+                8,
+            ),
+            FALSE | TRUE => (YsonToken::Bool(*tag == TRUE), 0),
+            b'#' => (YsonToken::Entity, 0),
             _ => return text::token(self),
         };
         self.at += 1 + len;
@@ -153,31 +160,31 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn binary_string(&mut self) -> Result<&'a [u8], Fault> {
+    fn binary_string(&mut self) -> Result<&'a [u8], YsonError> {
         let length = varint(self.rest().get(1..).unwrap_or_default());
         let (len, prefix) = match length {
             Ok((bits, prefix)) if bits & 1 == 0 => ((bits >> 1).min(FAR as u64 / 2), prefix),
-            Err(Fault::Cut) => return Err(Fault::Cut),
+            Err(YsonError::Cut) => return Err(YsonError::Cut),
             _ => {
                 self.at = FAR;
-                return Err(Fault::Length);
+                return Err(YsonError::Length);
             }
         };
         let start = self.at + 1 + prefix;
         self.at = start + len as usize;
-        self.bytes.get(start..self.at).ok_or(Fault::Cut)
+        self.bytes.get(start..self.at).ok_or(YsonError::Cut)
     }
 
     /// Steps into the list, map or attributes whose bracket is next.
     #[inline(always)]
-    pub fn enter(&mut self) -> Result<(), Fault> {
+    pub fn enter(&mut self) -> Result<(), YsonError> {
         (self.at, self.depth, self.first) = (self.at + 1, self.depth + 1, true);
-        if self.depth > MAX_DEPTH { Err(Fault::TooDeep) } else { Ok(()) }
+        if self.depth > MAX_DEPTH { Err(YsonError::TooDeep) } else { Ok(()) }
     }
 
     /// Passes the separator before the next member, or the bracket after the last.
     #[inline(always)]
-    pub fn next_member(&mut self, close: u8) -> Result<bool, Fault> {
+    pub fn next_member(&mut self, close: u8) -> Result<bool, YsonError> {
         let (mut byte, mut separated) = (self.peek(), std::mem::take(&mut self.first));
         if byte == b';' && !separated {
             self.at += 1;
@@ -187,7 +194,7 @@ impl<'a> Cursor<'a> {
             (self.at, self.depth) = (self.at + 1, self.depth.saturating_sub(1));
             return Ok(false);
         }
-        if separated { Ok(true) } else { Err(Fault::Separator) }
+        if separated { Ok(true) } else { Err(YsonError::Separator) }
     }
 
     /// What follows the tag, if a binary key is next and is laid out as writers do.
@@ -209,38 +216,38 @@ impl<'a> Cursor<'a> {
 
     /// Takes the next key and its `=`, or steps out of the map or attributes.
     #[inline(always)]
-    pub fn next_key(&mut self, close: u8) -> Result<Option<Quoted<'a>>, Fault> {
+    pub fn next_key(&mut self, close: u8) -> Result<Option<RawString<'a>>, YsonError> {
         if let Some(key @ &[prefix, ..]) = self.opened_key()
             && let Some(len) = short_len(prefix)
             && self.close_key(key, len)
         {
-            return Ok(Some(Quoted::Plain(&key[1..=len])));
+            return Ok(Some(RawString::Plain(&key[1..=len])));
         }
         if self.next_member(close)? { self.key().map(Some) } else { Ok(None) }
     }
 
     /// Takes the key that starts exactly here, and its `=`.
-    pub fn key(&mut self) -> Result<Quoted<'a>, Fault> {
+    pub fn key(&mut self) -> Result<RawString<'a>, YsonError> {
         match self.bare_token() {
-            Ok(Token::String(key)) if self.peek() == b'=' => {
+            Ok(YsonToken::String(key)) if self.peek() == b'=' => {
                 self.at += 1;
                 Ok(key)
             }
-            Err(fault @ (Fault::Cut | Fault::Length)) => Err(fault),
-            _ => Err(Fault::Key),
+            Err(fault @ (YsonError::Cut | YsonError::Length)) => Err(fault),
+            _ => Err(YsonError::Key),
         }
     }
 
     /// Takes any value and drops it.
     #[inline(always)]
-    pub fn skip(&mut self) -> Result<(), Fault> {
+    pub fn skip(&mut self) -> Result<(), YsonError> {
         match self.peek() {
             b'[' | b'{' | b'<' => self.skip_nested(),
             _ => self.bare_token().map(drop),
         }
     }
 
-    fn skip_nested(&mut self) -> Result<(), Fault> {
+    fn skip_nested(&mut self) -> Result<(), YsonError> {
         match self.peek() {
             b'[' => {
                 self.enter()?;
@@ -276,7 +283,7 @@ pub fn unzigzag(bits: u64) -> i64 {
 
 /// A varint's value and length. Lengths cannot be predicted, so up to eight bytes take no branch.
 #[inline(always)]
-pub fn varint(bytes: &[u8]) -> Result<(u64, usize), Fault> {
+pub fn varint(bytes: &[u8]) -> Result<(u64, usize), YsonError> {
     let word = bytes.first_chunk().map_or(u64::MAX, |word| u64::from_le_bytes(*word));
     let ends = !word & 0x8080_8080_8080_8080;
     if ends == 0 {
@@ -289,16 +296,16 @@ pub fn varint(bytes: &[u8]) -> Result<(u64, usize), Fault> {
     Ok((bits, ends.trailing_zeros() as usize / 8 + 1))
 }
 
-fn long_varint(bytes: &[u8]) -> Result<(u64, usize), Fault> {
+fn long_varint(bytes: &[u8]) -> Result<(u64, usize), YsonError> {
     let mut bits = 0;
     for (index, &byte) in bytes.iter().enumerate() {
         if index == 9 && byte > 1 {
-            return Err(Fault::Overflow);
+            return Err(YsonError::Overflow);
         }
         bits |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
             return Ok((bits, index + 1));
         }
     }
-    Err(Fault::Cut)
+    Err(YsonError::Cut)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::brackets::Brackets;
 use super::cursor::{STRING, UINT};
-use super::{Cursor, Fault, Token, is_default, text};
+use super::{YsonCursor, YsonError, YsonToken, is_default, text};
 use crate::reader::Shape;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -36,10 +36,10 @@ impl Indexes {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Item {
+pub enum StreamItem {
     Row,
     /// A row that is misspelt, but whose end is known.
-    BrokenRow(Fault),
+    BrokenRow(YsonError),
     KeySwitch,
     /// Any other control record.
     Control,
@@ -50,7 +50,7 @@ pub enum Item {
 /// A record whose end is not known.
 #[derive(Clone, Copy, Debug)]
 pub struct Stop {
-    pub fault: Fault,
+    pub fault: YsonError,
     /// Where it ends at the earliest, going by the lengths of its strings.
     pub least_end: usize,
     /// More input could show its end.
@@ -89,35 +89,40 @@ pub fn record(
     start: usize,
     last: bool,
     indexes: &mut Indexes,
-) -> Result<(Item, usize), Stop> {
-    let mut cursor = Cursor::new(bytes, start);
+) -> Result<(StreamItem, usize), Stop> {
+    let mut cursor = YsonCursor::new(bytes, start);
     let shape = cursor.shape();
     match cursor.skip() {
         // A number or a word may go on.
         Ok(()) if shape == Shape::Scalar && cursor.at == bytes.len() && !last => {
-            Err(Stop { fault: Fault::Cut, least_end: cursor.at, open: true })
+            Err(Stop { fault: YsonError::Cut, least_end: cursor.at, open: true })
         }
         Ok(()) if shape == Shape::Null && bytes[start] == b'<' => {
-            let item = control(Cursor::new(bytes, start), indexes);
+            let item = control(YsonCursor::new(bytes, start), indexes);
             item.map(|item| (item, cursor.at)).map_err(|fault| Stop {
                 fault,
                 least_end: cursor.at,
                 open: false,
             })
         }
-        Ok(()) => Ok((Item::Row, cursor.at)),
+        Ok(()) => Ok((StreamItem::Row, cursor.at)),
         Err(fault) => broken(cursor, start, shape, fault),
     }
 }
 
 #[cold]
-fn broken(cursor: Cursor, start: usize, shape: Shape, fault: Fault) -> Result<(Item, usize), Stop> {
+fn broken(
+    cursor: YsonCursor,
+    start: usize,
+    shape: Shape,
+    fault: YsonError,
+) -> Result<(StreamItem, usize), Stop> {
     let stop = |fault, open| Err(Stop { fault, least_end: cursor.at, open });
     match fault {
-        Fault::Length => return stop(fault, false),
-        Fault::Cut => return stop(fault, true),
+        YsonError::Length => return stop(fault, false),
+        YsonError::Cut => return stop(fault, true),
         // What looks misspelt at the very end may only be incomplete.
-        _ if BYTE_ORDER_MARK.starts_with(cursor.rest()) => return stop(Fault::Cut, true),
+        _ if BYTE_ORDER_MARK.starts_with(cursor.rest()) => return stop(YsonError::Cut, true),
         _ if !matches!(shape, Shape::List | Shape::Map) => return stop(fault, false),
         _ => {}
     }
@@ -125,19 +130,19 @@ fn broken(cursor: Cursor, start: usize, shape: Shape, fault: Fault) -> Result<(I
     // The row's own attributes end first.
     let end = std::iter::from_fn(|| brackets.next_end(record)).find(|&end| start + end > cursor.at);
     // After a fault in binary, the bytes of a string could pass for brackets, and then for rows.
-    let trusted = !brackets.met_binary || fault == Fault::TooDeep;
+    let trusted = !brackets.met_binary || fault == YsonError::TooDeep;
     match end {
-        Some(end) if trusted => Ok((Item::BrokenRow(fault), start + end)),
+        Some(end) if trusted => Ok((StreamItem::BrokenRow(fault), start + end)),
         _ => stop(fault, trusted),
     }
 }
 
 /// Applies the attributes that `cursor` is at. Those that are not known here are passed over.
-fn control(mut cursor: Cursor, indexes: &mut Indexes) -> Result<Item, Fault> {
-    let index = |cursor: &mut Cursor| match cursor.token() {
-        Ok(Token::Int(index @ 0..)) => Ok(index as u64),
-        Ok(Token::UInt(index)) => Ok(index),
-        _ => Err(Fault::Control),
+fn control(mut cursor: YsonCursor, indexes: &mut Indexes) -> Result<StreamItem, YsonError> {
+    let index = |cursor: &mut YsonCursor| match cursor.token() {
+        Ok(YsonToken::Int(index @ 0..)) => Ok(index as u64),
+        Ok(YsonToken::UInt(index)) => Ok(index),
+        _ => Err(YsonError::Control),
     };
     let (mut next, mut switch) = (*indexes, false);
     cursor.enter()?;
@@ -148,18 +153,18 @@ fn control(mut cursor: Cursor, indexes: &mut Indexes) -> Result<Item, Fault> {
             b"tablet_index" => next.tablet = Some(index(&mut cursor)?),
             b"row_index" => next.row = Some(index(&mut cursor)?),
             b"key_switch" => match cursor.token() {
-                Ok(Token::Bool(flag)) => switch = flag,
-                _ => return Err(Fault::Control),
+                Ok(YsonToken::Bool(flag)) => switch = flag,
+                _ => return Err(YsonError::Control),
             },
             _ => cursor.skip()?,
         }
     }
     *indexes = Indexes { group: next.group.saturating_add(switch.into()), ..next };
-    Ok(if switch { Item::KeySwitch } else { Item::Control })
+    Ok(if switch { StreamItem::KeySwitch } else { StreamItem::Control })
 }
 
 /// Says where reading stopped. In binary, a `line` is a record.
-pub fn unreadable(fault: Fault, text: bool, line: u64, offset: u64) -> String {
+pub fn unreadable(fault: YsonError, text: bool, line: u64, offset: u64) -> String {
     match text {
         true => format!("cannot read past the record on line {line}: {fault}"),
         false => format!("cannot read past record {line}, at byte {offset}: {fault}"),

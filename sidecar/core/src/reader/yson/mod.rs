@@ -1,7 +1,7 @@
 //! YSON, binary and text, as a YTsaurus job reads it: rows, with control records between them.
 //!
-//! There is one parser, [`Cursor`]. The columns read a body through it, and `send` and the
-//! library's job reader find the records of a [`Stream`] with it.
+//! There is one parser, [`YsonCursor`]. The columns read a body through it, and `send` and the
+//! library's job reader find the records of a [`YsonStream`] with it.
 
 mod brackets;
 mod chunks;
@@ -16,10 +16,10 @@ mod tests;
 mod text;
 
 pub use chunks::chunks;
-pub use cursor::{Cursor, Quoted, Token};
-pub use frame::{Indexes, Item};
+pub use cursor::{RawString, YsonCursor, YsonToken};
+pub use frame::{Indexes, StreamItem};
 use serde::{Deserialize, Serialize};
-pub use stream::{Failure, Place, Stream};
+pub use stream::{StreamPosition, YsonStream, YsonStreamError};
 
 use super::{Chunk, Format, Layout, MAX_DEPTH, Records};
 
@@ -45,7 +45,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum YsonError {
     #[error("the record is not a YSON map; write rows as a list fragment, {{a=1}};{{a=2}}")]
     NotAMap,
     #[error("invalid YSON: the input ends inside a record; it may have been cut short")]

@@ -5,11 +5,11 @@ use std::io;
 use std::ops::Range;
 
 use super::frame::{self, Stop};
-use super::{Cursor, Fault, Indexes, Item, Options};
+use super::{Indexes, Options, StreamItem, YsonCursor, YsonError};
 use crate::reader::{Format, Lines, Malformed, Meta, Records, Scalar};
 
 pub struct Reader<'a> {
-    pub(super) cursor: Cursor<'a>,
+    pub(super) cursor: YsonCursor<'a>,
     /// Holds a string whose escapes were decoded.
     pub(super) scratch: Vec<u8>,
     /// Holds a value that is offered in another form than the body's.
@@ -27,7 +27,7 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(body: &'a [u8], options: &'a Options) -> Self {
         Self {
-            cursor: Cursor::new(body, 0),
+            cursor: YsonCursor::new(body, 0),
             scratch: Vec::new(),
             written: Vec::new(),
             options,
@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
     fn pass_other(&mut self) -> bool {
         let found = frame::record(self.cursor.bytes, self.start, true, &mut self.indexes);
         match found {
-            Ok((Item::KeySwitch | Item::Control, end)) => self.cursor.at = end,
+            Ok((StreamItem::KeySwitch | StreamItem::Control, end)) => self.cursor.at = end,
             Ok((_, end)) if !self.is_wanted() => {
                 self.cursor.at = end;
                 self.pass_row();
@@ -73,9 +73,9 @@ impl<'a> Reader<'a> {
     ) -> (Range<usize>, Result<(), Malformed>) {
         let (body, start) = (self.cursor.bytes, self.start);
         let (end, read) = match frame::record(body, start, true, &mut self.indexes) {
-            Ok((Item::BrokenRow(fault), end)) => (end, Err(fault.into())),
+            Ok((StreamItem::BrokenRow(fault), end)) => (end, Err(fault.into())),
             Ok((_, end)) if read == Err(Malformed::NotAnObject) => {
-                (end, Err(Fault::NotAMap.into()))
+                (end, Err(YsonError::NotAMap.into()))
             }
             Ok((_, end)) => (end, read),
             Err(Stop { fault, .. }) if self.options.one_record => (body.len(), Err(fault.into())),
@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
             }
         };
         let last = self.options.one_record || self.stopped.is_some();
-        self.cursor = Cursor::new(body, if last { body.len() } else { end });
+        self.cursor = YsonCursor::new(body, if last { body.len() } else { end });
         (start..end, read)
     }
 }

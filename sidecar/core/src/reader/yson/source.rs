@@ -2,20 +2,20 @@
 
 use super::cursor::{DOUBLE, INT, STRING, UINT, short_len, unzigzag, varint};
 use super::records::Reader;
-use super::{Quoted, Token, table_types};
+use super::{RawString, YsonToken, table_types};
 use crate::reader::{KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
 use crate::schema::varint::{put_text, put_text_within};
 
 impl<'a> Reader<'a> {
     #[inline(always)]
-    fn scalar_of(&mut self, token: Token<'a>) -> Scalar<'_> {
+    fn scalar_of(&mut self, token: YsonToken<'a>) -> Scalar<'_> {
         match token {
-            Token::Entity => Scalar::Null,
-            Token::Bool(flag) => Scalar::Bool(flag),
-            Token::Int(number) => Scalar::Int(number),
-            Token::UInt(number) => Scalar::UInt(number),
-            Token::Double(number) => Scalar::Float(number),
-            Token::String(string) => Scalar::Text(string.decode_in(&mut self.scratch)),
+            YsonToken::Entity => Scalar::Null,
+            YsonToken::Bool(flag) => Scalar::Bool(flag),
+            YsonToken::Int(number) => Scalar::Int(number),
+            YsonToken::UInt(number) => Scalar::UInt(number),
+            YsonToken::Double(number) => Scalar::Float(number),
+            YsonToken::String(string) => Scalar::Text(string.decode_in(&mut self.scratch)),
         }
     }
 
@@ -25,7 +25,7 @@ impl<'a> Reader<'a> {
         if !matches!(past.peek(), STRING | b'"') {
             return None;
         }
-        let Ok(Token::String(Quoted::Plain(text))) = past.token() else { return None };
+        let Ok(YsonToken::String(RawString::Plain(text))) = past.token() else { return None };
         self.cursor = past;
         Some(text)
     }
@@ -96,7 +96,7 @@ impl Source for Reader<'_> {
     fn shape_for(&mut self, want: Want) -> Shape {
         match self.shape() {
             Shape::List => match table_types::unwrap(self.cursor, want) {
-                Some((Token::Entity, _)) => Shape::Null,
+                Some((YsonToken::Entity, _)) => Shape::Null,
                 Some(_) => Shape::Scalar,
                 None => Shape::List,
             },
@@ -115,15 +115,15 @@ impl Source for Reader<'_> {
             self.cursor.token()?
         };
         Ok(match (token, want) {
-            (Token::String(string), Want::Decimal { precision, scale }) => {
+            (YsonToken::String(string), Want::Decimal { precision, scale }) => {
                 let bytes = string.decode_in(&mut self.scratch);
                 table_types::decimal(bytes, precision, scale, &mut self.written)
             }
-            (Token::String(string), Want::Uuid) => {
+            (YsonToken::String(string), Want::Uuid) => {
                 table_types::uuid(string.decode_in(&mut self.scratch), &mut self.written)
             }
-            (Token::Int(count), Want::DateTime | Want::Clock) => Scalar::Unitless(count),
-            (Token::UInt(count), Want::DateTime | Want::Clock) => {
+            (YsonToken::Int(count), Want::DateTime | Want::Clock) => Scalar::Unitless(count),
+            (YsonToken::UInt(count), Want::DateTime | Want::Clock) => {
                 count.try_into().map_or(Scalar::UInt(count), Scalar::Unitless)
             }
             _ => self.scalar_of(token),

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use super::brackets::Brackets;
 use super::frame::{self, Stop};
-use super::{Fault, Indexes, Item};
+use super::{Indexes, StreamItem, YsonError};
 
 /// What a full pipe holds. A shorter read means that the writer has paused.
 const PIPE_BYTES: usize = 1 << 16;
 
 /// A place between two items.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct StreamPosition {
     pub offset: u64,
     /// How many rows come before it.
     pub rows: u64,
@@ -22,12 +22,12 @@ pub struct Place {
 
 /// Why a stream cannot be read past a place.
 #[derive(Debug)]
-pub enum Failure {
+pub enum YsonStreamError {
     TooLarge,
-    Malformed(Fault),
+    Malformed(YsonError),
 }
 
-pub struct Stream<R> {
+pub struct YsonStream<R> {
     input: R,
     buffer: Vec<u8>,
     filled: usize,
@@ -41,7 +41,7 @@ pub struct Stream<R> {
     pub record_bytes: usize,
 }
 
-impl<R: Read> Stream<R> {
+impl<R: Read> YsonStream<R> {
     pub fn new(input: R, buffer_bytes: usize, record_bytes: usize) -> Self {
         Self {
             input,
@@ -70,24 +70,27 @@ impl<R: Read> Stream<R> {
     /// Takes the next item if all of it has arrived. Gives the offset of its start, and moves
     /// `place` past it.
     #[inline]
-    pub fn take(&self, place: &mut Place) -> Result<Option<(Item, u64)>, Failure> {
+    pub fn take(
+        &self,
+        place: &mut StreamPosition,
+    ) -> Result<Option<(StreamItem, u64)>, YsonStreamError> {
         let (bytes, mut indexes) = (self.ahead(place.offset), place.indexes);
         let start = frame::skip_gap(bytes, 0);
         let (item, start, end) = match frame::record(bytes, start, self.ended, &mut indexes) {
             Ok((item, end)) if end - start <= self.record_bytes => (item, start, end),
             // So a gap of any length needs no room, and a failure is at its record's start.
-            _ if start > 0 => (Item::Gap, 0, start),
-            Ok(_) => return Err(Failure::TooLarge),
+            _ if start > 0 => (StreamItem::Gap, 0, start),
+            Ok(_) => return Err(YsonStreamError::TooLarge),
             Err(_) if bytes.is_empty() => return Ok(None),
             Err(stop) => return self.failure(stop, bytes.len()).map_or(Ok(None), Err),
         };
         match item {
-            Item::Row | Item::BrokenRow(_) => {
+            StreamItem::Row | StreamItem::BrokenRow(_) => {
                 place.rows += 1;
                 place.indexes.pass_row();
             }
-            Item::KeySwitch | Item::Control => place.indexes = indexes,
-            Item::Gap => {}
+            StreamItem::KeySwitch | StreamItem::Control => place.indexes = indexes,
+            StreamItem::Gap => {}
         }
         let start = place.offset + start as u64;
         place.offset += end as u64;
@@ -95,12 +98,19 @@ impl<R: Read> Stream<R> {
     }
 
     /// What is wrong with a record of which `len` bytes have arrived, unless more may mend it.
-    fn failure(&self, Stop { fault, least_end, open }: Stop, len: usize) -> Option<Failure> {
+    fn failure(
+        &self,
+        Stop { fault, least_end, open }: Stop,
+        len: usize,
+    ) -> Option<YsonStreamError> {
         let full = len > self.record_bytes;
-        if least_end > self.record_bytes || fault == Fault::Length || fault == Fault::Cut && full {
-            return Some(Failure::TooLarge);
+        if least_end > self.record_bytes
+            || fault == YsonError::Length
+            || fault == YsonError::Cut && full
+        {
+            return Some(YsonStreamError::TooLarge);
         }
-        (!open || full || self.ended).then_some(Failure::Malformed(fault))
+        (!open || full || self.ended).then_some(YsonStreamError::Malformed(fault))
     }
 
     /// Reads until [`Self::take`] may have something new at `offset`, and lets go of what lies

@@ -2,12 +2,12 @@
 
 use ethnum::I256;
 
-use super::{Cursor, Token};
+use super::{YsonCursor, YsonToken};
 use crate::reader::{Scalar, Shape, Want, integers};
 
 /// The scalar in the list that `cursor` is at, and the place after that list, if the column can
 /// only mean it as an optional of an optional (`[value]`) or a variant (`[tag;value]`).
-pub fn unwrap(mut cursor: Cursor<'_>, want: Want) -> Option<(Token<'_>, Cursor<'_>)> {
+pub fn unwrap(mut cursor: YsonCursor<'_>, want: Want) -> Option<(YsonToken<'_>, YsonCursor<'_>)> {
     if matches!(want, Want::Container | Want::Other) {
         return None;
     }
@@ -18,7 +18,7 @@ pub fn unwrap(mut cursor: Cursor<'_>, want: Want) -> Option<(Token<'_>, Cursor<'
     }
     let mut token = cursor.token().ok()?;
     if want == Want::Variant
-        && matches!(token, Token::String(_) | Token::Int(0..) | Token::UInt(_))
+        && matches!(token, YsonToken::String(_) | YsonToken::Int(0..) | YsonToken::UInt(_))
         && let mut past = cursor
         && past.next_member(b']').ok()?
     {

@@ -92,10 +92,10 @@ fn varints_of_every_length_are_read() {
             let len = bytes.len();
             bytes.resize(len + padding, 0xff);
             assert_eq!(cursor::varint(&bytes), Ok((number, len)));
-            assert_eq!(cursor::varint(&bytes[..len - 1]), Err(Fault::Cut));
+            assert_eq!(cursor::varint(&bytes[..len - 1]), Err(YsonError::Cut));
         }
     }
-    assert_eq!(cursor::varint(&[0xff; 11]), Err(Fault::Overflow));
+    assert_eq!(cursor::varint(&[0xff; 11]), Err(YsonError::Overflow));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::num::{IntErrorKind, ParseIntError};
 
 use memchr::{memchr, memchr2};
 
-use super::{Cursor, Fault, Quoted, Token};
+use super::{RawString, YsonCursor, YsonError, YsonToken};
 
 #[inline(always)]
 pub fn is_space(byte: u8) -> bool {
@@ -17,28 +17,28 @@ pub fn is_word(byte: u8) -> bool {
 }
 
 /// Takes the text token that `cursor` is at. A misspelt word is passed too.
-pub fn token<'a>(cursor: &mut Cursor<'a>) -> Result<Token<'a>, Fault> {
+pub fn token<'a>(cursor: &mut YsonCursor<'a>) -> Result<YsonToken<'a>, YsonError> {
     let rest = cursor.rest();
     if let [b'"', string @ ..] = rest {
-        let (len, escaped) = closing_quote(string).map_err(|_| Fault::Cut)?;
+        let (len, escaped) = closing_quote(string).map_err(|_| YsonError::Cut)?;
         cursor.at += len + 2;
-        let quoted = if escaped { Quoted::Escaped } else { Quoted::Plain };
-        return Ok(Token::String(quoted(&string[..len])));
+        let quoted = if escaped { RawString::Escaped } else { RawString::Plain };
+        return Ok(YsonToken::String(quoted(&string[..len])));
     }
     let word = &rest[..rest.iter().take_while(|&&byte| is_word(byte)).count()];
     cursor.at += word.len();
     Ok(match word {
-        b"%true" => Token::Bool(true),
-        b"%false" => Token::Bool(false),
-        b"%nan" => Token::Double(f64::NAN),
-        b"%inf" | b"%+inf" => Token::Double(f64::INFINITY),
-        b"%-inf" => Token::Double(f64::NEG_INFINITY),
-        [b'%', ..] => return Err(Fault::Literal),
+        b"%true" => YsonToken::Bool(true),
+        b"%false" => YsonToken::Bool(false),
+        b"%nan" => YsonToken::Double(f64::NAN),
+        b"%inf" | b"%+inf" => YsonToken::Double(f64::INFINITY),
+        b"%-inf" => YsonToken::Double(f64::NEG_INFINITY),
+        [b'%', ..] => return Err(YsonError::Literal),
         [b'0'..=b'9' | b'+' | b'-', ..] => number(word)?,
         [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] if !word.contains(&b'+') => {
-            Token::String(Quoted::Plain(word))
+            YsonToken::String(RawString::Plain(word))
         }
-        _ => return Err(Fault::Value),
+        _ => return Err(YsonError::Value),
     })
 }
 
@@ -56,18 +56,18 @@ pub fn closing_quote(bytes: &[u8]) -> Result<(usize, bool), usize> {
     Err(at)
 }
 
-fn number(word: &[u8]) -> Result<Token<'static>, Fault> {
+fn number(word: &[u8]) -> Result<YsonToken<'static>, YsonError> {
     if word.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
-        return fast_float2::parse(word).map(Token::Double).map_err(|_| Fault::Number);
+        return fast_float2::parse(word).map(YsonToken::Double).map_err(|_| YsonError::Number);
     }
-    let word = str::from_utf8(word).map_err(|_| Fault::Number)?;
+    let word = str::from_utf8(word).map_err(|_| YsonError::Number)?;
     let integer = match word.strip_suffix('u') {
-        Some(digits) => digits.parse().map(Token::UInt),
-        None => word.parse().map(Token::Int),
+        Some(digits) => digits.parse().map(YsonToken::UInt),
+        None => word.parse().map(YsonToken::Int),
     };
     integer.map_err(|error: ParseIntError| match error.kind() {
-        IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => Fault::Overflow,
-        _ => Fault::Number,
+        IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => YsonError::Overflow,
+        _ => YsonError::Number,
     })
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::{Cursor, Holds, Place, find};
-use crate::reader::arrow::Fault;
+use crate::reader::arrow::ArrowError;
 use crate::reader::arrow::scalar::scalar;
 use crate::reader::arrow::types::{Layout, Meaning};
 use crate::reader::integers::{signed, unsigned};
@@ -25,7 +25,7 @@ impl Cursor<'_> {
     /// Takes the key that is the next value, and moves to its entry's value.
     fn entry_key(&mut self) -> Result<&[u8], Malformed> {
         let key = self.place;
-        let (meaning, _) = self.peek().ok_or(Fault::NullKey)?;
+        let (meaning, _) = self.peek().ok_or(ArrowError::NullKey)?;
         if let Meaning::Text | Meaning::Bytes = meaning {
             self.place.next += 1;
             return Ok(find(&self.frames, key).map_or(&[], |(keys, row)| keys.bytes(row)));

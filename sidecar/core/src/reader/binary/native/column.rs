@@ -1,7 +1,7 @@
 //! The columns of a Native block, which give their values up in order.
 
 use super::super::input::Input;
-use super::super::{Fault, JSON_TEXT};
+use super::super::{BinaryError, JSON_TEXT};
 use crate::schema::varint::{put_text, put_varint};
 
 pub enum Column<'a> {
@@ -64,15 +64,15 @@ pub struct Output<'a> {
 
 impl Output<'_> {
     /// Allows for bytes that the block holds once, and any number of values may need.
-    fn repeat(&mut self, len: usize) -> Result<&mut Vec<u8>, Fault> {
+    fn repeat(&mut self, len: usize) -> Result<&mut Vec<u8>, BinaryError> {
         let spare = self.spare.checked_sub(len).filter(|_| self.row.len() <= self.longest_row);
-        *self.spare = spare.ok_or(Fault::Expansion)?;
+        *self.spare = spare.ok_or(BinaryError::Expansion)?;
         Ok(self.row)
     }
 }
 
 impl Column<'_> {
-    pub fn write_next(&mut self, out: &mut Output) -> Result<(), Fault> {
+    pub fn write_next(&mut self, out: &mut Output) -> Result<(), BinaryError> {
         match self {
             Self::Plain { values, width } => {
                 out.row.extend_from_slice(values.span(|values| values.value(*width))?)
@@ -96,7 +96,7 @@ impl Column<'_> {
                 u8::MAX => out.row.push(*null),
                 choice => {
                     let (before, member) =
-                        members.get_mut(usize::from(choice)).ok_or(Fault::Damaged)?;
+                        members.get_mut(usize::from(choice)).ok_or(BinaryError::Damaged)?;
                     out.repeat(before.len())?.extend_from_slice(before);
                     member.write_next(out)?;
                 }
@@ -136,21 +136,21 @@ impl Column<'_> {
     }
 
     /// How many items a List's next value has.
-    fn next_len(&self) -> Result<usize, Fault> {
-        let Self::List { ends, start, .. } = self else { return Err(Fault::Type) };
-        { *ends }.number(8)?.checked_sub(*start).ok_or(Fault::Damaged)
+    fn next_len(&self) -> Result<usize, BinaryError> {
+        let Self::List { ends, start, .. } = self else { return Err(BinaryError::Type) };
+        { *ends }.number(8)?.checked_sub(*start).ok_or(BinaryError::Damaged)
     }
 
-    fn write_items(&mut self, out: &mut Output) -> Result<(), Fault> {
+    fn write_items(&mut self, out: &mut Output) -> Result<(), BinaryError> {
         let len = self.next_len()?;
-        let Self::List { ends, start, items } = self else { return Err(Fault::Type) };
+        let Self::List { ends, start, items } = self else { return Err(BinaryError::Type) };
         *start = ends.number(8)?;
         (0..len).try_for_each(|_| items.write_next(out))
     }
 }
 
 impl Dictionary<'_> {
-    fn write_next(&mut self, out: &mut Output) -> Result<(), Fault> {
+    fn write_next(&mut self, out: &mut Output) -> Result<(), BinaryError> {
         let index = self.indexes.number(self.index_width)?;
         if self.nullable {
             out.row.push((index == 0).into());
@@ -163,13 +163,17 @@ impl Dictionary<'_> {
             None => self.starts.get(index).map(|start| *start as usize),
         };
         let mut keys = Input(start.and_then(|start| self.keys.get(start..)).unwrap_or_default());
-        let key = keys.span(|keys| keys.value(self.key_width)).map_err(|_| Fault::Damaged)?;
+        let key = keys.span(|keys| keys.value(self.key_width)).map_err(|_| BinaryError::Damaged)?;
         out.repeat(key.len())?.extend_from_slice(key);
         Ok(())
     }
 }
 
-fn write_vector(planes: &mut [Input], dimension: usize, row: &mut Vec<u8>) -> Result<(), Fault> {
+fn write_vector(
+    planes: &mut [Input],
+    dimension: usize,
+    row: &mut Vec<u8>,
+) -> Result<(), BinaryError> {
     let len = dimension.div_ceil(8);
     let planes = planes.iter_mut().map(|plane| plane.take(len)).collect::<Result<Vec<_>, _>>()?;
     put_varint(row, dimension);

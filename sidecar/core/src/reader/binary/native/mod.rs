@@ -7,7 +7,7 @@ use column::{Column, Output};
 
 use super::input::Input;
 use super::nodes::Nodes;
-use super::{Fault, MOST_HEADER_BYTES};
+use super::{BinaryError, MOST_HEADER_BYTES};
 
 /// One byte of a block can stand for a long value of a dictionary. Rows may outgrow their body by
 /// this much, and by some multiple of it; one row by less.
@@ -38,7 +38,7 @@ impl<'a> Blocks<'a> {
     }
 
     /// Replaces `row` with the next one, whose columns `nodes` then has. False after the last.
-    pub fn next_row(&mut self, nodes: &mut Nodes, row: &mut Vec<u8>) -> Result<bool, Fault> {
+    pub fn next_row(&mut self, nodes: &mut Nodes, row: &mut Vec<u8>) -> Result<bool, BinaryError> {
         while self.rows_left == 0 {
             if self.input.0.is_empty() {
                 return Ok(false);
@@ -52,10 +52,10 @@ impl<'a> Blocks<'a> {
         Ok(true)
     }
 
-    fn read_block(&mut self, nodes: &mut Nodes) -> Result<(), Fault> {
+    fn read_block(&mut self, nodes: &mut Nodes) -> Result<(), BinaryError> {
         let (count, rows) = (self.input.column_count()?, self.input.count()?);
         if count == 0 && rows > 0 {
-            return Err(Fault::Header);
+            return Err(BinaryError::Header);
         }
         self.header.clear();
         self.columns.clear();

@@ -1,6 +1,6 @@
 //! Finding the parts of a Native column: first what all of them begin with, then their values.
 
-use super::super::Fault;
+use super::super::BinaryError;
 use super::super::input::Input;
 use super::super::nodes::{Id, Kind, Nodes};
 use super::column::{Column, Dictionary};
@@ -23,33 +23,34 @@ pub struct Parser<'a, 'b> {
 }
 
 impl<'a> Parser<'a, '_> {
-    pub fn text(&mut self) -> Result<String, Fault> {
+    pub fn text(&mut self) -> Result<String, BinaryError> {
         self.input.header_text(&mut self.budget)
     }
 
-    pub fn column(&mut self, id: Id, rows: usize) -> Result<Column<'a>, Fault> {
+    pub fn column(&mut self, id: Id, rows: usize) -> Result<Column<'a>, BinaryError> {
         let mut column = self.empty(id, 0)?;
         fill(&mut column, rows, self.input)?;
         Ok(column)
     }
 
-    fn version(&mut self, known: &[usize]) -> Result<usize, Fault> {
+    fn version(&mut self, known: &[usize]) -> Result<usize, BinaryError> {
         Some(self.input.number(8)?)
             .filter(|version| known.contains(version))
-            .ok_or(Fault::Serialization)
+            .ok_or(BinaryError::Serialization)
     }
 
-    fn texts(&mut self) -> Result<Vec<String>, Fault> {
+    fn texts(&mut self) -> Result<Vec<String>, BinaryError> {
         (0..self.input.count()?).map(|_| self.text()).collect()
     }
 
     /// Takes a column's prefix, and makes it without values.
-    fn empty(&mut self, id: Id, depth: u32) -> Result<Column<'a>, Fault> {
-        self.budget = self.budget.checked_sub(BYTES_PER_PART).ok_or(Fault::Header)?;
-        let depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH).ok_or(Fault::Depth)?;
+    fn empty(&mut self, id: Id, depth: u32) -> Result<Column<'a>, BinaryError> {
+        self.budget = self.budget.checked_sub(BYTES_PER_PART).ok_or(BinaryError::Header)?;
+        let depth =
+            Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH).ok_or(BinaryError::Depth)?;
         let none = Input::default();
         Ok(match &self.nodes[id].kind {
-            Kind::Null => return Err(Fault::Type),
+            Kind::Null => return Err(BinaryError::Type),
             Kind::Leaf { width, .. } => Column::Plain { values: none, width: *width },
             &Kind::Nullable(of) => {
                 Column::Nullable { nulls: none, values: self.empty(of, depth)?.into() }
@@ -70,19 +71,19 @@ impl<'a> Parser<'a, '_> {
                 Kind::Leaf { width: Some(width @ ..=8), .. } if dimension > 0 => {
                     Column::QBit { planes: vec![none; 8 * width], dimension }
                 }
-                _ => return Err(Fault::Type),
+                _ => return Err(BinaryError::Type),
             },
         })
     }
 
-    fn all(&mut self, ids: Vec<Id>, depth: u32) -> Result<Vec<Column<'a>>, Fault> {
+    fn all(&mut self, ids: Vec<Id>, depth: u32) -> Result<Vec<Column<'a>>, BinaryError> {
         ids.into_iter().map(|id| self.empty(id, depth)).collect()
     }
 
-    fn dictionary(&mut self, of: Id) -> Result<Column<'a>, Fault> {
+    fn dictionary(&mut self, of: Id) -> Result<Column<'a>, BinaryError> {
         self.version(&[1])?;
         let key = if let Kind::Nullable(key) = self.nodes[of].kind { key } else { of };
-        let Kind::Leaf { width, .. } = self.nodes[key].kind else { return Err(Fault::Type) };
+        let Kind::Leaf { width, .. } = self.nodes[key].kind else { return Err(BinaryError::Type) };
         Ok(Column::Dictionary(Dictionary {
             key_width: width,
             nullable: key != of,
@@ -90,7 +91,7 @@ impl<'a> Parser<'a, '_> {
         }))
     }
 
-    fn dynamic(&mut self, depth: u32) -> Result<Column<'a>, Fault> {
+    fn dynamic(&mut self, depth: u32) -> Result<Column<'a>, BinaryError> {
         if self.version(&[1, 2])? == 1 {
             self.input.count()?;
         }
@@ -110,13 +111,13 @@ impl<'a> Parser<'a, '_> {
         Ok(Column::Variant { choices: Input::default(), members, null: 0 })
     }
 
-    fn json(&mut self, id: Id, depth: u32) -> Result<Column<'a>, Fault> {
+    fn json(&mut self, id: Id, depth: u32) -> Result<Column<'a>, BinaryError> {
         match self.version(&[0, 1, 2])? {
             1 => return Ok(Column::JsonText(Input::default())),
             0 => drop(self.input.count()?),
             _ => {}
         }
-        let Kind::Json(typed) = &self.nodes[id].kind else { return Err(Fault::Type) };
+        let Kind::Json(typed) = &self.nodes[id].kind else { return Err(BinaryError::Type) };
         let (typed, dynamic, mut paths) = (typed.clone(), self.texts()?, Vec::new());
         for (path, of) in typed {
             paths.push((path, false, self.empty(of, depth)?));
@@ -134,12 +135,16 @@ fn list(items: Column) -> Column {
     Column::List { ends: Input::default(), start: 0, items: items.into() }
 }
 
-fn strings<'a>(count: usize, input: &mut Input<'a>) -> Result<Input<'a>, Fault> {
+fn strings<'a>(count: usize, input: &mut Input<'a>) -> Result<Input<'a>, BinaryError> {
     input.span(|input| (0..count).try_for_each(|_| input.string().map(drop))).map(Input)
 }
 
 /// Takes the bytes of `count` values.
-fn fill<'a>(column: &mut Column<'a>, count: usize, input: &mut Input<'a>) -> Result<(), Fault> {
+fn fill<'a>(
+    column: &mut Column<'a>,
+    count: usize,
+    input: &mut Input<'a>,
+) -> Result<(), BinaryError> {
     match column {
         _ if count == 0 => {}
         Column::Plain { values, width: Some(width) } => *values = input.values(count, *width)?,
@@ -181,10 +186,10 @@ fn fill_dictionary<'a>(
     dictionary: &mut Dictionary<'a>,
     count: usize,
     input: &mut Input<'a>,
-) -> Result<(), Fault> {
+) -> Result<(), BinaryError> {
     let (flags, keys) = (input.number(8)?, input.number(8)?);
     if flags & (GLOBAL_KEYS | OWN_KEYS) != OWN_KEYS || flags & 0xff > 3 {
-        return Err(Fault::Serialization);
+        return Err(BinaryError::Serialization);
     }
     dictionary.index_width = 1 << (flags & 0xff);
     dictionary.keys = match dictionary.key_width {
@@ -202,7 +207,7 @@ fn fill_dictionary<'a>(
         }
     };
     if input.number(8)? != count {
-        return Err(Fault::Damaged);
+        return Err(BinaryError::Damaged);
     }
     dictionary.indexes = input.values(count, dictionary.index_width)?;
     Ok(())
