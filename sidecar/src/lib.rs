@@ -78,14 +78,11 @@ mod config;
 pub mod fuzz;
 pub mod job;
 mod library;
-mod memory;
-mod meters;
 mod pipeline;
+mod runtime;
 #[cfg(feature = "cli")]
 mod server;
 mod spill;
-mod threads;
-mod tls;
 mod workers;
 
 #[cfg(feature = "cli")]

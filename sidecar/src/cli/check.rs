@@ -11,8 +11,8 @@ use super::inputs::{Destinations, InputArgs, Inputs};
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
 use super::trial::Trial;
-use crate::threads::blocking;
-use crate::workers::{Live, Target};
+use crate::runtime::threads::blocking;
+use crate::workers::{TableSnapshot, TableWatch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     let for_letters = config.dead_letter_table();
     let (mut usable, mut failed, mut unread) = (Vec::new(), 0, 0);
     for table in tables.iter().chain(&for_letters) {
-        let surveyed = Target::survey(&config, table).await;
+        let surveyed = TableWatch::survey(&config, table).await;
         let skipped = surveyed.state().borrow().replicas_in_trouble();
         let verdict = surveyed.usable();
         for ReplicaReport { problem, .. } in &skipped {
@@ -42,9 +42,9 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
         }
         unread += skipped.len();
         match verdict {
-            Ok(live) => {
-                describe(table, &live)?;
-                usable.push(live);
+            Ok(snapshot) => {
+                describe(table, &snapshot)?;
+                usable.push(snapshot);
             }
             Err(problem) => {
                 note(format_args!("{table}: {}: {}", problem.reason, problem.message));
@@ -64,22 +64,22 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     blocking(move || try_files(&inputs, &to)).await
 }
 
-fn describe(table: &TableId, live: &Live) -> anyhow::Result<()> {
-    let columns = count(live.description.schema().insertable().count() as u64, "column");
+fn describe(table: &TableId, snapshot: &TableSnapshot) -> anyhow::Result<()> {
+    let columns = count(snapshot.description.schema().insertable().count() as u64, "column");
     say(format_args!(
         "{table}: matches the spec; user {} may insert into its {columns}",
-        live.client.user()
+        snapshot.client.user()
     ))?;
-    say(format_args!("  guarantee: {:?}", live.guarantee.level))?;
+    say(format_args!("  guarantee: {:?}", snapshot.guarantee.level))?;
     let reasons =
-        live.guarantee.reason.split(". ").map(|reason| format!("    {}", printable(reason)));
+        snapshot.guarantee.reason.split(". ").map(|reason| format!("    {}", printable(reason)));
     let warnings =
-        live.plan.warnings().map(|warning| format!("  warning: {}", printable(&warning)));
+        snapshot.plan.warnings().map(|warning| format!("  warning: {}", printable(&warning)));
     reasons.chain(warnings).try_for_each(say)
 }
 
 fn try_files(inputs: &Inputs, to: &Destinations) -> anyhow::Result<Finished> {
-    let mut trials: Vec<_> = to.tables.iter().map(|(_, live)| Trial::new(live)).collect();
+    let mut trials: Vec<_> = to.tables.iter().map(|(_, snapshot)| Trial::new(snapshot)).collect();
     let mut refusal = Ok(());
     inputs.read(to, |name, table, chunk| {
         let read = trials[table].read(name, &chunk).with_context(|| format!("cannot read {name}"));

@@ -10,8 +10,8 @@ use super::Finished;
 use super::output::count;
 use super::running::{POLL, ServiceArgs, existing, stop_signal};
 use super::target::TargetArgs;
-use crate::config::Origin;
-use crate::pipeline::Pipeline;
+use crate::config::SpecOrigin;
+use crate::pipeline::Sink;
 use crate::spill::FileKind;
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::Result<Finished> {
     let (stop, mut source) = (stop_signal()?, target.source(false)?);
-    if let Origin::Spec(spec) = &mut source.origin {
+    if let SpecOrigin::Spec(spec) = &mut source.origin {
         // The spill's real size is unknown, so no dead letter is dropped to fit a guess.
         spec.spill.size = spec::Size(u64::MAX);
     }
@@ -57,22 +57,22 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
         deadline.cancel();
     });
     let start = service.start(source, existing(&service.spill_dir)?, Box::new(retarget));
-    let pipeline =
+    let sink =
         stop.run_until_cancelled(start).await.context("stopped before the spill was free")??;
     stop.run_until_cancelled(async {
-        while has_deliverable(&pipeline) || pipeline.is_shipping_dead_letters() {
+        while has_deliverable(&sink) || sink.is_shipping_dead_letters() {
             tokio::time::sleep(POLL).await;
         }
         // A table or shard that has left the spec needs one attempt to say so.
-        pipeline.flush_healthy_tables().await;
+        sink.flush_healthy_tables().await;
     })
     .await;
 
-    let remains = service.report_remains(&pipeline)?;
+    let remains = service.report_remains(&sink)?;
     if remains.waiting_batches > 0 {
-        let report = pipeline.report();
+        let report = sink.report();
         let waiting = report.tables.into_iter().filter(|table| table.backlog.batches > 0);
-        let problems = waiting.filter_map(|table| table.problem).chain(pipeline.unreadable());
+        let problems = waiting.filter_map(|table| table.problem).chain(sink.unreadable());
         let why: String = problems.map(|problem| format!(": {}", problem.message)).collect();
         bail!("the spill still holds {}{why}", count(remains.waiting_batches, "batch"));
     }
@@ -80,9 +80,9 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
     Ok(Finished::Clean)
 }
 
-fn has_deliverable(pipeline: &Pipeline) -> bool {
-    let config = pipeline.config();
-    pipeline.spill().inventory().of_kind(FileKind::Batch).any(|(_, batch)| {
+fn has_deliverable(sink: &Sink) -> bool {
+    let config = sink.config();
+    sink.spill().inventory().of_kind(FileKind::Batch).any(|(_, batch)| {
         let listed = |(shard, _): &(String, u64)| config.has_shard(shard);
         batch.unreadable.is_none()
             && (batch.shards.is_empty() || batch.shards.iter().any(listed))

@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::output::count;
 use super::target::TargetArgs;
 use crate::config::Config;
-use crate::workers::Live;
+use crate::workers::TableSnapshot;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -90,7 +90,7 @@ fn unpacked(path: &Path) -> (Decoder, PathBuf) {
 
 /// The tables that the inputs go to.
 pub struct Destinations {
-    pub tables: Vec<(TableId, Arc<Live>)>,
+    pub tables: Vec<(TableId, Arc<TableSnapshot>)>,
     /// The caller named none, so YSON's `table_index` picks.
     pub by_index: bool,
 }

@@ -89,7 +89,7 @@ fn run(command: Command) -> anyhow::Result<Finished> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     // These only move bytes. With more of them than are busy, much of their time goes to waking
     // one another.
-    let workers = (crate::threads::processors() / 2).clamp(1, 4);
+    let workers = (crate::runtime::threads::processors() / 2).clamp(1, 4);
     let runtime = runtime.worker_threads(workers).enable_all().build()?;
     let finished = runtime.block_on(async {
         match command {

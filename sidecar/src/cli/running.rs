@@ -9,12 +9,12 @@ use chsink_crds::report::{Reason, Remains};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Snapshot, Source};
-use crate::memory::Budget;
+use crate::config::{ConfigInput, ConfigSource};
 pub use crate::pipeline::feed::cannot_use;
-use crate::pipeline::{Pipeline, Retarget};
+use crate::pipeline::{Retarget, Sink};
+use crate::runtime::memory::Budget;
+use crate::runtime::threads::blocking;
 use crate::spill::{Directory, Spill};
-use crate::threads::blocking;
 
 pub const POLL: Duration = Duration::from_millis(50);
 const RELOAD: Duration = Duration::from_secs(1);
@@ -33,10 +33,10 @@ impl ServiceArgs {
     /// Starts a pipeline that follows `source`, once no other process has the spill.
     pub async fn start(
         &self,
-        source: Source,
+        source: ConfigSource,
         disk: Directory,
         retarget: Retarget,
-    ) -> anyhow::Result<Arc<Pipeline>> {
+    ) -> anyhow::Result<Arc<Sink>> {
         let snapshot = source.read()?;
         snapshot.warnings().for_each(|warning| tracing::warn!("{warning}"));
         let config = Arc::new(snapshot.build()?);
@@ -53,15 +53,14 @@ impl ServiceArgs {
                 None => tokio::time::sleep(POLL).await,
             }
         };
-        let pipeline =
-            Pipeline::start(config, spill, lock, Budget::for_this_container(), retarget).await;
-        let pipeline = pipeline.with_context(|| cannot_use(&self.spill_dir))?;
-        tokio::spawn(reload(Arc::clone(&pipeline), source, snapshot));
-        Ok(pipeline)
+        let sink = Sink::start(config, spill, lock, Budget::for_this_container(), retarget).await;
+        let sink = sink.with_context(|| cannot_use(&self.spill_dir))?;
+        tokio::spawn(reload(Arc::clone(&sink), source, snapshot));
+        Ok(sink)
     }
 
-    pub fn report_remains(&self, pipeline: &Pipeline) -> anyhow::Result<Remains> {
-        let remains = pipeline.remains().with_context(|| cannot_use(&self.spill_dir))?;
+    pub fn report_remains(&self, sink: &Sink) -> anyhow::Result<Remains> {
+        let remains = sink.remains().with_context(|| cannot_use(&self.spill_dir))?;
         if let Some(path) = &self.termination_log {
             let written = std::fs::write(path, serde_json::to_vec(&remains)?);
             written.with_context(|| format!("cannot write {}", path.display()))?;
@@ -76,7 +75,7 @@ pub fn existing(spill_dir: &Path) -> anyhow::Result<Directory> {
 }
 
 /// Follows the manifest and its Secrets. They are polled, since a kubelet swaps whole directories.
-async fn reload(pipeline: Arc<Pipeline>, source: Source, mut in_force: Snapshot) {
+async fn reload(sink: Arc<Sink>, source: ConfigSource, mut in_force: ConfigInput) {
     let mut refused = None;
     loop {
         tokio::time::sleep(RELOAD).await;
@@ -88,8 +87,7 @@ async fn reload(pipeline: Arc<Pipeline>, source: Source, mut in_force: Snapshot)
             }
             let config = snapshot.build().map_err(invalid)?;
             // A working configuration is not given up for one that cannot work.
-            if let (Some(missing), None) =
-                (config.missing_secret(), pipeline.config().missing_secret())
+            if let (Some(missing), None) = (config.missing_secret(), sink.config().missing_secret())
             {
                 return Err(missing.clone());
             }
@@ -107,7 +105,7 @@ async fn reload(pipeline: Arc<Pipeline>, source: Source, mut in_force: Snapshot)
             );
         }
         refused = problem;
-        pipeline.reconfigure(update);
+        sink.reconfigure(update);
     }
 }
 

@@ -18,11 +18,11 @@ use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
-use crate::memory::Budget;
 use crate::pipeline::feed::Feed;
-use crate::pipeline::{Pipeline, Prepared, Receipt, Refusal, Request};
-use crate::threads::{blocking, join, processors};
-use crate::workers::Live;
+use crate::pipeline::{CheckedRequest, Receipt, Refusal, Request, Sink};
+use crate::runtime::memory::Budget;
+use crate::runtime::threads::{blocking, join, processors};
+use crate::workers::TableSnapshot;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,14 +40,14 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
     let inputs = inputs.open()?;
     let mut to = Destinations { tables: Vec::new(), by_index: target.table.is_none() };
     for table in inputs.tables(&target, &config)? {
-        let live = validate(&config, &table).await?;
-        to.tables.push((table, live));
+        let snapshot = validate(&config, &table).await?;
+        to.tables.push((table, snapshot));
     }
 
     let stop = stop_signal()?;
     let feed = Feed::start(config, spill_dir.as_deref(), Budget::for_this_container()).await?;
-    for (table, live) in &to.tables {
-        feed.pipeline.target(table).assume(Arc::clone(live));
+    for (table, snapshot) in &to.tables {
+        feed.sink.target(table).assume(Arc::clone(snapshot));
     }
 
     let load = Load { feed, to: Arc::new(to), progress: inputs.progress.clone() };
@@ -56,8 +56,9 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
-    load.feed.pipeline.stop_accepting().await;
-    let rejected = load.to.tables.iter().map(|(table, live)| load.summarize(table, live)).sum();
+    load.feed.sink.stop_accepting().await;
+    let rejected =
+        load.to.tables.iter().map(|(table, snapshot)| load.summarize(table, snapshot)).sum();
     loaded.map(|()| Finished::rejecting(rejected))
 }
 
@@ -69,14 +70,14 @@ struct Load {
 
 /// A chunk on its way, with the name of its input.
 type Named<T> = (String, T);
-type Checking = (TableId, JoinHandle<Result<Arc<Prepared>, Refusal>>);
+type Checking = (TableId, JoinHandle<Result<Arc<CheckedRequest>, Refusal>>);
 
 impl Load {
     async fn run(&self, inputs: Inputs) -> anyhow::Result<()> {
         let (to_commit, checking) = mpsc::channel(processors());
         let (to_settle, receipts) = mpsc::unbounded_channel();
         let reading = tokio::spawn(read(
-            Arc::clone(&self.feed.pipeline),
+            Arc::clone(&self.feed.sink),
             Arc::clone(&self.to),
             inputs,
             to_commit,
@@ -117,12 +118,12 @@ impl Load {
         to_settle: mpsc::UnboundedSender<Named<Receipt>>,
     ) -> anyhow::Result<()> {
         while let Some((name, (table, checked))) = checking.recv().await {
-            let prepared = join(checked).await.with_context(|| format!("stopped in {name}"))?;
-            let receipt = self.feed.commit_in_step(&table, &prepared).await;
+            let checked = join(checked).await.with_context(|| format!("stopped in {name}"))?;
+            let receipt = self.feed.commit_in_step(&table, &checked).await;
             let receipt = receipt.map_err(|refusal| {
                 let stall = self.feed.stall(&table);
                 let why = stall.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
-                anyhow!("stopped in {name} before line {}: {refusal}{why}", prepared.first_line())
+                anyhow!("stopped in {name} before line {}: {refusal}{why}", checked.first_line())
             })?;
             self.show(&name, &receipt.rejected);
             let _ = to_settle.send((name, receipt));
@@ -144,12 +145,12 @@ impl Load {
     }
 
     /// Says what became of the rows, and returns how many were rejected.
-    fn summarize(&self, table: &TableId, live: &Live) -> u64 {
-        let moved = self.feed.pipeline.spill().inventory().totals(table).moved;
+    fn summarize(&self, table: &TableId, snapshot: &TableSnapshot) -> u64 {
+        let moved = self.feed.sink.spill().inventory().totals(table).moved;
         let rejected = moved.rejected();
-        let unknown = self.feed.pipeline.meters().unknown_names(table);
+        let unknown = self.feed.sink.meters().unknown_names(table);
         if !unknown.is_empty() {
-            let fields = live.plan.fields();
+            let fields = snapshot.plan.fields();
             let named = unknown.iter().map(|name| match closest(name, &fields) {
                 Some(field) => format!("{name} (did you mean {field}?)"),
                 None => name.clone(),
@@ -175,16 +176,16 @@ impl Load {
 
 /// Reads the inputs and starts to check each chunk, a few ahead of the one that is being written.
 async fn read(
-    pipeline: Arc<Pipeline>,
+    sink: Arc<Sink>,
     to: Arc<Destinations>,
     inputs: Inputs,
     to_commit: mpsc::Sender<Named<Checking>>,
 ) -> anyhow::Result<()> {
     blocking(move || {
-        let (config, mut turn) = (pipeline.config(), None);
+        let (config, mut turn) = (sink.config(), None);
         inputs.read(&to, |name, index, chunk| {
             let (id, _) = &to.tables[index];
-            let (pipeline, table) = (Arc::clone(&pipeline), id.name.clone());
+            let (sink, table) = (Arc::clone(&sink), id.name.clone());
             let request = Request { chunk, source: Some(name.into()), memory: None };
             // A changelog gets its versions as it is checked, so its chunks take turns.
             let (checked, next_turn) = oneshot::channel::<()>();
@@ -193,7 +194,7 @@ async fn read(
             let checking = tokio::spawn(async move {
                 let _until_checked = checked;
                 OptionFuture::from(turn).await;
-                pipeline.check(&table, request).await
+                sink.check(&table, request).await
             });
             to_commit.blocking_send((name.into(), (id.clone(), checking))).is_ok()
         })

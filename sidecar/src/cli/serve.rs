@@ -36,13 +36,13 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
     let (stop, source) = (stop_signal()?, target.source(true)?);
     let disk =
         Directory::create(&service.spill_dir).with_context(|| cannot_use(&service.spill_dir))?;
-    let Some(pipeline) =
+    let Some(sink) =
         stop.run_until_cancelled(service.start(source, disk, Box::new(Clone::clone))).await
     else {
         return Ok(Finished::Clean);
     };
-    let pipeline = pipeline?;
-    let config = pipeline.config();
+    let sink = sink?;
+    let config = sink.config();
     if let Some(missing) = config.missing_secret() {
         tracing::error!(reason = missing.reason.to_string(), "{}", missing.message);
     }
@@ -54,16 +54,16 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
     let ingest = bind(listen, config.spec.ingest.port).await?;
     let admin = bind(admin_listen, config.spec.ingest.admin_port).await?;
     tracing::info!(ingest = %ingest.local_addr()?, admin = %admin.local_addr()?, "listening");
-    tokio::spawn(server::admin(admin, Arc::clone(&pipeline)));
-    let serving = tokio::spawn(server::ingest(ingest, Arc::clone(&pipeline), stop.clone()));
+    tokio::spawn(server::admin(admin, Arc::clone(&sink)));
+    let serving = tokio::spawn(server::ingest(ingest, Arc::clone(&sink), stop.clone()));
 
     stop.cancelled().await;
     tracing::info!("stopping");
     // Whatever these two leave undone is safe: unanswered, or in the spill.
     let _ = timeout(LAST_REPLIES, serving).await;
-    pipeline.stop_accepting().await;
-    let _ = timeout(LAST_FLUSH, pipeline.flush_healthy_tables()).await;
-    let remains = service.report_remains(&pipeline)?;
+    sink.stop_accepting().await;
+    let _ = timeout(LAST_FLUSH, sink.flush_healthy_tables()).await;
+    let remains = service.report_remains(&sink)?;
     tracing::info!(
         waiting_batches = remains.waiting_batches,
         dead_letters = remains.dead_letters,

@@ -17,8 +17,8 @@ use super::Finished;
 use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
-use crate::spill::{ALL_RECORDS, Batch, FileKind, Name, Spill, Unreadable};
-use crate::workers::{Target, input, require_changelog};
+use crate::spill::{ALL_RECORDS, BatchFile, FileKind, FileName, Spill, UnreadableFile};
+use crate::workers::{TableWatch, input, require_changelog};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,14 +55,14 @@ pub async fn run(command: Command) -> anyhow::Result<Finished> {
 pub fn peek_all(
     spill_dir: &Path,
     kinds: &[FileKind],
-) -> anyhow::Result<impl Iterator<Item = (Name, Result<Batch, Unreadable>)> + use<>> {
+) -> anyhow::Result<impl Iterator<Item = (FileName, Result<BatchFile, UnreadableFile>)> + use<>> {
     let spill = Spill::new(existing(spill_dir)?);
     let names = kinds.iter().map(|&kind| spill.list(kind)).collect::<io::Result<Vec<_>>>();
     let mut names = names.with_context(|| cannot_use(spill_dir))?.concat();
     names.sort();
     Ok(names.into_iter().filter_map(move |name| match spill.peek(&name) {
-        Err(Unreadable::Empty) => None,
-        Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(UnreadableFile::Empty) => None,
+        Err(UnreadableFile::Io(error)) if error.kind() == io::ErrorKind::NotFound => None,
         batch => Some((name, batch)),
     }))
 }
@@ -110,7 +110,7 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
         }
         if let Some(config) = config.as_ref().filter(|_| !plans.contains_key(&header.table)) {
             // A backlog is most often exported while some shard is down.
-            let plan = match Target::survey(config, &header.table).await.plan() {
+            let plan = match TableWatch::survey(config, &header.table).await.plan() {
                 Some(plan) => plan,
                 None => Arc::clone(&validate(config, &header.table).await?.plan),
             };
@@ -144,7 +144,7 @@ struct Exported {
     damaged: usize,
 }
 
-fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
+fn columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         require_changelog(data, plan)?;
@@ -164,7 +164,7 @@ fn columns(batch: &Batch, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     })
 }
 
-fn records(batch: &Batch) -> anyhow::Result<Exported> {
+fn records(batch: &BatchFile) -> anyhow::Result<Exported> {
     let (mut times, mut records) =
         (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
@@ -185,7 +185,7 @@ fn records(batch: &Batch) -> anyhow::Result<Exported> {
     Ok(Exported { rows: (rows.num_rows() > 0).then_some(rows), rejected: 0, damaged: damage.len() })
 }
 
-fn write(path: &Path, rows: &RecordBatch, batch: &Batch) -> anyhow::Result<()> {
+fn write(path: &Path, rows: &RecordBatch, batch: &BatchFile) -> anyhow::Result<()> {
     let table = &batch.progress.header.table;
     let metadata = [
         ("chsink.database".to_owned(), table.database.clone()),

@@ -10,9 +10,9 @@ use chsink_crds::spec::{self, SinkSpec};
 
 use super::Usage;
 use super::output::note;
-use crate::config::{Config, Origin, Source};
+use crate::config::{Config, ConfigSource, SpecOrigin};
 use crate::pipeline::feed::read_table;
-use crate::workers::Live;
+use crate::workers::TableSnapshot;
 
 #[derive(clap::Args)]
 #[command(
@@ -47,9 +47,9 @@ impl TargetArgs {
         self.manifest().is_some() || self.url.is_some()
     }
 
-    pub fn source(&self, serving: bool) -> anyhow::Result<Source> {
+    pub fn source(&self, serving: bool) -> anyhow::Result<ConfigSource> {
         let origin = match (self.manifest(), &self.url, &self.table) {
-            (Some(path), ..) => Origin::File(path),
+            (Some(path), ..) => SpecOrigin::File(path),
             (None, Some(url), Some(table)) => {
                 let tables = vec![spec::Table { name: table.clone(), ..Default::default() }];
                 let mut spec = SinkSpec { tables, ..Default::default() };
@@ -60,7 +60,7 @@ impl TargetArgs {
                     // The spill may be a sink's whose retention is longer than the default.
                     spec.dead_letters.retention = spec::Duration(Duration::MAX);
                 }
-                Origin::Spec(Box::new(spec))
+                SpecOrigin::Spec(Box::new(spec))
             }
             _ => {
                 return Err(
@@ -68,7 +68,7 @@ impl TargetArgs {
                 );
             }
         };
-        Ok(Source { origin, secrets_dir: self.secrets_dir.clone(), serving })
+        Ok(ConfigSource { origin, secrets_dir: self.secrets_dir.clone(), serving })
     }
 
     /// The configuration of a command that a person runs, and who is told what it ignores.
@@ -108,8 +108,8 @@ fn names(config: &Config) -> String {
 }
 
 /// Reads a table for a command that cannot go on without it, and shows its warnings.
-pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<Live>> {
-    let live = read_table(config, table).await.map_err(|problem| anyhow!(problem.message))?;
-    live.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
-    Ok(live)
+pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<TableSnapshot>> {
+    let snapshot = read_table(config, table).await.map_err(|problem| anyhow!(problem.message))?;
+    snapshot.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+    Ok(snapshot)
 }

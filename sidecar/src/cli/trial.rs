@@ -10,7 +10,7 @@ use chsink_crds::spec::Changelog;
 
 use super::output::{count, say, table};
 use super::suggest::closest;
-use crate::workers::Live;
+use crate::workers::TableSnapshot;
 
 const ROWS_SHOWN: usize = 10;
 const CELL_CHARACTERS: usize = 40;
@@ -32,14 +32,14 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn new(live: &Live) -> Self {
-        let record_bytes = live.config.spec.ingest.max_record_bytes.0 as usize;
+    pub fn new(snapshot: &TableSnapshot) -> Self {
+        let record_bytes = snapshot.config.spec.ingest.max_record_bytes.0 as usize;
         Self {
-            plan: Arc::clone(&live.plan),
-            changelog: live.config.table(&live.table).and_then(|it| it.changelog),
+            plan: Arc::clone(&snapshot.plan),
+            changelog: snapshot.config.table(&snapshot.table).and_then(|it| it.changelog),
             limits: ReadLimits { record_bytes, block_bytes: 0, ..ReadLimits::NONE },
-            first: Block::new(Arc::clone(&live.plan)),
-            later: Block::new(Arc::clone(&live.plan)),
+            first: Block::new(Arc::clone(&snapshot.plan)),
+            later: Block::new(Arc::clone(&snapshot.plan)),
             records: 0,
             rejected: 0,
             causes: BTreeMap::new(),

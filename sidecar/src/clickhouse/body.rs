@@ -8,12 +8,12 @@ use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
 /// It is whole before the request starts: ClickHouse takes half a frame for a complete body.
 #[derive(Clone)]
-pub struct Body {
+pub struct InsertBody {
     pub(super) bytes: Bytes,
     pub(super) encoding: Option<&'static str>,
 }
 
-impl Body {
+impl InsertBody {
     pub fn new(
         compression: Compression,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -13,8 +13,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::de::DeserializeOwned;
 
-use super::{Body, Error};
-use crate::tls;
+use super::{ClickHouseError, InsertBody};
+use crate::runtime::tls;
 
 /// Far more than any table's description, and a bound on what a wrong address can make us hold.
 const MOST_REPLY_BYTES: usize = 16 << 20;
@@ -29,7 +29,7 @@ pub struct Credentials {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Tls {
     pub authority: Option<Vec<u8>>,
-    pub identity: Option<tls::Identity>,
+    pub identity: Option<tls::TlsIdentity>,
 }
 
 #[derive(Clone)]
@@ -84,11 +84,11 @@ impl Client {
     }
 
     /// Runs a statement and returns its output.
-    pub async fn text(&self, statement: &str) -> Result<Vec<u8>, Error> {
+    pub async fn text(&self, statement: &str) -> Result<Vec<u8>, ClickHouseError> {
         self.send(self.http.post(self.url.clone()).body(statement.to_owned())).await
     }
 
-    pub async fn rows<T: DeserializeOwned>(&self, select: &str) -> Result<Vec<T>, Error> {
+    pub async fn rows<T: DeserializeOwned>(&self, select: &str) -> Result<Vec<T>, ClickHouseError> {
         let reply = self.text(&format!("{select} FORMAT JSONEachRow")).await?;
         let text = String::from_utf8_lossy(&reply);
         let rows = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
@@ -100,8 +100,8 @@ impl Client {
         statement: &str,
         token: &str,
         settings: impl Iterator<Item = (&'a str, String)>,
-        body: Body,
-    ) -> Result<(), Error> {
+        body: InsertBody,
+    ) -> Result<(), ClickHouseError> {
         let mut url = self.url.clone();
         url.query_pairs_mut()
             .append_pair("query", statement)
@@ -127,7 +127,7 @@ impl Client {
         format!("INSERT INTO {} ({}) FORMAT {format}", table.sql(), columns.join(", "))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, Error> {
+    async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ClickHouseError> {
         let mut response = request.send().await.map_err(|error| self.failure(error))?;
         let code = response.headers().get("x-clickhouse-exception-code");
         let code =
@@ -145,18 +145,27 @@ impl Client {
         }
     }
 
-    fn failure(&self, error: reqwest::Error) -> Error {
+    fn failure(&self, error: reqwest::Error) -> ClickHouseError {
         let (url, connecting) = (self.url.to_string(), error.is_connect());
         let why = if error.is_timeout() {
             format!("{} passed", if connecting { "connectTimeout" } else { "readTimeout" })
         } else {
             anyhow::Error::new(error.without_url()).root_cause().to_string()
         };
-        if connecting { Error::NotSent { url, why } } else { Error::NoAnswer { url, why } }
+        if connecting {
+            ClickHouseError::NotSent { url, why }
+        } else {
+            ClickHouseError::NoAnswer { url, why }
+        }
     }
 
-    fn refusal(&self, status: StatusCode, code: Option<u32>, reply: &[u8]) -> Error {
-        Error::from_reply(self.url.as_str(), status, code, &String::from_utf8_lossy(reply))
+    fn refusal(&self, status: StatusCode, code: Option<u32>, reply: &[u8]) -> ClickHouseError {
+        ClickHouseError::from_reply(
+            self.url.as_str(),
+            status,
+            code,
+            &String::from_utf8_lossy(reply),
+        )
     }
 }
 

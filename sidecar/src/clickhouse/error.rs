@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use super::Description;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
+pub enum ClickHouseError {
     #[error("cannot connect to ClickHouse at {url}: {why}")]
     NotSent { url: String, why: String },
     #[error("no answer from ClickHouse at {url}: {why}")]
@@ -34,7 +34,7 @@ const ACCESS_DENIED: u32 = 497;
 const SYNTAX_ERROR: u32 = 62;
 const TOO_MANY_PARTS: u32 = 252;
 
-impl Error {
+impl ClickHouseError {
     pub(super) fn from_reply(
         url: &str,
         status: StatusCode,
@@ -201,8 +201,8 @@ impl Error {
 mod tests {
     use super::*;
 
-    fn reply(code: Option<u32>, text: &str) -> Error {
-        Error::from_reply("http://ch/", StatusCode::OK, code, text)
+    fn reply(code: Option<u32>, text: &str) -> ClickHouseError {
+        ClickHouseError::from_reply("http://ch/", StatusCode::OK, code, text)
     }
 
     #[test]

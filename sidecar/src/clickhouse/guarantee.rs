@@ -8,7 +8,7 @@ use chsink_core::schema::{TableId, sql};
 use chsink_crds::report::{Guarantee, GuaranteeLevel};
 use serde::Deserialize;
 
-use super::{Client, ColumnInfo, Description, Error, Settings};
+use super::{ClickHouseError, Client, ColumnInfo, Description, InsertSettings};
 
 const SUGGESTED_WINDOW: u32 = 1000;
 
@@ -26,8 +26,8 @@ impl Storage {
         client: &Client,
         table: &TableId,
         description: &Description,
-        settings: &Settings,
-    ) -> Result<Self, Error> {
+        settings: &InsertSettings,
+    ) -> Result<Self, ClickHouseError> {
         let (gaps, windows, next, spreads, unreplicated) = Default::default();
         let mut survey = Survey { client, settings, gaps, windows, next, spreads, unreplicated };
         for (name, pin) in &settings.forbidden {
@@ -65,7 +65,7 @@ impl Storage {
 
 struct Survey<'a> {
     client: &'a Client,
-    settings: &'a Settings,
+    settings: &'a InsertSettings,
     /// Each way in which a retry can duplicate, with its fix.
     gaps: Vec<String>,
     windows: Vec<String>,
@@ -77,7 +77,11 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    async fn visit(&mut self, table: &TableId, described: &Description) -> Result<(), Error> {
+    async fn visit(
+        &mut self,
+        table: &TableId,
+        described: &Description,
+    ) -> Result<(), ClickHouseError> {
         self.next.extend(described.views());
         let arguments = sql::call(&described.engine_full).map(|(_, arguments, _)| arguments);
         let arguments = arguments.unwrap_or_default();
@@ -120,7 +124,11 @@ impl Survey<'_> {
         Ok(())
     }
 
-    async fn merge_tree(&mut self, table: &TableId, described: &Description) -> Result<(), Error> {
+    async fn merge_tree(
+        &mut self,
+        table: &TableId,
+        described: &Description,
+    ) -> Result<(), ClickHouseError> {
         let replicated = described.is_replicated();
         let (setting, defaults) = match replicated {
             true => ("replicated_deduplication_window", "replicated_merge_tree_settings"),
@@ -159,7 +167,11 @@ impl Survey<'_> {
     }
 
     /// `None` where the user may not read it.
-    async fn server_default(&self, defaults: &str, setting: &str) -> Result<Option<u64>, Error> {
+    async fn server_default(
+        &self,
+        defaults: &str,
+        setting: &str,
+    ) -> Result<Option<u64>, ClickHouseError> {
         #[derive(Deserialize)]
         struct Row {
             value: String,

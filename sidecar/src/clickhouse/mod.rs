@@ -8,10 +8,10 @@ mod server;
 mod settings;
 mod table;
 
-pub use body::Body;
+pub use body::InsertBody;
 pub use client::{Client, Credentials, Tls};
-pub use error::{Class, Error};
+pub use error::{Class, ClickHouseError};
 pub use guarantee::Storage;
-pub use server::Server;
-pub use settings::Settings;
+pub use server::ServerInfo;
+pub use settings::InsertSettings;
 pub use table::{ColumnInfo, Description};

@@ -2,18 +2,18 @@
 
 use serde::Deserialize;
 
-use super::{Client, Error};
+use super::{ClickHouseError, Client};
 
 #[derive(Default, Deserialize)]
-pub struct Server {
+pub struct ServerInfo {
     pub version: String,
     /// As JSON, which is a fraction of their size as values. Few sinks are ever asked for them.
     settings: String,
 }
 
-impl Server {
+impl ServerInfo {
     /// A profile may keep a secret in a setting that takes text, so those show their defaults.
-    pub async fn read(client: &Client) -> Result<Self, Error> {
+    pub async fn read(client: &Client) -> Result<Self, ClickHouseError> {
         let select = "SELECT version() AS version, toJSONString(groupArray(\
              [name, if(type IN ('String', 'URI', 'Map', 'Custom'), `default`, value), toString(readonly)]\
              )) AS settings FROM system.settings";

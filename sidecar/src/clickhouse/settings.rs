@@ -22,7 +22,7 @@ const JSON_READING: [(&str, &str); 4] = [
 const RANDOM_SHARD: &str = "insert_distributed_one_random_shard";
 
 /// The settings that this server has and lets this user set.
-pub struct Settings {
+pub struct InsertSettings {
     fixed: Vec<(String, String)>,
     block_rows: Vec<&'static str>,
     /// Pins that the user's profile forbids, and that deduplication needs.
@@ -33,14 +33,14 @@ pub struct Settings {
 }
 
 #[derive(Deserialize)]
-struct Known {
+struct ServerSetting {
     name: String,
     value: String,
     readonly: u8,
     bounded: u8,
 }
 
-impl Settings {
+impl InsertSettings {
     pub async fn read(client: &Client, server: &spec::ClickHouse) -> Result<Self, Problem> {
         let names =
             PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS).chain(["readonly", RANDOM_SHARD]);
@@ -51,7 +51,8 @@ impl Settings {
              FROM system.settings WHERE name IN ({})",
             names.collect::<Vec<_>>().join(", ")
         );
-        let known: Vec<Known> = client.rows(&select).await.map_err(|error| error.problem())?;
+        let known: Vec<ServerSetting> =
+            client.rows(&select).await.map_err(|error| error.problem())?;
         let typed =
             "SELECT name FROM system.formats WHERE name = 'RowBinaryWithNamesAndTypesAndDefaults'";
         let row_defaults = match client.text(typed).await {
@@ -63,7 +64,7 @@ impl Settings {
     }
 
     fn choose(
-        known: &[Known],
+        known: &[ServerSetting],
         server: &spec::ClickHouse,
         user: &str,
         row_defaults: RowDefaults,
@@ -89,14 +90,14 @@ impl Settings {
         for &(name, pin, stake) in PINS {
             match (find(name), stake) {
                 (None, _) => {}
-                (Some(Known { bounded: 1, .. }), Stake::Little) => {}
-                (Some(Known { readonly: 0, .. }), _) => {
+                (Some(ServerSetting { bounded: 1, .. }), Stake::Little) => {}
+                (Some(ServerSetting { readonly: 0, .. }), _) => {
                     settings.fixed.push((name.into(), pin.into()))
                 }
                 (Some(known), _) if known.value == pin => {}
                 (Some(_), Stake::Little) => {}
                 (Some(_), Stake::Duplicates) => settings.forbidden.push((name, pin)),
-                (Some(Known { value, .. }), Stake::Rows) => {
+                (Some(ServerSetting { value, .. }), Stake::Rows) => {
                     return Err(Reason::SettingRefused.because(format!(
                         "the profile of user {user} fixes {name} at {value}, which can lose or \
                          change rows; allow {name} = {pin}"
@@ -130,14 +131,19 @@ impl Settings {
 mod tests {
     use super::*;
 
-    fn choose(known: &[(&str, &str, u8)]) -> Result<Settings, Problem> {
-        let known = known.iter().map(|&(name, value, readonly)| Known {
+    fn choose(known: &[(&str, &str, u8)]) -> Result<InsertSettings, Problem> {
+        let known = known.iter().map(|&(name, value, readonly)| ServerSetting {
             name: name.into(),
             value: value.into(),
             readonly,
             bounded: 0,
         });
-        Settings::choose(&known.collect::<Vec<_>>(), &Default::default(), "u", RowDefaults::Bare)
+        InsertSettings::choose(
+            &known.collect::<Vec<_>>(),
+            &Default::default(),
+            "u",
+            RowDefaults::Bare,
+        )
     }
 
     #[test]

@@ -4,7 +4,7 @@ use chsink_core::schema::engine::{Engine, Expression};
 use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, sql};
 use serde::Deserialize;
 
-use super::{Client, Error};
+use super::{ClickHouseError, Client};
 
 /// Servers behind one load balancer may never agree.
 const MOST_CONFIRMATIONS: usize = 3;
@@ -66,7 +66,7 @@ impl ColumnInfo {
 
 impl Description {
     /// `None` if there is no such table, or the user has no grant on it.
-    pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, Error> {
+    pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, ClickHouseError> {
         let (database, name) = (sql::literal(&table.database), sql::literal(&table.name));
         let select = format!(
             "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|\
@@ -86,7 +86,7 @@ impl Description {
         client: &Client,
         table: &TableId,
         known: Option<&Self>,
-    ) -> Result<Option<Self>, Error> {
+    ) -> Result<Option<Self>, ClickHouseError> {
         let mut reading = Self::read(client, table).await?;
         for _ in 0..MOST_CONFIRMATIONS {
             let Some(new) = reading.as_ref().filter(|it| Some(*it) != known) else { break };
@@ -100,7 +100,7 @@ impl Description {
 
     /// Whether the table is certainly still as described. This costs the server half as much as
     /// [`Self::read`], since the CREATE statement stands for the columns and the engine.
-    pub async fn still_holds(&self, client: &Client) -> Result<bool, Error> {
+    pub async fn still_holds(&self, client: &Client) -> Result<bool, ClickHouseError> {
         // A grant may hide the statement, and an Alias has the columns of another table.
         if self.create_table_query.is_empty() || self.forwards() {
             return Ok(false);
@@ -119,7 +119,7 @@ impl Description {
 
     /// Text that is the same for two addresses if they lead to one server. A server that has no
     /// UUID is known by its table's.
-    pub async fn server_identity(&self, client: &Client) -> Result<String, Error> {
+    pub async fn server_identity(&self, client: &Client) -> Result<String, ClickHouseError> {
         let select = format!(
             "SELECT if(empty(serverUUID()), {}, toString(serverUUID()))",
             sql::literal(&self.uuid)
@@ -128,7 +128,11 @@ impl Description {
     }
 
     /// Whether the user may insert into the table's columns.
-    pub async fn may_insert(&self, client: &Client, table: &TableId) -> Result<bool, Error> {
+    pub async fn may_insert(
+        &self,
+        client: &Client,
+        table: &TableId,
+    ) -> Result<bool, ClickHouseError> {
         let schema = self.schema();
         let columns = || schema.insertable().map(|column| column.name.as_str());
         let list = columns().map(sql::identifier).collect::<Vec<_>>().join(", ");

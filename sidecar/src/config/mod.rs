@@ -17,7 +17,7 @@ use manifest::Manifest;
 use secrets::Secrets;
 
 use crate::clickhouse::{self, Client};
-use crate::tls;
+use crate::runtime::tls;
 
 pub struct Config {
     pub generation: Option<i64>,
@@ -62,22 +62,22 @@ impl Config {
 
 /// Where a configuration comes from.
 #[derive(Clone)]
-pub struct Source {
-    pub origin: Origin,
+pub struct ConfigSource {
+    pub origin: SpecOrigin,
     pub secrets_dir: Option<PathBuf>,
     /// Whether the ingest port's Secrets are needed.
     pub serving: bool,
 }
 
 #[derive(Clone)]
-pub enum Origin {
+pub enum SpecOrigin {
     File(PathBuf),
     Spec(Box<SinkSpec>),
 }
 
 /// Everything that was read, so that a change can be told from none.
 #[derive(PartialEq)]
-pub struct Snapshot {
+pub struct ConfigInput {
     manifest: Manifest,
     secrets: Secrets,
 }
@@ -86,19 +86,19 @@ pub fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
     Manifest::read(path).with_context(|| format!("cannot use {}", path.display()))
 }
 
-impl Source {
-    pub fn read(&self) -> anyhow::Result<Snapshot> {
+impl ConfigSource {
+    pub fn read(&self) -> anyhow::Result<ConfigInput> {
         let manifest = match &self.origin {
-            Origin::File(path) => read_manifest(path)?,
-            Origin::Spec(spec) => Manifest::of((**spec).clone()),
+            SpecOrigin::File(path) => read_manifest(path)?,
+            SpecOrigin::Spec(spec) => Manifest::of((**spec).clone()),
         };
         manifest.spec.validate()?;
         let secrets = Secrets::read(&manifest.spec, self.secrets_dir.as_deref(), self.serving)?;
-        Ok(Snapshot { manifest, secrets })
+        Ok(ConfigInput { manifest, secrets })
     }
 }
 
-impl Snapshot {
+impl ConfigInput {
     /// Replaces the user and password that were read.
     pub fn log_in(&mut self, credentials: clickhouse::Credentials) {
         if let Ok((read, _)) = &mut self.secrets.clickhouse {
@@ -137,7 +137,7 @@ impl Snapshot {
     }
 }
 
-fn server_config(identity: &tls::Identity) -> anyhow::Result<Arc<rustls::ServerConfig>> {
+fn server_config(identity: &tls::TlsIdentity) -> anyhow::Result<Arc<rustls::ServerConfig>> {
     let (chain, key) = identity.parse()?;
     let builder = rustls::ServerConfig::builder_with_provider(tls::provider());
     let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();

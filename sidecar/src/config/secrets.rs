@@ -7,14 +7,14 @@ use anyhow::{Context, bail};
 use chsink_crds::spec::{SecretRef, SinkSpec};
 
 use crate::clickhouse::{Credentials, Tls};
-use crate::tls::Identity;
+use crate::runtime::tls::TlsIdentity;
 
 /// Each half is what was read, or says what is not mounted.
 #[derive(PartialEq)]
 pub struct Secrets {
     pub clickhouse: Result<(Credentials, Tls), String>,
     /// The token, and the certificate.
-    pub ingest: Result<(Option<String>, Option<Identity>), String>,
+    pub ingest: Result<(Option<String>, Option<TlsIdentity>), String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +60,9 @@ impl Mounted<'_> {
             return Ok((credentials, Tls::default()));
         };
         let identity = match self.optional(secret, "clickhouse-tls.crt")? {
-            Some(chain) => Some(Identity { chain, key: self.file(secret, "clickhouse-tls.key")? }),
+            Some(chain) => {
+                Some(TlsIdentity { chain, key: self.file(secret, "clickhouse-tls.key")? })
+            }
             None => None,
         };
         let authority = match identity {
@@ -70,14 +72,14 @@ impl Mounted<'_> {
         Ok((credentials, Tls { authority, identity }))
     }
 
-    fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<(Option<String>, Option<Identity>)> {
+    fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<(Option<String>, Option<TlsIdentity>)> {
         let token = |secret| self.line(secret, "chsink-token");
         let token = spec.ingest.token_secret_ref.as_ref().map(token).transpose()?;
         if token.as_deref() == Some("") {
             bail!("the key chsink-token of ingest.tokenSecretRef is empty");
         }
         let identity = |secret| {
-            anyhow::Ok(Identity {
+            anyhow::Ok(TlsIdentity {
                 chain: self.file(secret, "tls.crt")?,
                 key: self.file(secret, "tls.key")?,
             })

@@ -13,7 +13,7 @@ use super::{
     BlockingWriter, ChangelogFormat, Compression, Error, InsertFormat, OnBadRow, Schema, Writer,
 };
 use crate::clickhouse::Credentials;
-use crate::config::{Config, Origin, Source, read_manifest};
+use crate::config::{Config, ConfigSource, SpecOrigin, read_manifest};
 use crate::pipeline::feed::read_table;
 
 /// Names a table and the way to reach it, to open a [`Writer`] or fetch a [`Schema`].
@@ -163,9 +163,9 @@ impl Builder {
     pub async fn fetch_schema(&self) -> Result<Schema, Error> {
         let (config, table) = self.config()?;
         let fetch = async move {
-            let live = read_table(&config, &table).await;
-            let live = live.map_err(Error::table)?;
-            Ok(Schema::of_live(table.sql(), live.description.schema()))
+            let snapshot = read_table(&config, &table).await;
+            let snapshot = snapshot.map_err(Error::table)?;
+            Ok(Schema::of_live(table.sql(), snapshot.description.schema()))
         };
         Background::start().await?.run(fetch).await
     }
@@ -176,8 +176,8 @@ impl Builder {
     }
 
     fn config(&self) -> Result<(Arc<Config>, TableId), Error> {
-        let origin = Origin::Spec(Box::new(self.spec.clone()));
-        let source = Source { origin, secrets_dir: self.secrets_dir.clone(), serving: false };
+        let origin = SpecOrigin::Spec(Box::new(self.spec.clone()));
+        let source = ConfigSource { origin, secrets_dir: self.secrets_dir.clone(), serving: false };
         let mut snapshot = source.read().map_err(Error::config)?;
         if let Some(credentials) = &self.credentials {
             snapshot.log_in(credentials.clone());

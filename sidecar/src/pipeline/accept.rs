@@ -11,10 +11,12 @@ use chsink_crds::spec::OnBadRow;
 use jiff::Timestamp;
 
 use super::lane::Awaited;
-use super::{Pipeline, status};
-use crate::memory::{Busy, Reservation};
-use crate::spill::{Checked, Data, Fate, Full, Records, Rejection, WriteFailed};
-use crate::threads::compute;
+use super::{Sink, status};
+use crate::runtime::memory::{Busy, Reservation};
+use crate::runtime::threads::compute;
+use crate::spill::{
+    Checksummed, Fate, Full, RecordRange, RejectedRange, RequestEntry, WriteFailed,
+};
 use crate::workers::{Shared, input};
 
 /// Each rejected row costs memory and a dead letter, far beyond what its bytes cost the producer.
@@ -38,11 +40,11 @@ pub struct Request {
 }
 
 /// A request that is ready for the spill.
-pub struct Prepared {
+pub struct CheckedRequest {
     table: TableId,
     /// Its records are numbered from zero.
-    pub(super) data: Data,
-    pub(super) body: Checked<Vec<u8>>,
+    pub(super) data: RequestEntry,
+    pub(super) body: Checksummed<Vec<u8>>,
     pub(super) block: Option<Block>,
     rejected: Vec<Rejected>,
     letter_bytes: usize,
@@ -53,14 +55,14 @@ pub struct Prepared {
     shared: Arc<Shared>,
 }
 
-impl Drop for Prepared {
+impl Drop for CheckedRequest {
     fn drop(&mut self) {
         self.spare_memory = None;
         self.block.take().into_iter().for_each(|block| self.shared.spare_requests.keep(block));
     }
 }
 
-impl Prepared {
+impl CheckedRequest {
     /// About what it takes in the spill, once its rejected rows are dead letters.
     pub(super) fn spill_bytes(&self) -> u64 {
         const BYTES_PER_ENTRY: usize = 256;
@@ -119,7 +121,7 @@ pub enum Refusal {
 
 /// A request that is synced.
 pub struct Receipt {
-    records: Records,
+    records: RecordRange,
     /// Records are numbered within the request.
     pub rejected: Vec<Rejected>,
     pub checked: bool,
@@ -155,10 +157,14 @@ impl Receipt {
     }
 }
 
-impl Pipeline {
+impl Sink {
     /// Holds each row to the table's schema, if that is known. A changelog's requests get their
     /// versions here, so one whose changes follow another's must wait until that is checked.
-    pub async fn check(&self, name: &str, request: Request) -> Result<Arc<Prepared>, Refusal> {
+    pub async fn check(
+        &self,
+        name: &str,
+        request: Request,
+    ) -> Result<Arc<CheckedRequest>, Refusal> {
         self.check_as(Fate::Told, name, request).await
     }
 
@@ -167,7 +173,7 @@ impl Pipeline {
         &self,
         name: &str,
         request: Request,
-    ) -> Result<Arc<Prepared>, Refusal> {
+    ) -> Result<Arc<CheckedRequest>, Refusal> {
         self.check_as(Fate::Untold, name, request).await
     }
 
@@ -176,7 +182,7 @@ impl Pipeline {
         letter: Fate,
         name: &str,
         request: Request,
-    ) -> Result<Arc<Prepared>, Refusal> {
+    ) -> Result<Arc<CheckedRequest>, Refusal> {
         let config = self.config();
         let table = config.table_id(name);
         let spec = config.table(&table).ok_or_else(|| Refusal::UnknownTable(name.into()))?;
@@ -186,7 +192,7 @@ impl Pipeline {
 
         let Request { chunk: Chunk { body, format, first_line, .. }, source, mut memory } = request;
         let received_at = Timestamp::now();
-        let mut data = Data {
+        let mut data = RequestEntry {
             records: 0..0,
             received_at,
             format,
@@ -246,7 +252,7 @@ impl Pipeline {
         }
 
         let fate = if policy == OnBadRow::Skip { Fate::Skipped } else { letter };
-        let rejection = |Rejected { record, cause, .. }: &Rejected| Rejection {
+        let rejection = |Rejected { record, cause, .. }: &Rejected| RejectedRange {
             records: *record..record + 1,
             at: received_at,
             fate: fate.clone(),
@@ -259,7 +265,7 @@ impl Pipeline {
             memory
                 .try_resize(body.bytes.len() + block.as_ref().map_or(0, Block::memory) + rejected);
         }
-        Ok(Arc::new(Prepared {
+        Ok(Arc::new(CheckedRequest {
             table,
             data,
             body,
@@ -274,7 +280,7 @@ impl Pipeline {
     }
 
     /// Refuses requests for several tables unless the spill has room for them all just now.
-    pub fn require_room(&self, requests: &[Arc<Prepared>]) -> Result<(), Refusal> {
+    pub fn require_room(&self, requests: &[Arc<CheckedRequest>]) -> Result<(), Refusal> {
         let (capacity, mut bytes) = (status::capacity(&self.config()), 0);
         for request in requests {
             bytes += request.spill_bytes();
@@ -288,13 +294,13 @@ impl Pipeline {
     }
 
     /// Returns once the request is on the disk. After a refusal it may be offered again.
-    pub async fn commit(&self, request: &Arc<Prepared>) -> Result<Receipt, Refusal> {
-        let Prepared { table, data, rejected, unknown, .. } = &**request;
+    pub async fn commit(&self, request: &Arc<CheckedRequest>) -> Result<Receipt, Refusal> {
+        let CheckedRequest { table, data, rejected, unknown, .. } = &**request;
         let mut receipt = Receipt {
             records: 0..0,
             rejected: rejected.clone(),
             checked: !data.unchecked,
-            unchanging: data.unchanging.iter().map(Records::len).sum(),
+            unchanging: data.unchanging.iter().map(RecordRange::len).sum(),
             outcome: None,
         };
         if !data.records.is_empty() {
@@ -316,14 +322,14 @@ type Read = Result<(Findings, Option<Block>), Unacceptable>;
 /// Without a block, the records are only counted.
 async fn encode(
     body: Vec<u8>,
-    data: &Data,
+    data: &RequestEntry,
     block: Option<Block>,
     limits: ReadLimits,
-) -> (Checked<Vec<u8>>, Read) {
+) -> (Checksummed<Vec<u8>>, Read) {
     let brief = body.len() <= BRIEF_BYTES && matches!(data.format, Format::Json(_));
     let data = data.clone();
     let work = move || {
-        let body = Checked::new(body);
+        let body = Checksummed::new(body);
         let input = input(&data, &body.bytes);
         let read = match block {
             Some(mut block) => block

@@ -10,16 +10,16 @@ use chsink_core::schema::TableId;
 use chsink_crds::report::{Problem, Reason};
 use tempfile::TempDir;
 
-use super::{Pipeline, Prepared, Receipt, Refusal};
+use super::{CheckedRequest, Receipt, Refusal, Sink};
 use crate::config::Config;
-use crate::memory::Budget;
+use crate::runtime::memory::Budget;
 use crate::spill::{Directory, FileKind, Spill};
-use crate::workers::{Live, Target, backoff};
+use crate::workers::{TableSnapshot, TableWatch, backoff};
 
 const POLL: Duration = Duration::from_millis(5);
 
 pub struct Feed {
-    pub pipeline: Arc<Pipeline>,
+    pub sink: Arc<Sink>,
     scratch: Option<TempDir>,
 }
 
@@ -43,8 +43,8 @@ impl Feed {
         let lock = spill.try_lock().with_context(|| cannot_use(&path))?;
         let lock = lock
             .with_context(|| format!("another process is using the spill in {}", path.display()))?;
-        let pipeline = Pipeline::start(config, spill, lock, budget, Box::new(Clone::clone)).await;
-        Ok(Self { pipeline: pipeline.with_context(|| cannot_use(&path))?, scratch })
+        let sink = Sink::start(config, spill, lock, budget, Box::new(Clone::clone)).await;
+        Ok(Self { sink: sink.with_context(|| cannot_use(&path))?, scratch })
     }
 
     /// Whether the spill outlives the process.
@@ -57,14 +57,14 @@ impl Feed {
     pub async fn commit_in_step(
         &self,
         table: &TableId,
-        request: &Arc<Prepared>,
+        request: &Arc<CheckedRequest>,
     ) -> Result<Receipt, Refusal> {
         loop {
             let (batches, stalled) = (self.batches(table), self.stall(table).is_some());
-            if batches <= self.pipeline.config().spec.workers as usize + 1 || stalled {
-                match self.pipeline.commit(request).await {
+            if batches <= self.sink.config().spec.workers as usize + 1 || stalled {
+                match self.sink.commit(request).await {
                     Err(Refusal::Full(_)) if batches > 0 && !stalled => {
-                        self.pipeline.hurry_table(&table.name).await;
+                        self.sink.hurry_table(&table.name).await;
                     }
                     outcome => return outcome,
                 }
@@ -77,11 +77,11 @@ impl Feed {
     pub async fn commit_when_room(
         &self,
         table: &TableId,
-        request: &Arc<Prepared>,
+        request: &Arc<CheckedRequest>,
     ) -> Result<Receipt, Refusal> {
         loop {
-            match self.pipeline.commit(request).await {
-                Err(Refusal::Full(_)) => self.pipeline.hurry_table(&table.name).await,
+            match self.sink.commit(request).await {
+                Err(Refusal::Full(_)) => self.sink.hurry_table(&table.name).await,
                 outcome => return outcome,
             }
             tokio::time::sleep(POLL * 4).await;
@@ -89,30 +89,30 @@ impl Feed {
     }
 
     fn batches(&self, table: &TableId) -> usize {
-        let inventory = self.pipeline.spill().inventory();
+        let inventory = self.sink.spill().inventory();
         inventory.of_kind(FileKind::Batch).filter(|(_, batch)| batch.table == *table).count()
     }
 
     /// Returns once all that `table` has accepted is stored or rejected, and dead letters have
     /// reached their table.
     pub async fn deliver(&self, table: &TableId) {
-        self.pipeline.flush_table(table).await;
-        while self.pipeline.is_shipping_dead_letters() {
+        self.sink.flush_table(table).await;
+        while self.sink.is_shipping_dead_letters() {
             tokio::time::sleep(POLL * 10).await;
         }
     }
 
     /// Why a batch of `table` is out of retries, if one is.
     pub fn stall(&self, table: &TableId) -> Option<Problem> {
-        self.pipeline.target(table).state().borrow().stalled().cloned()
+        self.sink.target(table).state().borrow().stalled().cloned()
     }
 
     /// Returns once a batch of `table` is out of retries, and the shards that work have their rows.
     pub async fn stalled(&self, table: &TableId) -> Problem {
-        let mut state = self.pipeline.target(table).state();
+        let mut state = self.sink.target(table).state();
         let stalled = state.wait_for(|state| state.stalled().is_some()).await;
         let problem = stalled.ok().and_then(|state| state.stalled().cloned()).unwrap_or_default();
-        self.pipeline.lane(table).flush_healthy_shards().await;
+        self.sink.lane(table).flush_healthy_shards().await;
         problem
     }
 }
@@ -127,10 +127,13 @@ pub fn may_pass(problem: &Problem) -> bool {
 }
 
 /// Reads a table for a caller that cannot go on without it, retrying only what time may mend.
-pub async fn read_table(config: &Arc<Config>, table: &TableId) -> Result<Arc<Live>, Problem> {
+pub async fn read_table(
+    config: &Arc<Config>,
+    table: &TableId,
+) -> Result<Arc<TableSnapshot>, Problem> {
     let (retry, mut failures) = (&config.spec.retry, 0);
     loop {
-        match Target::survey(config, table).await.usable() {
+        match TableWatch::survey(config, table).await.usable() {
             Err(problem) if may_pass(&problem) && failures < retry.max_retries => failures += 1,
             read => return read,
         }

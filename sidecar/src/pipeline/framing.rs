@@ -3,10 +3,10 @@
 use chsink_core::encoder::Unacceptable;
 use chsink_core::reader::{Chunk, ChunkError, ChunkLimits, Format, InputFormat};
 
-use super::{Pipeline, Refusal};
-use crate::threads::compute;
+use super::{Refusal, Sink};
+use crate::runtime::threads::compute;
 
-impl Pipeline {
+impl Sink {
     /// Decides how `body` is read, which for CSV takes the table's columns.
     pub async fn chunk(
         &self,

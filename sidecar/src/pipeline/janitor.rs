@@ -9,10 +9,10 @@ use chsink_core::sync::lock;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
-use super::Pipeline;
-use crate::spill::{DeadLetters, FileKind, Name};
-use crate::threads::blocking;
-use crate::workers::{Target, backoff, ship_dead_letters};
+use super::Sink;
+use crate::runtime::threads::blocking;
+use crate::spill::{DeadLetterLock, FileKind, FileName};
+use crate::workers::{TableWatch, backoff, ship_dead_letters};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Growth is measured over this many ticks, and unreadable files are tried again as often.
@@ -22,7 +22,7 @@ const WINDOW: usize = 60;
 pub struct Findings {
     /// The spill's size at each recent tick.
     sizes: Mutex<VecDeque<u64>>,
-    pub dead_letter_table: Mutex<Option<Arc<Target>>>,
+    pub dead_letter_table: Mutex<Option<Arc<TableWatch>>>,
     /// What was announced when stock was last taken of the dead letters, if it has been.
     stock: tokio::sync::Mutex<Option<Vec<u8>>>,
 }
@@ -37,52 +37,52 @@ impl Findings {
 }
 
 /// Fails if the dead letters cannot be read, since a report without them would mislead.
-pub async fn start(pipeline: &Arc<Pipeline>) -> io::Result<()> {
-    pipeline.tend_dead_letters().await?;
-    tokio::spawn(watch_disk(Arc::clone(pipeline)));
-    tokio::spawn(watch_dead_letters(Arc::clone(pipeline)));
+pub async fn start(sink: &Arc<Sink>) -> io::Result<()> {
+    sink.tend_dead_letters().await?;
+    tokio::spawn(watch_disk(Arc::clone(sink)));
+    tokio::spawn(watch_dead_letters(Arc::clone(sink)));
     Ok(())
 }
 
-async fn watch_disk(pipeline: Arc<Pipeline>) {
+async fn watch_disk(sink: Arc<Sink>) {
     for tick in 1_usize.. {
         {
-            let mut sizes = lock(&pipeline.upkeep.sizes);
-            sizes.push_back(pipeline.spill().inventory().used_bytes());
+            let mut sizes = lock(&sink.upkeep.sizes);
+            sizes.push_back(sink.spill().inventory().used_bytes());
             if sizes.len() > WINDOW {
                 sizes.pop_front();
             }
         }
-        pipeline.core.workers.spare_requests.clear();
-        pipeline.core.workers.spare_batch.clear();
+        sink.core.workers.spare_requests.clear();
+        sink.core.workers.spare_batch.clear();
         // A pod that is not ready gets no request that could show the disk to work again.
-        if lock(&pipeline.core.write_failure).is_some() {
-            let spill = Arc::clone(pipeline.spill());
+        if lock(&sink.core.write_failure).is_some() {
+            let spill = Arc::clone(sink.spill());
             if blocking(move || spill.probe()).await.is_ok() {
-                *lock(&pipeline.core.write_failure) = None;
+                *lock(&sink.core.write_failure) = None;
             }
         }
         if tick % WINDOW == 0 {
-            pipeline.recover(pipeline.files(FileKind::Batch, true)).await;
+            sink.recover(sink.files(FileKind::Batch, true)).await;
         }
         tokio::time::sleep(TICK).await;
     }
 }
 
-async fn watch_dead_letters(pipeline: Arc<Pipeline>) {
+async fn watch_dead_letters(sink: Arc<Sink>) {
     let (mut validator, mut failures, mut due) = (JoinSet::new(), 0, Instant::now());
     loop {
-        let config = pipeline.config();
+        let config = sink.config();
         let table = config.dead_letter_table();
-        if table.as_ref() != pipeline.dead_letter_table().as_ref().map(|target| &target.id) {
-            let target = table.map(|table| Target::new(table, pipeline.config.subscribe()));
+        if table.as_ref() != sink.dead_letter_table().as_ref().map(|target| &target.id) {
+            let target = table.map(|table| TableWatch::new(table, sink.config.subscribe()));
             validator.shutdown().await;
             target.iter().for_each(|target| drop(validator.spawn(Arc::clone(target).watch())));
-            *lock(&pipeline.upkeep.dead_letter_table) = target;
+            *lock(&sink.upkeep.dead_letter_table) = target;
         }
-        match pipeline.tend_dead_letters().await {
+        match sink.tend_dead_letters().await {
             Ok(Some(dead)) if due <= Instant::now() => {
-                failures = if pipeline.ship(&dead).await { 0 } else { failures + 1 };
+                failures = if sink.ship(&dead).await { 0 } else { failures + 1 };
                 due = Instant::now() + backoff(&config.spec.retry, failures);
             }
             Ok(_) => {}
@@ -92,12 +92,12 @@ async fn watch_dead_letters(pipeline: Arc<Pipeline>) {
     }
 }
 
-impl Pipeline {
-    pub(super) fn dead_letter_table(&self) -> Option<Arc<Target>> {
+impl Sink {
+    pub(super) fn dead_letter_table(&self) -> Option<Arc<TableWatch>> {
         lock(&self.upkeep.dead_letter_table).clone()
     }
 
-    fn files(&self, kind: FileKind, unreadable: bool) -> Vec<Name> {
+    fn files(&self, kind: FileKind, unreadable: bool) -> Vec<FileName> {
         let inventory = self.spill().inventory();
         let chosen =
             inventory.of_kind(kind).filter(|(_, file)| file.unreadable.is_some() == unreadable);
@@ -108,11 +108,11 @@ impl Pipeline {
     /// Returns the lock, or `None` while a person holds it.
     pub(super) async fn tend_dead_letters(
         self: &Arc<Self>,
-    ) -> io::Result<Option<Arc<DeadLetters>>> {
+    ) -> io::Result<Option<Arc<DeadLetterLock>>> {
         let mut stock = self.upkeep.stock.lock().await;
         let (spill, known, config) = (Arc::clone(self.spill()), stock.clone(), self.config());
         let tended = blocking(move || {
-            let Some(dead) = DeadLetters::try_lock(&spill)? else { return Ok(None) };
+            let Some(dead) = DeadLetterLock::try_lock(&spill)? else { return Ok(None) };
             let announced = Some(dead.announcement()?);
             let interrupted = if announced == known { Vec::new() } else { dead.take_stock()? };
             let retention = config.spec.dead_letters.retention.0;
@@ -129,7 +129,7 @@ impl Pipeline {
     }
 
     /// Moves dead letters to their table, if the spec names one. Returns whether all went well.
-    async fn ship(&self, dead: &Arc<DeadLetters>) -> bool {
+    async fn ship(&self, dead: &Arc<DeadLetterLock>) -> bool {
         let Some(target) = self.dead_letter_table() else { return true };
         let mut shipped = Ok(());
         for name in self.files(FileKind::Dead, false) {

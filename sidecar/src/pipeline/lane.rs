@@ -10,31 +10,31 @@ use chsink_core::sync::lock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::accept::{Prepared, Refusal};
+use super::accept::{CheckedRequest, Refusal};
 use super::open_batch::{OpenBatch, Size};
 use super::queues::Queues;
 use super::{Core, status};
-use crate::spill::{Batch, Name, Records};
-use crate::threads::blocking;
-use crate::workers::{Outcome, Part, Target};
+use crate::runtime::threads::blocking;
+use crate::spill::{BatchFile, FileName, RecordRange};
+use crate::workers::{Outcome, Part, TableWatch};
 
 /// A sealed batch with more is read from its file when its turn comes.
 const MOST_REJECTIONS_KEPT: usize = 1000;
 const MOST_IN_ONE_SYNC: usize = 4096;
 
 pub type Awaited = watch::Receiver<Option<Arc<Vec<Rejected>>>>;
-type Reply = oneshot::Sender<Result<(Records, Awaited), Refusal>>;
+type Reply = oneshot::Sender<Result<(RecordRange, Awaited), Refusal>>;
 
 enum Message {
-    Commit(Arc<Prepared>, Reply),
-    Recovered(Name),
+    Commit(Arc<CheckedRequest>, Reply),
+    Recovered(FileName),
     Hurry(oneshot::Sender<Vec<watch::Receiver<bool>>>),
     Quiet(oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
 pub struct Lane {
-    pub target: Arc<Target>,
+    pub target: Arc<TableWatch>,
     /// The bytes and time of the last request, if it was refused for want of room.
     refused: Arc<Mutex<Option<(u64, Instant)>>>,
     /// It needs no bound, since each request in it holds memory from the budget.
@@ -42,7 +42,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub(super) fn start(core: Arc<Core>, target: Arc<Target>) -> Self {
+    pub(super) fn start(core: Arc<Core>, target: Arc<TableWatch>) -> Self {
         core.workers.meters.add_table(&target.id);
         let (inbox, messages) = mpsc::unbounded_channel();
         let lane = Self { target: Arc::clone(&target), refused: Arc::default(), inbox };
@@ -63,13 +63,16 @@ impl Lane {
         lane
     }
 
-    pub async fn commit(&self, request: Arc<Prepared>) -> Result<(Records, Awaited), Refusal> {
+    pub async fn commit(
+        &self,
+        request: Arc<CheckedRequest>,
+    ) -> Result<(RecordRange, Awaited), Refusal> {
         let (reply, replied) = oneshot::channel();
         let _ = self.inbox.send(Message::Commit(request, reply));
         replied.await.unwrap_or(Err(Refusal::Stopping))
     }
 
-    pub fn enqueue(&self, batch: Name) {
+    pub fn enqueue(&self, batch: FileName) {
         let _ = self.inbox.send(Message::Recovered(batch));
     }
 
@@ -106,7 +109,7 @@ impl Lane {
 
 struct Batches {
     core: Arc<Core>,
-    target: Arc<Target>,
+    target: Arc<TableWatch>,
     refused: Arc<Mutex<Option<(u64, Instant)>>>,
     open: Option<OpenBatch>,
     hurried: bool,
@@ -210,10 +213,13 @@ impl Batches {
     }
 
     /// Refuses the requests for which there is no room.
-    fn admit(&self, commits: Vec<(Arc<Prepared>, Reply)>) -> Vec<(Arc<Prepared>, Reply)> {
+    fn admit(
+        &self,
+        commits: Vec<(Arc<CheckedRequest>, Reply)>,
+    ) -> Vec<(Arc<CheckedRequest>, Reply)> {
         let capacity = status::capacity(&self.target.config());
         let (mut room, full) = self.core.workers.spill.room_for(&self.target.id, &capacity);
-        let admit = |(request, reply): (Arc<Prepared>, Reply)| {
+        let admit = |(request, reply): (Arc<CheckedRequest>, Reply)| {
             let bytes = request.spill_bytes();
             let refusal = if self.core.stopping.load(SeqCst) {
                 Refusal::Stopping
@@ -234,7 +240,7 @@ impl Batches {
     }
 
     /// Writes requests with one sync for each batch that they fill.
-    async fn commit(&mut self, commits: Vec<(Arc<Prepared>, Reply)>) {
+    async fn commit(&mut self, commits: Vec<(Arc<CheckedRequest>, Reply)>) {
         let limits = self.target.config().spec.batch.clone();
         let mut commits = commits.into_iter().peekable();
         while let Some((first, _)) = commits.peek() {
@@ -257,9 +263,9 @@ impl Batches {
         }
     }
 
-    async fn write(&mut self, group: Vec<(Arc<Prepared>, Reply)>) -> bool {
+    async fn write(&mut self, group: Vec<(Arc<CheckedRequest>, Reply)>) -> bool {
         let shared = &self.core.workers;
-        let new = || OpenBatch::new(Batch::new(&shared.spill, self.target.id.clone()));
+        let new = || OpenBatch::new(BatchFile::new(&shared.spill, self.target.id.clone()));
         let mut open = self.open.take().unwrap_or_else(new);
         let memory = (!self.is_stalled()).then(|| Arc::clone(shared));
         let (requests, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();

@@ -3,7 +3,7 @@
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
-use super::Pipeline;
+use super::Sink;
 use super::status::Holdings;
 use crate::config::Address;
 
@@ -22,7 +22,7 @@ const COUNTS: [(&str, &str, Count); 9] = [
     ("dead_letters", "Dead letters on the spill.", |h| h.dead_letters),
 ];
 
-impl Pipeline {
+impl Sink {
     /// In Prometheus's text format.
     pub fn metrics(&self) -> Result<String> {
         let page = Page(Registry::new());

@@ -29,7 +29,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-pub use accept::{Prepared, Receipt, Refusal, Request};
+pub use accept::{CheckedRequest, Receipt, Refusal, Request};
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::Problem;
@@ -38,23 +38,23 @@ use lane::Lane;
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::memory::{Budget, Reservation};
-use crate::meters::Meters;
-use crate::spill::{FileKind, Lock, Name, Spill};
-use crate::threads::blocking;
-use crate::workers::{Shared, Target};
+use crate::runtime::memory::{Budget, Reservation};
+use crate::runtime::meters::Meters;
+use crate::runtime::threads::blocking;
+use crate::spill::{FileKind, FileLock, FileName, Spill};
+use crate::workers::{Shared, TableWatch};
 
 /// Gives the table that a table's backlog goes to.
 pub type Retarget = Box<dyn Fn(&TableId) -> TableId + Send + Sync>;
 
-pub struct Pipeline {
+pub struct Sink {
     core: Arc<Core>,
     config: watch::Sender<Arc<Config>>,
     config_problem: Mutex<Option<Problem>>,
     lanes: Mutex<BTreeMap<TableId, Lane>>,
     retarget: Retarget,
     upkeep: janitor::Findings,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 /// What the lanes share.
@@ -65,17 +65,17 @@ struct Core {
     write_failure: Mutex<Option<String>>,
 }
 
-impl Pipeline {
+impl Sink {
     /// Recovers what the spill holds and starts to deliver it. `lock` is the spill's.
     pub async fn start(
         config: Arc<Config>,
         spill: Arc<Spill>,
-        lock: Lock,
+        lock: FileLock,
         budget: Budget,
         retarget: Retarget,
     ) -> io::Result<Arc<Self>> {
         let workers = Arc::new(Shared::new(spill, budget).map_err(io::Error::other)?);
-        let pipeline = Arc::new(Self {
+        let sink = Arc::new(Self {
             core: Arc::new(Core {
                 workers,
                 stopping: false.into(),
@@ -88,19 +88,19 @@ impl Pipeline {
             upkeep: janitor::Findings::default(),
             _lock: lock,
         });
-        let spill = Arc::clone(pipeline.spill());
+        let spill = Arc::clone(sink.spill());
         let batches = blocking(move || {
             spill.remove_temporaries(FileKind::Batch)?;
             spill.remove_temporaries(FileKind::Damaged)?;
             spill.list(FileKind::Batch)
         });
-        pipeline.recover(batches.await?).await;
-        pipeline.open_lanes();
-        janitor::start(&pipeline).await?;
-        Ok(pipeline)
+        sink.recover(batches.await?).await;
+        sink.open_lanes();
+        janitor::start(&sink).await?;
+        Ok(sink)
     }
 
-    async fn recover(self: &Arc<Self>, batches: Vec<Name>) {
+    async fn recover(self: &Arc<Self>, batches: Vec<FileName>) {
         let this = Arc::clone(self);
         let recovered = blocking(move || this.spill().recover(batches, &this.retarget)).await;
         if !recovered.is_empty() {
@@ -133,7 +133,7 @@ impl Pipeline {
         if let Some(lane) = lanes.get(table) {
             return lane.clone();
         }
-        let target = Target::new(table.clone(), self.config.subscribe());
+        let target = TableWatch::new(table.clone(), self.config.subscribe());
         lanes.entry(table.clone()).or_insert(Lane::start(Arc::clone(&self.core), target)).clone()
     }
 
@@ -141,7 +141,7 @@ impl Pipeline {
         lock(&self.lanes).values().cloned().collect()
     }
 
-    pub fn target(&self, table: &TableId) -> Arc<Target> {
+    pub fn target(&self, table: &TableId) -> Arc<TableWatch> {
         self.lane(table).target
     }
 

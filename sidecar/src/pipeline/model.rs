@@ -16,9 +16,9 @@ use chsink_harness::{Database, Fault, Proxy};
 use fastrand::Rng;
 use tokio::runtime::Runtime;
 
-use super::{Pipeline, Refusal, Request};
-use crate::config::{Origin, Source};
-use crate::memory::Budget;
+use super::{Refusal, Request, Sink};
+use crate::config::{ConfigSource, SpecOrigin};
+use crate::runtime::memory::Budget;
 use crate::spill::faulty::FaultyDisk;
 use crate::spill::{FileKind, Spill};
 
@@ -54,7 +54,7 @@ struct World {
     /// One, or two replicas of one shard and then another shard.
     proxies: Vec<Proxy>,
     disk: FaultyDisk,
-    process: Option<(Arc<Pipeline>, Runtime)>,
+    process: Option<(Arc<Sink>, Runtime)>,
     rows: BTreeMap<u64, Row>,
     twins: usize,
 }
@@ -101,16 +101,19 @@ impl World {
             self.database.name(),
             self.random.u8(1..=3),
         );
-        let origin = Origin::Spec(serde_saphyr::from_str(&spec).unwrap());
-        let config =
-            Source { origin, secrets_dir: None, serving: false }.read().unwrap().build().unwrap();
+        let origin = SpecOrigin::Spec(serde_saphyr::from_str(&spec).unwrap());
+        let config = ConfigSource { origin, secrets_dir: None, serving: false }
+            .read()
+            .unwrap()
+            .build()
+            .unwrap();
         // With the smaller budget, few batches keep their columns.
         let budget = Budget::new(*self.random.choice(&[4 << 10, 16 << 20]).unwrap());
         self.disk.state().failing = 0.0;
         let spill = Spill::new(self.disk.clone());
         let lock = spill.try_lock().unwrap().unwrap();
         let runtime = Runtime::new().unwrap();
-        let start = Pipeline::start(config.into(), spill, lock, budget, Box::new(Clone::clone));
+        let start = Sink::start(config.into(), spill, lock, budget, Box::new(Clone::clone));
         self.process = Some((runtime.block_on(start).unwrap(), runtime));
     }
 
@@ -126,8 +129,8 @@ impl World {
             15 | 16 => self.crash(),
             _ => std::thread::sleep(Duration::from_millis(self.random.u64(..60))),
         }
-        let (pipeline, _) = self.process.as_ref().unwrap();
-        for held in pipeline.holdings().values() {
+        let (sink, _) = self.process.as_ref().unwrap();
+        for held in sink.holdings().values() {
             let moved = held.totals.moved;
             assert_eq!(
                 moved.accepted,
@@ -161,11 +164,11 @@ impl World {
     }
 
     fn offer(&self, bodies: Vec<String>) -> Vec<Told> {
-        let (pipeline, runtime) = self.process.as_ref().unwrap();
+        let (sink, runtime) = self.process.as_ref().unwrap();
         let offer = async |body: String| {
             let chunk = Chunk::new(body.into(), Format::JSON);
             let request = Request { chunk, source: None, memory: None };
-            match pipeline.commit(&pipeline.check("t", request).await.unwrap()).await {
+            match sink.commit(&sink.check("t", request).await.unwrap()).await {
                 Ok(_) => Told::Accepted,
                 Err(Refusal::Write(failed)) if !failed.undone => Told::Nothing,
                 Err(_) => Told::Refused,
@@ -198,10 +201,9 @@ impl World {
     }
 
     fn flush(&self) {
-        let (pipeline, runtime) = self.process.as_ref().unwrap();
-        let flush =
-            async { tokio::time::timeout(Duration::from_secs(120), pipeline.flush()).await };
-        runtime.block_on(flush).unwrap_or_else(|_| panic!("stuck: {:?}", pipeline.report()));
+        let (sink, runtime) = self.process.as_ref().unwrap();
+        let flush = async { tokio::time::timeout(Duration::from_secs(120), sink.flush()).await };
+        runtime.block_on(flush).unwrap_or_else(|_| panic!("stuck: {:?}", sink.report()));
     }
 
     /// Mends everything, and lets the pipeline finish.

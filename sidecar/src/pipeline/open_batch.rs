@@ -6,15 +6,15 @@ use chsink_core::encoder::Block;
 use chsink_crds::spec;
 use tokio::time::Instant;
 
-use super::accept::Prepared;
-use crate::spill::{Batch, Records, WriteFailed};
+use super::accept::CheckedRequest;
+use crate::spill::{BatchFile, RecordRange, WriteFailed};
 use crate::workers::{Columns, Outcome, Shared};
 
 /// Keeps record numbers within 32 bits whatever the spec says.
 const MOST_ROWS: u64 = 1 << 30;
 
 pub struct OpenBatch {
-    pub batch: Batch,
+    pub batch: BatchFile,
     /// All of its rows, or none if memory was let go.
     pub columns: Option<Columns>,
     /// Its columns have the room of an earlier batch, and are charged for that.
@@ -32,7 +32,7 @@ pub struct Size {
 }
 
 impl Size {
-    pub fn with(self, request: &Prepared) -> Self {
+    pub fn with(self, request: &CheckedRequest) -> Self {
         let (rows, bytes) = (request.data.records.len() as u64, request.body.bytes.len() as u64);
         Self { rows: self.rows + rows, bytes: self.bytes + bytes }
     }
@@ -44,7 +44,7 @@ impl Size {
 }
 
 impl OpenBatch {
-    pub fn new(batch: Batch) -> Self {
+    pub fn new(batch: BatchFile) -> Self {
         Self {
             batch,
             columns: None,
@@ -59,9 +59,9 @@ impl OpenBatch {
     /// kept while the budget of `shared` has room. Returns the records that each request became.
     pub fn write(
         &mut self,
-        requests: &[Arc<Prepared>],
+        requests: &[Arc<CheckedRequest>],
         shared: Option<&Shared>,
-    ) -> Result<Vec<Records>, WriteFailed> {
+    ) -> Result<Vec<RecordRange>, WriteFailed> {
         let mut next = self.batch.progress.records();
         let entries: Vec<_> = requests
             .iter()
@@ -122,7 +122,7 @@ mod tests {
     use chsink_core::schema::{TableId, TableSchema};
 
     use super::*;
-    use crate::memory::Budget;
+    use crate::runtime::memory::Budget;
     use crate::spill::Spill;
     use crate::spill::faulty::FaultyDisk;
 
@@ -143,7 +143,7 @@ mod tests {
             let shared =
                 Shared::new(Spill::new(FaultyDisk::new(0)), Budget::new(800 * ROW_BYTES)).unwrap();
             shared.spare_batch.keep(block(&plan, "a", 100));
-            let open = OpenBatch::new(Batch::new(&shared.spill, TableId::default()));
+            let open = OpenBatch::new(BatchFile::new(&shared.spill, TableId::default()));
             Self { plan, shared, open, rows: 0 }
         }
 

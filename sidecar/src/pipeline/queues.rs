@@ -10,29 +10,29 @@ use tokio::sync::watch;
 use tokio::task::{self, JoinSet};
 
 use crate::config::Config;
-use crate::spill::Name;
-use crate::workers::{Delivery, Part, Shared, Shipment, Target};
+use crate::spill::FileName;
+use crate::workers::{Delivery, Part, Shared, Shipment, TableWatch};
 
 /// A shard with more parts queued is behind, and its columns would keep memory from the others.
 const MOST_KEPT_PER_SHARD: usize = 2;
 
 pub struct Queues {
     shared: Arc<Shared>,
-    target: Arc<Target>,
+    target: Arc<TableWatch>,
     /// By shard, oldest first.
-    queued: BTreeMap<String, BTreeMap<Name, Part>>,
+    queued: BTreeMap<String, BTreeMap<FileName, Part>>,
     working: JoinSet<Vec<Part>>,
     /// The shard and batch of each worker.
-    workers: HashMap<task::Id, (String, Name)>,
+    workers: HashMap<task::Id, (String, FileName)>,
     /// Every batch that is not finished, and how many of its parts are queued or being delivered.
-    shipments: BTreeMap<Name, (Arc<Shipment>, usize)>,
+    shipments: BTreeMap<FileName, (Arc<Shipment>, usize)>,
     /// Batches that may hold stored rows.
-    packable: BTreeSet<Name>,
+    packable: BTreeSet<FileName>,
     packing: JoinSet<()>,
 }
 
 impl Queues {
-    pub fn new(shared: Arc<Shared>, target: Arc<Target>) -> Self {
+    pub fn new(shared: Arc<Shared>, target: Arc<TableWatch>) -> Self {
         let (queued, working, workers, shipments, packable, packing) = Default::default();
         Self { shared, target, queued, working, workers, shipments, packable, packing }
     }
@@ -104,7 +104,7 @@ impl Queues {
             return;
         }
         let state = self.target.state();
-        let is_moving = |name: &Name| {
+        let is_moving = |name: &FileName| {
             self.workers.values().any(|(shard, of)| of == name && !state.borrow().is_failing(shard))
         };
         let Some(name) = self.packable.iter().find(|name| !is_moving(name)).cloned() else {

@@ -12,11 +12,11 @@ use chsink_crds::report::{
 };
 use jiff::Timestamp;
 
-use super::Pipeline;
+use super::Sink;
 use super::lane::Lane;
 use crate::config::Config;
-use crate::spill::{Capacity, FileKind, Full, Inventory, Totals};
-use crate::workers::Target;
+use crate::spill::{Capacity, FileKind, Full, Inventory, TableTotals};
+use crate::workers::TableWatch;
 
 const REFUSAL_SHOWN_FOR: Duration = Duration::from_secs(5);
 
@@ -29,7 +29,7 @@ pub fn capacity(config: &Config) -> Capacity {
 pub struct Holdings {
     pub backlog: Backlog,
     pub dead_letters: u64,
-    pub totals: Totals,
+    pub totals: TableTotals,
 }
 
 fn holdings(
@@ -60,7 +60,7 @@ fn holdings(
     all
 }
 
-impl Pipeline {
+impl Sink {
     /// Files whose table cannot be read are held under an empty name.
     pub(super) fn holdings(&self) -> BTreeMap<TableId, Holdings> {
         let lanes = self.lanes();
@@ -73,7 +73,7 @@ impl Pipeline {
 
     pub(super) fn report_of(&self, holdings: &BTreeMap<TableId, Holdings>) -> SidecarReport {
         let config = self.config();
-        let table = |target: Arc<Target>| {
+        let table = |target: Arc<TableWatch>| {
             let held = holdings.get(&target.id).copied().unwrap_or_default();
             let state = target.state();
             let state = state.borrow();
@@ -83,7 +83,7 @@ impl Pipeline {
                 schema_valid: state.schema_valid,
                 problem: state.problem().cloned(),
                 replicas: state.replicas_in_trouble(),
-                guarantee: state.weakest().map(|live| live.guarantee.clone()),
+                guarantee: state.weakest().map(|snapshot| snapshot.guarantee.clone()),
                 backlog: held.backlog,
                 dead_letters: held.dead_letters,
                 unknown_fields: self.meters().unknown_names(&target.id),

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use chsink_core::reader::changelog::{self, ChangelogSurvey};
 use chsink_crds::spec::ChangelogFormat;
 
-use super::{Pipeline, Refusal};
-use crate::spill::{Data, WriteFailed};
-use crate::threads::{blocking, compute};
+use super::{Refusal, Sink};
+use crate::runtime::threads::{blocking, compute};
+use crate::spill::{RequestEntry, WriteFailed};
 
 /// Each is written to the spill.
 const MOST_UNCHANGING_RUNS: usize = 500_000;
 
-impl Pipeline {
+impl Sink {
     /// Gives `data` its versions, which are above those of every request that was checked before,
     /// and sets aside the records that change nothing.
     pub(super) async fn stamp(
         &self,
         envelope: ChangelogFormat,
-        data: &mut Data,
+        data: &mut RequestEntry,
         body: Vec<u8>,
     ) -> Result<Vec<u8>, Refusal> {
         if envelope == ChangelogFormat::Debezium {

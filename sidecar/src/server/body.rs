@@ -10,8 +10,8 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::Failure;
-use crate::memory::Reservation;
-use crate::threads::compute;
+use crate::runtime::memory::Reservation;
+use crate::runtime::threads::compute;
 
 /// A body that trickles in holds memory that others need.
 #[derive(Clone, Copy)]

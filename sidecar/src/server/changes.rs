@@ -10,16 +10,16 @@ use futures_util::future::join_all;
 
 use super::reply::Part;
 use super::{Failure, body};
-use crate::pipeline::{Pipeline, Prepared, Refusal, Request};
-use crate::threads::compute;
+use crate::pipeline::{CheckedRequest, Refusal, Request, Sink};
+use crate::runtime::threads::compute;
 
 /// Returns the parts, and how many events were for no table.
 pub(super) async fn accept(
-    pipeline: Arc<Pipeline>,
+    sink: Arc<Sink>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<(Vec<Part>, u64), Failure> {
-    let (config, mut memory) = (pipeline.config(), pipeline.request_memory());
+    let (config, mut memory) = (sink.config(), sink.request_memory());
     if !config.spec.tables.iter().any(|table| table.is_debezium()) {
         let message = "no table of this sink has `changelog: {format: Debezium}`";
         return Err(Failure::new(StatusCode::NOT_FOUND, message));
@@ -34,21 +34,21 @@ pub(super) async fn accept(
     let Routes { tables, unchanging, unlisted } =
         routes.await.map_err(|why| Failure(StatusCode::BAD_REQUEST, why))?;
 
-    let (mut requests, mut places) = (Vec::<Arc<Prepared>>::new(), Vec::new());
+    let (mut requests, mut places) = (Vec::<Arc<CheckedRequest>>::new(), Vec::new());
     for (table, Routed { body, lines }) in tables {
         // Only one holder may overdraw, so a request that does would be waiting for itself.
         let overdrawn = memory.is_overdrawn() || requests.iter().any(|part| part.is_overdrawn());
         let (chunk, memory) =
-            (Chunk::new(body, Format::JSON), (!overdrawn).then(|| pipeline.request_memory()));
-        let checked = pipeline.check(&table, Request { chunk, source: None, memory }).await;
+            (Chunk::new(body, Format::JSON), (!overdrawn).then(|| sink.request_memory()));
+        let checked = sink.check(&table, Request { chunk, source: None, memory }).await;
         requests.push(checked.map_err(|refusal| about(&table, &lines, refusal))?);
         places.push((table, lines));
     }
     // Each table has its own files, so a full one must be found before any is written.
     if requests.len() > 1 {
-        pipeline.require_room(&requests)?;
+        sink.require_room(&requests)?;
     }
-    let commits = join_all(requests.iter().map(|request| pipeline.commit(request))).await;
+    let commits = join_all(requests.iter().map(|request| sink.commit(request))).await;
 
     let certain = |refusal: &Refusal| !matches!(refusal, Refusal::Write(failed) if !failed.undone);
     let none_kept = commits.iter().all(|commit| commit.as_ref().is_err_and(certain));
@@ -62,7 +62,7 @@ pub(super) async fn accept(
     };
     let parts = places.into_iter().zip(commits).map(part).collect::<Result<_, _>>()?;
     let unrouted = unchanging + unlisted.events;
-    pipeline.meters().unrouted(unchanging, unlisted);
+    sink.meters().unrouted(unchanging, unlisted);
     Ok((parts, unrouted))
 }
 

@@ -19,18 +19,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::reply::{Part, Reply};
 use super::{Failure, auth, body, changes, connections, or_list_routes, protocol};
-use crate::pipeline::{Pipeline, Refusal, Request};
-use crate::threads::join;
+use crate::pipeline::{Refusal, Request, Sink};
+use crate::runtime::threads::join;
 
 #[derive(Clone)]
 struct Ingest {
-    pipeline: Arc<Pipeline>,
+    sink: Arc<Sink>,
     stop: CancellationToken,
 }
 
 /// Serves until `stop`, then returns once the requests in progress are answered.
-pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>, stop: CancellationToken) {
-    let state = Ingest { pipeline: Arc::clone(&pipeline), stop: stop.clone() };
+pub async fn serve(listener: TcpListener, sink: Arc<Sink>, stop: CancellationToken) {
+    let state = Ingest { sink: Arc::clone(&sink), stop: stop.clone() };
     let router = Router::new()
         .route("/v1/tables/{table}", post(ingest))
         .route("/v1/changes", post(changes))
@@ -39,26 +39,26 @@ pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>, stop: Cancell
         router,
         "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush and POST /?query=INSERT",
     )
-    .layer(middleware::from_fn_with_state(Arc::clone(&pipeline), guard))
+    .layer(middleware::from_fn_with_state(Arc::clone(&sink), guard))
     .with_state(state)
-    .merge(protocol::routes(Arc::clone(&pipeline)))
-    .layer(middleware::map_response_with_state(Arc::clone(&pipeline), count));
-    let tls = move || pipeline.config().guard.as_ref().ok()?.tls.clone();
+    .merge(protocol::routes(Arc::clone(&sink)))
+    .layer(middleware::map_response_with_state(Arc::clone(&sink), count));
+    let tls = move || sink.config().guard.as_ref().ok()?.tls.clone();
     connections::serve(listener, router, tls, stop).await;
 }
 
 /// Checks the token before any of the body is read.
 async fn guard(
-    State(pipeline): State<Arc<Pipeline>>,
+    State(sink): State<Arc<Sink>>,
     request: extract::Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    auth::admit(&pipeline.config(), request.headers(), None, "`Authorization: Bearer TOKEN`")?;
+    auth::admit(&sink.config(), request.headers(), None, "`Authorization: Bearer TOKEN`")?;
     Ok(next.run(request).await)
 }
 
-async fn count(State(pipeline): State<Arc<Pipeline>>, response: Response) -> Response {
-    pipeline.meters().request(response.status().as_str());
+async fn count(State(sink): State<Arc<Sink>>, response: Response) -> Response {
+    sink.meters().request(response.status().as_str());
     response
 }
 
@@ -75,7 +75,7 @@ enum Wait {
 }
 
 async fn ingest(
-    State(Ingest { pipeline, stop }): State<Ingest>,
+    State(Ingest { sink, stop }): State<Ingest>,
     table: Result<Path<String>, PathRejection>,
     options: Result<Query<Options>, QueryRejection>,
     headers: HeaderMap,
@@ -84,29 +84,29 @@ async fn ingest(
     let Path(table) = table.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
     let Query(options) =
         options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
-    let config = pipeline.config();
+    let config = sink.config();
     if config.table(&config.table_id(&table)).is_none() {
         return Err(Refusal::UnknownTable(table).into());
     }
     let kind = format(options.format.as_deref(), &headers)?;
 
     let (limit, name, accepting) =
-        (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&pipeline));
+        (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&sink));
     // In a task of its own, so that a client who hangs up frees no memory that is still in use.
     let accept = tokio::spawn(async move {
         let mut memory = accepting.request_memory();
         let body = body::read(&headers, body, limit, kind.is_text(), &mut memory).await?;
         let chunk = accepting.chunk(&name, kind, body).await?;
         let request = Request { chunk, source: None, memory: Some(memory) };
-        let prepared = accepting.check(&name, request).await?;
-        Ok::<_, Failure>(accepting.commit(&prepared).await?)
+        let checked = accepting.check(&name, request).await?;
+        Ok::<_, Failure>(accepting.commit(&checked).await?)
     });
     let part = Part { table, receipt: join(accept).await?, lines: None };
-    Ok(Reply::of(&pipeline, vec![part], 0, options.wait.map(|Wait::Stored| &stop)).await)
+    Ok(Reply::of(&sink, vec![part], 0, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
 async fn changes(
-    State(Ingest { pipeline, stop }): State<Ingest>,
+    State(Ingest { sink, stop }): State<Ingest>,
     options: Result<Query<Options>, QueryRejection>,
     headers: HeaderMap,
     body: Body,
@@ -116,9 +116,9 @@ async fn changes(
     if format(options.format.as_deref(), &headers)? != InputFormat::Json {
         return Err(Failure::new(StatusCode::BAD_REQUEST, "send Debezium's events as JSON"));
     }
-    let accept = tokio::spawn(changes::accept(Arc::clone(&pipeline), headers, body));
+    let accept = tokio::spawn(changes::accept(Arc::clone(&sink), headers, body));
     let (parts, skipped) = join(accept).await?;
-    Ok(Reply::of(&pipeline, parts, skipped as usize, options.wait.map(|Wait::Stored| &stop)).await)
+    Ok(Reply::of(&sink, parts, skipped as usize, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
 fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failure> {
@@ -128,10 +128,8 @@ fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failu
     kind.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
 }
 
-async fn flush(
-    State(Ingest { pipeline, stop }): State<Ingest>,
-) -> Result<impl IntoResponse, Failure> {
-    stop.run_until_cancelled(pipeline.flush()).await.ok_or(Refusal::Stopping)?;
+async fn flush(State(Ingest { sink, stop }): State<Ingest>) -> Result<impl IntoResponse, Failure> {
+    stop.run_until_cancelled(sink.flush()).await.ok_or(Refusal::Stopping)?;
     Ok(Json(serde_json::json!({"stored": true})))
 }
 

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::pipeline::{Pipeline, Receipt};
+use crate::pipeline::{Receipt, Sink};
 
 /// How long `?wait=stored` waits.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ impl Reply {
     /// `unrouted` records are in no part. With `wait`, the rows are first given time to be stored,
     /// until that token is cancelled.
     pub async fn of(
-        pipeline: &Pipeline,
+        sink: &Sink,
         mut parts: Vec<Part>,
         unrouted: usize,
         wait: Option<&CancellationToken>,
@@ -60,7 +60,7 @@ impl Reply {
         let mut stored = None;
         if let Some(stop) = wait {
             let settled = join_all(parts.iter_mut().map(async |part| {
-                pipeline.hurry_table(&part.table).await;
+                sink.hurry_table(&part.table).await;
                 part.receipt.settled().await
             }));
             let settled = stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, settled));

@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use chsink_core::schema::TableId;
 
-use super::disk::{Access, At, File};
-use super::entry::{Data, Entry, Header, Piece, Records};
-use super::frame::{self, Checked, Found, Frames};
-use super::inventory::Summary;
+use super::disk::{Access, File, FileCursor};
+use super::entry::{Entry, FileHeader, Piece, RecordRange, RequestEntry};
+use super::frame::{self, Checksummed, Frames, Scanned};
+use super::inventory::FileSummary;
 use super::packing::unpack;
-use super::progress::{Moved, Progress, overlap};
-use super::{Name, Spill};
+use super::progress::{Progress, RowCounts, overlap};
+use super::{FileName, Spill};
 
-pub struct Batch {
+pub struct BatchFile {
     pub(super) spill: Arc<Spill>,
-    pub name: Name,
+    pub name: FileName,
     pub progress: Progress,
     /// The synced length. It is zero until the file is made.
     pub(super) len: u64,
@@ -34,23 +34,28 @@ pub struct WriteFailed {
     pub undone: bool,
 }
 
-impl Batch {
+impl BatchFile {
     /// A batch whose file is made with its first entries.
     pub fn new(spill: &Arc<Spill>, table: TableId) -> Self {
-        let header = Header::new(table);
+        let header = FileHeader::new(table);
         let now = u64::try_from(header.created.as_nanosecond()).unwrap_or(0);
         let later = |newest: u64| now.max(newest.saturating_add(1));
         let order = later(spill.newest.update(Relaxed, Relaxed, later));
-        Self::on_disk(spill, Name::batch(order, header.id), Progress::new(header), 0)
+        Self::on_disk(spill, FileName::batch(order, header.id), Progress::new(header), 0)
     }
 
-    pub(super) fn on_disk(spill: &Arc<Spill>, name: Name, progress: Progress, len: u64) -> Self {
+    pub(super) fn on_disk(
+        spill: &Arc<Spill>,
+        name: FileName,
+        progress: Progress,
+        len: u64,
+    ) -> Self {
         Self { spill: Arc::clone(spill), name, progress, len, file: None, is_name_synced: false }
     }
 
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self) -> FileSummary {
         let Progress { header, letters, .. } = &self.progress;
-        Summary {
+        FileSummary {
             table: header.table.clone(),
             bytes: self.len,
             created: header.created,
@@ -66,9 +71,12 @@ impl Batch {
     }
 
     /// Writes requests with one sync. Their records must be numbered on from the batch's.
-    pub fn append(&mut self, requests: Vec<(Data, Checked<&[u8]>)>) -> Result<(), WriteFailed> {
+    pub fn append(
+        &mut self,
+        requests: Vec<(RequestEntry, Checksummed<&[u8]>)>,
+    ) -> Result<(), WriteFailed> {
         let entries: Vec<_> =
-            requests.into_iter().map(|(data, body)| (Entry::Data(data), body)).collect();
+            requests.into_iter().map(|(data, body)| (Entry::Request(data), body)).collect();
         self.write(&entries)?;
         self.apply(entries.into_iter().map(|(entry, _)| entry));
         Ok(())
@@ -90,7 +98,7 @@ impl Batch {
             _ => 1,
         };
         if copies > 0 {
-            self.write(&vec![(note.clone(), Checked::default()); copies])?;
+            self.write(&vec![(note.clone(), Checksummed::default()); copies])?;
         }
         self.apply([note.clone()]);
         Ok(())
@@ -102,12 +110,12 @@ impl Batch {
     }
 
     fn apply(&mut self, entries: impl IntoIterator<Item = Entry>) {
-        let mut moved = Moved::default();
+        let mut moved = RowCounts::default();
         entries.into_iter().for_each(|entry| moved += self.progress.apply(entry));
         self.spill.inventory().update(&self.name, self.summary(), moved);
     }
 
-    fn write(&mut self, entries: &[(Entry, Checked<&[u8]>)]) -> Result<(), WriteFailed> {
+    fn write(&mut self, entries: &[(Entry, Checksummed<&[u8]>)]) -> Result<(), WriteFailed> {
         let file = match self.file.take() {
             Some(file) => file,
             None => self.open().map_err(|error| WriteFailed { error, undone: true })?,
@@ -142,10 +150,10 @@ impl Batch {
     fn write_synced(
         &self,
         file: &dyn File,
-        entries: &[(Entry, Checked<&[u8]>)],
+        entries: &[(Entry, Checksummed<&[u8]>)],
     ) -> io::Result<u64> {
         let header = &self.progress.header;
-        let mut out = BufWriter::with_capacity(1 << 16, At(file, self.len));
+        let mut out = BufWriter::with_capacity(1 << 16, FileCursor(file, self.len));
         if !self.is_made() {
             frame::write_header(&mut out, header)?;
         }
@@ -164,8 +172,8 @@ impl Batch {
     /// of those that are damaged.
     pub(super) fn read(
         &self,
-        wanted: impl Fn(&Records) -> bool,
-        mut each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+        wanted: impl Fn(&RecordRange) -> bool,
+        mut each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
     ) -> io::Result<Vec<Range<u64>>> {
         let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
         // Another process may have packed it since this one took its length.
@@ -174,14 +182,14 @@ impl Batch {
         let (mut body, mut damage) = (Vec::new(), Vec::new());
         while let Some(found) = frames.next()? {
             match found {
-                Found::Entry(Entry::Data(data), place) if wanted(&data.records) => {
+                Scanned::Entry(Entry::Request(data), place) if wanted(&data.records) => {
                     if frames.body(&place, &mut body)? {
                         each(&data, &body)?;
                     } else {
                         damage.push(place.frame);
                     }
                 }
-                Found::Entry(Entry::Pack(pack), place) if wanted(&pack.records) => {
+                Scanned::Entry(Entry::Pack(pack), place) if wanted(&pack.records) => {
                     if frames.body(&place, &mut body)? {
                         unpack(&body, |data, record| match wanted(&data.records) {
                             true => each(data, record),
@@ -191,8 +199,8 @@ impl Batch {
                         damage.push(place.frame);
                     }
                 }
-                Found::Damage(bytes) => damage.push(bytes),
-                Found::Entry(..) | Found::Torn(_) => {}
+                Scanned::Damage(bytes) => damage.push(bytes),
+                Scanned::Entry(..) | Scanned::Torn(_) => {}
             }
         }
         Ok(damage)
@@ -202,13 +210,13 @@ impl Batch {
     /// that are damaged.
     pub fn read_waiting(
         &self,
-        records: &Records,
-        each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+        records: &RecordRange,
+        each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
     ) -> io::Result<Vec<Range<u64>>> {
         self.read(|held| self.holds_waiting("", records, held), each)
     }
 
-    fn holds_waiting(&self, shard: &str, records: &Records, held: &Records) -> bool {
+    fn holds_waiting(&self, shard: &str, records: &RecordRange, held: &RecordRange) -> bool {
         overlap(held, records) && self.progress.waiting_on(shard, held).next().is_some()
     }
 
@@ -216,7 +224,7 @@ impl Batch {
     pub fn read_and_repair(
         &self,
         Piece { shard, records, .. }: &Piece,
-        each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+        each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         let damage = self.read(|held| self.holds_waiting(shard, records, held), each)?;
         damage.into_iter().try_for_each(|bytes| self.set_aside(bytes))

@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::disk::{Access, At, Lock};
-use super::letters::Verdict;
+use super::disk::{Access, FileCursor, FileLock};
+use super::letters::LetterAction;
 use super::recovery::damage;
-use super::{Batch, Fate, FileKind, Name, Rejection, Spill};
+use super::{BatchFile, Fate, FileKind, FileName, RejectedRange, Spill};
 
 /// Whoever changes the files from outside writes something new here.
 const LOCK: &str = "dead.lock";
 
 /// The right to change dead-letter files.
-pub struct DeadLetters {
+pub struct DeadLetterLock {
     spill: Arc<Spill>,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ enum Dropped {
     ForSpace,
 }
 
-impl DeadLetters {
+impl DeadLetterLock {
     pub fn try_lock(spill: &Arc<Spill>) -> io::Result<Option<Self>> {
         Ok(spill.disk.try_lock(LOCK)?.map(|_lock| Self { spill: Arc::clone(spill), _lock }))
     }
@@ -34,18 +34,18 @@ impl DeadLetters {
     /// Tells a process that serves the spill to take stock again, once this lock is free.
     pub fn announce(&self) -> io::Result<()> {
         let file = self.spill.disk.open(LOCK, Access::Write)?;
-        At(&*file, 0).write_all(uuid::Uuid::new_v4().as_bytes())
+        FileCursor(&*file, 0).write_all(uuid::Uuid::new_v4().as_bytes())
     }
 
     /// What was announced last.
     pub fn announcement(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        At(&*self.spill.disk.open(LOCK, Access::Read)?, 0).read_to_end(&mut bytes)?;
+        FileCursor(&*self.spill.disk.open(LOCK, Access::Read)?, 0).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
     /// Reads every file again. One whose replay was interrupted becomes a batch, and is returned.
-    pub fn take_stock(&self) -> io::Result<Vec<Name>> {
+    pub fn take_stock(&self) -> io::Result<Vec<FileName>> {
         let spill = &self.spill;
         spill.remove_temporaries(FileKind::Dead)?;
         let known = |kind| {
@@ -75,17 +75,24 @@ renamed.inspect_err(warn).ok().map(|()| batch.name)
     /// Makes the `chosen` letters wait again, as a batch to deliver while this lock is held.
     pub fn revive(
         &self,
-        batch: &mut Batch,
-        chosen: impl Fn(&Rejection) -> bool,
+        batch: &mut BatchFile,
+        chosen: impl Fn(&RejectedRange) -> bool,
         keep_tokens: bool,
     ) -> io::Result<()> {
-        let replay = if keep_tokens { Verdict::Replay } else { Verdict::ReplayUnderNewToken };
-        batch.rewrite(|letter| if chosen(letter) { replay } else { Verdict::Keep })
+        let replay =
+            if keep_tokens { LetterAction::Replay } else { LetterAction::ReplayUnderNewToken };
+        batch.rewrite(|letter| if chosen(letter) { replay } else { LetterAction::Keep })
     }
 
     /// Deletes the `chosen` letters.
-    pub fn purge(&self, batch: &mut Batch, chosen: impl Fn(&Rejection) -> bool) -> io::Result<()> {
-        batch.rewrite(|letter| if chosen(letter) { Verdict::Drop } else { Verdict::Keep })?;
+    pub fn purge(
+        &self,
+        batch: &mut BatchFile,
+        chosen: impl Fn(&RejectedRange) -> bool,
+    ) -> io::Result<()> {
+        batch.rewrite(
+            |letter| if chosen(letter) { LetterAction::Drop } else { LetterAction::Keep },
+        )?;
         self.spill.disk.sync_names()
     }
 
@@ -115,7 +122,7 @@ renamed.inspect_err(warn).ok().map(|()| batch.name)
     }
 
     /// Returns the bytes that it freed.
-    fn drop_letters(&self, name: &Name, why: Dropped) -> io::Result<u64> {
+    fn drop_letters(&self, name: &FileName, why: Dropped) -> io::Result<u64> {
         let Some(before) = self.spill.inventory().get(name).cloned() else { return Ok(0) };
         match why {
             Dropped::Expired => self.spill.remove(name)?,

@@ -16,7 +16,7 @@ pub trait Disk: Send + Sync {
     /// Makes new, changed and removed names survive a power cut.
     fn sync_names(&self) -> io::Result<()>;
     /// A lock that holds until it is dropped or the process dies, unless another holds it.
-    fn try_lock(&self, name: &str) -> io::Result<Option<Lock>>;
+    fn try_lock(&self, name: &str) -> io::Result<Option<FileLock>>;
     fn room(&self) -> io::Result<Room>;
 }
 
@@ -29,7 +29,7 @@ pub trait File: Send + Sync {
     fn sync(&self) -> io::Result<()>;
 }
 
-pub type Lock = Box<dyn Any + Send + Sync>;
+pub type FileLock = Box<dyn Any + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -47,15 +47,15 @@ pub struct Room {
 }
 
 /// A place in a file, for the standard library's buffers.
-pub struct At<'a>(pub &'a dyn File, pub u64);
+pub struct FileCursor<'a>(pub &'a dyn File, pub u64);
 
-impl Read for At<'_> {
+impl Read for FileCursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read_at(buffer, self.1).inspect(|&read| self.1 += read as u64)
     }
 }
 
-impl Write for At<'_> {
+impl Write for FileCursor<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write_at(bytes, self.1).inspect(|&written| self.1 += written as u64)
     }
@@ -65,7 +65,7 @@ impl Write for At<'_> {
     }
 }
 
-impl Seek for At<'_> {
+impl Seek for FileCursor<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.1 = match to {
             SeekFrom::Start(offset) => offset,
@@ -137,7 +137,7 @@ impl Disk for Directory {
         if self.durable { fs::File::open(&self.path)?.sync_all() } else { Ok(()) }
     }
 
-    fn try_lock(&self, name: &str) -> io::Result<Option<Lock>> {
+    fn try_lock(&self, name: &str) -> io::Result<Option<FileLock>> {
         let file = Self::options(true).create(true).open(self.path.join(name))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Box::new(file))),

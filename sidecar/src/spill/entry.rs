@@ -12,13 +12,13 @@ use uuid::Uuid;
 pub const VERSION: u32 = 2;
 
 /// Records are numbered through the whole file, from zero.
-pub type Records = Range<u32>;
+pub type RecordRange = Range<u32>;
 
 /// Whatever a batch holds. It is also the range of its first piece, and so part of its token.
-pub const ALL_RECORDS: Records = 0..u32::MAX;
+pub const ALL_RECORDS: RecordRange = 0..u32::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Header {
+pub struct FileHeader {
     pub version: u32,
     /// Random. Tokens are made from it, never from content.
     pub id: Uuid,
@@ -26,7 +26,7 @@ pub struct Header {
     pub created: Timestamp,
 }
 
-impl Header {
+impl FileHeader {
     pub fn new(table: TableId) -> Self {
         Self { version: VERSION, id: Uuid::new_v4(), table, created: Timestamp::now() }
     }
@@ -36,18 +36,19 @@ impl Header {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
-    Data(Data),
+    #[serde(rename = "data")]
+    Request(RequestEntry),
     Pack(Pack),
     /// It is written twice, since nothing else can say it, and before any shard's piece is sent.
     Placed(Placement),
     /// These pieces replace those of their shard that they overlap. It is written before they are sent.
     Pieces(Vec<Piece>),
-    Stored(Records),
+    Stored(RecordRange),
     StoredOn {
         shard: String,
-        records: Records,
+        records: RecordRange,
     },
-    Rejected(Vec<Rejection>),
+    Rejected(Vec<RejectedRange>),
 }
 
 impl Entry {
@@ -62,8 +63,8 @@ impl Entry {
 /// One request. Its body follows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Data {
-    pub records: Records,
+pub struct RequestEntry {
+    pub records: RecordRange,
     pub received_at: Timestamp,
     pub format: Format,
     pub first_line: u64,
@@ -74,16 +75,16 @@ pub struct Data {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unchecked: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rejected: Vec<Rejection>,
+    pub rejected: Vec<RejectedRange>,
     /// Of a changelog: the version of its first record. Each record takes two, for an update's halves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_version: Option<u64>,
     /// Of a changelog: the records that change nothing, such as tombstones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unchanging: Vec<Records>,
+    pub unchanging: Vec<RecordRange>,
 }
 
-impl Data {
+impl RequestEntry {
     /// Numbers the records from `first`, where they were numbered from zero.
     pub fn renumber(&mut self, first: u32) {
         let ranges = self.rejected.iter_mut().map(|rejection| &mut rejection.records);
@@ -113,21 +114,23 @@ impl Data {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pack {
     /// All that the requests had.
-    pub records: Records,
+    pub records: RecordRange,
     /// How many are in the body, and their bytes before compression.
     pub held: u32,
     pub bytes: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rejected: Vec<Rejection>,
+    pub rejected: Vec<RejectedRange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unchanging: Vec<Records>,
+    pub unchanging: Vec<RecordRange>,
     /// Its records are dead letters, or were until their replay began.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub letters: bool,
 }
 
 impl Pack {
-    pub(super) fn of(Data { records, format, rejected, unchanging, .. }: &Data) -> Self {
+    pub(super) fn of(
+        RequestEntry { records, format, rejected, unchanging, .. }: &RequestEntry,
+    ) -> Self {
         let (records, rejected, unchanging) =
             (records.clone(), rejected.clone(), unchanging.clone());
         Self { records, held: 0, bytes: 0, rejected, unchanging, letters: format.is_one_record() }
@@ -165,7 +168,7 @@ mod compressed {
 /// One INSERT: the records in a range that still wait for one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece {
-    pub records: Records,
+    pub records: RecordRange,
     pub doubt: Doubt,
     /// The token of an earlier piece whose rows it has, such as a parked one that it replays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -180,7 +183,7 @@ pub struct Piece {
 
 impl Piece {
     /// One that has never been sent.
-    pub fn new(shard: &str, records: Records) -> Self {
+    pub fn new(shard: &str, records: RecordRange) -> Self {
         Self { records, doubt: Doubt::None, token: None, shard: shard.into(), urls: Vec::new() }
     }
 }
@@ -207,15 +210,15 @@ impl Doubt {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rejection {
-    pub records: Records,
+pub struct RejectedRange {
+    pub records: RecordRange,
     pub at: Timestamp,
     pub fate: Fate,
     #[serde(flatten)]
     pub cause: Cause,
 }
 
-impl Rejection {
+impl RejectedRange {
     /// Joins it to the last of `earlier` where it can, since one mistake often rejects every row.
     pub fn add_to(self, earlier: &mut Vec<Self>) {
         match earlier.last_mut() {

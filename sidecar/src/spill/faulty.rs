@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use chsink_core::sync::lock;
 use jiff::Timestamp;
 
-use super::disk::{Access, Disk, File, Lock, Room};
+use super::disk::{Access, Disk, File, FileLock, Room};
 
 /// One process's view of the disk. It fails everything once that process is dead.
 #[derive(Clone)]
@@ -150,7 +150,7 @@ impl Disk for FaultyDisk {
     }
 
     /// Only one process lives at a time.
-    fn try_lock(&self, name: &str) -> io::Result<Option<Lock>> {
+    fn try_lock(&self, name: &str) -> io::Result<Option<FileLock>> {
         self.open(name, Access::Read).or_else(|_| self.open(name, Access::Create))?;
         Ok(Some(Box::new(())))
     }

@@ -16,7 +16,7 @@ const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma 
                         clickHouseCsv clickHouseTsv values native rowBinary rowBinaryWithDefaults \
                         arrow yson ysonWithIndexes named namedByHeader jsonEvents";
 
-fn open(kind: FileKind, place: usize) -> Batch {
+fn open(kind: FileKind, place: usize) -> BatchFile {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v2");
     let spill = Spill::new(Directory::scratch(&directory));
     let batch = spill.peek(&spill.list(kind).unwrap()[place]).unwrap();
@@ -68,7 +68,7 @@ fn plan(is_changelog: bool) -> Arc<Plan> {
 }
 
 /// The rows that the `wanted` records store, in the form of [`expected`].
-fn rows(data: &Data, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<String> {
+fn rows(data: &RequestEntry, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<String> {
     let request = data.source.as_deref().unwrap();
     let mut block = Block::new(plan(data.first_version.is_some()));
     assert_eq!(block.read(input, ReadLimits::NONE, wanted).unwrap().rejected, [], "{request}");
@@ -81,7 +81,7 @@ fn rows(data: &Data, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<Str
     preview.rows.iter().map(|row| format!("{request}{}", cells(row))).collect()
 }
 
-fn waiting(batch: &Batch) -> Vec<String> {
+fn waiting(batch: &BatchFile) -> Vec<String> {
     let mut found = Vec::new();
     let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
         found.extend(rows(data, input(data, body), |record| batch.progress.waits(record)));
@@ -91,14 +91,15 @@ fn waiting(batch: &Batch) -> Vec<String> {
     found
 }
 
-fn letters(batch: &Batch) -> Vec<(String, Fate)> {
+fn letters(batch: &BatchFile) -> Vec<(String, Fate)> {
     let mut found = Vec::new();
-    let damage = batch.rejected(|Letter { number, record, format, line, request, rejection }| {
-        let alone = request.alone(number, Format::clone(format), line);
-        let rows = rows(&alone, input(&alone, record), |_| true);
-        found.extend(rows.into_iter().map(|row| (row, rejection.fate.clone())));
-        Ok(())
-    });
+    let damage =
+        batch.rejected(|RejectedRecord { number, record, format, line, request, rejection }| {
+            let alone = request.alone(number, Format::clone(format), line);
+            let rows = rows(&alone, input(&alone, record), |_| true);
+            found.extend(rows.into_iter().map(|row| (row, rejection.fate.clone())));
+            Ok(())
+        });
     assert_eq!(damage.unwrap(), []);
     found
 }

@@ -10,44 +10,44 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{At, File};
-use super::entry::{Entry, Header, VERSION};
+use super::disk::{File, FileCursor};
+use super::entry::{Entry, FileHeader, VERSION};
 
 /// No UTF-8 text holds the first byte.
 const MAGIC: [u8; 4] = *b"\xffCHS";
 const HEAD: u64 = 24;
 const HEADER_SEED: u32 = 0;
 
-pub fn seed(header: &Header) -> u32 {
+pub fn seed(header: &FileHeader) -> u32 {
     crc32fast::hash(header.id.as_bytes()) | 1
 }
 
 /// A body with its checksum, which is computed where there is time for it.
 #[derive(Clone, Copy, Default)]
-pub struct Checked<B> {
+pub struct Checksummed<B> {
     pub bytes: B,
     checksum: u32,
 }
 
-impl<B: AsRef<[u8]>> Checked<B> {
+impl<B: AsRef<[u8]>> Checksummed<B> {
     pub fn new(bytes: B) -> Self {
         Self { checksum: crc32fast::hash(bytes.as_ref()), bytes }
     }
 
-    pub fn borrowed(&self) -> Checked<&[u8]> {
-        Checked { bytes: self.bytes.as_ref(), checksum: self.checksum }
+    pub fn borrowed(&self) -> Checksummed<&[u8]> {
+        Checksummed { bytes: self.bytes.as_ref(), checksum: self.checksum }
     }
 }
 
-pub fn write_header(out: &mut impl Write, header: &Header) -> io::Result<()> {
-    (0..2).try_for_each(|_| write(out, HEADER_SEED, header, Checked::default()))
+pub fn write_header(out: &mut impl Write, header: &FileHeader) -> io::Result<()> {
+    (0..2).try_for_each(|_| write(out, HEADER_SEED, header, Checksummed::default()))
 }
 
 pub fn write(
     out: &mut impl Write,
     seed: u32,
     meaning: &impl Serialize,
-    body: Checked<&[u8]>,
+    body: Checksummed<&[u8]>,
 ) -> io::Result<()> {
     let json = serde_json::to_vec(meaning)?;
     let len = |bytes: &[u8]| u32::try_from(bytes.len()).map_err(io::Error::other);
@@ -67,7 +67,7 @@ fn head_checksum(seed: u32, words: &[[u8; 4]]) -> [u8; 4] {
 
 /// Where a frame lies. Its body has not been read.
 #[derive(Clone)]
-pub struct Place {
+pub struct FrameSpan {
     pub frame: Range<u64>,
     body_len: u32,
     body_checksum: u32,
@@ -77,8 +77,8 @@ pub struct Place {
     clippy::large_enum_variant,
     reason = "one exists at a time, and is nearly always an entry"
 )]
-pub enum Found {
-    Entry(Entry, Place),
+pub enum Scanned {
+    Entry(Entry, FrameSpan),
     /// Bytes that are no entry.
     Damage(Range<u64>),
     /// The file ends in a write that never finished, and so was never acknowledged.
@@ -86,7 +86,7 @@ pub enum Found {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
+pub enum UnreadableFile {
     #[error(transparent)]
     Io(#[from] io::Error),
     /// The process died while it was making the file.
@@ -99,7 +99,7 @@ pub enum Unreadable {
 }
 
 enum Frame {
-    Whole(Vec<u8>, Place),
+    Whole(Vec<u8>, FrameSpan),
     /// The file ends within it.
     Cut,
     Bad,
@@ -107,7 +107,7 @@ enum Frame {
 
 /// Reads a file's frames in order, passing over bodies unless they are asked for.
 pub struct Frames<'a> {
-    reader: BufReader<At<'a>>,
+    reader: BufReader<FileCursor<'a>>,
     /// Where `reader` is.
     position: u64,
     next: u64,
@@ -116,32 +116,36 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn open(file: &'a dyn File, len: u64) -> Result<(Header, Self), Unreadable> {
+    pub fn open(file: &'a dyn File, len: u64) -> Result<(FileHeader, Self), UnreadableFile> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
 
-        let reader = BufReader::new(At(file, 0));
+        let reader = BufReader::new(FileCursor(file, 0));
         let mut frames = Self { reader, position: 0, next: 0, len, seed: HEADER_SEED };
         let Some((json, first)) = frames.search(0)? else {
-            return Err(if frames.is_torn(0)? { Unreadable::Empty } else { Unreadable::Damaged });
+            return Err(if frames.is_torn(0)? {
+                UnreadableFile::Empty
+            } else {
+                UnreadableFile::Damaged
+            });
         };
         let Versioned { version } =
-            serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)?;
+            serde_json::from_slice(&json).map_err(|_| UnreadableFile::Damaged)?;
         if version > VERSION {
-            return Err(Unreadable::Newer(version));
+            return Err(UnreadableFile::Newer(version));
         }
-        let header = serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)?;
+        let header = serde_json::from_slice(&json).map_err(|_| UnreadableFile::Damaged)?;
         frames.next = 2 * (first.frame.end - first.frame.start);
         if frames.next > len {
-            return Err(Unreadable::Empty);
+            return Err(UnreadableFile::Empty);
         }
         frames.seed = seed(&header);
         Ok((header, frames))
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Found>> {
+    pub fn next(&mut self) -> io::Result<Option<Scanned>> {
         let start = self.next;
         if start >= self.len {
             return Ok(None);
@@ -149,23 +153,23 @@ impl<'a> Frames<'a> {
         if let Frame::Whole(json, place) = self.frame_at(start)? {
             self.next = place.frame.end;
             return Ok(Some(match serde_json::from_slice(&json) {
-                Ok(entry) => Found::Entry(entry, place),
-                Err(_) => Found::Damage(place.frame),
+                Ok(entry) => Scanned::Entry(entry, place),
+                Err(_) => Scanned::Damage(place.frame),
             }));
         }
         let resumed = self.search(start + 1)?.map(|(_, place)| place.frame.start);
         self.next = resumed.unwrap_or(self.len);
         let torn = resumed.is_none() && self.is_torn(start)?;
-        Ok(Some(if torn { Found::Torn(start) } else { Found::Damage(start..self.next) }))
+        Ok(Some(if torn { Scanned::Torn(start) } else { Scanned::Damage(start..self.next) }))
     }
 
     /// The bytes from the next frame on.
     pub fn rest(&self) -> impl Read + use<'a> {
-        At(self.reader.get_ref().0, self.next).take(self.len - self.next)
+        FileCursor(self.reader.get_ref().0, self.next).take(self.len - self.next)
     }
 
     /// Reads a frame's body into `body`, and returns whether it is intact.
-    pub fn body(&mut self, place: &Place, body: &mut Vec<u8>) -> io::Result<bool> {
+    pub fn body(&mut self, place: &FrameSpan, body: &mut Vec<u8>) -> io::Result<bool> {
         self.read(place.frame.end - u64::from(place.body_len), place.body_len.into(), body)?;
         Ok(crc32fast::hash(body) == place.body_checksum)
     }
@@ -198,14 +202,14 @@ impl<'a> Frames<'a> {
         }
         self.read(start + HEAD, json_len.into(), &mut bytes)?;
         Ok(if crc32fast::hash(&bytes) == json_checksum {
-            Frame::Whole(bytes, Place { frame: start..end, body_len, body_checksum })
+            Frame::Whole(bytes, FrameSpan { frame: start..end, body_len, body_checksum })
         } else {
             Frame::Bad
         })
     }
 
     /// The first whole frame at or after `from`.
-    fn search(&mut self, from: u64) -> io::Result<Option<(Vec<u8>, Place)>> {
+    fn search(&mut self, from: u64) -> io::Result<Option<(Vec<u8>, FrameSpan)>> {
         let mut window = Vec::new();
         for start in (from..self.len).step_by(WINDOW) {
             self.read(start, (self.len - start).min(WINDOW as u64), &mut window)?;

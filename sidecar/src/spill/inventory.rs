@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
-use super::progress::{Letters, Moved};
-use super::{FileKind, Name};
+use super::progress::{LetterCounts, RowCounts};
+use super::{FileKind, FileName};
 
 /// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
-pub(super) const LEAST_FILE_BYTES: u64 = 8192;
+pub(super) const MIN_FILE_BYTES: u64 = 8192;
 
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub struct FileSummary {
     /// Unknown for a file that cannot be read.
     pub table: TableId,
     pub bytes: u64,
@@ -21,20 +21,20 @@ pub struct Summary {
     pub waiting_rows: u64,
     /// Those rows by shard, once the batch is placed.
     pub shards: Vec<(String, u64)>,
-    pub letters: Letters,
+    pub letters: LetterCounts,
     /// Why it cannot be read.
     pub unreadable: Option<String>,
 }
 
-impl Summary {
+impl FileSummary {
     pub fn charge(&self) -> u64 {
-        self.bytes.max(LEAST_FILE_BYTES)
+        self.bytes.max(MIN_FILE_BYTES)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub moved: Moved,
+pub struct TableTotals {
+    pub moved: RowCounts,
     pub bytes: u64,
     pub damaged_entries: u64,
     pub letters_expired: u64,
@@ -44,13 +44,13 @@ pub struct Totals {
 #[derive(Default)]
 pub struct Inventory {
     /// Oldest first.
-    files: BTreeMap<Name, Summary>,
-    totals: BTreeMap<TableId, Totals>,
+    files: BTreeMap<FileName, FileSummary>,
+    totals: BTreeMap<TableId, TableTotals>,
 }
 
 impl Inventory {
     /// Records a file's new state, and the rows that moved to bring it about.
-    pub(super) fn update(&mut self, name: &Name, summary: Summary, moved: Moved) {
+    pub(super) fn update(&mut self, name: &FileName, summary: FileSummary, moved: RowCounts) {
         self.remove(name);
         let totals = self.totals_mut(&summary.table);
         totals.moved += moved;
@@ -60,31 +60,31 @@ impl Inventory {
 
     /// Records a file as it was read. Rows not known before count as accepted, and rows that damage
     /// has hidden count as dead.
-    pub(super) fn found(&mut self, name: &Name, summary: Summary) {
+    pub(super) fn found(&mut self, name: &FileName, summary: FileSummary) {
         let known = self.files.get(name).map_or(0, |known| known.waiting_rows);
         let accepted = summary.waiting_rows.saturating_sub(known);
         let dead = known.saturating_sub(summary.waiting_rows);
-        self.update(name, summary, Moved { accepted, dead, ..Moved::default() });
+        self.update(name, summary, RowCounts { accepted, dead, ..RowCounts::default() });
     }
 
-    pub(super) fn remove(&mut self, name: &Name) -> Option<Summary> {
+    pub(super) fn remove(&mut self, name: &FileName) -> Option<FileSummary> {
         let summary = self.files.remove(name)?;
         self.totals_mut(&summary.table).bytes -= summary.charge();
         Some(summary)
     }
 
     /// Forgets a file that has gone with rows still in it.
-    pub(super) fn lose(&mut self, name: &Name) {
+    pub(super) fn lose(&mut self, name: &FileName) {
         if let Some(summary) = self.remove(name) {
             self.totals_mut(&summary.table).moved.dead += summary.waiting_rows;
         }
     }
 
-    pub(super) fn totals_mut(&mut self, table: &TableId) -> &mut Totals {
+    pub(super) fn totals_mut(&mut self, table: &TableId) -> &mut TableTotals {
         self.totals.entry(table.clone()).or_default()
     }
 
-    pub fn totals(&self, table: &TableId) -> Totals {
+    pub fn totals(&self, table: &TableId) -> TableTotals {
         self.totals.get(table).copied().unwrap_or_default()
     }
 
@@ -92,16 +92,16 @@ impl Inventory {
         self.totals.values().map(|totals| totals.bytes).sum()
     }
 
-    pub fn get(&self, name: &Name) -> Option<&Summary> {
+    pub fn get(&self, name: &FileName) -> Option<&FileSummary> {
         self.files.get(name)
     }
 
     /// Every file, oldest first.
-    pub fn files(&self) -> impl Iterator<Item = (&Name, &Summary)> {
+    pub fn files(&self) -> impl Iterator<Item = (&FileName, &FileSummary)> {
         self.files.iter()
     }
 
-    pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = (&Name, &Summary)> {
+    pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = (&FileName, &FileSummary)> {
         self.files().filter(move |(name, _)| name.kind == kind)
     }
 }

@@ -9,37 +9,37 @@ use std::ops::Range;
 
 use chsink_core::reader::Format;
 
-use super::disk::{Access, At};
-use super::entry::{Data, Doubt, Entry, Header, Piece, Records, Rejection};
+use super::disk::{Access, FileCursor};
+use super::entry::{Doubt, Entry, FileHeader, Piece, RecordRange, RejectedRange, RequestEntry};
 use super::frame;
 use super::packing::Packer;
 use super::progress::{Progress, overlap};
-use super::{Batch, FileKind};
+use super::{BatchFile, FileKind};
 
 /// A rejected record, as its producer sent it.
-pub struct Letter<'a> {
+pub struct RejectedRecord<'a> {
     pub number: u32,
     pub record: &'a [u8],
     /// The format of `record`.
     pub format: &'a Format,
     pub line: u64,
-    pub request: &'a Data,
-    pub rejection: &'a Rejection,
+    pub request: &'a RequestEntry,
+    pub rejection: &'a RejectedRange,
 }
 
-impl Batch {
+impl BatchFile {
     /// Hands `each` every rejected record, in order, including those that are skipped. Returns the
     /// bytes that are damaged.
     pub fn rejected(
         &self,
-        mut each: impl FnMut(Letter) -> io::Result<()>,
+        mut each: impl FnMut(RejectedRecord) -> io::Result<()>,
     ) -> io::Result<Vec<Range<u64>>> {
         let mut sorted: Vec<_> = self.progress.rejections.iter().collect();
         if sorted.is_empty() {
             return Ok(Vec::new());
         }
         sorted.sort_by_key(|rejection| rejection.records.start);
-        let among = |records: &Records| {
+        let among = |records: &RecordRange| {
             let next = sorted.partition_point(|rejection| rejection.records.end <= records.start);
             sorted.get(next).filter(|rejection| overlap(&rejection.records, records))
         };
@@ -50,7 +50,7 @@ impl Batch {
                 let rejection = |index: u32| among(&(first + index..first + index + 1));
                 request.format.cut(body, &|index| rejection(index).is_some(), &mut |cut| {
                     let Some(rejection) = rejection(cut.index) else { return Ok(()) };
-                    each(Letter {
+                    each(RejectedRecord {
                         number: first + cut.index,
                         record: &cut.body,
                         format: &cut.format,
@@ -66,14 +66,14 @@ impl Batch {
     /// Like [`Self::rejected`], but sets the damage aside, so that the file can then be given up.
     pub fn rejected_and_repair(
         &self,
-        each: impl FnMut(Letter) -> io::Result<()>,
+        each: impl FnMut(RejectedRecord) -> io::Result<()>,
     ) -> io::Result<()> {
         self.rejected(each)?.into_iter().try_for_each(|bytes| self.set_aside(bytes))
     }
 
     /// Ends a batch in which no row waits: its file is deleted, or replaced by its dead letters.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.rewrite(|_| Verdict::Keep)?;
+        self.rewrite(|_| LetterAction::Keep)?;
         if self.name.kind == FileKind::Batch && self.is_made() {
             self.rename(FileKind::Dead)?;
         }
@@ -92,12 +92,16 @@ impl Batch {
 
     /// Replaces the file, in one step, by the dead letters that `verdict` keeps or replays. With
     /// none left, it is deleted. No row may be waiting.
-    pub(super) fn rewrite(&mut self, verdict: impl Fn(&Rejection) -> Verdict) -> io::Result<()> {
-        let verdict = |rejection: &Rejection| {
-            if rejection.fate.is_letter() { verdict(rejection) } else { Verdict::Drop }
+    pub(super) fn rewrite(
+        &mut self,
+        verdict: impl Fn(&RejectedRange) -> LetterAction,
+    ) -> io::Result<()> {
+        let verdict = |rejection: &RejectedRange| {
+            if rejection.fate.is_letter() { verdict(rejection) } else { LetterAction::Drop }
         };
         self.close();
-        if self.progress.rejections.iter().all(|rejection| verdict(rejection) == Verdict::Drop) {
+        if self.progress.rejections.iter().all(|rejection| verdict(rejection) == LetterAction::Drop)
+        {
             self.spill.remove(&self.name)?;
             self.len = 0;
             return Ok(());
@@ -116,18 +120,18 @@ impl Batch {
     fn write_letters(
         &self,
         to: &str,
-        verdict: impl Fn(&Rejection) -> Verdict,
+        verdict: impl Fn(&RejectedRange) -> LetterAction,
     ) -> io::Result<(Progress, u64)> {
         let old = &self.progress.header;
-        let header = Header { created: old.created, ..Header::new(old.table.clone()) };
+        let header = FileHeader { created: old.created, ..FileHeader::new(old.table.clone()) };
         let file = self.spill.disk.open(to, Access::Create)?;
-        let mut out = BufWriter::new(At(&*file, 0));
+        let mut out = BufWriter::new(FileCursor(&*file, 0));
         frame::write_header(&mut out, &header)?;
         let (mut packer, mut progress) = (Packer::new(&mut out, &header), Progress::new(header));
 
         // The rows of a parked piece go back under its token, side by side and with no others.
-        let replayed = |rejection: &&Rejection| verdict(rejection) == Verdict::Replay;
-        let token_of = |rejection: &Rejection| {
+        let replayed = |rejection: &&RejectedRange| verdict(rejection) == LetterAction::Replay;
+        let token_of = |rejection: &RejectedRange| {
             let (token, shard) = Some(rejection).filter(replayed)?.fate.parked()?;
             Some((token.to_owned(), shard.to_owned()))
         };
@@ -137,13 +141,13 @@ impl Batch {
             let start = progress.records();
             self.rejected_and_repair(|letter| {
                 let verdict = verdict(letter.rejection);
-                if verdict == Verdict::Drop || token_of(letter.rejection) != token {
+                if verdict == LetterAction::Drop || token_of(letter.rejection) != token {
                     return Ok(());
                 }
                 let entry = letter.as_entry(progress.records(), verdict);
                 match &entry {
                     // Other formats repeat a header with each record, which may be many times its size.
-                    Entry::Data(data) if !matches!(data.format, Format::Json(_)) => {
+                    Entry::Request(data) if !matches!(data.format, Format::Json(_)) => {
                         packer.record(data, letter.record)?
                     }
                     _ => packer.unpacked(&entry, letter.record)?,
@@ -169,7 +173,7 @@ impl Batch {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum LetterAction {
     Keep,
     Drop,
     /// Under its piece's token, if it has one.
@@ -177,12 +181,12 @@ pub(super) enum Verdict {
     ReplayUnderNewToken,
 }
 
-impl Letter<'_> {
-    fn as_entry(&self, number: u32, verdict: Verdict) -> Entry {
+impl RejectedRecord<'_> {
+    fn as_entry(&self, number: u32, verdict: LetterAction) -> Entry {
         let records = number..number + 1;
-        let rejection = || Rejection { records: records.clone(), ..self.rejection.clone() };
-        Entry::Data(Data {
-            rejected: (verdict == Verdict::Keep).then(rejection).into_iter().collect(),
+        let rejection = || RejectedRange { records: records.clone(), ..self.rejection.clone() };
+        Entry::Request(RequestEntry {
+            rejected: (verdict == LetterAction::Keep).then(rejection).into_iter().collect(),
             records,
             unchecked: false,
             ..self.request.alone(self.number, self.format.clone(), self.line)

@@ -35,16 +35,18 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use admission::{Capacity, Full};
-pub use batch::{Batch, WriteFailed};
+pub use batch::{BatchFile, WriteFailed};
 use chsink_core::sync::lock;
-pub use dead::DeadLetters;
-pub use disk::{Directory, Disk, Lock};
-pub use entry::{ALL_RECORDS, Data, Doubt, Entry, Fate, Piece, Placement, Records, Rejection};
-pub use frame::{Checked, Unreadable};
-pub use inventory::{Inventory, Totals};
-pub use letters::Letter;
-pub use name::{FileKind, Name};
-pub use progress::Moved;
+pub use dead::DeadLetterLock;
+pub use disk::{Directory, Disk, FileLock};
+pub use entry::{
+    ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RecordRange, RejectedRange, RequestEntry,
+};
+pub use frame::{Checksummed, UnreadableFile};
+pub use inventory::{Inventory, TableTotals};
+pub use letters::RejectedRecord;
+pub use name::{FileKind, FileName};
+pub use progress::RowCounts;
 
 pub struct Spill {
     disk: Box<dyn Disk>,
@@ -65,7 +67,7 @@ impl Spill {
     }
 
     /// The right to write batches, unless another process has it.
-    pub fn try_lock(&self) -> io::Result<Option<Lock>> {
+    pub fn try_lock(&self) -> io::Result<Option<FileLock>> {
         self.disk.try_lock("lock")
     }
 
@@ -74,11 +76,11 @@ impl Spill {
     }
 
     /// The files of one kind that are on the disk now, oldest first.
-    pub fn list(&self, kind: FileKind) -> io::Result<Vec<Name>> {
+    pub fn list(&self, kind: FileKind) -> io::Result<Vec<FileName>> {
         let files = self.disk.list()?;
         let mut names: Vec<_> = files
             .iter()
-            .filter_map(|file| Name::parse(file))
+            .filter_map(|file| FileName::parse(file))
             .filter(|name| name.kind == kind)
             .collect();
         names.sort();
@@ -88,12 +90,12 @@ impl Spill {
     /// Whether the disk takes a synced write.
     pub fn probe(&self) -> io::Result<()> {
         let file = self.disk.open("probe", disk::Access::Create)?;
-        io::Write::write_all(&mut disk::At(&*file, 0), &[0; 4096])?;
+        io::Write::write_all(&mut disk::FileCursor(&*file, 0), &[0; 4096])?;
         file.sync()?;
         self.disk.remove("probe")
     }
 
-    fn remove(&self, name: &Name) -> io::Result<()> {
+    fn remove(&self, name: &FileName) -> io::Result<()> {
         match self.disk.remove(&name.to_string()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => self.inventory().lose(name),

@@ -13,13 +13,13 @@ pub enum FileKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name {
+pub struct FileName {
     /// Twenty digits that rise from batch to batch, then something unique.
     stem: String,
     pub kind: FileKind,
 }
 
-impl Name {
+impl FileName {
     pub(super) fn batch(order: u64, id: uuid::Uuid) -> Self {
         Self { stem: format!("{order:020}-{}", id.simple()), kind: FileKind::Batch }
     }
@@ -54,7 +54,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for FileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extension = match self.kind {
             FileKind::Batch => "batch",

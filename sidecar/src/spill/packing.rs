@@ -8,16 +8,16 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use chsink_core::reader::Format;
 
-use super::Batch;
-use super::disk::{Access, At};
-use super::entry::{Data, Entry, Header, Pack, VERSION};
-use super::frame::{self, Checked, Found, Frames};
-use super::inventory::LEAST_FILE_BYTES;
+use super::BatchFile;
+use super::disk::{Access, FileCursor};
+use super::entry::{Entry, FileHeader, Pack, RequestEntry, VERSION};
+use super::frame::{self, Checksummed, Frames, Scanned};
+use super::inventory::MIN_FILE_BYTES;
 
 /// A pack that is this large takes no more requests, so that a damaged byte costs little.
 const PACK_BYTES: usize = 64 << 10;
 
-impl Data {
+impl RequestEntry {
     /// About what its format takes in the spill, if it is to leave this many dead letters.
     pub fn format_bytes(&self, letters: usize) -> usize {
         if matches!(self.format, Format::Json(_)) {
@@ -29,12 +29,12 @@ impl Data {
     }
 }
 
-impl Batch {
+impl BatchFile {
     /// Rewrites the file without its stored records, if that frees enough to be worth it.
     pub fn pack(&mut self) -> io::Result<()> {
         let (needed, held) = (self.progress.needed(), self.progress.held);
         let count = needed.iter().filter(|needed| **needed).count() as u64;
-        let worthwhile = 8 * count <= 7 * held && self.len > LEAST_FILE_BYTES;
+        let worthwhile = 8 * count <= 7 * held && self.len > MIN_FILE_BYTES;
         // The last rows are stored without a note, and a replay's file is soon rewritten anyway.
         if !worthwhile || self.progress.waiting_rows() == 0 || self.progress.is_of_letters {
             return Ok(());
@@ -74,8 +74,8 @@ impl Batch {
             let old = disk.open(&name, Access::Read)?;
             let (header, mut frames) = Frames::open(&*old, self.len).map_err(io::Error::other)?;
             let new = disk.open(&temporary, Access::Create)?;
-            let mut out = BufWriter::new(At(&*new, 0));
-            frame::write_header(&mut out, &Header { version: VERSION, ..header })?;
+            let mut out = BufWriter::new(FileCursor(&*new, 0));
+            frame::write_header(&mut out, &FileHeader { version: VERSION, ..header })?;
             entries(self, &mut frames, &mut out)?;
             out.flush()?;
             let len = Some(out.get_ref().1).filter(|len| *len < most);
@@ -110,20 +110,20 @@ pub(super) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(out: &'a mut dyn Write, header: &Header) -> Self {
+    pub fn new(out: &'a mut dyn Write, header: &FileHeader) -> Self {
         Self { out, seed: frame::seed(header), open: None, bytes: 0 }
     }
 
     /// Writes an entry as it is.
     pub fn unpacked(&mut self, entry: &Entry, body: &[u8]) -> io::Result<()> {
         self.flush()?;
-        frame::write(&mut self.out, self.seed, entry, Checked::new(body))
+        frame::write(&mut self.out, self.seed, entry, Checksummed::new(body))
     }
 
     /// Packs a request of one record.
-    pub fn record(&mut self, data: &Data, record: &[u8]) -> io::Result<()> {
+    pub fn record(&mut self, data: &RequestEntry, record: &[u8]) -> io::Result<()> {
         self.extend(Pack::of(data))?;
-        self.add(&Data { rejected: Vec::new(), ..data.clone() }, record)
+        self.add(&RequestEntry { rejected: Vec::new(), ..data.clone() }, record)
     }
 
     /// Returns the bytes of all packs, before compression.
@@ -132,20 +132,20 @@ impl<'a> Packer<'a> {
     }
 
     /// `needed` is by record.
-    fn copy(&mut self, batch: &Batch, frames: &mut Frames, needed: &[bool]) -> io::Result<()> {
+    fn copy(&mut self, batch: &BatchFile, frames: &mut Frames, needed: &[bool]) -> io::Result<()> {
         let mut body = Vec::new();
         let needs = |record: u32| needed.get(record as usize) == Some(&true);
         while let Some(found) = frames.next()? {
             let (entry, place) = match found {
-                Found::Entry(entry, place) => (entry, place),
-                Found::Damage(bytes) => {
+                Scanned::Entry(entry, place) => (entry, place),
+                Scanned::Damage(bytes) => {
                     batch.set_aside(bytes)?;
                     continue;
                 }
-                Found::Torn(_) => continue,
+                Scanned::Torn(_) => continue,
             };
             let span = match &entry {
-                Entry::Data(data) => Pack::of(data),
+                Entry::Request(data) => Pack::of(data),
                 Entry::Pack(pack) => Pack { held: 0, bytes: 0, ..pack.clone() },
                 note => {
                     self.unpacked(note, &[])?;
@@ -160,7 +160,7 @@ impl<'a> Packer<'a> {
             match entry {
                 // Its rows go on waiting, and are given up when they are missed.
                 _ if !frames.body(&place, &mut body)? => batch.set_aside(place.frame)?,
-                Entry::Data(data) => {
+                Entry::Request(data) => {
                     let first = data.records.start;
                     data.format.cut(&body, &|index| needs(first + index), &mut |cut| {
                         let line = data.first_line + cut.lines_before;
@@ -194,7 +194,7 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    fn add(&mut self, data: &Data, record: &[u8]) -> io::Result<()> {
+    fn add(&mut self, data: &RequestEntry, record: &[u8]) -> io::Result<()> {
         let Some((pack, bytes)) = &mut self.open else { return Ok(()) };
         for part in [&serde_json::to_vec(data)?, record] {
             bytes.write_all(&u32::try_from(part.len()).map_err(io::Error::other)?.to_le_bytes())?;
@@ -209,14 +209,14 @@ impl<'a> Packer<'a> {
         let Some((pack, bytes)) = self.open.take() else { return Ok(()) };
         self.bytes += pack.bytes;
         let body = bytes.finish()?;
-        frame::write(&mut self.out, self.seed, &Entry::Pack(pack), Checked::new(&body))
+        frame::write(&mut self.out, self.seed, &Entry::Pack(pack), Checksummed::new(&body))
     }
 }
 
 /// Hands `each` the records of a pack, each as a request of its own.
 pub(super) fn unpack(
     body: &[u8],
-    mut each: impl FnMut(&Data, &[u8]) -> io::Result<()>,
+    mut each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut bytes = BufReader::new(zstd::Decoder::with_buffer(body)?);
     let (mut json, mut record) = (Vec::new(), Vec::new());

@@ -4,10 +4,12 @@ use std::ops::AddAssign;
 
 use jiff::Timestamp;
 
-use super::entry::{ALL_RECORDS, Doubt, Entry, Fate, Header, Piece, Placement, Records, Rejection};
+use super::entry::{
+    ALL_RECORDS, Doubt, Entry, Fate, FileHeader, Piece, Placement, RecordRange, RejectedRange,
+};
 
 pub struct Progress {
-    pub header: Header,
+    pub header: FileHeader,
     /// For each record, whether it is neither stored nor rejected.
     waiting: Vec<bool>,
     waiting_rows: u64,
@@ -21,15 +23,15 @@ pub struct Progress {
     pub(super) held: u64,
     /// What its packs hold, before compression.
     pub packed_bytes: u64,
-    pub rejections: Vec<Rejection>,
-    pub letters: Letters,
+    pub rejections: Vec<RejectedRange>,
+    pub letters: LetterCounts,
     /// The file was written from dead letters, so any rows that wait are being replayed.
     pub is_of_letters: bool,
 }
 
 /// The dead letters in a file.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Letters {
+pub struct LetterCounts {
     pub count: u64,
     /// Those that may be dropped for space.
     pub told: u64,
@@ -38,7 +40,7 @@ pub struct Letters {
 
 /// Rows that changed state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Moved {
+pub struct RowCounts {
     pub accepted: u64,
     pub stored: u64,
     pub dead: u64,
@@ -47,7 +49,7 @@ pub struct Moved {
     pub unchanging: u64,
 }
 
-impl Moved {
+impl RowCounts {
     pub fn rejected(&self) -> u64 {
         self.dead + self.skipped - self.unchanging
     }
@@ -57,7 +59,7 @@ impl Moved {
     }
 }
 
-impl AddAssign for Moved {
+impl AddAssign for RowCounts {
     fn add_assign(&mut self, more: Self) {
         self.accepted += more.accepted;
         self.stored += more.stored;
@@ -68,7 +70,7 @@ impl AddAssign for Moved {
 }
 
 impl Progress {
-    pub fn new(header: Header) -> Self {
+    pub fn new(header: FileHeader) -> Self {
         let (waiting, shards, indexes, rejections, letters) = Default::default();
         Self {
             header,
@@ -85,10 +87,10 @@ impl Progress {
         }
     }
 
-    pub fn apply(&mut self, entry: Entry) -> Moved {
-        let mut moved = Moved::default();
+    pub fn apply(&mut self, entry: Entry) -> RowCounts {
+        let mut moved = RowCounts::default();
         let rejected = match entry {
-            Entry::Data(data) => {
+            Entry::Request(data) => {
                 self.is_of_letters = data.format.is_one_record();
                 self.held += data.records.len() as u64;
                 moved = self.add(&data.records, &data.unchanging);
@@ -140,14 +142,14 @@ impl Progress {
         moved
     }
 
-    fn add(&mut self, records: &Records, unchanging: &[Records]) -> Moved {
+    fn add(&mut self, records: &RecordRange, unchanging: &[RecordRange]) -> RowCounts {
         // Records are missing from the numbering where an entry was damaged.
         self.waiting.resize(self.waiting.len().max(records.start as usize), false);
         let accepted = u64::from(records.end.saturating_sub(self.records()));
         self.waiting.resize(self.waiting.len() + accepted as usize, true);
         self.waiting_rows += accepted;
         let unchanging = unchanging.iter().map(|records| self.settle("", records)).sum();
-        Moved { accepted, skipped: unchanging, unchanging, ..Moved::default() }
+        RowCounts { accepted, skipped: unchanging, unchanging, ..RowCounts::default() }
     }
 
     fn replace(&mut self, pieces: Vec<Piece>) {
@@ -160,14 +162,14 @@ impl Progress {
         self.pieces.sort_by_key(|piece| piece.records.start);
     }
 
-    fn settle(&mut self, shard: &str, records: &Records) -> u64 {
+    fn settle(&mut self, shard: &str, records: &RecordRange) -> u64 {
         let settled: Vec<_> = self.waiting_on(shard, records).collect();
         settled.iter().for_each(|record| self.waiting[*record as usize] = false);
         self.waiting_rows -= settled.len() as u64;
         settled.len() as u64
     }
 
-    fn clamp(&self, records: &Records) -> std::ops::Range<usize> {
+    fn clamp(&self, records: &RecordRange) -> std::ops::Range<usize> {
         let end = self.waiting.len().min(records.end as usize);
         end.min(records.start as usize)..end
     }
@@ -215,7 +217,7 @@ impl Progress {
     pub fn waiting_on(
         &self,
         shard: &str,
-        records: &Records,
+        records: &RecordRange,
     ) -> impl Iterator<Item = u32> + Clone + use<'_> {
         let (span, is_on) = (self.clamp(records), self.is_on(shard));
         let all = (span.start as u32..).zip(&self.waiting[span]);
@@ -223,8 +225,8 @@ impl Progress {
     }
 
     /// The same records, as unbroken ranges.
-    pub fn runs_on(&self, shard: &str, records: &Records) -> Vec<Records> {
-        let mut runs: Vec<Records> = Vec::new();
+    pub fn runs_on(&self, shard: &str, records: &RecordRange) -> Vec<RecordRange> {
+        let mut runs: Vec<RecordRange> = Vec::new();
         for record in self.waiting_on(shard, records) {
             match runs.last_mut() {
                 Some(run) if run.end == record => run.end += 1,
@@ -267,6 +269,6 @@ impl Progress {
     }
 }
 
-pub fn overlap(a: &Records, b: &Records) -> bool {
+pub fn overlap(a: &RecordRange, b: &RecordRange) -> bool {
     a.start < b.end && b.start < a.end
 }

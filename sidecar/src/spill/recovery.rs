@@ -8,40 +8,43 @@ use std::sync::atomic::Ordering::Relaxed;
 use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
-use super::disk::{Access, At};
-use super::frame::{Found, Frames, Unreadable};
-use super::inventory::Summary;
-use super::progress::{Letters, Progress};
-use super::{Batch, FileKind, Name, Spill};
+use super::disk::{Access, FileCursor};
+use super::frame::{Frames, Scanned, UnreadableFile};
+use super::inventory::FileSummary;
+use super::progress::{LetterCounts, Progress};
+use super::{BatchFile, FileKind, FileName, Spill};
 
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.
-    pub fn peek(self: &Arc<Self>, name: &Name) -> Result<Batch, Unreadable> {
+    pub fn peek(self: &Arc<Self>, name: &FileName) -> Result<BatchFile, UnreadableFile> {
         Ok(self.scan(name)?.0)
     }
 
-    fn scan(self: &Arc<Self>, name: &Name) -> Result<(Batch, Vec<Range<u64>>), Unreadable> {
+    fn scan(
+        self: &Arc<Self>,
+        name: &FileName,
+    ) -> Result<(BatchFile, Vec<Range<u64>>), UnreadableFile> {
         let file = self.disk.open(&name.to_string(), Access::Read)?;
         let mut len = file.len()?;
         let (header, mut frames) = Frames::open(&*file, len)?;
         let (mut progress, mut damage) = (Progress::new(header), Vec::new());
         while let Some(found) = frames.next()? {
             match found {
-                Found::Entry(entry, _) => drop(progress.apply(entry)),
-                Found::Damage(bytes) => damage.push(bytes),
-                Found::Torn(start) => len = start,
+                Scanned::Entry(entry, _) => drop(progress.apply(entry)),
+                Scanned::Damage(bytes) => damage.push(bytes),
+                Scanned::Torn(start) => len = start,
             }
         }
-        Ok((Batch::on_disk(self, name.clone(), progress, len), damage))
+        Ok((BatchFile::on_disk(self, name.clone(), progress, len), damage))
     }
 
     /// Reads a file's state in order to work on it, as a batch for `table` if that is given.
     /// `None` means that nothing is left of it: it is gone, empty, or has been set aside whole.
     pub fn load(
         self: &Arc<Self>,
-        name: &Name,
+        name: &FileName,
         table: Option<&TableId>,
-    ) -> Result<Option<Batch>, Unreadable> {
+    ) -> Result<Option<BatchFile>, UnreadableFile> {
         match self.scan(name) {
             Ok((mut batch, damage)) => {
                 if let Some(table) = table {
@@ -51,13 +54,13 @@ impl Spill {
                 self.inventory().found(name, batch.summary());
                 return Ok(Some(batch));
             }
-            Err(Unreadable::Damaged) => {
+            Err(UnreadableFile::Damaged) => {
                 self.set_aside(name, 0..u64::MAX, &table.cloned().unwrap_or_default())?;
             }
-            Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
+            Err(UnreadableFile::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
                 tracing::error!(file = %name, "a file has vanished from the spill");
             }
-            Err(Unreadable::Empty) => {}
+            Err(UnreadableFile::Empty) => {}
             Err(error) => return Err(error),
         }
         self.remove(name)?;
@@ -65,11 +68,11 @@ impl Spill {
     }
 
     /// Like [`Self::load`], but a file that cannot be read is listed as such, and kept.
-    pub(super) fn load_or_hold(self: &Arc<Self>, name: &Name) -> Option<Batch> {
+    pub(super) fn load_or_hold(self: &Arc<Self>, name: &FileName) -> Option<BatchFile> {
         self.load(name, None).unwrap_or_else(|error| {
             tracing::error!(file = %name, %error, "a file in the spill cannot be read, and is kept");
             let bytes = self.measure(name).map_or(0, |(bytes, _)| bytes);
-            let summary = Summary { bytes, unreadable: Some(error.to_string()), ..Summary::default() };
+            let summary = FileSummary { bytes, unreadable: Some(error.to_string()), ..FileSummary::default() };
             self.inventory().found(name, summary);
             None
         })
@@ -80,10 +83,10 @@ impl Spill {
     /// deliver, oldest first.
     pub fn recover(
         self: &Arc<Self>,
-        names: Vec<Name>,
+        names: Vec<FileName>,
         target: impl Fn(&TableId) -> TableId,
-    ) -> Vec<(Name, TableId)> {
-        let recover = |name: Name| {
+    ) -> Vec<(FileName, TableId)> {
+        let recover = |name: FileName| {
             self.newest.fetch_max(name.order(), Relaxed);
             let batch = self.load_or_hold(&name)?;
             let (table, mut inventory) = (target(&batch.progress.header.table), self.inventory());
@@ -91,7 +94,7 @@ impl Spill {
                 inventory.remove(&name);
                 inventory.totals_mut(&batch.progress.header.table).moved.accepted -=
                     batch.progress.waiting_rows();
-                inventory.found(&name, Summary { table: table.clone(), ..batch.summary() });
+                inventory.found(&name, FileSummary { table: table.clone(), ..batch.summary() });
             }
             Some((name, table))
         };
@@ -101,7 +104,9 @@ impl Spill {
     /// Deletes the half-written replacements of files of one kind.
     pub fn remove_temporaries(&self, kind: FileKind) -> io::Result<()> {
         let of_kind = |file: &&String| {
-            file.strip_suffix(".tmp").and_then(Name::parse).is_some_and(|name| name.kind == kind)
+            file.strip_suffix(".tmp")
+                .and_then(FileName::parse)
+                .is_some_and(|name| name.kind == kind)
         };
         self.disk.list()?.iter().filter(of_kind).try_for_each(|file| self.disk.remove(file))
     }
@@ -109,7 +114,7 @@ impl Spill {
     /// Copies damaged bytes to a file of their own, once however often they are met.
     pub(super) fn set_aside(
         &self,
-        from: &Name,
+        from: &FileName,
         bytes: Range<u64>,
         table: &TableId,
     ) -> io::Result<()> {
@@ -119,8 +124,8 @@ impl Spill {
         }
         let source = self.disk.open(&from.to_string(), Access::Read)?;
         let copy = self.disk.open(&name.temporary(), Access::Create)?;
-        let mut damaged = At(&*source, bytes.start).take(bytes.end - bytes.start);
-        let len = io::copy(&mut damaged, &mut At(&*copy, 0))?;
+        let mut damaged = FileCursor(&*source, bytes.start).take(bytes.end - bytes.start);
+        let len = io::copy(&mut damaged, &mut FileCursor(&*copy, 0))?;
         copy.sync()?;
         self.disk.rename(&name.temporary(), &name.to_string())?;
         self.disk.sync_names()?;
@@ -128,18 +133,19 @@ impl Spill {
 
         let mut inventory = self.inventory();
         inventory.totals_mut(table).damaged_entries += 1;
-        inventory.found(&name, Summary { table: table.clone(), ..damage(len, Timestamp::now()) });
+        inventory
+            .found(&name, FileSummary { table: table.clone(), ..damage(len, Timestamp::now()) });
         Ok(())
     }
 
-    pub(super) fn measure(&self, name: &Name) -> io::Result<(u64, Timestamp)> {
+    pub(super) fn measure(&self, name: &FileName) -> io::Result<(u64, Timestamp)> {
         let file = self.disk.open(&name.to_string(), Access::Read)?;
         Ok((file.len()?, file.modified()?))
     }
 }
 
 /// A file of damage is kept, and expires, as one dead letter.
-pub(super) fn damage(bytes: u64, found: Timestamp) -> Summary {
-    let letters = Letters { count: 1, told: 0, newest: found };
-    Summary { bytes, created: found, letters, ..Summary::default() }
+pub(super) fn damage(bytes: u64, found: Timestamp) -> FileSummary {
+    let letters = LetterCounts { count: 1, told: 0, newest: found };
+    FileSummary { bytes, created: found, letters, ..FileSummary::default() }
 }

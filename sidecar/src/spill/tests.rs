@@ -15,19 +15,19 @@ fn open(directory: &Path) -> Arc<Spill> {
     Spill::new(Directory::scratch(directory))
 }
 
-fn rejection(record: u32, fate: Fate) -> Rejection {
+fn rejection(record: u32, fate: Fate) -> RejectedRange {
     let cause =
         Cause { value: Some("300".into()), ..Cause::new("does not fit UInt8").in_column("id") };
-    Rejection { records: record..record + 1, at: Timestamp::UNIX_EPOCH, fate, cause }
+    RejectedRange { records: record..record + 1, at: Timestamp::UNIX_EPOCH, fate, cause }
 }
 
 /// Three requests, the second with a rejected row. Also gives the file's length after each.
-fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
-    let mut batch = Batch::new(spill, TableId::new("default", "events"));
-    let append = |(body, records): (&str, Records)| {
+fn three_requests(spill: &Arc<Spill>) -> (BatchFile, Vec<u64>) {
+    let mut batch = BatchFile::new(spill, TableId::new("default", "events"));
+    let append = |(body, records): (&str, RecordRange)| {
         let rejected = records.contains(&3).then(|| rejection(3, Fate::Told)).into_iter().collect();
         let received_at = Timestamp::UNIX_EPOCH;
-        let data = Data {
+        let data = RequestEntry {
             records,
             received_at,
             format: Format::JSON,
@@ -38,14 +38,14 @@ fn three_requests(spill: &Arc<Spill>) -> (Batch, Vec<u64>) {
             unchanging: Vec::new(),
             rejected,
         };
-        batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
+        batch.append(vec![(data, Checksummed::new(body.as_bytes()))]).unwrap();
         batch.summary().bytes
     };
     let ends = BODIES.into_iter().zip([0..2, 2..5, 5..7]).map(append).collect();
     (batch, ends)
 }
 
-fn waiting(batch: &Batch) -> Vec<String> {
+fn waiting(batch: &BatchFile) -> Vec<String> {
     let mut found = Vec::new();
     let read = batch.read_and_repair(&Piece::new("", ALL_RECORDS), |data, body| {
         let waits = |index| batch.progress.waits(data.records.start + index);
@@ -57,9 +57,9 @@ fn waiting(batch: &Batch) -> Vec<String> {
     read.map(|()| found).unwrap()
 }
 
-fn letters(batch: &Batch) -> Vec<(String, u64, Fate)> {
+fn letters(batch: &BatchFile) -> Vec<(String, u64, Fate)> {
     let mut found = Vec::new();
-    let read = batch.rejected(|Letter { record, line, rejection, .. }| {
+    let read = batch.rejected(|RejectedRecord { record, line, rejection, .. }| {
         found.push((String::from_utf8_lossy(record).into_owned(), line, rejection.fate.clone()));
         Ok(())
     });
@@ -72,7 +72,7 @@ fn ids(ids: &[u32]) -> Vec<String> {
 }
 
 /// Loads `bytes` as a batch file. Gives its waiting records, and the files of damage set aside.
-fn recovered(name: &Name, bytes: &[u8]) -> (Vec<String>, usize) {
+fn recovered(name: &FileName, bytes: &[u8]) -> (Vec<String>, usize) {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join(name.to_string()), bytes).unwrap();
     let spill = open(directory.path());
@@ -115,7 +115,7 @@ fn a_flipped_bit_at_any_byte_costs_only_its_request_and_is_set_aside() {
 fn a_file_of_a_newer_format_is_kept_and_named() {
     let directory = tempfile::tempdir().unwrap();
     let spill = open(directory.path());
-    let mut batch = Batch::new(&spill, TableId::default());
+    let mut batch = BatchFile::new(&spill, TableId::default());
     batch.progress.header.version += 1;
     batch.append(Vec::new()).unwrap();
 
@@ -131,7 +131,7 @@ fn parked() -> Fate {
 }
 
 /// A batch with a note of each kind, in which records 5 and 6 wait.
-fn noted(spill: &Arc<Spill>) -> Batch {
+fn noted(spill: &Arc<Spill>) -> BatchFile {
     let (mut batch, _) = three_requests(spill);
     let piece = |records, doubt| Piece { doubt, ..Piece::new("", records) };
     for note in [
@@ -156,7 +156,7 @@ fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
     let mut batch = noted(&spill);
     batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
     batch.finish().unwrap();
-    DeadLetters::try_lock(&spill).unwrap().unwrap().revive(&mut batch, |_| true, true).unwrap();
+    DeadLetterLock::try_lock(&spill).unwrap().unwrap().revive(&mut batch, |_| true, true).unwrap();
 
     let mut batch = open(directory.path()).peek(&batch.name).unwrap();
     assert_eq!(waiting(&batch), ids(&[300, 2, 4]));
@@ -240,7 +240,7 @@ fn damage_to_a_placement_costs_nothing_and_to_both_its_copies_leaves_doubt() {
 
 #[test]
 fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
-    let state = |batch: &Batch| {
+    let state = |batch: &BatchFile| {
         let pieces = batch.progress.pieces("b").map(|it| (batch.progress.token(&it), it.doubt));
         (waiting(batch), letters(batch), pieces.collect::<Vec<_>>())
     };
@@ -253,8 +253,8 @@ fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
             Ok(())
         });
         read.unwrap();
-        let data = Data { records: 7..2000, ..requests.remove(0) };
-        batch.append(vec![(data, Checked::new(body.as_bytes()))]).unwrap();
+        let data = RequestEntry { records: 7..2000, ..requests.remove(0) };
+        batch.append(vec![(data, Checksummed::new(body.as_bytes()))]).unwrap();
         let halves = [0..900, 900..u32::MAX].map(|records| Piece::new("b", records));
         let stored = |piece: &Piece| Entry::stored(piece);
         for note in

@@ -8,7 +8,7 @@ use chsink_core::sync::lock;
 use jiff::Timestamp;
 
 use super::Spill;
-use super::disk::{Access, At};
+use super::disk::{Access, FileCursor};
 
 /// It holds a number, in digits, that is above every version given out so far.
 const FILE: &str = "version";
@@ -37,7 +37,7 @@ impl Spill {
         if next > synced {
             synced = next.saturating_add(LEAD);
             let draft = self.disk.open(DRAFT, Access::Create)?;
-            At(&*draft, 0).write_all(synced.to_string().as_bytes())?;
+            FileCursor(&*draft, 0).write_all(synced.to_string().as_bytes())?;
             draft.sync()?;
             self.disk.rename(DRAFT, FILE)?;
             self.disk.sync_names()?;
@@ -50,7 +50,7 @@ impl Spill {
     fn read_clock(&self) -> io::Result<Reading> {
         let mut digits = Vec::new();
         match self.disk.open(FILE, Access::Read) {
-            Ok(file) => drop(At(&*file, 0).read_to_end(&mut digits)?),
+            Ok(file) => drop(FileCursor(&*file, 0).read_to_end(&mut digits)?),
             Err(error) if error.kind() == io::ErrorKind::NotFound => digits.push(b'0'),
             Err(error) => return Err(error),
         }

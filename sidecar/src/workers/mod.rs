@@ -22,8 +22,8 @@ pub use delivery::{Delivery, Shared, deliver};
 pub use payload::{Columns, input, require_changelog};
 pub use shipment::{Outcome, Part, Shipment};
 pub use state::State;
-pub use survey::Live;
-pub use target::Target;
+pub use survey::TableSnapshot;
+pub use target::TableWatch;
 
 /// How long to wait after the failure with this number, which counts from one.
 pub fn backoff(retry: &Retry, failures: u32) -> Duration {

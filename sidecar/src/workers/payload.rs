@@ -6,10 +6,10 @@ use std::sync::Arc;
 use chsink_core::encoder::{Block, BlockInput, InsertWriter, Plan, ReadLimits, Rejected};
 use chsink_core::schema::TableId;
 
-use super::Live;
-use crate::clickhouse::{Body, Client};
-use crate::memory::Reservation;
-use crate::spill::{Batch, Data, Piece, Records};
+use super::TableSnapshot;
+use crate::clickhouse::{Client, InsertBody};
+use crate::runtime::memory::Reservation;
+use crate::spill::{BatchFile, Piece, RecordRange, RequestEntry};
 
 /// Encoded rows, with the memory that they were granted.
 pub struct Columns {
@@ -18,7 +18,7 @@ pub struct Columns {
 }
 
 /// A request from the spill, as the encoder takes it.
-pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> BlockInput<'a> {
+pub fn input<'a>(data: &'a RequestEntry, body: &'a [u8]) -> BlockInput<'a> {
     BlockInput {
         body,
         format: &data.format,
@@ -38,7 +38,7 @@ pub fn input<'a>(data: &'a Data, body: &'a [u8]) -> BlockInput<'a> {
 pub(super) struct NeedsChangelog;
 
 /// Refuses to let a request that was accepted as a changelog be read as plain rows.
-pub fn require_changelog(data: &Data, plan: &Plan) -> io::Result<()> {
+pub fn require_changelog(data: &RequestEntry, plan: &Plan) -> io::Result<()> {
     match data.first_version {
         Some(_) if !plan.is_changelog() => Err(io::Error::other(NeedsChangelog)),
         _ => Ok(()),
@@ -57,11 +57,11 @@ pub(super) struct Reread {
     pub rejected: Vec<Rejected>,
     pub unknown: Vec<(String, u64)>,
     /// The rows whose entries are damaged, and have been set aside.
-    pub damaged: Vec<Records>,
+    pub damaged: Vec<RecordRange>,
 }
 
 pub(super) fn reread(
-    batch: &Batch,
+    batch: &BatchFile,
     piece @ Piece { shard, records, .. }: &Piece,
     plan: Arc<Plan>,
     block_bytes: usize,
@@ -111,26 +111,28 @@ pub(super) struct Payload {
     pub plan: Arc<Plan>,
     pub statement: String,
     pub rows: usize,
-    pub body: Body,
+    pub body: InsertBody,
 }
 
 impl Payload {
     pub fn new(
         block: &mut Block,
-        records: &Records,
+        records: &RecordRange,
         table: &TableId,
-        live: &Live,
+        snapshot: &TableSnapshot,
     ) -> io::Result<Self> {
         block.finish();
         let rows = block.rows_of(records);
-        let insert = InsertWriter::new(block, rows.clone(), live.settings.row_defaults)
-            .in_format(live.config.spec.clickhouse.insert_format)
+        let insert = InsertWriter::new(block, rows.clone(), snapshot.settings.row_defaults)
+            .in_format(snapshot.config.spec.clickhouse.insert_format)
             .with_dictionaries();
         Ok(Self {
-            plan: Arc::clone(&live.plan),
+            plan: Arc::clone(&snapshot.plan),
             statement: Client::insert_statement(table, insert.columns(), insert.format()),
             rows: rows.len(),
-            body: Body::new(live.config.spec.clickhouse.compression, |out| insert.write(out))?,
+            body: InsertBody::new(snapshot.config.spec.clickhouse.compression, |out| {
+                insert.write(out)
+            })?,
         })
     }
 }

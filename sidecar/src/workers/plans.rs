@@ -9,7 +9,7 @@ use chsink_core::schema::{Mismatch, TableSchema};
 use chsink_core::sync::lock;
 use chsink_crds::spec;
 
-use super::Live;
+use super::TableSnapshot;
 
 /// The plans of one table that are in use.
 #[derive(Default)]
@@ -28,10 +28,10 @@ impl Plans {
         Ok(plan)
     }
 
-    pub fn adopt(&self, live: &Live) {
+    pub fn adopt(&self, snapshot: &TableSnapshot) {
         let plan = |table: &spec::Table| {
-            (table.clone(), live.description.schema(), Arc::downgrade(&live.plan))
+            (table.clone(), snapshot.description.schema(), Arc::downgrade(&snapshot.plan))
         };
-        lock(&self.0).extend(live.config.table(&live.table).map(plan));
+        lock(&self.0).extend(snapshot.config.table(&snapshot.table).map(plan));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::Retry;
 
-use super::{Live, backoff};
+use super::{TableSnapshot, backoff};
 use crate::config::Address;
 
 /// A replica rests this many times as long as its failed insert took, so that one that hangs can
@@ -16,7 +16,7 @@ const REST_PER_WAIT: u32 = 5;
 pub(super) struct Replica {
     pub address: Address,
     /// The last reading, unless the table is known not to match the spec. An outage keeps it.
-    pub live: Option<Arc<Live>>,
+    pub snapshot: Option<Arc<TableSnapshot>>,
     /// Why the last reading failed. It is read in the background until one succeeds.
     pub unusable: Option<Problem>,
     /// Why it cannot hold the same data as another address of its shard.
@@ -30,8 +30,8 @@ pub(super) struct Replica {
 
 impl Replica {
     pub fn new(address: Address) -> Self {
-        let (live, unusable, apart, resting, failed_inserts, chosen) = Default::default();
-        Self { address, live, unusable, apart, resting, failed_inserts, chosen }
+        let (snapshot, unusable, apart, resting, failed_inserts, chosen) = Default::default();
+        Self { address, snapshot, unusable, apart, resting, failed_inserts, chosen }
     }
 
     /// What pauses its whole shard, since replicas must be alike.
@@ -57,7 +57,7 @@ impl Replica {
 
     /// Proof that rows sent here would not reach `other`.
     pub fn apart_from(&self, other: &Self) -> Option<Problem> {
-        let (mine, theirs) = (self.live.as_ref()?, other.live.as_ref()?);
+        let (mine, theirs) = (self.snapshot.as_ref()?, other.snapshot.as_ref()?);
         let table = mine.unreplicated.as_ref().or(theirs.unreplicated.as_ref())?;
         let different = self.address.shard == other.address.shard
             && mine.identity.as_ref()? != theirs.identity.as_ref()?;

@@ -10,10 +10,10 @@ use chsink_crds::spec::Retry;
 use tokio::sync::{Mutex, watch};
 
 use super::{Columns, backoff};
-use crate::spill::{Batch, Fate, Name, Rejection, Spill, Unreadable};
-use crate::threads::{blocking, compute};
+use crate::runtime::threads::{blocking, compute};
+use crate::spill::{BatchFile, Fate, FileName, RejectedRange, Spill, UnreadableFile};
 
-pub(super) type SharedBatch = Arc<Mutex<Batch>>;
+pub(super) type SharedBatch = Arc<Mutex<BatchFile>>;
 
 /// How a batch ended. Both are set once none of its rows waits.
 #[derive(Clone, Default)]
@@ -25,10 +25,10 @@ pub struct Outcome {
 }
 
 pub struct Shipment {
-    pub name: Name,
+    pub name: FileName,
     pub outcome: Outcome,
     /// Its state is in memory only while something works on it, and then only once.
-    loaded: Mutex<Weak<Mutex<Batch>>>,
+    loaded: Mutex<Weak<Mutex<BatchFile>>>,
     ending: AtomicBool,
     /// Its file could not be closed at once, and that is being tried again.
     pub(super) lingers: AtomicBool,
@@ -44,9 +44,9 @@ pub struct Part {
 
 impl Part {
     pub fn whole(
-        name: Name,
+        name: FileName,
         outcome: Outcome,
-        batch: Option<Batch>,
+        batch: Option<BatchFile>,
         columns: Option<Columns>,
     ) -> Self {
         let batch = batch.map(|batch| Arc::new(Mutex::new(batch)));
@@ -76,7 +76,7 @@ impl Shipment {
         &self,
         spill: &Arc<Spill>,
         table: &TableId,
-    ) -> Result<Option<SharedBatch>, Unreadable> {
+    ) -> Result<Option<SharedBatch>, UnreadableFile> {
         let mut loaded = self.loaded.lock().await;
         let shared = loaded.upgrade();
         if shared.is_some() || self.ending.load(SeqCst) {
@@ -94,7 +94,7 @@ impl Shipment {
         let pack = async {
             let Some(batch) = self.load(spill, table).await? else { return Ok(()) };
             let mut batch = batch.lock_owned().await;
-            compute(move || batch.pack()).await.map_err(Unreadable::Io)
+            compute(move || batch.pack()).await.map_err(UnreadableFile::Io)
         };
         if let Err(error) = pack.await {
             tracing::warn!(file = %self.name, %error, "cannot free the room of stored rows");
@@ -154,9 +154,9 @@ async fn close(batch: SharedBatch, retry: Retry) -> bool {
 }
 
 /// In record order. A line is zero if its entry cannot be read.
-fn late_rejections(batch: &Batch) -> Vec<Rejected> {
+fn late_rejections(batch: &BatchFile) -> Vec<Rejected> {
     let untold = batch.progress.rejections.iter().filter(|rejection| rejection.fate != Fate::Told);
-    let each = |rejection: &Rejection| {
+    let each = |rejection: &RejectedRange| {
         let cause = rejection.cause.clone();
         rejection.records.clone().map(move |record| Rejected {
             record,

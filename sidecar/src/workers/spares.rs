@@ -9,7 +9,7 @@ use chsink_core::encoder::{Block, Plan};
 use chsink_core::sync::lock;
 
 use super::Columns;
-use crate::memory::Pool;
+use crate::runtime::memory::Pool;
 
 /// Each is charged to a pool, and none is kept at the cost of that pool's last quarter.
 pub struct Spares {
@@ -77,7 +77,7 @@ mod tests {
     use chsink_core::schema::TableSchema;
 
     use super::*;
-    use crate::memory::Budget;
+    use crate::runtime::memory::Budget;
 
     fn plan(of: &str) -> Arc<Plan> {
         let schema =

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use chsink_crds::report::{Problem, ReplicaReport};
 
-use super::Live;
+use super::TableSnapshot;
 use super::replica::{Replica, is_mismatch};
 use crate::config::Address;
 
@@ -14,7 +14,7 @@ use crate::config::Address;
 pub struct State {
     /// The reading that requests are checked against: the one whose columns changed last. An outage
     /// keeps it.
-    pub live: Option<Arc<Live>>,
+    pub snapshot: Option<Arc<TableSnapshot>>,
     pub schema_valid: Option<bool>,
     pub(super) replicas: Vec<Replica>,
     pub(super) asked: Option<Instant>,
@@ -76,15 +76,15 @@ impl State {
 
     /// Whether the table was found on `shard`, and nothing says that it would not take rows now.
     pub fn is_healthy(&self, shard: &str) -> bool {
-        self.of(shard).any(|replica| replica.live.is_some() && replica.unusable.is_none())
+        self.of(shard).any(|replica| replica.snapshot.is_some() && replica.unusable.is_none())
             && self.of(shard).all(|replica| replica.mismatch().is_none())
             && !self.is_failing(shard)
     }
 
     /// The reading whose guarantee is the table's.
-    pub fn weakest(&self) -> Option<&Arc<Live>> {
-        let readings = self.replicas.iter().filter_map(|replica| replica.live.as_ref());
-        readings.min_by_key(|live| live.guarantee.level).or(self.live.as_ref())
+    pub fn weakest(&self) -> Option<&Arc<TableSnapshot>> {
+        let readings = self.replicas.iter().filter_map(|replica| replica.snapshot.as_ref());
+        readings.min_by_key(|snapshot| snapshot.guarantee.level).or(self.snapshot.as_ref())
     }
 
     /// Each address, and why it is passed over if it is. A lone one is not listed, since
@@ -109,7 +109,7 @@ impl State {
     pub(super) fn candidates(&self, shard: &str) -> Vec<Address> {
         let mut replicas: Vec<_> = self.of(shard).collect();
         replicas.sort_by_key(|replica| {
-            let unheard = replica.live.is_none() || replica.unusable.is_some();
+            let unheard = replica.snapshot.is_none() || replica.unusable.is_some();
             (replica.mismatch().is_none(), unheard, replica.problem().is_some(), replica.chosen)
         });
         // One that could not be read may hang, so it is tried only for want of any other.
@@ -128,25 +128,25 @@ impl State {
         self.judge();
     }
 
-    pub(super) fn found(&mut self, live: &Arc<Live>) {
-        let Some(replica) = self.at_mut(&live.address) else { return };
+    pub(super) fn found(&mut self, snapshot: &Arc<TableSnapshot>) {
+        let Some(replica) = self.at_mut(&snapshot.address) else { return };
         if replica.unusable.is_none()
-            && replica.live.as_ref().is_some_and(|it| Arc::ptr_eq(it, live))
+            && replica.snapshot.as_ref().is_some_and(|it| Arc::ptr_eq(it, snapshot))
         {
             return;
         }
-        let (table, last) = (&live.table, replica.live.replace(Arc::clone(live)));
+        let (table, last) = (&snapshot.table, replica.snapshot.replace(Arc::clone(snapshot)));
         if replica.unusable.take().is_some()
-            || last.as_ref().is_none_or(|last| last.guarantee != live.guarantee)
+            || last.as_ref().is_none_or(|last| last.guarantee != snapshot.guarantee)
         {
             let (guarantee, why, url) =
-                (live.guarantee.level, &live.guarantee.reason, &live.address.url);
+                (snapshot.guarantee.level, &snapshot.guarantee.reason, &snapshot.address.url);
             tracing::info!(%table, url, ?guarantee, why, "the table matches the spec");
         }
-        let same_plan = |other: &Arc<Live>| Arc::ptr_eq(&other.plan, &live.plan);
+        let same_plan = |other: &Arc<TableSnapshot>| Arc::ptr_eq(&other.plan, &snapshot.plan);
         let leads = last.is_some_and(|last| !same_plan(&last)) || !self.is_live_held();
-        if leads && !self.live.replace(Arc::clone(live)).as_ref().is_some_and(same_plan) {
-            live.plan.warnings().for_each(|warning| tracing::warn!(%table, "{warning}"));
+        if leads && !self.snapshot.replace(Arc::clone(snapshot)).as_ref().is_some_and(same_plan) {
+            snapshot.plan.warnings().for_each(|warning| tracing::warn!(%table, "{warning}"));
         }
         self.judge();
     }
@@ -155,18 +155,20 @@ impl State {
         let Some(replica) = self.at_mut(address) else { return };
         replica.unusable = Some(problem.clone());
         if is_mismatch(problem) {
-            replica.live = None;
+            replica.snapshot = None;
             if !self.is_live_held() {
-                self.live = self.replicas.iter().find_map(|replica| replica.live.clone());
+                self.snapshot = self.replicas.iter().find_map(|replica| replica.snapshot.clone());
             }
         }
         self.judge();
     }
 
-    /// Whether `live` is still some replica's last reading.
+    /// Whether `snapshot` is still some replica's last reading.
     fn is_live_held(&self) -> bool {
-        let mut readings = self.replicas.iter().filter_map(|replica| replica.live.as_ref());
-        self.live.as_ref().is_some_and(|live| readings.any(|other| Arc::ptr_eq(other, live)))
+        let mut readings = self.replicas.iter().filter_map(|replica| replica.snapshot.as_ref());
+        self.snapshot
+            .as_ref()
+            .is_some_and(|snapshot| readings.any(|other| Arc::ptr_eq(other, snapshot)))
     }
 
     fn judge(&mut self) {
@@ -175,7 +177,7 @@ impl State {
             let apart = self.replicas.iter().find_map(|other| replica.apart_from(other));
             self.replicas[index].apart = apart;
         }
-        if self.mismatch().is_some() || self.live.is_some() {
+        if self.mismatch().is_some() || self.snapshot.is_some() {
             self.schema_valid = Some(self.mismatch().is_none());
         }
     }

@@ -11,14 +11,16 @@ use chsink_crds::spec;
 
 use super::dead_letter_table;
 use super::plans::Plans;
-use crate::clickhouse::{Client, Description, Error, Server, Settings, Storage};
+use crate::clickhouse::{
+    ClickHouseError, Client, Description, InsertSettings, ServerInfo, Storage,
+};
 use crate::config::{Address, Config};
 
 /// How long grants, settings and the tables behind views are taken to stay as they were.
 const TRUSTED_FOR: Duration = Duration::from_secs(60);
 
 /// A table that matches the spec at one address, and all that an INSERT into it needs.
-pub struct Live {
+pub struct TableSnapshot {
     pub config: Arc<Config>,
     pub table: TableId,
     pub address: Address,
@@ -26,8 +28,8 @@ pub struct Live {
     pub description: Description,
     pub plan: Arc<Plan>,
     pub key: Option<CompiledShardKey>,
-    pub settings: Settings,
-    pub server: Server,
+    pub settings: InsertSettings,
+    pub server: ServerInfo,
     pub guarantee: Guarantee,
     /// Whether the table itself discards a repeated insert.
     pub deduplicates: bool,
@@ -58,7 +60,7 @@ pub(super) fn expect(config: &Config, id: &TableId) -> Result<spec::Table, Probl
     })
 }
 
-impl Live {
+impl TableSnapshot {
     /// Reads the table. An unchanged one costs one query and gives `last` back.
     pub(super) async fn read(
         config: &Arc<Config>,
@@ -67,7 +69,7 @@ impl Live {
         last: Option<Arc<Self>>,
         plans: &Plans,
     ) -> Result<Arc<Self>, Problem> {
-        let failed = |error: Error| error.problem();
+        let failed = |error: ClickHouseError| error.problem();
         let (table, client) = (expect(config, id)?, config.client(address)?);
         let last = last.filter(|last| {
             Arc::ptr_eq(&last.config, config) && last.surveyed.elapsed() < TRUSTED_FOR
@@ -101,7 +103,7 @@ impl Live {
         let plan = plans.get(&table, &schema).map_err(mismatch)?;
         plan.suits(config.spec.clickhouse.insert_format).map_err(mismatch)?;
         let key = CompiledShardKey::compile(&table, &schema, &plan).map_err(mismatch)?;
-        let settings = Settings::read(&client, &config.spec.clickhouse).await?;
+        let settings = InsertSettings::read(&client, &config.spec.clickhouse).await?;
         if !description.may_insert(&client, id).await.map_err(failed)? {
             return Err(Reason::GrantMissing.because(format!(
                 "user {user} may not insert into {id}; run GRANT INSERT ON {id} TO {user}"
@@ -120,7 +122,7 @@ impl Live {
             let all = (definition, &table, &config.spec.clickhouse.settings);
             Some(crc32fast::hash(&serde_json::to_vec(&all).ok()?))
         });
-        let server = Server::read(&client).await.map_err(failed)?;
+        let server = ServerInfo::read(&client).await.map_err(failed)?;
         let (config, surveyed) = (Arc::clone(config), Instant::now());
         Ok(Arc::new(Self {
             config,

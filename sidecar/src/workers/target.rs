@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::plans::Plans;
 use super::replica::{Replica, is_mismatch};
-use super::survey::{Live, expected};
+use super::survey::{TableSnapshot, expected};
 use super::{State, backoff};
 use crate::config::{Address, Config};
 
@@ -24,7 +24,7 @@ const IN_THE_END: Duration = Duration::from_secs(10);
 /// A table that a person is mending should not wait long to be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Target {
+pub struct TableWatch {
     pub id: TableId,
     config: watch::Receiver<Arc<Config>>,
     /// The configuration whose addresses `state` lists, and since when.
@@ -35,7 +35,7 @@ pub struct Target {
     refreshing: Mutex<()>,
 }
 
-impl Target {
+impl TableWatch {
     pub fn new(id: TableId, config: watch::Receiver<Arc<Config>>) -> Arc<Self> {
         let (listed, state, plans, refreshing) = Default::default();
         Arc::new(Self { id, config, listed, state, plans, refreshing })
@@ -51,10 +51,10 @@ impl Target {
     }
 
     /// The table as it was last read, if every shard can take rows.
-    pub fn usable(&self) -> Result<Arc<Live>, Problem> {
+    pub fn usable(&self) -> Result<Arc<TableSnapshot>, Problem> {
         let state = self.state.borrow();
         match (state.unusable(), state.weakest()) {
-            (None, Some(live)) => Ok(Arc::clone(live)),
+            (None, Some(snapshot)) => Ok(Arc::clone(snapshot)),
             (problem, _) => Err(problem.cloned().unwrap_or_default()),
         }
     }
@@ -80,15 +80,15 @@ impl Target {
     }
 
     /// The last reading, if it matched the spec that is in force now.
-    pub fn live(&self) -> Option<Arc<Live>> {
-        let (config, live) = (self.config(), self.state.borrow().live.clone()?);
-        let current = Arc::ptr_eq(&live.config, &config)
-            || live.config.table(&self.id) == config.table(&self.id);
-        current.then_some(live)
+    pub fn snapshot(&self) -> Option<Arc<TableSnapshot>> {
+        let (config, snapshot) = (self.config(), self.state.borrow().snapshot.clone()?);
+        let current = Arc::ptr_eq(&snapshot.config, &config)
+            || snapshot.config.table(&self.id) == config.table(&self.id);
+        current.then_some(snapshot)
     }
 
     pub fn plan(&self) -> Option<Arc<Plan>> {
-        self.live().map(|live| Arc::clone(&live.plan))
+        self.snapshot().map(|snapshot| Arc::clone(&snapshot.plan))
     }
 
     /// The plan, which is waited for only if ClickHouse has not had its chance to give one.
@@ -102,7 +102,7 @@ impl Target {
     /// Whether ClickHouse has yet to be asked about the table under the spec in force.
     fn is_unasked(&self) -> bool {
         let state = self.state.borrow();
-        state.unusable().is_none() && (state.asked.is_none() || state.live.is_some())
+        state.unusable().is_none() && (state.asked.is_none() || state.snapshot.is_some())
     }
 
     /// The plan, read again first if it is old and ClickHouse answers at once.
@@ -122,7 +122,7 @@ impl Target {
     }
 
     /// Reads the table from whichever shard answers first.
-    pub(super) async fn read_any(&self) -> Result<Arc<Live>, Problem> {
+    pub(super) async fn read_any(&self) -> Result<Arc<TableSnapshot>, Problem> {
         let (config, _) = self.follow();
         let shards = config.shards_of(&self.id).iter();
         let reads = shards.map(|shard| Box::pin(self.read_shard(&shard.name, false, false)));
@@ -131,7 +131,7 @@ impl Target {
 
     /// Reads the table at the replica of `shard` that is to take the next insert. `thorough` reads
     /// the grants and settings too, even if the table has not changed.
-    pub async fn choose(&self, shard: &str, thorough: bool) -> Result<Arc<Live>, Problem> {
+    pub async fn choose(&self, shard: &str, thorough: bool) -> Result<Arc<TableSnapshot>, Problem> {
         loop {
             let (config, since) = self.follow();
             let chosen = self.choose_under(&config, since, shard, thorough).await;
@@ -148,20 +148,23 @@ impl Target {
         since: Instant,
         shard: &str,
         thorough: bool,
-    ) -> Result<Arc<Live>, Problem> {
+    ) -> Result<Arc<TableSnapshot>, Problem> {
         // Nothing is sent before the replicas are validated, but one that hangs is not waited out.
         let heard = |replica: &Replica| {
             replica.unusable.is_some()
-                || replica.live.as_ref().is_some_and(|live| Arc::ptr_eq(&live.config, config))
+                || replica
+                    .snapshot
+                    .as_ref()
+                    .is_some_and(|snapshot| Arc::ptr_eq(&snapshot.config, config))
         };
         let mut state = self.state();
         let all = state.wait_for(|state| state.of(shard).count() < 2 || state.of(shard).all(heard));
         let deadline = since + config.spec.clickhouse.connect_timeout.0;
         drop(tokio::time::timeout_at(deadline.into(), all).await);
 
-        let live = self.read_shard(shard, thorough, true).await?;
+        let snapshot = self.read_shard(shard, thorough, true).await?;
         let mismatch = self.state.borrow().of(shard).find_map(Replica::mismatch).cloned();
-        mismatch.map_or(Ok(live), Err)
+        mismatch.map_or(Ok(snapshot), Err)
     }
 
     async fn read_shard(
@@ -169,7 +172,7 @@ impl Target {
         shard: &str,
         thorough: bool,
         takes_turn: bool,
-    ) -> Result<Arc<Live>, Problem> {
+    ) -> Result<Arc<TableSnapshot>, Problem> {
         let candidates = self.state.borrow().candidates(shard);
         let mut problem = None;
         for address in candidates {
@@ -194,18 +197,18 @@ impl Target {
         &self,
         address: &Address,
         thorough: bool,
-    ) -> Result<Arc<Live>, Problem> {
+    ) -> Result<Arc<TableSnapshot>, Problem> {
         let (last, recovering) = self.state.borrow().at(address).map_or((None, true), |replica| {
-            (replica.live.clone(), replica.unusable.is_some() || replica.apart.is_some())
+            (replica.snapshot.clone(), replica.unusable.is_some() || replica.apart.is_some())
         });
         let (asked, config) = (Instant::now(), self.config());
         let last = last.filter(|_| !thorough && !recovering);
-        let read = Live::read(&config, &self.id, address, last, &self.plans).await;
+        let read = TableSnapshot::read(&config, &self.id, address, last, &self.plans).await;
         let read = read.map_err(|problem| address.blame(problem));
         self.state.send_modify(|state| {
             state.asked = state.asked.max(Some(asked));
             match &read {
-                Ok(live) => state.found(live),
+                Ok(snapshot) => state.found(snapshot),
                 Err(problem) => state.lost(address, problem),
             }
         });
@@ -221,9 +224,14 @@ impl Target {
     }
 
     /// Tells an address's circuit breaker how an insert went.
-    pub(super) fn inserted(&self, live: &Live, failure: Option<Problem>, took: Duration) {
-        self.change(&live.address, |replica| match failure {
-            Some(problem) => replica.insert_failed(problem, took, &live.config.spec.retry),
+    pub(super) fn inserted(
+        &self,
+        snapshot: &TableSnapshot,
+        failure: Option<Problem>,
+        took: Duration,
+    ) {
+        self.change(&snapshot.address, |replica| match failure {
+            Some(problem) => replica.insert_failed(problem, took, &snapshot.config.spec.retry),
             None => replica.insert_succeeded(),
         });
     }
@@ -235,10 +243,10 @@ impl Target {
     }
 
     /// Takes a reading that was made elsewhere.
-    pub fn assume(&self, live: Arc<Live>) {
-        self.plans.adopt(&live);
+    pub fn assume(&self, snapshot: Arc<TableSnapshot>) {
+        self.plans.adopt(&snapshot);
         self.state.send_modify(|state| {
-            state.live.get_or_insert(live);
+            state.snapshot.get_or_insert(snapshot);
         });
     }
 
@@ -271,7 +279,7 @@ impl Target {
             if expected(&config, &self.id).is_none() {
                 self.state.send_modify(|state| {
                     state.replicas.iter_mut().for_each(|it| *it = Replica::new(it.address.clone()));
-                    state.live = None;
+                    state.snapshot = None;
                 });
                 self.changed(&config).await;
                 continue;

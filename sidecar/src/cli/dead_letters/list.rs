@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, offer, say};
-use crate::spill::{FileKind, Letter};
+use crate::spill::{FileKind, RejectedRecord};
 
 pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
     let (mut groups, mut said) = (Groups::default(), Ok(true));
@@ -38,7 +38,7 @@ pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
 
 fn as_json(
     table: &TableId,
-    &Letter { record, format, line, request, rejection, .. }: &Letter,
+    &RejectedRecord { record, format, line, request, rejection, .. }: &RejectedRecord,
 ) -> serde_json::Value {
     let record = &*format.show(record);
     let mut letter = json!({

@@ -17,7 +17,7 @@ use super::output::{self, count, note};
 use super::running::{POLL, cannot_use, existing};
 use super::spill::peek_all;
 use super::target::TargetArgs;
-use crate::spill::{Batch, DeadLetters, FileKind, Rejection, Spill};
+use crate::spill::{BatchFile, DeadLetterLock, FileKind, RejectedRange, Spill};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -84,22 +84,22 @@ pub async fn run(command: Command) -> anyhow::Result<Finished> {
 }
 
 impl Choice {
-    fn has_table(&self, batch: &Batch) -> bool {
+    fn has_table(&self, batch: &BatchFile) -> bool {
         self.table.as_ref().is_none_or(|name| batch.progress.header.table.is_called(name))
     }
 
-    fn has(&self, Rejection { cause, fate, .. }: &Rejection) -> bool {
+    fn has(&self, RejectedRange { cause, fate, .. }: &RejectedRange) -> bool {
         let matches =
             |text: &String| cause.cause.contains(text) || cause.column.as_ref() == Some(text);
         fate.is_letter() && self.cause.as_ref().is_none_or(matches)
     }
 
-    fn letters<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Rejection> {
+    fn letters<'a>(&'a self, batch: &'a BatchFile) -> impl Iterator<Item = &'a RejectedRange> {
         batch.progress.rejections.iter().filter(|rejection| self.has(rejection))
     }
 
     /// The chosen tables' files of some kinds, read without a lock.
-    fn peek(&self, kinds: &[FileKind]) -> anyhow::Result<impl Iterator<Item = Batch>> {
+    fn peek(&self, kinds: &[FileKind]) -> anyhow::Result<impl Iterator<Item = BatchFile>> {
         Ok(peek_all(&self.spill_dir, kinds)?.filter_map(|(name, batch)| {
             let batch =
                 batch.inspect_err(|why| note(format_args!("warning: cannot read {name}: {why}")));
@@ -109,7 +109,7 @@ impl Choice {
 
     /// Says how many chosen letters are out of reach because their batch is not finished.
     fn note_unfinished(&self) -> anyhow::Result<()> {
-        let letters = |batch: Batch| {
+        let letters = |batch: BatchFile| {
             self.letters(&batch).map(|letter| letter.records.len() as u64).sum::<u64>()
         };
         let unfinished = self.peek(&[FileKind::Batch])?.map(letters).sum();
@@ -123,12 +123,12 @@ impl Choice {
     }
 
     /// Waits for the right to change the files.
-    async fn lock(&self) -> anyhow::Result<(Arc<Spill>, DeadLetters)> {
+    async fn lock(&self) -> anyhow::Result<(Arc<Spill>, DeadLetterLock)> {
         let spill = Spill::new(existing(&self.spill_dir)?);
         let mut tries = 0;
         loop {
             if let Some(dead) =
-                DeadLetters::try_lock(&spill).with_context(|| cannot_use(&self.spill_dir))?
+                DeadLetterLock::try_lock(&spill).with_context(|| cannot_use(&self.spill_dir))?
             {
                 dead.announce()?;
                 return Ok((spill, dead));
@@ -154,8 +154,12 @@ impl Groups {
         self.0.entry(key).or_insert_with(|| (0, example())).0 += rows as u64;
     }
 
-    fn add_letters<'a>(&mut self, batch: &Batch, letters: impl Iterator<Item = &'a Rejection>) {
-        for Rejection { cause, fate, records, .. } in letters {
+    fn add_letters<'a>(
+        &mut self,
+        batch: &BatchFile,
+        letters: impl Iterator<Item = &'a RejectedRange>,
+    ) {
+        for RejectedRange { cause, fate, records, .. } in letters {
             self.add(&batch.progress.header.table, cause, fate.is_maybe_stored(), records.len());
         }
     }

@@ -16,9 +16,9 @@ use super::{Choice, Groups};
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
 use crate::cli::target::{TargetArgs, validate};
-use crate::memory::Budget;
-use crate::spill::{Batch, FileKind, Rejection};
-use crate::workers::{self, Live, Shared, Target, input, require_changelog};
+use crate::runtime::memory::Budget;
+use crate::spill::{BatchFile, FileKind, RejectedRange};
+use crate::workers::{self, Shared, TableSnapshot, TableWatch, input, require_changelog};
 
 pub async fn run(
     choice: &Choice,
@@ -38,7 +38,7 @@ pub async fn run(
     let (mut tables, mut again, mut stored, mut held, mut unlisted) =
         (BTreeMap::new(), Groups::default(), 0, 0, 0);
     for batch in choice.peek(&[FileKind::Dead])? {
-        let rows = |keep: &dyn Fn(&Rejection) -> bool| {
+        let rows = |keep: &dyn Fn(&RejectedRange) -> bool| {
             choice
                 .letters(&batch)
                 .filter(|letter| keep(letter))
@@ -52,13 +52,13 @@ pub async fn run(
             continue;
         }
         if !tables.contains_key(table) {
-            let live = validate(&config, table).await?;
-            tables.insert(table.clone(), (live, Target::survey(&config, table).await));
+            let snapshot = validate(&config, table).await?;
+            tables.insert(table.clone(), (snapshot, TableWatch::survey(&config, table).await));
         }
-        let (live, target) = &tables[table];
+        let (snapshot, target) = &tables[table];
         // Only a token that every table on the way remembers makes a second sending safe.
-        let remembers = live.guarantee.level == GuaranteeLevel::Deduplicated;
-        let chosen = |letter @ Rejection { fate, .. }: &Rejection| {
+        let remembers = snapshot.guarantee.level == GuaranteeLevel::Deduplicated;
+        let chosen = |letter @ RejectedRange { fate, .. }: &RejectedRange| {
             let safe = !fate.is_maybe_stored() || remembers && fate.token().is_some();
             choice.has(letter) && (safe || allow_duplicates)
         };
@@ -69,11 +69,11 @@ pub async fn run(
         }
         // Delivery would hold them too, but only once they were no longer letters.
         batch.rejected(|letter| match chosen(letter.rejection) {
-            true => require_changelog(letter.request, &live.plan),
+            true => require_changelog(letter.request, &snapshot.plan),
             false => Ok(()),
         })?;
         let (Some((spill, dead)), Some(shared)) = (&lock, &shared) else {
-            stored += all - left - rehearse(&batch, live, chosen, &mut again)?;
+            stored += all - left - rehearse(&batch, snapshot, chosen, &mut again)?;
             continue;
         };
 
@@ -125,7 +125,11 @@ pub async fn run(
     Ok(Finished::rejecting(rejected + held))
 }
 
-async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> anyhow::Result<()> {
+async fn deliver(
+    shared: &Arc<Shared>,
+    target: &Arc<TableWatch>,
+    batch: BatchFile,
+) -> anyhow::Result<()> {
     let name = batch.name.clone();
     let mut state = target.state();
     tokio::select! {
@@ -142,12 +146,12 @@ async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> an
 
 /// Checks the chosen letters as a replay would, short of asking ClickHouse. Returns how many fail.
 fn rehearse(
-    batch: &Batch,
-    live: &Live,
-    chosen: impl Fn(&Rejection) -> bool,
+    batch: &BatchFile,
+    snapshot: &TableSnapshot,
+    chosen: impl Fn(&RejectedRange) -> bool,
     again: &mut Groups,
 ) -> io::Result<u64> {
-    let (mut block, mut failed) = (Block::new(Arc::clone(&live.plan)), 0);
+    let (mut block, mut failed) = (Block::new(Arc::clone(&snapshot.plan)), 0);
     batch.rejected(|letter| {
         let format = letter.format;
         let found = block.read(

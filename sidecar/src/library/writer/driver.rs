@@ -15,7 +15,7 @@ use crate::library::Error;
 use crate::library::error::explain;
 use crate::pipeline::feed::Feed;
 use crate::pipeline::{Receipt, Refusal, Request};
-use crate::spill::Moved;
+use crate::spill::RowCounts;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -98,8 +98,8 @@ impl Driver {
         // A dead letter's line is then its row's number, counting from one.
         let chunk = Chunk { first_line: first_row + 1, ..chunk };
         let request = Request { chunk, source: None, memory: None };
-        let prepared = self.feed.pipeline.check(&self.table.name, request).await?;
-        self.feed.commit_when_room(&self.table, &prepared).await
+        let checked = self.feed.sink.check(&self.table.name, request).await?;
+        self.feed.commit_when_room(&self.table, &checked).await
     }
 
     /// Returns once all that is in the spill is stored or rejected, or a batch is out of retries.
@@ -112,7 +112,7 @@ impl Driver {
         let stalled = async {
             // ClickHouse may have come back since the last attempt, so the next one is waited for.
             if self.feed.stall(&self.table).is_some() {
-                let longest = self.feed.pipeline.config().spec.retry.max_delay.0;
+                let longest = self.feed.sink.config().spec.retry.max_delay.0;
                 tokio::time::sleep(2 * longest + 5 * POLL).await;
             }
             self.feed.stalled(&self.table).await
@@ -125,14 +125,14 @@ impl Driver {
         }
     }
 
-    fn moved(&self) -> Moved {
-        self.feed.pipeline.spill().inventory().totals(&self.table).moved
+    fn moved(&self) -> RowCounts {
+        self.feed.sink.spill().inventory().totals(&self.table).moved
     }
 
     pub fn report(&self) -> Report {
         let moved = self.moved();
         let (stored, rejected, waiting) = (moved.stored, moved.rejected(), moved.waiting());
-        let unknown_fields = self.feed.pipeline.meters().unknown_names(&self.table);
+        let unknown_fields = self.feed.sink.meters().unknown_names(&self.table);
         let rejections = self.mailbox.take_rejections();
         Report { stored, rejected, waiting, rejections, unknown_fields }
     }

@@ -16,10 +16,10 @@ use super::question::last_read;
 use super::settings::{self, Reading};
 use super::statement::InsertStatement;
 use crate::clickhouse::ColumnInfo;
-use crate::memory::Reservation;
 use crate::pipeline::{Refusal, Request};
-use crate::threads::compute;
-use crate::workers::Live;
+use crate::runtime::memory::Reservation;
+use crate::runtime::threads::compute;
+use crate::workers::TableSnapshot;
 
 /// A name and a type.
 type Column = (String, String);
@@ -40,14 +40,16 @@ pub async fn run(
     // Rows that rely on the table's order or types would be misread under an old reading of it.
     let needs_table = wire.is_positional() && (listed.is_none() || !wire.is_text())
         || wire.header == Header::Names && !wire.is_text();
-    let mut live = last_read(call, &table, needs_table).await;
-    if live.as_ref().is_ok_and(|live| columns(live, &table, listed.as_deref()).is_err()) {
-        live = last_read(call, &table, true).await;
+    let mut snapshot = last_read(call, &table, needs_table).await;
+    if snapshot.as_ref().is_ok_and(|snapshot| columns(snapshot, &table, listed.as_deref()).is_err())
+    {
+        snapshot = last_read(call, &table, true).await;
     }
-    let (columns, zone) = match live {
-        Ok(live) => {
-            (columns(&live, &table, listed.as_deref())?, Some(live.description.schema().time_zone))
-        }
+    let (columns, zone) = match snapshot {
+        Ok(snapshot) => (
+            columns(&snapshot, &table, listed.as_deref())?,
+            Some(snapshot.description.schema().time_zone),
+        ),
         Err(unknown) if needs_table => return Err(unknown),
         Err(_) => {
             (listed.iter().flatten().map(|name| (name.clone(), String::new())).collect(), None)
@@ -60,7 +62,7 @@ pub async fn run(
         refuse_tuples(&columns)?;
     }
 
-    let config = call.pipeline.config();
+    let config = call.sink.config();
     let chunk_limits = ChunkLimits::of(&config.spec);
     let is_mapped = config
         .table(&table)
@@ -86,8 +88,8 @@ pub async fn run(
     let chunk = chunk.await.map_err(Refusal::of_unreadable)?;
 
     let request = Request { chunk, source: None, memory: Some(memory) };
-    let prepared = call.pipeline.check_untold(name, request).await?;
-    let rows = call.pipeline.commit(&prepared).await?.accepted();
+    let checked = call.sink.check_untold(name, request).await?;
+    let rows = call.sink.commit(&checked).await?.accepted();
     Ok([("x-clickhouse-summary", summary(rows, bytes))].into_response())
 }
 
@@ -144,11 +146,11 @@ fn refuse_tuples(columns: &[Column]) -> Result<(), Exception> {
 
 /// The columns that the statement fills, in its order.
 fn columns(
-    live: &Live,
+    snapshot: &TableSnapshot,
     table: &TableId,
     listed: Option<&[String]>,
 ) -> Result<Vec<Column>, Exception> {
-    let fields = live.description.columns();
+    let fields = snapshot.description.columns();
     let column = |info: &ColumnInfo| (info.name.clone(), info.type_name.clone());
     let Some(listed) = listed else {
         let ordinary =

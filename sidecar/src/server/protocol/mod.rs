@@ -27,30 +27,30 @@ use format::Wire;
 use statement::{Statement, TableName};
 
 use super::{auth, body};
-use crate::memory::Reservation;
-use crate::pipeline::Pipeline;
-use crate::threads::{compute, join};
+use crate::pipeline::Sink;
+use crate::runtime::memory::Reservation;
+use crate::runtime::threads::{compute, join};
 
 const OK: &str = "Ok.\n";
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
 
-pub fn routes(pipeline: Arc<Pipeline>) -> Router {
+pub fn routes(sink: Arc<Sink>) -> Router {
     Router::new()
         .route("/", get(serve).post(serve))
         .route("/ping", get(async || OK))
-        .with_state(pipeline)
+        .with_state(sink)
 }
 
 /// A request without its body.
 struct Call {
-    pipeline: Arc<Pipeline>,
+    sink: Arc<Sink>,
     method: Method,
     headers: HeaderMap,
     parameters: Vec<(String, String)>,
 }
 
 async fn serve(
-    State(pipeline): State<Arc<Pipeline>>,
+    State(sink): State<Arc<Sink>>,
     method: Method,
     headers: HeaderMap,
     parameters: Result<Query<Vec<(String, String)>>, QueryRejection>,
@@ -58,7 +58,7 @@ async fn serve(
 ) -> Result<Response, Exception> {
     let Query(parameters) =
         parameters.map_err(|error| Code::BAD_ARGUMENTS.because(error.body_text()))?;
-    let call = Call { pipeline, method, headers, parameters };
+    let call = Call { sink, method, headers, parameters };
     if call.method != Method::POST && call.parameter("query").is_none() {
         return Ok(OK.into_response());
     }
@@ -73,8 +73,8 @@ async fn serve(
 impl Call {
     async fn run(&self, body: Body) -> Result<Response, Exception> {
         let how = "the password of any user";
-        auth::admit(&self.pipeline.config(), &self.headers, self.parameter("password"), how)?;
-        let mut memory = self.pipeline.request_memory();
+        auth::admit(&self.sink.config(), &self.headers, self.parameter("password"), how)?;
+        let mut memory = self.sink.request_memory();
         let mut body = self.read_body(body, &mut memory).await?;
 
         // As in ClickHouse, the body goes on where the URL's part of the statement ends.
@@ -111,7 +111,7 @@ impl Call {
             let message = "multipart bodies are not supported; put parameters in the URL";
             return Err(Code::NOT_IMPLEMENTED.because(message));
         }
-        let limit = self.pipeline.config().spec.ingest.max_request_bytes.0;
+        let limit = self.sink.config().spec.ingest.max_request_bytes.0;
         let body = body::read_gradual(&self.headers, body, limit, memory).await?;
         if !self.is_on("decompress") {
             return Ok(body);
@@ -141,13 +141,13 @@ impl Call {
     /// The database of a table that a statement names without one.
     fn database(&self) -> String {
         let given = self.given("database", "x-clickhouse-database").filter(|name| !name.is_empty());
-        given.map_or_else(|| self.pipeline.config().spec.clickhouse.database.clone(), String::from)
+        given.map_or_else(|| self.sink.config().spec.clickhouse.database.clone(), String::from)
     }
 
     /// The table that a statement means, if the sink has it.
     fn table(&self, table: &TableName) -> Result<TableId, Exception> {
         let database = table.database.clone().unwrap_or_else(|| self.database());
-        let (id, config) = (TableId::new(&database, &table.name), self.pipeline.config());
+        let (id, config) = (TableId::new(&database, &table.name), self.sink.config());
         if config.table(&id).is_some() {
             return Ok(id);
         }

@@ -9,7 +9,7 @@ use super::answer::{Answer, Cell};
 use super::error::{Code, Exception};
 use super::statement::{Question, Select, SelectItem, StatementError, TableName};
 use crate::clickhouse::ColumnInfo;
-use crate::workers::Live;
+use crate::workers::TableSnapshot;
 
 const TEXT: &str = "String";
 
@@ -22,8 +22,12 @@ pub async fn answer(call: &Call, question: Question) -> Result<Answer, Exception
 
 /// The table as it was last read. If `fresh`, an old reading is renewed first, provided that
 /// ClickHouse answers at once.
-pub async fn last_read(call: &Call, table: &TableId, fresh: bool) -> Result<Arc<Live>, Exception> {
-    let target = call.pipeline.target(table);
+pub async fn last_read(
+    call: &Call,
+    table: &TableId,
+    fresh: bool,
+) -> Result<Arc<TableSnapshot>, Exception> {
+    let target = call.sink.target(table);
     if fresh {
         target.fresh_plan().await;
     } else {
@@ -31,16 +35,16 @@ pub async fn last_read(call: &Call, table: &TableId, fresh: bool) -> Result<Arc<
     }
     let state = target.state();
     let state = state.borrow();
-    state.live.clone().ok_or_else(|| {
+    state.snapshot.clone().ok_or_else(|| {
         let why = state.problem().map_or("it has not been read yet", |problem| &problem.message);
         Code::NETWORK.because(format!("the request needs what ClickHouse says of {table}: {why}"))
     })
 }
 
 /// A reading of any table, for what it says of the server.
-async fn any_read(call: &Call) -> Result<Arc<Live>, Exception> {
-    let tables = call.pipeline.config().table_ids();
-    let known = tables.iter().find(|table| call.pipeline.target(table).plan().is_some());
+async fn any_read(call: &Call) -> Result<Arc<TableSnapshot>, Exception> {
+    let tables = call.sink.config().table_ids();
+    let known = tables.iter().find(|table| call.sink.target(table).plan().is_some());
     last_read(call, known.or(tables.first()).ok_or(StatementError::NotAnswered)?, false).await
 }
 
@@ -49,7 +53,7 @@ fn texts(names: &[&str]) -> Vec<(String, &'static str)> {
 }
 
 async fn describe(call: &Call, table: &TableName) -> Result<Answer, Exception> {
-    let live = last_read(call, &call.table(table)?, true).await?;
+    let snapshot = last_read(call, &call.table(table)?, true).await?;
     let columns = texts(&[
         "name",
         "type",
@@ -61,7 +65,7 @@ async fn describe(call: &Call, table: &TableName) -> Result<Answer, Exception> {
     ]);
     let row =
         |column: &ColumnInfo| column.cells().into_iter().chain([""; 3]).map(Cell::of).collect();
-    Ok(Answer { columns, rows: live.description.columns().iter().map(row).collect() })
+    Ok(Answer { columns, rows: snapshot.description.columns().iter().map(row).collect() })
 }
 
 async fn select(call: &Call, select: &Select) -> Result<Answer, Exception> {
@@ -104,7 +108,7 @@ async fn evaluate(call: &Call, function: &str) -> Result<String, Exception> {
     Ok(match function.to_ascii_lowercase().as_str() {
         "version" => any_read(call).await?.server.version.clone(),
         "timezone" | "servertimezone" => any_read(call).await?.description.schema().time_zone,
-        "currentdatabase" => call.pipeline.config().spec.clickhouse.database.clone(),
+        "currentdatabase" => call.sink.config().spec.clickhouse.database.clone(),
         _ => return Err(StatementError::NotAnswered.into()),
     })
 }
@@ -116,8 +120,8 @@ async fn system_table(
 ) -> Result<Answer, Exception> {
     match (table.database.as_deref(), table.name.as_str()) {
         (Some("system"), "settings") => {
-            let live = any_read(call).await?;
-            let rows = live.server.settings().into_iter().map(|[name, value, readonly]| {
+            let snapshot = any_read(call).await?;
+            let rows = snapshot.server.settings().into_iter().map(|[name, value, readonly]| {
                 vec![Cell::String(name), Cell::String(value), Cell::UInt8((readonly != "0").into())]
             });
             let columns = [texts(&["name", "value"]), vec![("readonly".into(), "UInt8")]].concat();
@@ -130,7 +134,7 @@ async fn system_table(
             };
             let name = wanted("table").ok_or(StatementError::NotAnswered)?;
             let id = call.table(&TableName { database: wanted("database"), name })?;
-            let live = last_read(call, &id, true).await?;
+            let snapshot = last_read(call, &id, true).await?;
             let row = |(column, position): (&ColumnInfo, u64)| {
                 let cells = [id.database.as_str(), &id.name].into_iter().chain(column.cells());
                 cells.map(Cell::of).chain([Cell::UInt64(position)]).collect()
@@ -138,7 +142,7 @@ async fn system_table(
             let names = ["database", "table", "name", "type", "default_kind", "default_expression"];
             Ok(Answer {
                 columns: [texts(&names), vec![("position".into(), "UInt64")]].concat(),
-                rows: live.description.columns().iter().zip(1..).map(row).collect(),
+                rows: snapshot.description.columns().iter().zip(1..).map(row).collect(),
             })
         }
         _ => Err(StatementError::NotAnswered.into()),

@@ -8,9 +8,9 @@ use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::OnBadRow;
 
 use super::{Attempts, Delivery, SharedBatch};
-use crate::clickhouse::{Class, Error};
+use crate::clickhouse::{Class, ClickHouseError};
 use crate::spill::{Doubt, Entry, Fate, Piece};
-use crate::workers::Live;
+use crate::workers::TableSnapshot;
 use crate::workers::payload::Payload;
 
 /// How often a piece that may be partly stored is refused for its data before it is parked.
@@ -24,15 +24,16 @@ impl Delivery {
         attempts: &mut Attempts,
     ) -> Result<(), Problem> {
         // The server reports few changes to a table, so it is read before each attempt.
-        let live = self.target.choose(&self.shard, std::mem::take(&mut self.suspicious)).await?;
+        let snapshot =
+            self.target.choose(&self.shard, std::mem::take(&mut self.suspicious)).await?;
         // Replicas may run different releases.
-        let suits = |(payload, made_for): &(Payload, Arc<Live>)| {
-            Arc::ptr_eq(&payload.plan, &live.plan)
-                && made_for.settings.row_defaults == live.settings.row_defaults
+        let suits = |(payload, made_for): &(Payload, Arc<TableSnapshot>)| {
+            Arc::ptr_eq(&payload.plan, &snapshot.plan)
+                && made_for.settings.row_defaults == snapshot.settings.row_defaults
         };
         let payload = match attempts.payload.take().filter(suits) {
             Some((payload, _)) => payload,
-            None => match self.prepare(batch, attempts, &live).await {
+            None => match self.prepare(batch, attempts, &snapshot).await {
                 Ok(Some(payload)) => payload,
                 Ok(None) => return Ok(()),
                 Err(error) => {
@@ -41,26 +42,27 @@ impl Delivery {
                 }
             },
         };
-        attempts.payload = Some((payload.clone(), Arc::clone(&live)));
+        attempts.payload = Some((payload.clone(), Arc::clone(&snapshot)));
 
-        let if_lost = live
+        let if_lost = snapshot
             .definition
             .map_or(Doubt::Any, |definition| attempts.doubt.after_attempt(definition));
-        let urls = if self.shard.is_empty() { &live.config.spec.clickhouse.urls[..] } else { &[] };
+        let urls =
+            if self.shard.is_empty() { &snapshot.config.spec.clickhouse.urls[..] } else { &[] };
         if attempts.piece.doubt != if_lost || attempts.piece.urls != urls || !attempts.noted {
             attempts.piece.urls = urls.into();
             (attempts.piece.doubt, attempts.noted) = (if_lost, true);
             self.note(batch, Entry::Pieces(vec![attempts.piece.clone()])).await;
         }
         let token = batch.lock().await.progress.token(&attempts.piece);
-        let Err(error) = self.send(&live, payload, &token).await else {
+        let Err(error) = self.send(&snapshot, payload, &token).await else {
             self.note(batch, Entry::stored(&attempts.piece)).await;
             return Ok(());
         };
         let reason = match error.class() {
             // Waiting on a view would store the rows in its source again with each attempt.
             Class::Hold(Reason::ClickHouseBusy | Reason::InsertFailed)
-                if error.is_from_view() && !live.deduplicates =>
+                if error.is_from_view() && !snapshot.deduplicates =>
             {
                 None
             }
@@ -68,9 +70,9 @@ impl Delivery {
             Class::Partitions | Class::Data => None,
         };
         let Some(reason) = reason else {
-            return self.refused(batch, attempts, &live, &error).await;
+            return self.refused(batch, attempts, &snapshot, &error).await;
         };
-        if !error.is_before_reading(&live.description) {
+        if !error.is_before_reading(&snapshot.description) {
             attempts.doubt = if_lost;
         }
         self.suspicious = matches!(reason, Reason::GrantMissing | Reason::SettingRefused);
@@ -78,21 +80,28 @@ impl Delivery {
             self.memory.try_resize(attempts.payload.as_ref().map_or(0, |(it, _)| it.body.len()));
         }
         attempts.replica_failed = true;
-        Err(live.address.blame(error.problem()))
+        Err(snapshot.address.blame(error.problem()))
     }
 
-    async fn send(&self, live: &Live, payload: Payload, token: &str) -> Result<(), Error> {
+    async fn send(
+        &self,
+        snapshot: &TableSnapshot,
+        payload: Payload,
+        token: &str,
+    ) -> Result<(), ClickHouseError> {
         let (table, started) = (&self.target.id, Instant::now());
-        let settings = live.settings.for_insert(payload.rows);
-        let sent = live.client.insert(&payload.statement, token, settings, payload.body).await;
+        let settings = snapshot.settings.for_insert(payload.rows);
+        let sent = snapshot.client.insert(&payload.statement, token, settings, payload.body).await;
         self.shared.meters.insert(table, sent.is_ok(), started.elapsed());
         let held = sent.as_ref().err().filter(|error| matches!(error.class(), Class::Hold(_)));
-        let failure = held.map(|error| live.address.blame(error.problem()));
-        self.target.inserted(live, failure, started.elapsed());
-        let url = &live.address.url;
+        let failure = held.map(|error| snapshot.address.blame(error.problem()));
+        self.target.inserted(snapshot, failure, started.elapsed());
+        let url = &snapshot.address.url;
         match &sent {
             Ok(()) => tracing::debug!(%table, url, rows = payload.rows, token, "stored"),
-            Err(error @ Error::Server { .. }) if matches!(error.class(), Class::Hold(_)) => {
+            Err(error @ ClickHouseError::Server { .. })
+                if matches!(error.class(), Class::Hold(_)) =>
+            {
                 tracing::warn!(%table, url, token, "an insert failed: {}", error.detail());
             }
             Err(error) => tracing::debug!(%table, url, token, "an insert failed: {}", error.name()),
@@ -105,34 +114,34 @@ impl Delivery {
         &mut self,
         batch: &SharedBatch,
         attempts: &mut Attempts,
-        live: &Live,
-        error: &Error,
+        snapshot: &TableSnapshot,
+        error: &ClickHouseError,
     ) -> Result<(), Problem> {
-        let before_writing = error.is_before_writing(&live.description);
+        let before_writing = error.is_before_writing(&snapshot.description);
         let earlier = attempts.doubt;
         if !before_writing {
             attempts.doubt = attempts.piece.doubt;
         }
         // The table may have changed between reading it and sending.
-        let now = self.target.read(&live.address, false).await?;
-        if now.description != live.description || !Arc::ptr_eq(&now.plan, &live.plan) {
-            return Err(live.address.blame(error.problem()));
+        let now = self.target.read(&snapshot.address, false).await?;
+        if now.description != snapshot.description || !Arc::ptr_eq(&now.plan, &snapshot.plan) {
+            return Err(snapshot.address.blame(error.problem()));
         }
 
         // The same definition would have refused any lost attempt in the same way.
         let same_definition =
-            live.definition.is_some_and(|definition| earlier == Doubt::Under(definition));
+            snapshot.definition.is_some_and(|definition| earlier == Doubt::Under(definition));
         let proven_unstored = before_writing && (earlier == Doubt::None || same_definition);
         if proven_unstored && self.split(batch, &attempts.piece).await {
             return Ok(());
         }
         let fate = if proven_unstored {
-            self.fate_of_bad_row(batch, live, Doubt::None).await
+            self.fate_of_bad_row(batch, snapshot, Doubt::None).await
         } else {
             // Where the table does not deduplicate, each further attempt could store the rows again.
             attempts.refusals += 1;
-            if attempts.refusals < MOST_REFUSALS && (live.deduplicates || before_writing) {
-                return Err(live.address.blame(error.problem()));
+            if attempts.refusals < MOST_REFUSALS && (snapshot.deduplicates || before_writing) {
+                return Err(snapshot.address.blame(error.problem()));
             }
             tracing::error!(table = %self.target.id, "rows that may be stored are parked as dead letters, after {}", error.name());
             let token = Some(batch.lock().await.progress.token(&attempts.piece));
@@ -150,10 +159,10 @@ impl Delivery {
     pub(super) async fn fate_of_bad_row(
         &self,
         batch: &SharedBatch,
-        live: &Live,
+        snapshot: &TableSnapshot,
         doubt: Doubt,
     ) -> Fate {
-        let policy = live.config.table(&self.target.id).map(|table| table.on_bad_row);
+        let policy = snapshot.config.table(&self.target.id).map(|table| table.on_bad_row);
         match doubt {
             _ if policy == Some(OnBadRow::Skip) && !batch.lock().await.progress.is_of_letters => {
                 Fate::Skipped

@@ -16,11 +16,13 @@ use jiff::Timestamp;
 use super::payload::{Columns, NeedsChangelog, Payload};
 use super::shipment::SharedBatch;
 use super::spares::Spares;
-use super::{Live, Outcome, Part, Shipment, Target, backoff};
-use crate::memory::{Budget, Reservation};
-use crate::meters::Meters;
-use crate::spill::{ALL_RECORDS, Batch, Doubt, Entry, Fate, Piece, Records, Rejection, Spill};
-use crate::threads::blocking;
+use super::{Outcome, Part, Shipment, TableSnapshot, TableWatch, backoff};
+use crate::runtime::memory::{Budget, Reservation};
+use crate::runtime::meters::Meters;
+use crate::runtime::threads::blocking;
+use crate::spill::{
+    ALL_RECORDS, BatchFile, Doubt, Entry, Fate, Piece, RecordRange, RejectedRange, Spill,
+};
 
 /// What all deliveries use.
 pub struct Shared {
@@ -46,7 +48,7 @@ impl Shared {
 
 pub struct Delivery {
     shared: Arc<Shared>,
-    target: Arc<Target>,
+    target: Arc<TableWatch>,
     shipment: Arc<Shipment>,
     /// With none, it delivers the whole batch, or places it if the spec has shards.
     shard: String,
@@ -55,7 +57,7 @@ pub struct Delivery {
     /// The last failure suggests that grants or settings have changed.
     suspicious: bool,
     /// Encoded rows, and the records that they cover.
-    block: Option<(Block, Records)>,
+    block: Option<(Block, RecordRange)>,
     memory: Reservation,
 }
 
@@ -69,14 +71,14 @@ struct Attempts {
     doubt: Doubt,
     refusals: u32,
     /// With the reading that it was made for.
-    payload: Option<(Payload, Arc<Live>)>,
+    payload: Option<(Payload, Arc<TableSnapshot>)>,
     /// The last one failed in a way that another replica might not.
     replica_failed: bool,
 }
 
 /// Delivers a batch to all of its shards. Returns whether its file is closed too; if not, that is
 /// tried again in the background.
-pub async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -> bool {
+pub async fn deliver(shared: &Arc<Shared>, target: &Arc<TableWatch>, batch: BatchFile) -> bool {
     let whole = Part::whole(batch.name.clone(), Outcome::default(), Some(batch), None);
     let shipment = Arc::clone(&whole.shipment);
     let run = |part| Delivery::run(Arc::clone(shared), Arc::clone(target), part);
@@ -86,7 +88,7 @@ pub async fn deliver(shared: &Arc<Shared>, target: &Arc<Target>, batch: Batch) -
 
 impl Delivery {
     /// Returns once no row waits for `part`, or it has become the parts that it returns.
-    pub async fn run(shared: Arc<Shared>, target: Arc<Target>, part: Part) -> Vec<Part> {
+    pub async fn run(shared: Arc<Shared>, target: Arc<TableWatch>, part: Part) -> Vec<Part> {
         let Part { shipment, shard, batch, columns } = part;
         let (block, memory) = match columns {
             Some(Columns { block, memory }) => (Some((block, ALL_RECORDS)), memory),
@@ -220,7 +222,7 @@ impl Delivery {
         let (runs, at) =
             (batch.lock().await.progress.runs_on(&piece.shard, &piece.records), Timestamp::now());
         let rejection =
-            |records| Rejection { records, at, fate: fate.clone(), cause: cause.clone() };
+            |records| RejectedRange { records, at, fate: fate.clone(), cause: cause.clone() };
         self.note(batch, Entry::Rejected(runs.into_iter().map(rejection).collect())).await;
     }
 

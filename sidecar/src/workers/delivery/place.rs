@@ -11,9 +11,9 @@ use chsink_crds::spec::Shard;
 use jiff::Timestamp;
 
 use super::{Delivery, SharedBatch};
-use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, Rejection};
-use crate::threads::compute;
-use crate::workers::{Columns, Live, Part};
+use crate::runtime::threads::compute;
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RejectedRange};
+use crate::workers::{Columns, Part, TableSnapshot};
 
 const TORN: &str = "the change moves its row to another shard; send it as a deletion and an insert";
 
@@ -27,9 +27,9 @@ impl Delivery {
         if pieces != [Piece::new("", ALL_RECORDS)] {
             self.let_go();
         }
-        let live = self.reading_to_place_by().await?;
+        let snapshot = self.reading_to_place_by().await?;
         let (config, id) = (self.target.config(), &self.target.id);
-        if !config.is_sharded() || config.table(id) != live.config.table(id) {
+        if !config.is_sharded() || config.table(id) != snapshot.config.table(id) {
             return Ok(Vec::new());
         }
         let (shards, chosen) = (&config.shards, self.any_shard(&config.shards));
@@ -52,9 +52,10 @@ impl Delivery {
             let moved = Piece::new(&shards[home].name, piece.records);
             placement.pieces.push(Piece { token, doubt: piece.doubt, ..moved });
         }
-        if let Some(key) = &live.key {
+        if let Some(key) = &snapshot.key {
             let weights = shards.iter().map(|shard| shard.weight).collect();
-            self.place_by_key(batch, &live, (key, weights), &free, &mut placement.indexes).await?;
+            self.place_by_key(batch, &snapshot, (key, weights), &free, &mut placement.indexes)
+                .await?;
         }
         let mut used = vec![false; shards.len()];
         placement.indexes.iter().for_each(|index| used[usize::from(*index)] = true);
@@ -72,13 +73,15 @@ impl Delivery {
     }
 
     /// The last reading will do, unless rows are to be judged by it or no shard is known to work.
-    async fn reading_to_place_by(&self) -> Result<Arc<Live>, Problem> {
-        let enough = |live: &Arc<Live>| match (&live.key, &self.block) {
-            (Some(_), block) => block.as_ref().is_some_and(|(block, _)| block.is_of(&live.plan)),
-            (None, _) => self.healthy(&live.config.shards).next().is_some(),
+    async fn reading_to_place_by(&self) -> Result<Arc<TableSnapshot>, Problem> {
+        let enough = |snapshot: &Arc<TableSnapshot>| match (&snapshot.key, &self.block) {
+            (Some(_), block) => {
+                block.as_ref().is_some_and(|(block, _)| block.is_of(&snapshot.plan))
+            }
+            (None, _) => self.healthy(&snapshot.config.shards).next().is_some(),
         };
-        match self.target.live().filter(enough) {
-            Some(live) => Ok(live),
+        match self.target.snapshot().filter(enough) {
+            Some(snapshot) => Ok(snapshot),
             None => self.target.read_any().await,
         }
     }
@@ -106,7 +109,7 @@ impl Delivery {
     async fn place_by_key(
         &mut self,
         batch: &SharedBatch,
-        live: &Live,
+        snapshot: &TableSnapshot,
         (key, weights): (&CompiledShardKey, Arc<[u32]>),
         pieces: &[Piece],
         indexes: &mut [u8],
@@ -114,11 +117,11 @@ impl Delivery {
         let mut left = pieces.to_vec();
         while let Some(piece) = left.pop() {
             let kept =
-                |(block, held): &(Block, _)| block.is_of(&live.plan) && *held == piece.records;
+                |(block, held): &(Block, _)| block.is_of(&snapshot.plan) && *held == piece.records;
             let block = match self.block.take().filter(kept) {
                 Some((block, _)) => block,
                 None => {
-                    let reread = self.reread(batch, &piece, Doubt::None, live).await;
+                    let reread = self.reread(batch, &piece, Doubt::None, snapshot).await;
                     let reread = reread.map_err(|error| self.reading_problem(error))?;
                     if reread.overflowed || reread.stopped {
                         let halves =
@@ -134,13 +137,14 @@ impl Delivery {
             self.block = Some((block, piece.records));
 
             let (mut torn, at) = (Vec::new(), Timestamp::now());
-            let fate = self.fate_of_bad_row(batch, live, Doubt::None).await;
+            let fate = self.fate_of_bad_row(batch, snapshot, Doubt::None).await;
             for (record, index) in placed {
                 if let Some(index) = index {
                     indexes[record as usize] = index;
                 } else {
                     let (fate, cause) = (fate.clone(), Cause::new(TORN));
-                    Rejection { records: record..record + 1, at, fate, cause }.add_to(&mut torn);
+                    RejectedRange { records: record..record + 1, at, fate, cause }
+                        .add_to(&mut torn);
                 }
             }
             if !torn.is_empty() {

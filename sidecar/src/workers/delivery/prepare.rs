@@ -8,9 +8,9 @@ use chsink_core::encoder::{Block, Rejected};
 use jiff::Timestamp;
 
 use super::{Attempts, Delivery, SharedBatch};
-use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Records, Rejection};
-use crate::threads::{blocking, compute};
-use crate::workers::Live;
+use crate::runtime::threads::{blocking, compute};
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, RecordRange, RejectedRange};
+use crate::workers::TableSnapshot;
 use crate::workers::payload::{self, Payload, Reread};
 
 const MOST_VALUES_QUOTED: usize = 1000;
@@ -23,18 +23,18 @@ impl Delivery {
         &mut self,
         batch: &SharedBatch,
         attempts: &Attempts,
-        live: &Arc<Live>,
+        snapshot: &Arc<TableSnapshot>,
     ) -> io::Result<Option<Payload>> {
         let records = attempts.piece.records.clone();
-        let covers = |(block, held): &(Block, Records)| {
-            block.is_of(&live.plan) && held.start <= records.start && records.end <= held.end
+        let covers = |(block, held): &(Block, RecordRange)| {
+            block.is_of(&snapshot.plan) && held.start <= records.start && records.end <= held.end
         };
         let kept = self.block.take().filter(covers);
         let has_successor = kept.is_some() && self.shard.is_empty();
         let (mut block, held) = match kept {
             Some(kept) => kept,
             None => {
-                let reread = self.reread(batch, &attempts.piece, attempts.doubt, live).await?;
+                let reread = self.reread(batch, &attempts.piece, attempts.doubt, snapshot).await?;
                 if reread.overflowed {
                     self.split(batch, &attempts.piece).await;
                 }
@@ -46,9 +46,9 @@ impl Delivery {
         };
         // Columns are kept only for the pieces of a split, which would otherwise each read the file.
         let keep = records != ALL_RECORDS;
-        let (table, live) = (self.target.id.clone(), Arc::clone(live));
+        let (table, snapshot) = (self.target.id.clone(), Arc::clone(snapshot));
         let (payload, block) = compute(move || {
-            let payload = Payload::new(&mut block, &records, &table, &live);
+            let payload = Payload::new(&mut block, &records, &table, &snapshot);
             let is_spare = has_successor && block.memory() >= LEAST_SPARE_BYTES;
             (payload, (keep || is_spare).then_some(block))
         })
@@ -84,7 +84,7 @@ impl Delivery {
         batch: &SharedBatch,
         piece: &Piece,
         doubt: Doubt,
-        live: &Live,
+        snapshot: &TableSnapshot,
     ) -> io::Result<Reread> {
         self.let_go();
         let (bytes, several) = {
@@ -98,24 +98,24 @@ impl Delivery {
         let may_split = several && doubt == Doubt::None;
         let most = if may_split { self.shared.budget.block_bytes } else { usize::MAX };
         let (file, piece, plan) =
-            (Arc::clone(batch).lock_owned().await, piece.clone(), Arc::clone(&live.plan));
+            (Arc::clone(batch).lock_owned().await, piece.clone(), Arc::clone(&snapshot.plan));
         let mut reread = compute(move || payload::reread(&file, &piece, plan, most)).await?;
         // Placing by a key has read the rows before, and counted these.
-        if self.shard.is_empty() || live.key.is_none() {
+        if self.shard.is_empty() || snapshot.key.is_none() {
             self.shared.meters.unknown_fields(&self.target.id, std::mem::take(&mut reread.unknown));
         }
 
-        let (fate, at) = (self.fate_of_bad_row(batch, live, doubt).await, Timestamp::now());
+        let (fate, at) = (self.fate_of_bad_row(batch, snapshot, doubt).await, Timestamp::now());
         let mut lost = Vec::new();
         for (index, Rejected { record, mut cause, .. }) in reread.rejected.drain(..).enumerate() {
             // The letter keeps its record anyway, and rows without their value are noted as one.
             cause.value = cause.value.filter(|_| index < MOST_VALUES_QUOTED);
-            Rejection { records: record..record + 1, at, fate: fate.clone(), cause }
+            RejectedRange { records: record..record + 1, at, fate: fate.clone(), cause }
                 .add_to(&mut lost);
         }
         let cause = Cause::new("its entry in the spill is damaged, and was set aside");
         let damaged =
-            |records| Rejection { records, at, fate: Fate::Damaged, cause: cause.clone() };
+            |records| RejectedRange { records, at, fate: Fate::Damaged, cause: cause.clone() };
         lost.extend(reread.damaged.drain(..).map(damaged));
         if !lost.is_empty() {
             self.note(batch, Entry::Rejected(lost)).await;

@@ -16,12 +16,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// A certificate chain and its key, as PEM.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Identity {
+pub struct TlsIdentity {
     pub chain: Vec<u8>,
     pub key: Vec<u8>,
 }
 
-impl Identity {
+impl TlsIdentity {
     /// The parser's own errors are dropped, because they can quote the key.
     pub fn parse(&self) -> anyhow::Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let chain = CertificateDer::pem_slice_iter(&self.chain).collect::<Result<_, _>>();
