@@ -19,16 +19,22 @@ struct Order<'a> {
     price: &'a str,
 }
 
-/// Gives a statement and its data for three orders, less the one whose count is too large.
+/// Encodes three orders, and returns the INSERT statement and its body. The order whose count is
+/// too large for its column is left out.
 pub fn encode(url: &str, database: &str) -> Result<(String, Vec<u8>), Error> {
     let schema = Builder::new(url, "orders").database(database).fetch_schema_blocking()?;
     let schema = schema.select(["id", "item", "count", "price"])?;
     let mut encoder = Encoder::new(&schema, WireFormat::Native, Check::Full)?;
-    for (id, item, count, price) in
-        [(1, "tea", 2, "3.50"), (2, "rice", 999, "1"), (3, "jam", 1, "4.25")]
-    {
-        match encoder.encode(&Order { id, item, count, price }) {
-            Err(bad @ Error::BadRecord { .. }) => eprintln!("order {id} is left out: {bad}"),
+    let orders = [
+        Order { id: 1, item: "tea", count: 2, price: "3.50" },
+        Order { id: 2, item: "rice", count: 999, price: "1" },
+        Order { id: 3, item: "jam", count: 1, price: "4.25" },
+    ];
+    for order in &orders {
+        match encoder.encode(order) {
+            Err(bad @ Error::BadRecord { .. }) => {
+                eprintln!("order {} is left out: {bad}", order.id)
+            }
             other => other?,
         }
     }

@@ -24,7 +24,8 @@ pub fn reduce(mut reader: Reader<impl Read>, mut out: impl Write) -> Result<(), 
     let mut groups = reader.groups_by(["user"]);
     while let Some(mut group) = groups.next_group()? {
         let user: String = group.key().get("user")?;
-        let (mut visits, mut seconds) = (0_u64, 0);
+        let mut visits = 0_u64;
+        let mut seconds = 0;
         while let Some(row) = group.next_row()? {
             visits += 1;
             seconds += row.parse::<Visit>()?.seconds;

@@ -19,7 +19,7 @@ struct Visit<'a> {
     at: SystemTime,
 }
 
-/// Writes three visits, of which the table's `UInt8` cannot hold the last.
+/// Writes three visits. The last is rejected, since its status does not fit the table's `UInt8`.
 pub async fn write(url: &str, database: &str, spill: &str) -> Result<Report, Error> {
     let mut writer = Builder::new(url, "visits").database(database).spill_dir(spill).open().await?;
     for (id, page, status) in [(1, "/", 200), (2, "/docs", 204), (3, "/gone", 404)] {

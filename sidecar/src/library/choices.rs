@@ -1,8 +1,10 @@
-//! The choices that a manifest spells as one word. They are declared again here so that the
-//! resource's types can change without breaking a program.
+//! The public enums for the settings that a manifest spells as one word.
+//!
+//! They repeat the resource's enums, so that those can change without breaking a user's program.
 
 use chsink_crds::spec;
 
+/// Declares each enum, and its conversion to the enum of the same name in [`spec`].
 macro_rules! choices {
     ($($(#[$doc:meta])+ $name:ident { $($(#[$variant_doc:meta])+ $variant:ident,)+ })+) => {$(
         $(#[$doc])+
@@ -39,7 +41,7 @@ choices! {
         Lz4,
         /// The fewest bytes.
         Zstd,
-        /// For proxies that know no other.
+        /// For proxies that know no other compression.
         Gzip,
         /// No compression.
         None,
@@ -47,23 +49,23 @@ choices! {
 
     /// What a writer does with a row that does not fit the table.
     OnBadRow {
-        /// Reports it, and keeps it in the spill as a dead letter.
+        /// Reports the row, and keeps it in the spill as a dead letter.
         DeadLetter,
-        /// Reports it and drops it.
+        /// Reports the row and drops it.
         Skip,
-        /// Stops, having accepted exactly the rows before it.
+        /// Stops, having accepted exactly the rows before the bad one.
         Fail,
     }
 
     /// The envelope in which a writer's rows describe changes.
     ChangelogFormat {
-        /// `operation`, `weight`, `emit_timestamp` and `event`.
+        /// Records with the fields `operation`, `weight`, `emit_timestamp` and `event`.
         ZSet,
         /// Debezium's change events.
         Debezium,
     }
 
-    /// What a time that is given as a number counts since 1970.
+    /// The unit of a time that is given as a number, counted from 1970.
     TimeUnit {
         /// Days.
         Days,

@@ -1,7 +1,9 @@
 //! The columns that an encoder fills.
 
+use std::collections::HashSet;
+
 use chsink_core::encoder::Plan;
-use chsink_core::schema::{self, ColumnKind, TableColumn, Type, sql};
+use chsink_core::schema::{ColumnKind, TableColumn, TableSchema, Type, sql};
 use chsink_crds::spec;
 
 use super::{Error, TimeUnit};
@@ -12,22 +14,25 @@ use super::{Error, TimeUnit};
 /// column that an insert may name.
 #[derive(Clone, Debug)]
 pub struct Schema {
-    /// Quoted.
+    /// The table's name, quoted for SQL.
     pub(super) table: String,
-    live: schema::TableSchema,
+    definition: TableSchema,
+    /// The units given to [`Self::unit`], by column name.
     units: Vec<(String, TimeUnit)>,
 }
 
 impl Schema {
-    /// From the names and types of the columns, as `DESCRIBE TABLE` prints them. The database is
-    /// the one that the insert's connection uses, and the server's time zone is taken to be UTC.
+    /// Makes a schema from the names and types of the columns, as `DESCRIBE TABLE` prints them. The
+    /// database is the one that the insert's connection uses, and the server's time zone is taken
+    /// to be UTC.
     pub fn new<N: Into<String>, T: Into<String>>(
         table: &str,
         columns: impl IntoIterator<Item = (N, T)>,
     ) -> Self {
         let column = |(name, type_name): (N, T)| {
             let type_name = type_name.into();
-            // It may have a DEFAULT, and then a zero in place of a missing value would be wrong.
+            // A column that is not Nullable may have a DEFAULT, and then a zero in place of a
+            // missing value would be wrong.
             let kind = match Type::parse(&type_name).plain() {
                 Type::Nullable(_) => ColumnKind::Plain,
                 _ => ColumnKind::Defaulted,
@@ -35,15 +40,15 @@ impl Schema {
             TableColumn { name: name.into(), type_name, kind }
         };
         let columns = columns.into_iter().map(column).collect();
-        Self::of_live(
-            sql::identifier(table),
-            schema::TableSchema { columns, time_zone: "UTC".into(), engine: Default::default() },
-        )
+        let definition =
+            TableSchema { columns, time_zone: "UTC".into(), engine: Default::default() };
+        Self::of_live(sql::identifier(table), definition)
     }
 
-    pub(super) fn of_live(table: String, mut live: schema::TableSchema) -> Self {
-        live.columns.retain(|column| column.kind != ColumnKind::Computed);
-        Self { table, live, units: Vec::new() }
+    /// Keeps the columns of `definition` that an insert may name. `table` must be quoted already.
+    pub(super) fn of_live(table: String, mut definition: TableSchema) -> Self {
+        definition.columns.retain(|column| column.kind != ColumnKind::Computed);
+        Self { table, definition, units: Vec::new() }
     }
 
     /// Keeps only these columns, in this order. The server gives the others their defaults.
@@ -52,13 +57,14 @@ impl Schema {
         names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self, Error> {
         let selected = names.into_iter().map(|name| self.column(name.as_ref()).cloned());
-        self.live.columns = selected.collect::<Result<_, _>>()?;
-        self.units.retain(|(name, _)| self.live.columns.iter().any(|column| column.name == *name));
+        self.definition.columns = selected.collect::<Result<_, _>>()?;
+        self.units
+            .retain(|(name, _)| self.definition.columns.iter().any(|column| column.name == *name));
         Ok(self)
     }
 
-    /// Says what the numbers for a date or time column count. Without it they are days for a date,
-    /// and for a time whichever unit lands in 1974 to 2200.
+    /// Sets the unit of the numbers given for a date or time column. By default a date's numbers
+    /// are days, and a time's are in whichever unit puts them between 1974 and 2200.
     pub fn unit(mut self, column: &str, unit: TimeUnit) -> Result<Self, Error> {
         self.column(column)?;
         self.units.retain(|(name, _)| name != column);
@@ -66,30 +72,34 @@ impl Schema {
         Ok(self)
     }
 
-    /// The server's time zone, such as `Europe/Paris`. It applies where neither a column nor a
-    /// value names one.
+    /// Sets the server's time zone, such as `Europe/Paris`. It applies where neither the column nor
+    /// the value names a zone.
     #[must_use]
     pub fn time_zone(mut self, zone: impl Into<String>) -> Self {
-        self.live.time_zone = zone.into();
+        self.definition.time_zone = zone.into();
         self
     }
 
     /// The name and type of each column.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.live.columns.iter().map(|column| (column.name.as_str(), column.type_name.as_str()))
+        self.definition
+            .columns
+            .iter()
+            .map(|column| (column.name.as_str(), column.type_name.as_str()))
     }
 
     fn column(&self, name: &str) -> Result<&TableColumn, Error> {
-        self.live.columns.iter().find(|column| column.name == name).ok_or_else(|| {
+        self.definition.columns.iter().find(|column| column.name == name).ok_or_else(|| {
             let names: Vec<_> = self.columns().map(|(name, _)| sql::shown(name)).collect();
-            let (name, names) = (sql::shown(name), names.join(", "));
+            let names = names.join(", ");
+            let name = sql::shown(name);
             Error::Mismatch(format!("expected column {name}, found only {names}"))
         })
     }
 
-    /// Every column is listed in the spec, so that one which cannot be encoded is an error.
+    /// Compiles the columns for an encoder.
     pub(super) fn plan(&self) -> Result<Plan, Error> {
-        let mut names = std::collections::HashSet::new();
+        let mut names = HashSet::new();
         if let Some((name, _)) = self.columns().find(|(name, _)| !names.insert(*name)) {
             let name = sql::shown(name);
             return Err(Error::Mismatch(format!("column {name} is listed twice; remove one")));
@@ -97,13 +107,17 @@ impl Schema {
         if names.is_empty() {
             return Err(Error::Mismatch("the schema has no columns; name at least one".into()));
         }
-        let listed = |(name, _): (&str, _)| {
+        // The spec lists every column, so that a column which cannot be encoded is an error.
+        let column_spec = |(name, _): (&str, _)| {
             let unit = self.units.iter().find(|(column, _)| column == name);
             let unit = unit.map(|(_, unit)| unit.in_spec());
             spec::Column { name: name.into(), unit, ..Default::default() }
         };
-        let table =
-            spec::Table { columns: self.columns().map(listed).collect(), ..Default::default() };
-        Plan::compile(&table, &self.live).map_err(|mismatch| Error::Mismatch(mismatch.to_string()))
+        let table = spec::Table {
+            columns: self.columns().map(column_spec).collect(),
+            ..Default::default()
+        };
+        Plan::compile(&table, &self.definition)
+            .map_err(|mismatch| Error::Mismatch(mismatch.to_string()))
     }
 }

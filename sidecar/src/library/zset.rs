@@ -28,7 +28,8 @@ pub enum Operation {
 ///     name: &'static str,
 /// }
 ///
-/// let (old, new) = (User { id: 1, name: "a" }, User { id: 1, name: "b" });
+/// let old = User { id: 1, name: "a" };
+/// let new = User { id: 1, name: "b" };
 /// let [retraction, insertion] = ZSet::update(old, new, 1_741_064_767_089);
 /// assert!(retraction.is_delete_like() && insertion.is_insert_like());
 /// ```
@@ -37,7 +38,7 @@ pub struct ZSet<T> {
     /// What happens to the row.
     pub operation: Operation,
     /// How many copies of the row are added, or removed if it is negative. A record is rejected
-    /// unless this has the operation's sign.
+    /// unless its weight has the operation's sign.
     pub weight: i64,
     /// When the change was made, in milliseconds since 1970.
     pub emit_timestamp: i64,
@@ -64,12 +65,12 @@ impl<T> ZSet<T> {
         ]
     }
 
-    /// Whether it is an insertion, or the second half of an update.
+    /// Whether the record is an insertion, or the second half of an update.
     pub fn is_insert_like(&self) -> bool {
         matches!(self.operation, Operation::Insert | Operation::UpdateAfter)
     }
 
-    /// Whether it is a deletion, or the first half of an update.
+    /// Whether the record is a deletion, or the first half of an update.
     pub fn is_delete_like(&self) -> bool {
         !self.is_insert_like()
     }

@@ -1,83 +1,105 @@
-//! The rows of one chunk, and the frame that they become.
+//! Holds the rows of one chunk, and turns them into a frame.
 
 use chsink_core::encoder::{Column, FillError, Plan, UNEVEN};
 use chsink_core::reader::Framing;
+use chsink_core::reader::json::JsonReader;
 use chsink_core::schema::ColumnKind;
 use chsink_core::schema::varint::{put_text, put_varint};
 use serde::Serialize;
 
 use super::WireFormat;
-use super::direct::{Direct, Record};
-use super::row::{Cells, Row};
+use super::direct::{StructWriter, ValueWriter};
+use super::row::{CellVisitor, FieldMatcher};
 use crate::library::json;
-use crate::library::walk::{Place, WalkError, Walked};
+use crate::library::walk::{ValueVisitor, WalkError, WalkResult};
 
-pub struct Buffer {
+pub struct FrameBuffer {
     pub plan: Plan,
     format: WireFormat,
-    /// Native keeps the rows here. RowBinary only passes its unusual rows through.
+    /// For Native, the chunk's rows. For RowBinary the columns stay empty, except that the slow
+    /// path puts each value in its column before moving it to `body`.
     columns: Vec<Column>,
-    /// RowBinary's header and rows.
+    /// For RowBinary, the header and the chunk's rows. For Native it stays empty.
     body: Vec<u8>,
     pub rows: usize,
-    /// For each array of a Nested column, the length that the row in hand gave it.
+    /// For each column that is an array of a Nested column, its length in the current row. `None`
+    /// for every other column.
     nested_lens: Vec<Option<usize>>,
-    /// Whether the row in hand has filled a column.
-    filled: bool,
-    /// An unusual value, on its way to a column.
+    /// Whether the current row has given any column a value. Only the slow path sets this.
+    row_has_value: bool,
+    /// Scratch space for the JSON of one value on the slow path.
     json: Vec<u8>,
 }
 
-impl Buffer {
+impl FrameBuffer {
     pub fn new(plan: Plan, format: WireFormat) -> Self {
         let columns: Vec<_> = plan.columns().iter().map(|column| column.empty.clone()).collect();
         let mut nested_lens = vec![None; columns.len()];
-        plan.nests().iter().flatten().for_each(|&column| nested_lens[column] = Some(0));
-        let (body, json) = Default::default();
-        Self { plan, format, columns, body, rows: 0, nested_lens, filled: false, json }
+        for &index in plan.nests().iter().flatten() {
+            nested_lens[index] = Some(0);
+        }
+        Self {
+            plan,
+            format,
+            columns,
+            body: Vec::new(),
+            rows: 0,
+            nested_lens,
+            row_has_value: false,
+            json: Vec::new(),
+        }
     }
 
     /// Adds all of a row, or nothing.
     #[inline]
-    pub fn push<T: Serialize + ?Sized>(&mut self, names: &[String], row: &T) -> Walked {
+    pub fn push<T: Serialize + ?Sized>(&mut self, names: &[String], row: &T) -> WalkResult {
         if self.body.is_empty() && self.format == WireFormat::RowBinary {
             self.write_header();
         }
         let start = self.body.len();
-        let (columns, rows, body) = (&mut self.columns[..], &mut 0, &mut self.body);
-        let usual = match self.format {
-            _ if !self.plan.nests().is_empty() => Err(WalkError::Unusual),
-            WireFormat::RowBinary => Record::<true> { names, columns, rows, row: body }.take(row),
-            WireFormat::Native => Record::<false> { names, columns, rows, row: body }.take(row),
+        let columns = &mut self.columns[..];
+        let body = &mut self.body;
+        // The fast path's count is not used: the row is counted below, whichever path takes it.
+        let rows = &mut 0;
+        let fast_path = match self.format {
+            // Only the slow path compares the lengths of a Nested column's arrays.
+            _ if !self.plan.nests().is_empty() => Err(WalkError::Unhandled),
+            WireFormat::RowBinary => StructWriter::<true> { names, columns, rows, body }.visit(row),
+            WireFormat::Native => StructWriter::<false> { names, columns, rows, body }.visit(row),
         };
-        if usual.is_err() {
+        if fast_path.is_err() {
             self.push_by_field(names, row, start)?;
         }
         self.rows += 1;
         Ok(())
     }
 
-    /// Takes a row that is not a plain struct of usual values, or says what is wrong with it.
+    /// The slow path: adds a row that the fast path gave up on, or says what is wrong with the row.
+    /// `start` is the length that `body` had before the row.
     #[inline(never)]
     fn push_by_field<T: Serialize + ?Sized>(
         &mut self,
         names: &[String],
         row: &T,
         start: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         self.undo_row(start);
-        self.filled = false;
-        let pushed = Row::new(names, self).take(row).and_then(|()| self.check_whole(names));
+        self.row_has_value = false;
+        let pushed =
+            FieldMatcher::new(names, self).visit(row).and_then(|()| self.check_whole_row(names));
         pushed.inspect_err(|_| self.undo_row(start))
     }
 
     fn undo_row(&mut self, start: usize) {
         self.body.truncate(start);
-        (0..self.columns.len()).for_each(|column| self.undo(column));
+        for index in 0..self.columns.len() {
+            self.undo_column(index);
+        }
     }
 
-    fn check_whole(&self, names: &[String]) -> Walked {
-        if !self.filled {
+    /// Checks the rules that span the columns of the current row.
+    fn check_whole_row(&self, names: &[String]) -> WalkResult {
+        if !self.row_has_value {
             return Err(WalkError::bad("the record fills no column"));
         }
         for nest in self.plan.nests() {
@@ -89,41 +111,45 @@ impl Buffer {
         Ok(())
     }
 
-    /// The rows that each column keeps.
-    fn kept(&self) -> usize {
+    /// The number of finished rows that each of `columns` holds.
+    fn rows_in_columns(&self) -> usize {
         if self.format == WireFormat::Native { self.rows } else { 0 }
     }
 
-    fn undo(&mut self, column: usize) {
-        let kept = self.kept();
-        self.columns[column].truncate(kept);
+    /// Removes whatever the current row has put in one column.
+    fn undo_column(&mut self, index: usize) {
+        let finished_rows = self.rows_in_columns();
+        self.columns[index].truncate(finished_rows);
     }
 
-    /// Gives a value to its column's own rules, by the same road as the writer does.
+    /// Writes a value as JSON and has its column read that. The writer's rows go the same way, so
+    /// the same value rules apply to both.
     #[inline(never)]
-    fn read<T: Serialize + ?Sized>(&mut self, column: usize, value: &T) -> Walked {
+    fn fill_through_json<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> WalkResult {
         self.json.clear();
         json::write(value, &mut self.json)?;
-        let mut source =
-            chsink_core::reader::json::JsonReader::new(&self.json, Framing::OneByteLine);
-        match self.columns[column].read(&mut source) {
-            Ok(true) if self.columns[column].has_extra_fields() => {
+        let mut source = JsonReader::new(&self.json, Framing::OneByteLine);
+        match self.columns[index].read(&mut source) {
+            Ok(true) if self.columns[index].has_extra_fields() => {
                 Err(WalkError::bad("it has a field that the Tuple has no element for"))
             }
             Ok(true) => {
-                self.filled = true;
-                self.pass_on(column);
+                self.row_has_value = true;
+                self.finish_value(index);
                 Ok(())
             }
-            Ok(false) => self.absent(column),
+            // The value is a null that the column cannot hold.
+            Ok(false) => self.absent(index),
             Err(FillError::Malformed(malformed)) => Err(WalkError::bad(malformed)),
-            Err(FillError::Unfit(cause)) => Err(WalkError::Bad(cause)),
+            Err(FillError::Unfit(cause)) => Err(WalkError::BadValue(cause)),
         }
     }
 
-    /// Finishes with the value that a column has just taken.
-    fn pass_on(&mut self, index: usize) {
-        let (row, column) = (self.kept(), &mut self.columns[index]);
+    /// Runs after a column has taken a value. Notes the length of a Nested column's array, and for
+    /// RowBinary moves the value from the column to `body`.
+    fn finish_value(&mut self, index: usize) {
+        let row = self.rows_in_columns();
+        let column = &mut self.columns[index];
         if let (Some(len), Column::Array { ends, .. }) = (&mut self.nested_lens[index], &*column) {
             *len = ends.span(row..row + 1).len();
         }
@@ -133,11 +159,15 @@ impl Buffer {
         }
     }
 
+    /// Writes the header of `RowBinaryWithNamesAndTypes`.
     fn write_header(&mut self) {
-        let columns = || self.plan.columns().iter().map(|column| &column.live);
         put_varint(&mut self.body, self.columns.len());
-        columns().for_each(|column| put_text(&mut self.body, &column.name));
-        columns().for_each(|column| put_text(&mut self.body, &column.type_name));
+        for column in self.plan.columns() {
+            put_text(&mut self.body, &column.live.name);
+        }
+        for column in self.plan.columns() {
+            put_text(&mut self.body, &column.live.type_name);
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -150,7 +180,8 @@ impl Buffer {
 
     /// Takes the rows as a frame.
     pub fn finish(&mut self) -> Vec<u8> {
-        // RowBinary's next frame is written here, and may be a little larger than this one.
+        // For RowBinary this allocation becomes the next `body`, which may be a little larger than
+        // the current one.
         let mut frame = Vec::with_capacity(self.bytes() + self.bytes() / 8);
         match self.format {
             WireFormat::RowBinary => std::mem::swap(&mut frame, &mut self.body),
@@ -160,7 +191,7 @@ impl Buffer {
                 for (planned, column) in self.plan.columns().iter().zip(&mut self.columns) {
                     put_text(&mut frame, &planned.live.name);
                     put_text(&mut frame, planned.plain.to_string());
-                    // It fails only for a type that the encoder was not made with.
+                    // This fails only for a type that `Encoder::new` refuses.
                     let _ = column.write_native(0..self.rows, &mut frame);
                     column.truncate(0);
                 }
@@ -171,27 +202,29 @@ impl Buffer {
     }
 }
 
-impl Cells for Buffer {
-    fn value<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> Walked {
-        let (column, row) = (&mut self.columns[index], &mut self.body);
-        if (Direct::<false> { column, row }).take(value).is_err() {
-            self.undo(index);
-            return self.read(index, value);
+impl CellVisitor for FrameBuffer {
+    fn value<T: Serialize + ?Sized>(&mut self, index: usize, value: &T) -> WalkResult {
+        // The value goes into its column in either format, and `finish_value` takes it from there.
+        let direct =
+            ValueWriter::<false> { column: &mut self.columns[index], body: &mut self.body };
+        if direct.visit(value).is_err() {
+            self.undo_column(index);
+            return self.fill_through_json(index, value);
         }
-        self.filled = true;
-        self.pass_on(index);
+        self.row_has_value = true;
+        self.finish_value(index);
         Ok(())
     }
 
-    fn absent(&mut self, column: usize) -> Walked {
-        if self.plan.columns()[column].live.kind == ColumnKind::Defaulted {
+    fn absent(&mut self, index: usize) -> WalkResult {
+        if self.plan.columns()[index].live.kind == ColumnKind::Defaulted {
             return Err(WalkError::bad(
                 "it has no value, and a frame cannot ask for its DEFAULT; give one, or leave the \
                  column out with Schema::select",
             ));
         }
-        self.columns[column].push_defaults(1);
-        self.pass_on(column);
+        self.columns[index].push_defaults(1);
+        self.finish_value(index);
         Ok(())
     }
 }

@@ -1,115 +1,124 @@
-//! The usual values, written straight to where they belong.
+//! The fast path, which writes common values straight to a column or to the RowBinary body.
 //!
-//! Which bytes a value becomes is still its column's rule's to say. Anything that needs more than
-//! that, a value that does not fit included, stops here with nothing decided, and is undone and
-//! read by the column like any other input.
+//! The column's [`Rule`] still decides which bytes a value becomes. Nothing here rejects a row. A
+//! value that needs more work, or that does not fit, only ends the walk with an error. The caller
+//! then undoes what was written, and has the column read the value like any other input.
 
 use chsink_core::encoder::{Column, Ends, Rule, push_text, stored_uuid};
 use chsink_core::reader::Scalar;
 use chsink_core::schema::varint::{put_text, put_varint};
 use serde::Serialize;
 
-use crate::library::walk::{Parts, Place, WalkError, Walked};
+use crate::library::walk::{PartsVisitor, ValueVisitor, WalkError, WalkResult};
 
-/// With `BY_ROW`, a value goes to `row` as RowBinary, and the column only guides it. Otherwise it
-/// goes into the column.
-pub struct Direct<'a, const BY_ROW: bool> {
+/// Writes one value. With `ROW_BINARY`, the value goes to `body` as RowBinary, and `column` only
+/// gives its type. Otherwise the value goes into `column`.
+pub struct ValueWriter<'a, const ROW_BINARY: bool> {
     pub column: &'a mut Column,
-    pub row: &'a mut Vec<u8>,
+    pub body: &'a mut Vec<u8>,
 }
 
-impl<'a, const BY_ROW: bool> Direct<'a, BY_ROW> {
-    /// Steps into a Nullable, for a value that is not null.
+impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
+    /// For a Nullable column, writes the flag that says "not null", and returns the writer for the
+    /// inner column. Any other column is left as it is.
     #[inline(always)]
-    fn present(self) -> Self {
-        let Self { column, row } = self;
+    fn not_null(self) -> Self {
+        let Self { column, body } = self;
         match column {
             Column::Nullable { nulls, values } => {
-                if BY_ROW { &mut *row } else { nulls }.push(0);
-                Self { column: values, row }
+                if ROW_BINARY { &mut *body } else { nulls }.push(0);
+                Self { column: values, body }
             }
-            column => Self { column, row },
+            column => Self { column, body },
         }
     }
 
     #[inline(always)]
-    fn null(self) -> Walked {
+    fn null(self) -> WalkResult {
         match self.column {
-            Column::Nullable { .. } if BY_ROW => self.row.push(1),
+            Column::Nullable { .. } if ROW_BINARY => self.body.push(1),
             Column::Nullable { .. } => self.column.push_defaults(1),
-            _ => return Err(WalkError::Unusual),
+            _ => return Err(WalkError::Unhandled),
         }
         Ok(())
     }
 }
 
-impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
-    type Parts = Inside<'a, BY_ROW>;
+impl<'a, const ROW_BINARY: bool> ValueVisitor for ValueWriter<'a, ROW_BINARY> {
+    type Parts = PartsWriter<'a, ROW_BINARY>;
 
     #[inline(always)]
-    fn scalar(self, value: Scalar) -> Walked {
+    fn scalar(self, value: Scalar) -> WalkResult {
         if matches!(value, Scalar::Null) {
             return self.null();
         }
-        let Self { column, row } = self.present();
+        let Self { column, body } = self.not_null();
         match (column, value) {
             (Column::Fixed { rule, bytes, .. }, _) => {
-                return write_fixed(rule, value, if BY_ROW { row } else { bytes });
+                return write_fixed(rule, value, if ROW_BINARY { body } else { bytes });
             }
             (Column::Text { bytes, ends }, Scalar::Text(text) | Scalar::Bytes(text)) => {
-                if BY_ROW {
-                    put_text(row, text)
+                if ROW_BINARY {
+                    put_text(body, text)
                 } else {
                     push_text(bytes, ends, text)
                 }
             }
-            _ => return Err(WalkError::Unusual),
+            _ => return Err(WalkError::Unhandled),
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn list(self, len: Option<usize>) -> Walked<Self::Parts> {
-        let Column::Array { ends, items } = self.column else { return Err(WalkError::Unusual) };
-        Inside::counted(Container::Array { ends, items }, len, self.row)
+    fn list(self, len: Option<usize>) -> WalkResult<Self::Parts> {
+        let Column::Array { ends, items } = self.column else { return Err(WalkError::Unhandled) };
+        PartsWriter::counted(PartsTarget::Array { ends, items }, len, self.body)
     }
 
     #[inline(always)]
-    fn map(self, len: Option<usize>) -> Walked<Self::Parts> {
+    fn map(self, len: Option<usize>) -> WalkResult<Self::Parts> {
         let Column::Map { ends, keys, values } = self.column else {
-            return Err(WalkError::Unusual);
+            return Err(WalkError::Unhandled);
         };
-        Inside::counted(Container::Map { ends, keys, values }, len, self.row)
+        PartsWriter::counted(PartsTarget::Map { ends, keys, values }, len, self.body)
     }
 
     #[inline(always)]
-    fn tuple(self, len: usize) -> Walked<Self::Parts> {
-        let Self { column, row } = self.present();
-        let of = match column {
+    fn tuple(self, len: usize) -> WalkResult<Self::Parts> {
+        let Self { column, body } = self.not_null();
+        let container = match column {
             Column::Fixed { rule, bytes, .. } => match rule {
-                _ if rule.width() != len => return Err(WalkError::Unusual),
-                Rule::Ipv4 => Container::Ipv4 { bytes, bits: 0 },
-                Rule::FixedString(_) | Rule::Ipv6 => Container::Octets(bytes),
-                _ => return Err(WalkError::Unusual),
+                _ if rule.width() != len => return Err(WalkError::Unhandled),
+                Rule::Ipv4 => PartsTarget::Ipv4 { bytes, bits: 0 },
+                Rule::FixedString(_) | Rule::Ipv6 => PartsTarget::Octets(bytes),
+                _ => return Err(WalkError::Unhandled),
             },
             Column::Tuple(tuple) => {
-                usual(tuple.elements.len() == len)?;
-                let (elements, rows) = (&mut tuple.elements, &mut tuple.rows);
-                Container::Tuple { names: &[], elements, rows }
+                require(tuple.elements.len() == len)?;
+                PartsTarget::Tuple {
+                    names: &[],
+                    elements: &mut tuple.elements,
+                    rows: &mut tuple.rows,
+                }
             }
-            _ => return Self { column, row }.list(Some(len)),
+            _ => return Self { column, body }.list(Some(len)),
         };
-        Ok(Inside::new(of, Some(len), row))
+        Ok(PartsWriter::new(container, Some(len), body))
     }
 
     #[inline(always)]
-    fn record(self, type_name: &'static str, len: usize) -> Walked<Self::Parts> {
-        let Column::Tuple(tuple) = self.column else { return Err(WalkError::Unusual) };
-        let (names, elements, rows) = (&tuple.names, &mut tuple.elements, &mut tuple.rows);
-        Record { names, columns: elements, rows, row: self.row }.record(type_name, len)
+    fn record(self, type_name: &'static str, len: usize) -> WalkResult<Self::Parts> {
+        let Column::Tuple(tuple) = self.column else { return Err(WalkError::Unhandled) };
+        let writer = StructWriter {
+            names: &tuple.names,
+            columns: &mut tuple.elements,
+            rows: &mut tuple.rows,
+            body: self.body,
+        };
+        writer.record(type_name, len)
     }
 
-    /// The compact forms save printing an address only to parse it.
+    /// Asks for the bytes of a UUID or an IP address, which saves printing and parsing its text.
     #[inline(always)]
     fn wants_text(&self) -> bool {
         let column = match &*self.column {
@@ -120,35 +129,39 @@ impl<'a, const BY_ROW: bool> Place for Direct<'a, BY_ROW> {
     }
 }
 
-/// A struct with a field for each of these columns, in order.
-pub struct Record<'a, const BY_ROW: bool> {
+/// Writes a struct that has a field for each of `columns`, in order: a whole row, or the value of a
+/// named Tuple.
+pub struct StructWriter<'a, const ROW_BINARY: bool> {
     pub names: &'a [String],
     pub columns: &'a mut [Column],
-    /// It counts the struct, if that goes into the columns.
+    /// The number of rows in `columns`. It goes up by one, unless the struct is written as
+    /// RowBinary.
     pub rows: &'a mut usize,
-    pub row: &'a mut Vec<u8>,
+    pub body: &'a mut Vec<u8>,
 }
 
-impl<'a, const BY_ROW: bool> Place for Record<'a, BY_ROW> {
-    type Parts = Inside<'a, BY_ROW>;
+impl<'a, const ROW_BINARY: bool> ValueVisitor for StructWriter<'a, ROW_BINARY> {
+    type Parts = PartsWriter<'a, ROW_BINARY>;
 
     #[inline(always)]
-    fn record(self, _: &'static str, len: usize) -> Walked<Self::Parts> {
-        let Self { names, columns, rows, row } = self;
-        usual(len > 0 && names.len() == len && columns.len() == len)?;
-        Ok(Inside::new(Container::Tuple { names, elements: columns, rows }, Some(len), row))
+    fn record(self, _: &'static str, len: usize) -> WalkResult<Self::Parts> {
+        let Self { names, columns, rows, body } = self;
+        require(len > 0 && names.len() == len && columns.len() == len)?;
+        Ok(PartsWriter::new(PartsTarget::Tuple { names, elements: columns, rows }, Some(len), body))
     }
 }
 
+/// Leaves the fast path unless `condition` holds.
 #[inline(always)]
-fn usual(is: bool) -> Walked {
-    if is { Ok(()) } else { Err(WalkError::Unusual) }
+fn require(condition: bool) -> WalkResult {
+    if condition { Ok(()) } else { Err(WalkError::Unhandled) }
 }
 
-/// The value's kind is known once this is inlined, so only one arm is left of it.
+/// Writes a value of fixed width. Once this is inlined the variant of `value` is known, so the
+/// compiler keeps only the arms for that variant.
 #[inline(always)]
-fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> Walked {
-    usual(match (rule, value) {
+fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> WalkResult {
+    let written = match (rule, value) {
         (Rule::Int(int), Scalar::Int(number)) => int.write_i64(number, out).is_ok(),
         (Rule::Int(int), Scalar::UInt(number)) => int.write_u64(number, out).is_ok(),
         (Rule::Time(time), Scalar::Int(count)) if time.write_count(count, out).is_some() => true,
@@ -164,130 +177,162 @@ fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> Walked {
             out.extend_from_slice(&stored_uuid(bytes).to_le_bytes());
             true
         }
-        _ => write_any(rule, value, out),
-    })
+        _ => write_fixed_cold(rule, value, out),
+    };
+    require(written)
 }
 
-/// It is kept apart, so that the usual cases are small enough for a struct's `serialize` to inline.
+/// Writes the rarer values of fixed width, and returns whether it could. It is a function of its
+/// own so that [`write_fixed`] stays small enough for a struct's `serialize` to inline.
 #[cold]
 #[inline(never)]
-fn write_any(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
+fn write_fixed_cold(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
     match (rule, value) {
         (Rule::Time(time), Scalar::Text(text)) if time.write_iso(text, out).is_some() => true,
         (Rule::Float32, Scalar::Float32(_))
         | (Rule::Uuid | Rule::FixedString(_), Scalar::Bytes(_)) => rule.write(value, out).is_ok(),
-        // The writer gives these to the rules as digits and as text, and both must store the same.
+        // Through JSON, an `f32` reaches the rules as digits and bytes reach them as text. These go
+        // that way too, so that the encoder stores the same as the writer.
         (_, Scalar::Float32(_) | Scalar::Bytes(_)) => false,
         _ => !rule.is_null(value) && rule.write(value, out).is_ok(),
     }
 }
 
-pub struct Inside<'a, const BY_ROW: bool> {
-    of: Container<'a>,
-    row: &'a mut Vec<u8>,
-    /// What the value announced, which a faulty `Serialize` may not keep to.
+/// Writes the contents of a list, a tuple, a map or a struct.
+pub struct PartsWriter<'a, const ROW_BINARY: bool> {
+    container: PartsTarget<'a>,
+    body: &'a mut Vec<u8>,
+    /// The length that the value announced. A faulty `Serialize` may give more or fewer parts.
     len: Option<usize>,
-    keys: usize,
-    values: usize,
+    keys_seen: usize,
+    values_seen: usize,
 }
 
-/// Its variant is known where the methods are inlined, so no value has to look at it again.
-enum Container<'a> {
-    Array { ends: &'a mut Ends, items: &'a mut Column },
-    Map { ends: &'a mut Ends, keys: &'a mut Column, values: &'a mut Column },
-    Tuple { names: &'a [String], elements: &'a mut [Column], rows: &'a mut usize },
+/// Where the parts of a compound value go. The variant is known where the methods of
+/// [`PartsWriter`] are inlined, so it is not tested again for each part.
+enum PartsTarget<'a> {
+    Array {
+        ends: &'a mut Ends,
+        items: &'a mut Column,
+    },
+    Map {
+        ends: &'a mut Ends,
+        keys: &'a mut Column,
+        values: &'a mut Column,
+    },
+    Tuple {
+        names: &'a [String],
+        elements: &'a mut [Column],
+        rows: &'a mut usize,
+    },
+    /// A FixedString or an IPv6 address, given as an array of bytes.
     Octets(&'a mut Vec<u8>),
-    Ipv4 { bytes: &'a mut Vec<u8>, bits: u32 },
+    /// An IPv4 address, given as four bytes. They gather in `bits`, to be stored in reverse order.
+    Ipv4 {
+        bytes: &'a mut Vec<u8>,
+        bits: u32,
+    },
 }
 
-impl<'a, const BY_ROW: bool> Inside<'a, BY_ROW> {
+impl<'a, const ROW_BINARY: bool> PartsWriter<'a, ROW_BINARY> {
     #[inline(always)]
-    fn new(of: Container<'a>, len: Option<usize>, row: &'a mut Vec<u8>) -> Self {
-        Self { of, row, len, keys: 0, values: 0 }
+    fn new(container: PartsTarget<'a>, len: Option<usize>, body: &'a mut Vec<u8>) -> Self {
+        Self { container, body, len, keys_seen: 0, values_seen: 0 }
     }
 
-    /// RowBinary puts a count first, so it must be known.
+    /// Begins an Array or a Map. RowBinary starts those with their length, so it needs `len`.
     #[inline(always)]
-    fn counted(of: Container<'a>, len: Option<usize>, row: &'a mut Vec<u8>) -> Walked<Self> {
-        if BY_ROW {
-            put_varint(row, len.ok_or(WalkError::Unusual)?);
+    fn counted(
+        container: PartsTarget<'a>,
+        len: Option<usize>,
+        body: &'a mut Vec<u8>,
+    ) -> WalkResult<Self> {
+        if ROW_BINARY {
+            put_varint(body, len.ok_or(WalkError::Unhandled)?);
         }
-        Ok(Self::new(of, len, row))
+        Ok(Self::new(container, len, body))
     }
 }
 
-impl<const BY_ROW: bool> Parts for Inside<'_, BY_ROW> {
+impl<const ROW_BINARY: bool> PartsVisitor for PartsWriter<'_, ROW_BINARY> {
     #[inline(always)]
-    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walked {
-        let Container::Map { keys, .. } = &mut self.of else { return Err(WalkError::Unusual) };
-        usual(self.keys == self.values)?;
-        self.keys += 1;
-        Direct::<BY_ROW> { column: keys, row: self.row }.take(key)
+    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> WalkResult {
+        let PartsTarget::Map { keys, .. } = &mut self.container else {
+            return Err(WalkError::Unhandled);
+        };
+        require(self.keys_seen == self.values_seen)?;
+        self.keys_seen += 1;
+        ValueWriter::<ROW_BINARY> { column: keys, body: self.body }.visit(key)
     }
 
     #[inline(always)]
-    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-        let (row, at) = (&mut *self.row, self.values);
-        self.values += 1;
-        let column = match &mut self.of {
-            Container::Array { items, .. } => items,
-            Container::Map { values, .. } if self.keys == self.values => values,
-            Container::Map { .. } => return Err(WalkError::Unusual),
-            Container::Tuple { elements, .. } => elements.get_mut(at).ok_or(WalkError::Unusual)?,
-            Container::Octets(bytes) => {
-                return Octet(|octet| if BY_ROW { row } else { bytes }.push(octet)).take(value);
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> WalkResult {
+        let body = &mut *self.body;
+        let index = self.values_seen;
+        self.values_seen += 1;
+        let column = match &mut self.container {
+            PartsTarget::Array { items, .. } => items,
+            PartsTarget::Map { values, .. } if self.keys_seen == self.values_seen => values,
+            PartsTarget::Map { .. } => return Err(WalkError::Unhandled),
+            PartsTarget::Tuple { elements, .. } => {
+                elements.get_mut(index).ok_or(WalkError::Unhandled)?
             }
-            Container::Ipv4 { bits, .. } => {
-                return Octet(|octet| *bits = *bits << 8 | u32::from(octet)).take(value);
+            PartsTarget::Octets(bytes) => {
+                return OctetVisitor(|octet| if ROW_BINARY { body } else { bytes }.push(octet))
+                    .visit(value);
+            }
+            PartsTarget::Ipv4 { bits, .. } => {
+                return OctetVisitor(|octet| *bits = *bits << 8 | u32::from(octet)).visit(value);
             }
         };
-        Direct::<BY_ROW> { column, row }.take(value)
+        ValueWriter::<ROW_BINARY> { column, body }.visit(value)
     }
 
     #[inline(always)]
-    fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
-        let Container::Tuple { names, elements, .. } = &mut self.of else {
-            return Err(WalkError::Unusual);
+    fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> WalkResult {
+        let PartsTarget::Tuple { names, elements, .. } = &mut self.container else {
+            return Err(WalkError::Unhandled);
         };
+        let index = self.values_seen;
         let (expected, column) =
-            names.get(self.values).zip(elements.get_mut(self.values)).ok_or(WalkError::Unusual)?;
-        usual(expected == name)?;
-        self.values += 1;
-        Direct::<BY_ROW> { column, row: self.row }.take(value)
+            names.get(index).zip(elements.get_mut(index)).ok_or(WalkError::Unhandled)?;
+        require(expected == name)?;
+        self.values_seen += 1;
+        ValueWriter::<ROW_BINARY> { column, body: self.body }.visit(value)
     }
 
-    fn skipped(&mut self, _: &'static str) -> Walked {
-        Err(WalkError::Unusual)
+    fn skipped(&mut self, _: &'static str) -> WalkResult {
+        Err(WalkError::Unhandled)
     }
 
     #[inline(always)]
-    fn end(self) -> Walked {
-        let Self { of, row, len, keys, values } = self;
-        usual(len.is_none_or(|len| len == values) && keys <= values)?;
-        match of {
-            Container::Ipv4 { bytes, bits } => {
-                if BY_ROW { row } else { bytes }.extend_from_slice(&bits.to_le_bytes());
+    fn end(self) -> WalkResult {
+        let Self { container, body, len, keys_seen, values_seen } = self;
+        require(len.is_none_or(|len| len == values_seen) && keys_seen <= values_seen)?;
+        match container {
+            PartsTarget::Ipv4 { bytes, bits } => {
+                if ROW_BINARY { body } else { bytes }.extend_from_slice(&bits.to_le_bytes());
             }
-            _ if BY_ROW => {}
-            Container::Array { ends, .. } | Container::Map { ends, .. } => {
-                ends.push(ends.total() + values);
+            _ if ROW_BINARY => {}
+            PartsTarget::Array { ends, .. } | PartsTarget::Map { ends, .. } => {
+                ends.push(ends.total() + values_seen);
             }
-            Container::Tuple { rows, .. } => *rows += 1,
-            Container::Octets(_) => {}
+            PartsTarget::Tuple { rows, .. } => *rows += 1,
+            PartsTarget::Octets(_) => {}
         }
         Ok(())
     }
 }
 
-/// Hands a byte to a function.
-struct Octet<F>(F);
+/// Hands an integer from 0 to 255 to a function, as a byte.
+struct OctetVisitor<F>(F);
 
-impl<F: FnOnce(u8)> Place for Octet<F> {
+impl<F: FnOnce(u8)> ValueVisitor for OctetVisitor<F> {
     type Parts = ();
 
     #[inline(always)]
-    fn scalar(self, value: Scalar) -> Walked {
-        let Scalar::Int(octet @ 0..=255) = value else { return Err(WalkError::Unusual) };
+    fn scalar(self, value: Scalar) -> WalkResult {
+        let Scalar::Int(octet @ 0..=255) = value else { return Err(WalkError::Unhandled) };
         self.0(octet as u8);
         Ok(())
     }

@@ -1,4 +1,8 @@
-//! `Serialize` rows into the body of an INSERT, for a program that sends it itself.
+//! Encodes `Serialize` rows as the body of an INSERT, for a program that does its own sending.
+//!
+//! A row first tries the fast path in `direct`. If that fails, `row` matches its fields to the
+//! columns one at a time, and `buffer` gives each value to its column. `classes` checks only the
+//! first record.
 
 mod buffer;
 mod classes;
@@ -7,14 +11,14 @@ mod row;
 
 use std::fmt;
 
-use buffer::Buffer;
-use chsink_core::encoder::{Plan, Planned};
+use buffer::FrameBuffer;
+use chsink_core::encoder::Plan;
 use chsink_core::schema::{Type, sql};
-use classes::Classes;
-use row::Row;
+use classes::RecordClassCheck;
+use row::FieldMatcher;
 use serde::Serialize;
 
-use super::walk::{Place, WalkError};
+use super::walk::{ValueVisitor, WalkError};
 use super::{Error, Schema};
 
 /// The format of an encoder's frames. Both begin with the columns' names and types, so that the
@@ -22,7 +26,7 @@ use super::{Error, Schema};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WireFormat {
-    /// `RowBinaryWithNamesAndTypes`, which is the least work here.
+    /// `RowBinaryWithNamesAndTypes`, which is the least work for the encoder.
     RowBinary,
     /// One `Native` block, which is the least work for the server and compresses best.
     Native,
@@ -46,15 +50,17 @@ pub enum Check {
 /// A row is a struct, owned or borrowed, with a field for each of the [`Schema`]'s columns in
 /// order. See the [crate's example](crate#encoding-rows).
 pub struct Encoder {
-    names: Vec<String>,
+    column_names: Vec<String>,
     statement: String,
-    buffer: Buffer,
-    state: State,
+    buffer: FrameBuffer,
+    state: CheckState,
 }
 
-enum State {
+/// How far the [`Check`] of the first record has got.
+enum CheckState {
     Unchecked(Check),
     Checked,
+    /// The check failed, and every later row gets this error.
     Mismatched(Error),
 }
 
@@ -62,54 +68,58 @@ impl Encoder {
     /// Fails with [`Error::Mismatch`] if a column's type cannot be encoded.
     pub fn new(schema: &Schema, format: WireFormat, check: Check) -> Result<Self, Error> {
         let plan = schema.plan()?;
-        let beyond = |column: &&Planned| format == WireFormat::Native && !column.is_native();
-        if let Some(Planned { live, .. }) = plan.columns().iter().find(beyond) {
-            let (name, of) = (sql::shown(&live.name), &live.type_name);
+        if format == WireFormat::Native
+            && let Some(column) = plan.columns().iter().find(|column| !column.is_native())
+        {
+            let name = sql::shown(&column.live.name);
+            let type_name = &column.live.type_name;
             return Err(Error::Mismatch(format!(
-                "column {name}: a Native frame cannot carry {of}; use WireFormat::RowBinary"
+                "column {name}: a Native frame cannot carry {type_name}; use WireFormat::RowBinary"
             )));
         }
         Ok(Self {
-            names: schema.columns().map(|(name, _)| name.to_owned()).collect(),
+            column_names: schema.columns().map(|(name, _)| name.to_owned()).collect(),
             statement: statement(schema, &plan, format),
-            buffer: Buffer::new(plan, format),
-            state: State::Unchecked(check),
+            buffer: FrameBuffer::new(plan, format),
+            state: CheckState::Unchecked(check),
         })
     }
 
     /// Adds a row to the chunk.
     ///
     /// [`Error::BadRecord`] leaves the chunk as it was. [`Error::Mismatch`] means that the first
-    /// record failed the [`Check`], and every later call gives it again.
+    /// record failed the [`Check`], and every later call gives the same error.
     #[inline]
     pub fn encode<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
-        if !matches!(self.state, State::Checked) {
-            self.check(row)?;
+        if !matches!(self.state, CheckState::Checked) {
+            self.check_first_record(row)?;
         }
-        self.buffer.push(&self.names, row).map_err(|stop| Error::bad_record(stop.into_cause()))
+        self.buffer
+            .push(&self.column_names, row)
+            .map_err(|error| Error::bad_record(error.into_cause()))
     }
 
     #[cold]
-    fn check<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
+    fn check_first_record<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
         let plan = match &self.state {
-            State::Mismatched(error) => return Err(error.clone()),
-            State::Unchecked(Check::Full) => Some(&self.buffer.plan),
+            CheckState::Mismatched(error) => return Err(error.clone()),
+            CheckState::Unchecked(Check::Full) => Some(&self.buffer.plan),
             _ => None,
         };
-        match Row::new(&self.names, &mut Classes(plan)).take(row) {
-            Ok(()) => self.state = State::Checked,
-            Err(WalkError::Unlike(cause)) => {
+        match FieldMatcher::new(&self.column_names, &mut RecordClassCheck { plan }).visit(row) {
+            Ok(()) => self.state = CheckState::Checked,
+            Err(WalkError::WrongType(cause)) => {
                 let error = Error::Mismatch(cause.to_string());
-                self.state = State::Mismatched(error.clone());
+                self.state = CheckState::Mismatched(error.clone());
                 return Err(error);
             }
-            // It could not be seen to its end, so the next record is checked in its place.
-            Err(stop) => return Err(Error::bad_record(stop.into_cause())),
+            // This record could not be walked to its end, so the next one is checked instead.
+            Err(error) => return Err(Error::bad_record(error.into_cause())),
         }
         Ok(())
     }
 
-    /// The rows in the chunk.
+    /// The number of rows in the chunk.
     pub fn buffered_rows(&self) -> usize {
         self.buffer.rows
     }
@@ -120,7 +130,7 @@ impl Encoder {
         self.buffer.bytes()
     }
 
-    /// Takes the chunk as one whole frame, unless it has no rows, and begins the next.
+    /// Takes the chunk as one whole frame, unless it has no rows, and begins the next chunk.
     pub fn finish(&mut self) -> Option<Vec<u8>> {
         (self.buffer.rows > 0).then(|| self.buffer.finish())
     }
@@ -131,18 +141,21 @@ impl Encoder {
     }
 }
 
-/// Its settings make the server refuse a frame whose header is out of date, not convert it.
+/// Builds the INSERT statement. Its settings make the server refuse a frame whose header is out of
+/// date, where the server would otherwise convert or skip columns.
 fn statement(schema: &Schema, plan: &Plan, format: WireFormat) -> String {
-    let is_open = |of: &Type| matches!(of, Type::Json(_) | Type::Dynamic { .. });
-    let (setting, format) = match format {
-        WireFormat::Native => (", input_format_native_allow_types_conversion = 0", "Native"),
-        // A server from before the JSON type does not know its setting.
-        WireFormat::RowBinary
-            if plan.columns().iter().any(|column| column.plain.holds(&is_open)) =>
-        {
-            (", input_format_binary_read_json_as_string = 1", "RowBinaryWithNamesAndTypes")
+    let setting = match format {
+        WireFormat::Native => ", input_format_native_allow_types_conversion = 0",
+        // This is sent only where needed, since a server from before the JSON type does not know
+        // it.
+        WireFormat::RowBinary if may_hold_json(plan) => {
+            ", input_format_binary_read_json_as_string = 1"
         }
-        WireFormat::RowBinary => ("", "RowBinaryWithNamesAndTypes"),
+        WireFormat::RowBinary => "",
+    };
+    let format = match format {
+        WireFormat::Native => "Native",
+        WireFormat::RowBinary => "RowBinaryWithNamesAndTypes",
     };
     let columns: Vec<_> = schema.columns().map(|(name, _)| sql::identifier(name)).collect();
     format!(
@@ -150,6 +163,12 @@ fn statement(schema: &Schema, plan: &Plan, format: WireFormat) -> String {
         schema.table,
         columns.join(", ")
     )
+}
+
+/// Whether any column's type has JSON or Dynamic in it, at any depth.
+fn may_hold_json(plan: &Plan) -> bool {
+    let is_json_or_dynamic = |inner: &Type| matches!(inner, Type::Json(_) | Type::Dynamic { .. });
+    plan.columns().iter().any(|column| column.plain.holds(&is_json_or_dynamic))
 }
 
 impl fmt::Debug for Encoder {

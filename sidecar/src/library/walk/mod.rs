@@ -1,6 +1,7 @@
-//! serde's data model, cut down to the scalars, lists and maps that columns know.
+//! Walks a `Serialize` value as the scalars, lists and maps that columns know.
 //!
-//! All that takes a Rust value implements [`Place`], so each sees the value in the same way.
+//! Everything in the library that reads a Rust value implements [`ValueVisitor`], which is serde's
+//! data model cut down to those three. So the writer and the encoder see a value in the same way.
 
 mod serializer;
 
@@ -9,38 +10,40 @@ use std::fmt::Display;
 use chsink_core::cause::Cause;
 use chsink_core::reader::Scalar;
 use serde::ser::{self, Serialize};
-use serializer::Walk;
+use serializer::Walker;
 
 /// Why a value was not walked to its end.
 #[derive(Debug, thiserror::Error)]
 pub enum WalkError {
-    /// A shortcut does not apply. It costs no allocation, since it may happen in every row.
+    /// The visitor does not handle this value, so the caller must take a slower path. This error
+    /// allocates nothing, since it may happen in every row.
     #[error("the value is of an unusual kind")]
-    Unusual,
-    /// The value is at fault.
+    Unhandled,
+    /// The value is at fault. Another value of the same Rust type may pass.
     #[error("{0}")]
-    Bad(Box<Cause>),
-    /// Its type is.
+    BadValue(Box<Cause>),
+    /// The value's Rust type, or the names of its fields, do not suit the columns.
     #[error("{0}")]
-    Unlike(Box<Cause>),
+    WrongType(Box<Cause>),
 }
 
-pub type Walked<T = ()> = Result<T, WalkError>;
+pub type WalkResult<T = ()> = Result<T, WalkError>;
 
 impl WalkError {
     #[cold]
     pub fn bad(cause: impl Display) -> Self {
-        Self::Bad(Box::new(Cause::new(cause)))
+        Self::BadValue(Box::new(Cause::new(cause)))
     }
 
     #[cold]
-    pub fn unlike(cause: impl Display) -> Self {
-        Self::Unlike(Box::new(Cause::new(cause)))
+    pub fn wrong_type(cause: impl Display) -> Self {
+        Self::WrongType(Box::new(Cause::new(cause)))
     }
 
+    /// Names the column that is at fault.
     #[cold]
     pub fn in_column(mut self, name: &str) -> Self {
-        if let Self::Bad(cause) | Self::Unlike(cause) = &mut self {
+        if let Self::BadValue(cause) | Self::WrongType(cause) = &mut self {
             cause.column = Some(name.into());
         }
         self
@@ -48,8 +51,8 @@ impl WalkError {
 
     pub fn into_cause(self) -> Cause {
         match self {
-            Self::Bad(cause) | Self::Unlike(cause) => *cause,
-            Self::Unusual => Cause::new(self),
+            Self::BadValue(cause) | Self::WrongType(cause) => *cause,
+            Self::Unhandled => Cause::new(self),
         }
     }
 }
@@ -60,42 +63,46 @@ impl ser::Error for WalkError {
     }
 }
 
-/// Where one value goes. By default it takes nothing.
-pub trait Place: Sized {
-    type Parts: Parts;
+/// Receives one value, through the method for the value's shape. A shape that the visitor does not
+/// implement gives [`WalkError::Unhandled`].
+pub trait ValueVisitor: Sized {
+    /// Receives the contents of a list, a tuple, a map or a struct.
+    type Parts: PartsVisitor;
 
-    fn scalar(self, _: Scalar) -> Walked {
-        Err(WalkError::Unusual)
+    fn scalar(self, _: Scalar) -> WalkResult {
+        Err(WalkError::Unhandled)
     }
 
-    fn list(self, _len: Option<usize>) -> Walked<Self::Parts> {
-        Err(WalkError::Unusual)
+    fn list(self, _len: Option<usize>) -> WalkResult<Self::Parts> {
+        Err(WalkError::Unhandled)
     }
 
-    fn map(self, _len: Option<usize>) -> Walked<Self::Parts> {
-        Err(WalkError::Unusual)
+    fn map(self, _len: Option<usize>) -> WalkResult<Self::Parts> {
+        Err(WalkError::Unhandled)
     }
 
-    /// The place for the content of an enum's variant, which stands for a map of one entry.
-    fn variant(self, _name: &'static str) -> Walked<Self> {
-        Err(WalkError::Unusual)
+    /// Begins an enum's variant that holds values, which stands for a map of one entry. Returns the
+    /// visitor for that entry's value.
+    fn variant(self, _name: &'static str) -> WalkResult<Self> {
+        Err(WalkError::Unhandled)
     }
 
-    /// A tuple, or an array of fixed length.
+    /// Begins a tuple, or an array of fixed length.
     #[inline(always)]
-    fn tuple(self, len: usize) -> Walked<Self::Parts> {
+    fn tuple(self, len: usize) -> WalkResult<Self::Parts> {
         self.list(Some(len))
     }
 
+    /// Begins a struct with named fields. `len` does not count the fields that are skipped.
     #[inline(always)]
-    fn record(self, _type_name: &'static str, len: usize) -> Walked<Self::Parts> {
+    fn record(self, _type_name: &'static str, len: usize) -> WalkResult<Self::Parts> {
         self.map(Some(len))
     }
 
     #[inline(always)]
-    fn optional<T: Serialize + ?Sized>(self, value: Option<&T>) -> Walked {
+    fn optional<T: Serialize + ?Sized>(self, value: Option<&T>) -> WalkResult {
         match value {
-            Some(value) => self.take(value),
+            Some(value) => self.visit(value),
             None => self.scalar(Scalar::Null),
         }
     }
@@ -105,59 +112,67 @@ pub trait Place: Sized {
         true
     }
 
+    /// Walks `value` with this visitor.
     #[inline(always)]
-    fn take<T: Serialize + ?Sized>(self, value: &T) -> Walked {
-        value.serialize(Walk(self))
+    fn visit<T: Serialize + ?Sized>(self, value: &T) -> WalkResult {
+        value.serialize(Walker(self))
     }
 }
 
-/// The inside of a list or a map. By default it takes nothing.
-pub trait Parts: Sized {
-    fn key<T: Serialize + ?Sized>(&mut self, _: &T) -> Walked {
-        Err(WalkError::Unusual)
+/// Receives the items of a list, the entries of a map or the fields of a struct. By default a key
+/// or a value gives [`WalkError::Unhandled`].
+pub trait PartsVisitor: Sized {
+    fn key<T: Serialize + ?Sized>(&mut self, _: &T) -> WalkResult {
+        Err(WalkError::Unhandled)
     }
 
-    /// A list's next item, or the value of the last key.
-    fn value<T: Serialize + ?Sized>(&mut self, _: &T) -> Walked {
-        Err(WalkError::Unusual)
+    /// Receives a list's next item, or the value of the last key.
+    fn value<T: Serialize + ?Sized>(&mut self, _: &T) -> WalkResult {
+        Err(WalkError::Unhandled)
     }
 
-    fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Walked {
+    fn field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> WalkResult {
         self.key(name)?;
         self.value(value)
     }
 
-    /// A field that `skip_serializing_if` left out.
-    fn skipped(&mut self, _name: &'static str) -> Walked {
+    /// Receives the name of a field that `skip_serializing_if` left out.
+    fn skipped(&mut self, _name: &'static str) -> WalkResult {
         Ok(())
     }
 
-    fn end(self) -> Walked {
+    fn end(self) -> WalkResult {
         Ok(())
     }
 }
 
-impl Parts for () {}
+/// For a visitor that takes only scalars.
+impl PartsVisitor for () {}
 
-/// Hands a map's key to a function. Only a scalar can be one.
-pub struct Key<F>(pub F);
+/// Hands a map's key to a function. A key must be a scalar other than null.
+pub struct KeyVisitor<F>(pub F);
 
-impl<F: FnOnce(Scalar) -> Walked> Place for Key<F> {
+impl<F: FnOnce(Scalar) -> WalkResult> ValueVisitor for KeyVisitor<F> {
     type Parts = ();
 
-    fn scalar(self, key: Scalar) -> Walked {
-        if key == Scalar::Null { self.map(None) } else { self.0(key) }
+    fn scalar(self, key: Scalar) -> WalkResult {
+        if key == Scalar::Null { Err(invalid_key()) } else { self.0(key) }
     }
 
-    fn list(self, _: Option<usize>) -> Walked {
-        self.map(None)
+    fn list(self, _: Option<usize>) -> WalkResult {
+        Err(invalid_key())
     }
 
-    fn map(self, _: Option<usize>) -> Walked {
-        Err(WalkError::bad("a map's key must be text, bytes, a number or a bool"))
+    fn map(self, _: Option<usize>) -> WalkResult {
+        Err(invalid_key())
     }
 
-    fn variant(self, _: &'static str) -> Walked<Self> {
+    fn variant(self, _: &'static str) -> WalkResult<Self> {
         Err(WalkError::bad("a map's key may not be an enum's variant that holds a value"))
     }
+}
+
+#[cold]
+fn invalid_key() -> WalkError {
+    WalkError::bad("a map's key must be text, bytes, a number or a bool")
 }

@@ -1,4 +1,4 @@
-//! The library's only `Serializer`, which passes a value on to a [`Place`].
+//! The library's only `Serializer`, which passes a value on to a [`ValueVisitor`].
 
 use std::fmt::Display;
 use std::io::Write;
@@ -6,29 +6,31 @@ use std::io::Write;
 use chsink_core::reader::Scalar;
 use serde::ser::{self, Serialize, Serializer};
 
-use super::{Parts, Place, WalkError, Walked};
+use super::{PartsVisitor, ValueVisitor, WalkError, WalkResult};
 
-pub struct Walk<P>(pub P);
+/// Gives serde's traits to a [`ValueVisitor`] or a [`PartsVisitor`].
+pub struct Walker<P>(pub P);
 
+/// Defines the methods that pass their value on as one variant of [`Scalar`].
 macro_rules! scalars {
-    ($($method:ident($of:ty) => $scalar:ident,)+) => {$(
+    ($($method:ident($type:ty) => $scalar:ident,)+) => {$(
         #[inline(always)]
-        fn $method(self, value: $of) -> Walked {
+        fn $method(self, value: $type) -> WalkResult {
             self.0.scalar(Scalar::$scalar(value.into()))
         }
     )+};
 }
 
-impl<P: Place> Serializer for Walk<P> {
+impl<P: ValueVisitor> Serializer for Walker<P> {
     type Ok = ();
     type Error = WalkError;
-    type SerializeSeq = Walk<P::Parts>;
-    type SerializeTuple = Walk<P::Parts>;
-    type SerializeTupleStruct = Walk<P::Parts>;
-    type SerializeTupleVariant = Walk<P::Parts>;
-    type SerializeMap = Walk<P::Parts>;
-    type SerializeStruct = Walk<P::Parts>;
-    type SerializeStructVariant = Walk<P::Parts>;
+    type SerializeSeq = Walker<P::Parts>;
+    type SerializeTuple = Walker<P::Parts>;
+    type SerializeTupleStruct = Walker<P::Parts>;
+    type SerializeTupleVariant = Walker<P::Parts>;
+    type SerializeMap = Walker<P::Parts>;
+    type SerializeStruct = Walker<P::Parts>;
+    type SerializeStructVariant = Walker<P::Parts>;
 
     scalars! {
         serialize_bool(bool) => Bool,
@@ -45,25 +47,26 @@ impl<P: Place> Serializer for Walk<P> {
         serialize_bytes(&[u8]) => Bytes,
     }
 
-    fn serialize_i128(self, number: i128) -> Walked {
+    fn serialize_i128(self, number: i128) -> WalkResult {
         self.0.scalar(Scalar::Number(itoa::Buffer::new().format(number).as_bytes()))
     }
 
-    fn serialize_u128(self, number: u128) -> Walked {
+    fn serialize_u128(self, number: u128) -> WalkResult {
         self.0.scalar(Scalar::Number(itoa::Buffer::new().format(number).as_bytes()))
     }
 
-    fn serialize_char(self, character: char) -> Walked {
+    fn serialize_char(self, character: char) -> WalkResult {
         self.serialize_str(character.encode_utf8(&mut [0; 4]))
     }
 
     #[inline(always)]
-    fn serialize_str(self, text: &str) -> Walked {
+    fn serialize_str(self, text: &str) -> WalkResult {
         self.0.scalar(Scalar::Text(text.as_bytes()))
     }
 
-    /// Times are written this way, and serde's own version allocates.
-    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Walked {
+    /// Formats short text on the stack. Times serialize through this method, and serde's default
+    /// for it allocates.
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> WalkResult {
         let mut buffer = [0; 96];
         let mut rest = buffer.as_mut_slice();
         match write!(rest, "{value}").map(|()| rest.len()) {
@@ -73,30 +76,34 @@ impl<P: Place> Serializer for Walk<P> {
     }
 
     #[inline(always)]
-    fn serialize_none(self) -> Walked {
+    fn serialize_none(self) -> WalkResult {
         self.0.optional(None::<&()>)
     }
 
     #[inline(always)]
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Walked {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> WalkResult {
         self.0.optional(Some(value))
     }
 
-    fn serialize_unit(self) -> Walked {
+    fn serialize_unit(self) -> WalkResult {
         self.0.scalar(Scalar::Null)
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Walked {
+    fn serialize_unit_struct(self, _: &'static str) -> WalkResult {
         self.serialize_unit()
     }
 
-    fn serialize_unit_variant(self, _: &'static str, _: u32, name: &'static str) -> Walked {
+    fn serialize_unit_variant(self, _: &'static str, _: u32, name: &'static str) -> WalkResult {
         self.serialize_str(name)
     }
 
     #[inline(always)]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Walked {
-        self.0.take(value)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> WalkResult {
+        self.0.visit(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -105,21 +112,21 @@ impl<P: Place> Serializer for Walk<P> {
         _: u32,
         name: &'static str,
         value: &T,
-    ) -> Walked {
-        self.0.variant(name)?.take(value)
+    ) -> WalkResult {
+        self.0.variant(name)?.visit(value)
     }
 
     #[inline(always)]
-    fn serialize_seq(self, len: Option<usize>) -> Walked<Walk<P::Parts>> {
-        self.0.list(len).map(Walk)
+    fn serialize_seq(self, len: Option<usize>) -> WalkResult<Walker<P::Parts>> {
+        self.0.list(len).map(Walker)
     }
 
     #[inline(always)]
-    fn serialize_tuple(self, len: usize) -> Walked<Walk<P::Parts>> {
-        self.0.tuple(len).map(Walk)
+    fn serialize_tuple(self, len: usize) -> WalkResult<Walker<P::Parts>> {
+        self.0.tuple(len).map(Walker)
     }
 
-    fn serialize_tuple_struct(self, _: &'static str, len: usize) -> Walked<Walk<P::Parts>> {
+    fn serialize_tuple_struct(self, _: &'static str, len: usize) -> WalkResult<Walker<P::Parts>> {
         self.serialize_tuple(len)
     }
 
@@ -129,18 +136,18 @@ impl<P: Place> Serializer for Walk<P> {
         _: u32,
         name: &'static str,
         len: usize,
-    ) -> Walked<Walk<P::Parts>> {
-        self.0.variant(name)?.list(Some(len)).map(Walk)
+    ) -> WalkResult<Walker<P::Parts>> {
+        self.0.variant(name)?.list(Some(len)).map(Walker)
     }
 
     #[inline(always)]
-    fn serialize_map(self, len: Option<usize>) -> Walked<Walk<P::Parts>> {
-        self.0.map(len).map(Walk)
+    fn serialize_map(self, len: Option<usize>) -> WalkResult<Walker<P::Parts>> {
+        self.0.map(len).map(Walker)
     }
 
     #[inline(always)]
-    fn serialize_struct(self, name: &'static str, len: usize) -> Walked<Walk<P::Parts>> {
-        self.0.record(name, len).map(Walk)
+    fn serialize_struct(self, name: &'static str, len: usize) -> WalkResult<Walker<P::Parts>> {
+        self.0.record(name, len).map(Walker)
     }
 
     fn serialize_struct_variant(
@@ -149,8 +156,8 @@ impl<P: Place> Serializer for Walk<P> {
         _: u32,
         name: &'static str,
         len: usize,
-    ) -> Walked<Walk<P::Parts>> {
-        self.0.variant(name)?.map(Some(len)).map(Walk)
+    ) -> WalkResult<Walker<P::Parts>> {
+        self.0.variant(name)?.map(Some(len)).map(Walker)
     }
 
     #[inline(always)]
@@ -159,9 +166,11 @@ impl<P: Place> Serializer for Walk<P> {
     }
 }
 
+/// Implements serde's traits for compound values. Each `serde_method() => method` forwards to a
+/// method of [`PartsVisitor`], with the field's name if `name` is in the parentheses.
 macro_rules! compounds {
     ($($compound:ident { $($method:ident($($name:ident)?) => $part:ident),+ $(; $skip:ident)? })+) => {$(
-        impl<P: Parts> ser::$compound for Walk<P> {
+        impl<P: PartsVisitor> ser::$compound for Walker<P> {
             type Ok = ();
             type Error = WalkError;
 
@@ -170,16 +179,16 @@ macro_rules! compounds {
                 &mut self,
                 $($name: &'static str,)?
                 value: &T,
-            ) -> Walked {
+            ) -> WalkResult {
                 self.0.$part($($name,)? value)
             })+
 
-            $(fn $skip(&mut self, name: &'static str) -> Walked {
+            $(fn $skip(&mut self, name: &'static str) -> WalkResult {
                 self.0.skipped(name)
             })?
 
             #[inline(always)]
-            fn end(self) -> Walked {
+            fn end(self) -> WalkResult {
                 self.0.end()
             }
         }
