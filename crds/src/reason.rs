@@ -1,5 +1,5 @@
-//! The reasons that `/status` gives for trouble. They become the reasons of the resource's
-//! conditions, so their spelling is part of the interface.
+//! The reasons that a sidecar's `/status` and the operator give. They become the reasons of the
+//! resource's conditions and Events, so their spelling is part of the interface.
 
 use std::fmt;
 
@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::report::Problem;
 
-/// The kind of a [`Problem`]. It is written as its variant's name.
+/// The reason of a [`Problem`], a condition or an Event. It is written as its variant's name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
+    // From a sidecar.
     /// The manifest or a Secret's content cannot be used.
     InvalidConfig,
     /// A Secret that the manifest names, or one of its keys, is not mounted.
@@ -43,6 +44,71 @@ pub enum Reason {
     SpillFull,
     /// Reading or writing the spill failed.
     SpillFailed,
+
+    // From the operator: why it is stalled.
+    /// The spec cannot be read, or breaks a rule.
+    InvalidSpec,
+    /// An object that chsink did not make has the name of one of the sink's objects.
+    NameTaken,
+    /// Kubernetes refused one of the operator's requests.
+    RequestRefused,
+    /// Kubernetes refused to grow a claim to `spill.size`.
+    ClaimNotExpanded,
+
+    // From the operator: work under way.
+    /// The sink is deleted, and waits for its claims to be drained.
+    Deleting,
+    /// Fewer pods are ready than the spec asks for.
+    PodsStarting,
+    /// A pod still runs an earlier spec.
+    LoadingSpec,
+    /// No pod has checked every table yet.
+    Validating,
+    /// Some pods have yet to be replaced or removed.
+    RollingOut,
+
+    // From the operator: pods.
+    /// The sink has no pods.
+    NoPods,
+    /// The pods are ready, and none answers the operator.
+    PodsUnreachable,
+    /// A pod's chsink container cannot start.
+    PodFailing,
+    /// A pod gave a reason that is not fit for a condition.
+    SidecarProblem,
+
+    // From the operator: claims.
+    /// A claim has waited too long for a volume.
+    ClaimUnbound,
+    /// A claim has no valid spec to be drained with.
+    DrainBlocked,
+    /// A Job was created to drain a claim.
+    DrainStarted,
+    /// A drain takes longer than usual.
+    DrainWaiting,
+    /// A drain gave up, and will be tried again.
+    DrainFailed,
+    /// A claim is empty, and is kept for its replica.
+    ClaimDrained,
+    /// A claim is kept until its dead letters expire.
+    ClaimRetained,
+    /// An empty claim was deleted.
+    ClaimDeleted,
+    /// A deleted sink went at its deadline, before all its claims were drained.
+    ClaimsLeft,
+
+    // From the operator: why a condition is good.
+    /// The sink accepts rows.
+    Accepting,
+    /// Every table matches the spec.
+    SchemaMatches,
+    /// ClickHouse stores what the sink accepts.
+    Delivering,
+    /// A ClickHouse replica is passed over, and others take its rows.
+    ReplicaSkipped,
+    /// The operator has no work under way, or is not stalled.
+    Reconciled,
+
     /// Any other word, such as one from a newer sidecar.
     #[serde(untagged)]
     Other(String),
@@ -83,6 +149,7 @@ mod tests {
         for (word, reason) in [
             ("SpillFull", Reason::SpillFull),
             ("ClickHouseBusy", Reason::ClickHouseBusy),
+            ("PodsStarting", Reason::PodsStarting),
             ("FromTheFuture", Reason::Other("FromTheFuture".into())),
         ] {
             assert_eq!(Reason::from(word), reason);
