@@ -1,5 +1,5 @@
-//! The CustomResourceDefinition: the schema that the types derive, and what only an API server
-//! enforces or shows.
+//! Builds the CustomResourceDefinition: the schema that the types derive, plus the limits, rules
+//! and columns that only an API server enforces or shows.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::spec::validate::{MOST_REPLICAS, MOST_SHARDS, MOST_WEIGHT, MOST_WORKERS};
+use crate::spec::validate::{MAX_REPLICAS, MAX_SHARDS, MAX_WEIGHT, MAX_WORKERS};
 use crate::spec::{ClickHouseSink, Duration, Scalar, Size};
 
 macro_rules! schema {
@@ -53,13 +53,13 @@ pub fn definition() -> Value {
     let root = &mut version["schema"]["openAPIV3Schema"];
     forbid_nulls(root);
     for (path, keywords) in limits() {
-        let schema = field(root, path);
+        let schema = schema_at(root, path);
         for (keyword, value) in keywords.as_object().into_iter().flatten() {
             schema[keyword] = value.clone();
         }
     }
-    for (path, rule, message) in RULES {
-        let rules = &mut field(root, path)["x-kubernetes-validations"];
+    for CelRule { path, rule, message } in RULES {
+        let rules = &mut schema_at(root, path)["x-kubernetes-validations"];
         let mut all = rules.as_array().cloned().unwrap_or_default();
         all.push(json!({"rule": rule, "message": message}));
         *rules = all.into();
@@ -67,26 +67,31 @@ pub fn definition() -> Value {
     crd
 }
 
-/// The API server then treats a null as an absent field, and gives it its default.
+/// Removes `nullable` everywhere. The API server then treats a null as an absent field, and gives
+/// the field its default.
 fn forbid_nulls(schema: &mut Value) {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.remove("nullable");
-        keywords.values_mut().for_each(forbid_nulls);
+        for nested in keywords.values_mut() {
+            forbid_nulls(nested);
+        }
     }
 }
 
 /// The schema at a dotted path, in which `*` stands for a list's items.
-fn field<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
+fn schema_at<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
     path.split_terminator('.').fold(root, |schema, step| match step {
         "*" => &mut schema["items"],
         name => &mut schema["properties"][name],
     })
 }
 
+/// The schema keywords to add, by the path of their field.
 fn limits() -> Vec<(&'static str, Value)> {
-    let keyed = |key| json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]});
-    let filled = json!({"minLength": 1});
-    let urls = json!({"minItems": 1, "maxItems": MOST_REPLICAS});
+    let keyed_by =
+        |key| json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]});
+    let not_empty = json!({"minLength": 1});
+    let urls = json!({"minItems": 1, "maxItems": MAX_REPLICAS});
     let port = json!({"minimum": 1024, "maximum": 65535});
     let object_name = json!({
         "maxLength": 253,
@@ -96,26 +101,27 @@ fn limits() -> Vec<(&'static str, Value)> {
     vec![
         ("spec.clickhouse.urls", urls.clone()),
         ("spec.clickhouse.urls.*", json!({"maxLength": 2048})),
-        ("spec.clickhouse.shards", json!({"minItems": 1, "maxItems": MOST_SHARDS})),
+        ("spec.clickhouse.shards", json!({"minItems": 1, "maxItems": MAX_SHARDS})),
         ("spec.clickhouse.shards.*.name", json!({"maxLength": 63, "pattern": "^[-A-Za-z0-9_.]+$"})),
         ("spec.clickhouse.shards.*.urls", urls),
-        // A rule's cost is this length times the most URLs that all shards can have.
+        // The API server limits a rule's cost, which here is this length times the largest number
+        // of URLs in all shards.
         ("spec.clickhouse.shards.*.urls.*", json!({"maxLength": 512})),
-        ("spec.clickhouse.shards.*.weight", json!({"maximum": MOST_WEIGHT})),
-        ("spec.clickhouse.database", filled.clone()),
+        ("spec.clickhouse.shards.*.weight", json!({"maximum": MAX_WEIGHT})),
+        ("spec.clickhouse.database", not_empty.clone()),
         ("spec.clickhouse.credentialsSecretRef.name", object_name.clone()),
         ("spec.clickhouse.tlsSecretRef.name", object_name.clone()),
-        ("spec.tables", keyed("name")),
+        ("spec.tables", keyed_by("name")),
         ("spec.tables", json!({"minItems": 1, "maxItems": 256})),
         ("spec.tables.*.name", json!({"minLength": 1, "maxLength": 255})),
         ("spec.tables.*.shardBy", json!({"minLength": 1, "maxLength": 1024})),
-        ("spec.tables.*.columns", keyed("name")),
-        ("spec.tables.*.columns.*.name", filled.clone()),
-        ("spec.tables.*.columns.*.from", filled.clone()),
-        ("spec.tables.*.columns.*.type", filled.clone()),
-        ("spec.tables.*.columns.*.timeFormat", filled),
+        ("spec.tables.*.columns", keyed_by("name")),
+        ("spec.tables.*.columns.*.name", not_empty.clone()),
+        ("spec.tables.*.columns.*.from", not_empty.clone()),
+        ("spec.tables.*.columns.*.type", not_empty.clone()),
+        ("spec.tables.*.columns.*.timeFormat", not_empty),
         ("spec.batch.maxRows", json!({"minimum": 1})),
-        ("spec.workers", json!({"minimum": 1, "maximum": MOST_WORKERS})),
+        ("spec.workers", json!({"minimum": 1, "maximum": MAX_WORKERS})),
         ("spec.retry.maxRetries", json!({"maximum": u32::MAX})),
         ("spec.spill.storageClassName", object_name.clone()),
         ("spec.deadLetters.table", json!({"minLength": 1, "maxLength": 255})),
@@ -128,7 +134,7 @@ fn limits() -> Vec<(&'static str, Value)> {
         ("spec.resources.requests.memory", quantity.clone()),
         ("spec.resources.limits.cpu", quantity.clone()),
         ("spec.resources.limits.memory", quantity),
-        ("status.conditions", keyed("type")),
+        ("status.conditions", keyed_by("type")),
     ]
 }
 
@@ -136,72 +142,101 @@ const URL_RULE: &str = "self.matches('^https?://[^/?#@ ]+(/[^?#]*)?$')";
 const URL_FIX: &str =
     "give an http or https URL without a user, password or query; use credentialsSecretRef";
 
-/// Path, CEL rule and message.
-const RULES: &[(&str, &str, &str)] = &[
-    (
-        "",
+/// A rule that the API server enforces.
+struct CelRule {
+    /// The field that is `self` in the rule, as [`schema_at`] takes it.
+    path: &'static str,
+    rule: &'static str,
+    /// What a user who breaks the rule is told.
+    message: &'static str,
+}
+
+const RULES: &[CelRule] = &[
+    CelRule {
+        path: "",
         // A StatefulSet's name has 52 characters at most, and a Service's begins with a letter.
-        "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')",
-        "the name must begin with a letter and have at most 45 lower-case letters, digits and '-'",
-    ),
-    (
-        "spec",
-        "self.mode != 'Standalone' || self.ingest.anonymous || has(self.ingest.tokenSecretRef)",
-        "a Standalone sink needs ingest.tokenSecretRef, or ingest.anonymous: true",
-    ),
-    (
-        "spec",
-        "self.mode != 'Sidecar' || (self.replicas == 1 && !has(self.scheduling))",
-        "replicas and scheduling are for Standalone sinks; a sidecar follows its pod",
-    ),
-    (
-        "spec",
-        "!has(self.deadLetters.table) || self.tables.all(t, t.name != self.deadLetters.table)",
-        "deadLetters.table must not be one of spec.tables",
-    ),
-    (
-        "spec",
-        "self.replicas <= 1 || self.tables.all(t, !has(t.changelog))",
-        "a sink with a changelog has one replica, since only one spill keeps its changes in order",
-    ),
-    (
-        "spec.tables.*.changelog",
-        "self.format == 'Debezium' || !has(self.decimals)",
-        "decimals is only for the format Debezium",
-    ),
-    ("spec.mode", "self == oldSelf", "mode cannot be changed; create another sink"),
-    (
-        "spec",
-        "has(self.clickhouse.shards) || self.tables.all(t, !has(t.shardBy))",
-        "shardBy needs clickhouse.shards",
-    ),
-    ("spec.clickhouse", "has(self.urls) != has(self.shards)", "give either urls or shards"),
-    ("spec.clickhouse.urls.*", URL_RULE, URL_FIX),
-    ("spec.clickhouse.shards.*.urls.*", URL_RULE, URL_FIX),
-    ("spec.spill.type", "self == oldSelf", "spill.type cannot be changed; create another sink"),
-    (
-        "spec.spill",
-        "self.type == 'Persistent' || !has(self.storageClassName)",
-        "an Ephemeral spill has no storage class",
-    ),
-    (
-        "spec.spill.size",
-        "!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",
-        "spill.size cannot shrink",
-    ),
-    ("spec.ingest", "self.port != self.adminPort", "port and adminPort must differ"),
-    (
-        "spec.ingest",
-        "!(self.anonymous && has(self.tokenSecretRef))",
-        "remove either anonymous or tokenSecretRef",
-    ),
-    (
-        "spec.resources",
-        "!has(self.requests) || !has(self.requests.memory) || !has(self.limits) || \
-         !has(self.limits.memory) || \
-         !quantity(string(self.limits.memory)).isLessThan(quantity(string(self.requests.memory)))",
-        "the memory limit must not be below the request",
-    ),
+        rule: "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')",
+        message: "the name must begin with a letter and have at most 45 lower-case letters, \
+                  digits and '-'",
+    },
+    CelRule {
+        path: "spec",
+        rule: "self.mode != 'Standalone' || self.ingest.anonymous || \
+               has(self.ingest.tokenSecretRef)",
+        message: "a Standalone sink needs ingest.tokenSecretRef, or ingest.anonymous: true",
+    },
+    CelRule {
+        path: "spec",
+        rule: "self.mode != 'Sidecar' || (self.replicas == 1 && !has(self.scheduling))",
+        message: "replicas and scheduling are for Standalone sinks; a sidecar follows its pod",
+    },
+    CelRule {
+        path: "spec",
+        rule: "!has(self.deadLetters.table) || \
+               self.tables.all(t, t.name != self.deadLetters.table)",
+        message: "deadLetters.table must not be one of spec.tables",
+    },
+    CelRule {
+        path: "spec",
+        rule: "self.replicas <= 1 || self.tables.all(t, !has(t.changelog))",
+        message: "a sink with a changelog has one replica, since only one spill keeps its \
+                  changes in order",
+    },
+    CelRule {
+        path: "spec.tables.*.changelog",
+        rule: "self.format == 'Debezium' || !has(self.decimals)",
+        message: "decimals is only for the format Debezium",
+    },
+    CelRule {
+        path: "spec.mode",
+        rule: "self == oldSelf",
+        message: "mode cannot be changed; create another sink",
+    },
+    CelRule {
+        path: "spec",
+        rule: "has(self.clickhouse.shards) || self.tables.all(t, !has(t.shardBy))",
+        message: "shardBy needs clickhouse.shards",
+    },
+    CelRule {
+        path: "spec.clickhouse",
+        rule: "has(self.urls) != has(self.shards)",
+        message: "give either urls or shards",
+    },
+    CelRule { path: "spec.clickhouse.urls.*", rule: URL_RULE, message: URL_FIX },
+    CelRule { path: "spec.clickhouse.shards.*.urls.*", rule: URL_RULE, message: URL_FIX },
+    CelRule {
+        path: "spec.spill.type",
+        rule: "self == oldSelf",
+        message: "spill.type cannot be changed; create another sink",
+    },
+    CelRule {
+        path: "spec.spill",
+        rule: "self.type == 'Persistent' || !has(self.storageClassName)",
+        message: "an Ephemeral spill has no storage class",
+    },
+    CelRule {
+        path: "spec.spill.size",
+        rule: "!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",
+        message: "spill.size cannot shrink",
+    },
+    CelRule {
+        path: "spec.ingest",
+        rule: "self.port != self.adminPort",
+        message: "port and adminPort must differ",
+    },
+    CelRule {
+        path: "spec.ingest",
+        rule: "!(self.anonymous && has(self.tokenSecretRef))",
+        message: "remove either anonymous or tokenSecretRef",
+    },
+    CelRule {
+        path: "spec.resources",
+        rule: "!has(self.requests) || !has(self.requests.memory) || !has(self.limits) || \
+               !has(self.limits.memory) || \
+               !quantity(string(self.limits.memory))\
+               .isLessThan(quantity(string(self.requests.memory)))",
+        message: "the memory limit must not be below the request",
+    },
 ];
 
 fn printer_columns() -> Value {

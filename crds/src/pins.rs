@@ -1,5 +1,6 @@
-//! The ClickHouse settings that chsink decides. They are here so that the operator refuses a spec
-//! that a sidecar would.
+//! The ClickHouse settings that chsink pins: it sends its own value for them with each insert.
+//!
+//! They are in this crate so that the operator refuses every spec that a sidecar would refuse.
 
 /// What is at stake if a user's profile fixes a setting at another value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -8,11 +9,12 @@ pub enum Stake {
     Rows,
     /// A retry could store rows twice.
     Duplicates,
-    /// The reply's form, the blocks of a row format, or an insert that the server refuses.
+    /// At worst the reply has another form, a row format is cut into other blocks, or the server
+    /// refuses the insert.
     Little,
 }
 
-/// Each setting, its value, and why.
+/// Each pinned setting's name, its value, and what is at stake without that value.
 pub const PINS: &[(&str, &str, Stake)] = &[
     ("async_insert", "0", Stake::Duplicates),
     ("wait_for_async_insert", "1", Stake::Rows),
@@ -43,17 +45,18 @@ pub const PINS: &[(&str, &str, Stake)] = &[
     ("min_insert_block_size_bytes", "0", Stake::Little),
 ];
 
-/// Pins that a spec may contradict, to no effect.
+/// Pinned settings for which a spec may give another value. The spec's value is ignored.
 pub const OVERRULED: [&str; 3] = [
     "skip_unavailable_shards",
     "input_format_binary_read_json_as_string",
     "input_format_arrow_case_insensitive_column_matching",
 ];
 
-/// A token covers one block, so these are set above the rows of each insert.
+/// A deduplication token covers one block, so these limits are set above each insert's row count.
 pub const BLOCK_ROWS: [&str; 2] = ["max_insert_block_size", "min_insert_block_size_rows"];
 
-/// Settings that chsink gives a value of its own each time, and other names for pinned ones.
+/// More settings that a spec may not give: those that chsink decides for itself, and other names
+/// for pinned ones.
 const RESERVED: [&str; 5] = [
     "insert_deduplication_token",
     "max_insert_block_size_rows",
@@ -65,7 +68,7 @@ const RESERVED: [&str; 5] = [
 /// Whether a spec that gives this setting is refused.
 pub(crate) fn refuses(name: &str, value: &str) -> bool {
     let contradicts = PINS.iter().any(|&(pinned, pin, _)| pinned == name && pin != value);
-    contradicts && !OVERRULED.contains(&name)
+    (contradicts && !OVERRULED.contains(&name))
         || BLOCK_ROWS.contains(&name)
         || RESERVED.contains(&name)
 }

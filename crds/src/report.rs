@@ -25,7 +25,7 @@ pub struct SidecarReport {
     pub spill: SpillReport,
     /// The spec's tables, then any table that has left the spec but still has data in the spill.
     pub tables: Vec<TableReport>,
-    /// Absent until `/v1/changes` skips an event for want of its table.
+    /// `None` until `/v1/changes` skips an event because the spec does not list its table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted_tables: Option<UnlistedTables>,
 }
@@ -41,7 +41,7 @@ pub struct UnlistedTables {
     pub names: Vec<String>,
 }
 
-/// Something that needs attention.
+/// A reason and a message, usually about something that needs attention.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Problem {
@@ -57,7 +57,7 @@ pub struct Problem {
 pub struct SpillReport {
     /// Bytes in batch and dead-letter files.
     pub used_bytes: u64,
-    /// `spill.size`.
+    /// The spec's `spill.size`.
     pub capacity_bytes: u64,
     /// When requests will be refused, at the recent rate of growth. Absent while it is not growing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +85,7 @@ pub struct TableReport {
     /// What a retry does to this table. Absent until ClickHouse has described it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guarantee: Option<Guarantee>,
-    /// Acknowledged, and not yet stored.
+    /// The data that is acknowledged and not yet stored.
     pub backlog: Backlog,
     /// Rows held as dead letters on the spill.
     pub dead_letters: u64,
@@ -97,10 +97,10 @@ pub struct TableReport {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplicaReport {
-    /// Its shard, or empty without `shards`.
+    /// The address's shard. Empty if the spec has no `shards`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub shard: String,
-    /// As the spec has it.
+    /// The address, as the spec writes it.
     pub url: String,
     /// What is wrong.
     pub problem: Problem,
@@ -143,14 +143,14 @@ pub struct Backlog {
 
 /// What `serve` and `drain` leave in the spill, written to `--termination-log` as they exit.
 ///
-/// It is written only after the whole spill was read, and has no defaults: a message that does not
-/// parse proves nothing.
+/// The message is written only after the whole spill was read. The counts have no defaults, so that
+/// a message without them does not parse, and proves nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Remains {
     /// Batch files not yet stored, counting those that are unreadable or of a newer format.
     pub waiting_batches: u64,
-    /// Dead letters.
+    /// Rows held as dead letters.
     pub dead_letters: u64,
     /// When the last of the dead letters expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -92,6 +92,7 @@ impl Default for SinkSpec {
     }
 }
 
+/// The default of `workers`, `replicas` and a shard's `weight`.
 fn one() -> u32 {
     1
 }

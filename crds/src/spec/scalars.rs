@@ -20,7 +20,7 @@ pub struct ParseError {
 pub struct Duration(pub std::time::Duration);
 
 impl Duration {
-    /// Short enough that adding it to any clock cannot overflow.
+    /// The longest duration. It is short enough that adding it to any clock cannot overflow.
     const MAX: std::time::Duration = std::time::Duration::from_secs(999_999 * 3600);
 
     pub(super) const fn from_millis(millis: u64) -> Self {
@@ -52,7 +52,7 @@ impl fmt::Display for Duration {
 #[serde(try_from = "Scalar")]
 pub struct Size(pub u64);
 
-/// Kubernetes' suffixes, largest first.
+/// Kubernetes' suffixes and the bytes that each stands for, largest first.
 const UNITS: [(&str, u64); 9] = [
     ("Ti", 1 << 40),
     ("T", 1_000_000_000_000),
@@ -89,9 +89,9 @@ impl FromStr for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let whole =
+        let largest_exact =
             UNITS.into_iter().find(|&(_, unit)| self.0 >= unit && self.0.is_multiple_of(unit));
-        let (suffix, unit) = whole.unwrap_or(("", 1));
+        let (suffix, unit) = largest_exact.unwrap_or(("", 1));
         f.pad(&format!("{}{suffix}", self.0 / unit))
     }
 }
@@ -130,7 +130,7 @@ impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(untagged, expecting = "expected a string or a number")]
-        enum Written {
+        enum AnyScalar {
             Text(String),
             Unsigned(u64),
             Signed(i64),
@@ -138,12 +138,12 @@ impl<'de> Deserialize<'de> for Scalar {
             Bool(bool),
         }
 
-        Ok(Self(match Written::deserialize(deserializer)? {
-            Written::Text(text) => text,
-            Written::Unsigned(number) => number.to_string(),
-            Written::Signed(number) => number.to_string(),
-            Written::Float(number) => number.to_string(),
-            Written::Bool(flag) => u8::from(flag).to_string(),
+        Ok(Self(match AnyScalar::deserialize(deserializer)? {
+            AnyScalar::Text(text) => text,
+            AnyScalar::Unsigned(number) => number.to_string(),
+            AnyScalar::Signed(number) => number.to_string(),
+            AnyScalar::Float(number) => number.to_string(),
+            AnyScalar::Bool(flag) => u8::from(flag).to_string(),
         }))
     }
 }

@@ -1,17 +1,17 @@
-//! The expressions that `shardBy` takes.
+//! Parses the expressions that `shardBy` takes.
 
 use std::str::FromStr;
 
 /// An integer column, or a hash of columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShardKey {
-    /// Without one, the key is its only column.
+    /// `None` if the key is the value of its only column.
     pub hash: Option<ShardHash>,
     /// The names of the columns.
     pub columns: Vec<String>,
 }
 
-/// The hash functions of ClickHouse that chsink computes as it does.
+/// The hash functions of ClickHouse for which chsink computes the same values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum ShardHash {
@@ -40,26 +40,27 @@ const HASHES: [(&str, ShardHash); 10] = [
     ("murmurHash3_64", ShardHash::Murmur3Of64),
 ];
 
-const FORM: &str = "give an integer column or a hash of columns, such as xxHash64(user_id); \
-                    for any other expression, write to a Distributed table instead";
+const EXPECTED_FORM: &str = "give an integer column or a hash of columns, such as \
+    xxHash64(user_id); for any other expression, write to a Distributed table instead";
 
 impl ShardKey {
-    /// Whether it takes one integer, where the other hashes take any number of values.
+    /// Whether the key takes exactly one integer column. The other hashes take any number of
+    /// columns.
     pub fn needs_integer(&self) -> bool {
         matches!(self.hash, None | Some(ShardHash::Int32 | ShardHash::Int64))
     }
 }
 
 impl FromStr for ShardKey {
-    /// The fix.
+    /// What the user should write instead.
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, rest) = take_name(text).ok_or(FORM)?;
+        let (name, rest) = take_name(text).ok_or(EXPECTED_FORM)?;
         if rest.is_empty() {
             return Ok(Self { hash: None, columns: vec![name.into()] });
         }
-        let mut rest = rest.strip_prefix('(').ok_or(FORM)?;
+        let mut rest = rest.strip_prefix('(').ok_or(EXPECTED_FORM)?;
         if name.starts_with("rand") {
             return Err("remove it: without a key, each batch goes to a shard at random".into());
         }
@@ -71,11 +72,11 @@ impl FromStr for ShardKey {
         };
         let mut key = Self { hash: Some(hash), columns: Vec::new() };
         loop {
-            let (column, after) = take_name(rest).ok_or(FORM)?;
+            let (column, after) = take_name(rest).ok_or(EXPECTED_FORM)?;
             key.columns.push(column.into());
             match after.strip_prefix(',') {
                 None if after == ")" => return Ok(key),
-                None => return Err(FORM.into()),
+                None => return Err(EXPECTED_FORM.into()),
                 Some(_) if key.needs_integer() => return Err(format!("give {name} one column")),
                 Some(more) => rest = more,
             }
@@ -83,7 +84,8 @@ impl FromStr for ShardKey {
     }
 }
 
-/// A word, which may hold dots, or any name in backquotes. What follows it is trimmed.
+/// Splits `text` into its first name and the trimmed rest. A name is a word, which may hold dots,
+/// or any text in backquotes.
 fn take_name(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start();
     let (name, rest) = match text.strip_prefix('`') {
@@ -107,7 +109,7 @@ mod tests {
         assert_eq!(key(" user.id "), Ok((None, "user.id".into())));
         assert_eq!(key("sipHash64 (a, `b, c)` )"), Ok((Some(ShardHash::Sip64), "a|b, c)".into())));
         for text in ["", "1", "id % 2", "xxHash64()", "xxHash64(a) + 1", "xxHash64(lower(a))"] {
-            assert_eq!(key(text), Err(FORM.into()), "{text}");
+            assert_eq!(key(text), Err(EXPECTED_FORM.into()), "{text}");
         }
         assert!(key("halfMD5(a)").unwrap_err().contains("cannot compute \"halfMD5\""));
         assert_eq!(key("intHash64(a, b)"), Err("give intHash64 one column".into()));

@@ -34,7 +34,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// Whether its records are Debezium's events.
+    /// Whether the table's records are Debezium's events.
     pub fn is_debezium(&self) -> bool {
         self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
     }

@@ -1,4 +1,4 @@
-//! The rules that a spec keeps, in a cluster or outside one.
+//! Checks the rules that every spec must keep, in a cluster or outside one.
 
 use std::collections::HashSet;
 
@@ -7,11 +7,13 @@ use url::Url;
 use super::{ClickHouse, SecretRef, ShardKey, SinkSpec, Table};
 use crate::pins;
 
-/// The spill names a row's shard in one byte, and the API server prices its rules by these.
-pub(crate) const MOST_SHARDS: usize = 128;
-pub(crate) const MOST_REPLICAS: usize = 16;
-pub(crate) const MOST_WEIGHT: u32 = 1_000_000;
-pub(crate) const MOST_WORKERS: u32 = 64;
+/// The spill names a row's shard in one byte. This limit and [`MAX_REPLICAS`] also bound the cost
+/// of the CRD's rules, which the API server restricts.
+pub(crate) const MAX_SHARDS: usize = 128;
+/// The addresses of one shard, or of a server without shards.
+pub(crate) const MAX_REPLICAS: usize = 16;
+pub(crate) const MAX_WEIGHT: u32 = 1_000_000;
+pub(crate) const MAX_WORKERS: u32 = 64;
 
 /// A field that breaks a rule, and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,34 +30,20 @@ fn require(holds: bool, field: &str, fix: &str) -> Result<(), Invalid> {
 impl SinkSpec {
     /// Finds the first field that breaks a rule.
     pub fn validate(&self) -> Result<(), Invalid> {
-        server(&self.clickhouse)?;
+        check_clickhouse(&self.clickhouse)?;
         require(!self.tables.is_empty(), "tables", "name at least one table")?;
-        names("tables", self.tables.iter().map(|table| &table.name))?;
-        self.tables.iter().enumerate().try_for_each(|(index, table)| columns(index, table))?;
+        check_unique_names("tables", self.tables.iter().map(|table| &table.name))?;
         for (index, table) in self.tables.iter().enumerate() {
-            shard_by(&format!("tables[{index}].shardBy"), table, &self.clickhouse)?;
+            check_columns(index, table)?;
         }
-        changelogs(self)?;
+        for (index, table) in self.tables.iter().enumerate() {
+            check_shard_by(&format!("tables[{index}].shardBy"), table, &self.clickhouse)?;
+        }
+        check_changelogs(self)?;
+        check_above_zero(self)?;
 
-        for (field, positive) in [
-            ("clickhouse.connectTimeout", !self.clickhouse.connect_timeout.0.is_zero()),
-            ("clickhouse.readTimeout", !self.clickhouse.read_timeout.0.is_zero()),
-            ("batch.maxRows", self.batch.max_rows > 0),
-            ("batch.maxBytes", self.batch.max_bytes.0 > 0),
-            ("workers", self.workers > 0),
-            ("retry.baseDelay", !self.retry.base_delay.0.is_zero()),
-            ("retry.maxDelay", !self.retry.max_delay.0.is_zero()),
-            ("spill.size", self.spill.size.0 > 0),
-            ("deadLetters.retention", !self.dead_letters.retention.0.is_zero()),
-            ("ingest.port", self.ingest.port > 0),
-            ("ingest.adminPort", self.ingest.admin_port > 0),
-            ("ingest.maxRequestBytes", self.ingest.max_request_bytes.0 > 0),
-            ("ingest.maxRecordBytes", self.ingest.max_record_bytes.0 > 0),
-        ] {
-            require(positive, field, "set it above zero")?;
-        }
-        let fix = format!("set it to {MOST_WORKERS} or fewer");
-        require(self.workers <= MOST_WORKERS, "workers", &fix)?;
+        let fix = format!("set it to {MAX_WORKERS} or fewer");
+        require(self.workers <= MAX_WORKERS, "workers", &fix)?;
         let ingest = &self.ingest;
         require(ingest.port != ingest.admin_port, "ingest.adminPort", "must differ from port")?;
         require(
@@ -64,27 +52,53 @@ impl SinkSpec {
             "remove either it or tokenSecretRef",
         )?;
         if let Some(name) = &self.dead_letters.table {
-            let own = !name.is_empty() && self.tables.iter().all(|table| table.name != *name);
-            require(own, "deadLetters.table", "name a table that is not in spec.tables")?;
+            let is_separate =
+                !name.is_empty() && self.tables.iter().all(|table| table.name != *name);
+            require(is_separate, "deadLetters.table", "name a table that is not in spec.tables")?;
         }
-        secret("clickhouse.credentialsSecretRef", &self.clickhouse.credentials_secret_ref)?;
-        secret("clickhouse.tlsSecretRef", &self.clickhouse.tls_secret_ref)?;
-        secret("ingest.tokenSecretRef", &ingest.token_secret_ref)?;
-        secret("ingest.tlsSecretRef", &ingest.tls_secret_ref)
+        check_secret_name(
+            "clickhouse.credentialsSecretRef",
+            &self.clickhouse.credentials_secret_ref,
+        )?;
+        check_secret_name("clickhouse.tlsSecretRef", &self.clickhouse.tls_secret_ref)?;
+        check_secret_name("ingest.tokenSecretRef", &ingest.token_secret_ref)?;
+        check_secret_name("ingest.tlsSecretRef", &ingest.tls_secret_ref)
     }
 }
 
-fn server(server: &ClickHouse) -> Result<(), Invalid> {
+fn check_above_zero(spec: &SinkSpec) -> Result<(), Invalid> {
+    for (field, positive) in [
+        ("clickhouse.connectTimeout", !spec.clickhouse.connect_timeout.0.is_zero()),
+        ("clickhouse.readTimeout", !spec.clickhouse.read_timeout.0.is_zero()),
+        ("batch.maxRows", spec.batch.max_rows > 0),
+        ("batch.maxBytes", spec.batch.max_bytes.0 > 0),
+        ("workers", spec.workers > 0),
+        ("retry.baseDelay", !spec.retry.base_delay.0.is_zero()),
+        ("retry.maxDelay", !spec.retry.max_delay.0.is_zero()),
+        ("spill.size", spec.spill.size.0 > 0),
+        ("deadLetters.retention", !spec.dead_letters.retention.0.is_zero()),
+        ("ingest.port", spec.ingest.port > 0),
+        ("ingest.adminPort", spec.ingest.admin_port > 0),
+        ("ingest.maxRequestBytes", spec.ingest.max_request_bytes.0 > 0),
+        ("ingest.maxRecordBytes", spec.ingest.max_record_bytes.0 > 0),
+    ] {
+        require(positive, field, "set it above zero")?;
+    }
+    Ok(())
+}
+
+fn check_clickhouse(server: &ClickHouse) -> Result<(), Invalid> {
     if server.shards.is_empty() {
-        urls("clickhouse.urls", &server.urls)?;
+        check_urls("clickhouse.urls", &server.urls)?;
     } else {
         require(server.urls.is_empty(), "clickhouse.urls", "remove either it or shards")?;
-        shards(server)?;
+        check_shards(server)?;
     }
     require(!server.database.is_empty(), "clickhouse.database", "name a database")?;
     for (name, value) in &server.settings {
-        let word = !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-        require(word, "clickhouse.settings", &format!("{name:?} is not the name of a setting"))?;
+        let is_word = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        require(is_word, "clickhouse.settings", &format!("{name:?} is not the name of a setting"))?;
         let fix =
             format!("remove {name}; chsink sets it so that no row is lost, repeated or changed");
         require(!pins::refuses(name, &value.0), "clickhouse.settings", &fix)?;
@@ -92,7 +106,7 @@ fn server(server: &ClickHouse) -> Result<(), Invalid> {
     Ok(())
 }
 
-fn changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
+fn check_changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
     for (index, table) in spec.tables.iter().enumerate() {
         let Some(changelog) = table.changelog else { continue };
         require(
@@ -107,42 +121,46 @@ fn changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
 }
 
 /// The messages never repeat a URL, which may hold a password.
-fn urls(field: &str, urls: &[String]) -> Result<(), Invalid> {
+fn check_urls(field: &str, urls: &[String]) -> Result<(), Invalid> {
     require(!urls.is_empty(), field, "give at least one, such as http://clickhouse:8123")?;
-    require(urls.len() <= MOST_REPLICAS, field, &format!("give {MOST_REPLICAS} or fewer"))?;
+    require(urls.len() <= MAX_REPLICAS, field, &format!("give {MAX_REPLICAS} or fewer"))?;
     let mut seen = HashSet::new();
     for url in urls {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        require(url.is_some(), field, "give an http or https URL, such as http://clickhouse:8123")?;
-        let anonymous = url.iter().all(|url| url.username().is_empty() && url.password().is_none());
+        let Some(url) = url else {
+            let fix = "give an http or https URL, such as http://clickhouse:8123";
+            return Err(Invalid { field: field.into(), fix: fix.into() });
+        };
+        let anonymous = url.username().is_empty() && url.password().is_none();
         let fix = "move the user and password to credentialsSecretRef, or outside a cluster to \
                    CLICKHOUSE_USER and CLICKHOUSE_PASSWORD";
         require(anonymous, field, fix)?;
-        let plain = url.iter().all(|url| url.query().is_none() && url.fragment().is_none());
+        let plain = url.query().is_none() && url.fragment().is_none();
         require(plain, field, "remove the query; use the fields database and settings")?;
         require(seen.insert(url), field, "an address is listed twice; remove one")?;
     }
     Ok(())
 }
 
-fn shards(ClickHouse { shards, .. }: &ClickHouse) -> Result<(), Invalid> {
+fn check_shards(ClickHouse { shards, .. }: &ClickHouse) -> Result<(), Invalid> {
     let list = "clickhouse.shards";
-    require(shards.len() <= MOST_SHARDS, list, &format!("give {MOST_SHARDS} or fewer"))?;
-    names(list, shards.iter().map(|shard| &shard.name))?;
+    require(shards.len() <= MAX_SHARDS, list, &format!("give {MAX_SHARDS} or fewer"))?;
+    check_unique_names(list, shards.iter().map(|shard| &shard.name))?;
     for (index, shard) in shards.iter().enumerate() {
         let field = |name| format!("{list}[{index}].{name}");
-        // It becomes part of tokens and of metrics' labels.
-        let plain = shard.name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+        // A shard's name becomes part of tokens and of metrics' labels.
+        let plain =
+            shard.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let fix = "use at most 63 letters, digits, '-', '_' and '.'";
         require(plain && shard.name.len() <= 63, &field("name"), fix)?;
-        urls(&field("urls"), &shard.urls)?;
-        let fix = format!("set it to {MOST_WEIGHT} or less");
-        require(shard.weight <= MOST_WEIGHT, &field("weight"), &fix)?;
+        check_urls(&field("urls"), &shard.urls)?;
+        let fix = format!("set it to {MAX_WEIGHT} or less");
+        require(shard.weight <= MAX_WEIGHT, &field("weight"), &fix)?;
     }
     require(shards.iter().any(|shard| shard.weight > 0), list, "give one a weight above zero")
 }
 
-fn shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(), Invalid> {
+fn check_shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(), Invalid> {
     let Some(key) = &table.shard_by else {
         let fix = "set it, so that all changes to a row reach the same shard";
         return require(table.changelog.is_none() || server.shards.len() < 2, field, fix);
@@ -152,9 +170,9 @@ fn shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(), Inval
     key.parse::<ShardKey>().map(drop).map_err(|fix| Invalid { field: field.into(), fix })
 }
 
-fn columns(table_index: usize, table: &Table) -> Result<(), Invalid> {
+fn check_columns(table_index: usize, table: &Table) -> Result<(), Invalid> {
     let list = format!("tables[{table_index}].columns");
-    names(&list, table.columns.iter().map(|column| &column.name))?;
+    check_unique_names(&list, table.columns.iter().map(|column| &column.name))?;
     for (index, column) in table.columns.iter().enumerate() {
         let texts =
             [("from", &column.from), ("type", &column.r#type), ("timeFormat", &column.time_format)];
@@ -166,7 +184,10 @@ fn columns(table_index: usize, table: &Table) -> Result<(), Invalid> {
     Ok(())
 }
 
-fn names<'a>(list: &str, names: impl Iterator<Item = &'a String>) -> Result<(), Invalid> {
+fn check_unique_names<'a>(
+    list: &str,
+    names: impl Iterator<Item = &'a String>,
+) -> Result<(), Invalid> {
     let mut seen = HashSet::new();
     for (index, name) in names.enumerate() {
         let field = format!("{list}[{index}].name");
@@ -177,13 +198,14 @@ fn names<'a>(list: &str, names: impl Iterator<Item = &'a String>) -> Result<(), 
 }
 
 /// A Secret's name becomes a directory's, so it must not be a path.
-fn secret(field: &str, secret: &Option<SecretRef>) -> Result<(), Invalid> {
+fn check_secret_name(field: &str, secret: &Option<SecretRef>) -> Result<(), Invalid> {
     let Some(SecretRef { name }) = secret else { return Ok(()) };
-    let label = |label: &str| {
-        !label.is_empty() && label.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     require(
-        name.len() <= 253 && name.split('.').all(label),
+        name.len() <= 253 && name.split('.').all(is_label),
         &format!("{field}.name"),
         "give a Secret's name, made of lower-case letters, digits, '-' and '.'",
     )
@@ -206,7 +228,8 @@ mod tests {
     fn a_url_and_a_table_are_enough_and_the_rest_are_defaults() {
         let spec = spec(&[SERVER, TABLES, "fromANewerRelease: 1"]);
         assert_eq!(spec.validate(), Ok(()));
-        let (clickhouse, tables) = (spec.clickhouse.clone(), spec.tables.clone());
+        let clickhouse = spec.clickhouse.clone();
+        let tables = spec.tables.clone();
         assert_eq!(spec, SinkSpec { clickhouse, tables, ..SinkSpec::default() });
     }
 
