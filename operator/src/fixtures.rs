@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::names::Role;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
+use crate::validate::StoredSink;
 
 macro_rules! assert_yaml {
     ($name:literal, $value:expr) => {
@@ -16,16 +17,22 @@ macro_rules! assert_yaml {
 }
 pub(crate) use assert_yaml;
 
-pub fn settings() -> Settings {
+pub fn settings() -> OperatorSettings {
     let line = "chsink-operator --name=chsink --webhook-configuration=chsink --identity=test \
                 --image=localhost/chsink:dev --image-pull-secret=registry --fs-group=65532";
-    Settings::parse_from(line.split(' '))
+    OperatorSettings::parse_from(line.split(' '))
 }
 
-pub fn spec(more: &str) -> SinkSpec {
+/// A small valid spec, followed by `more_fields` as YAML.
+pub fn spec(more_fields: &str) -> SinkSpec {
     let base =
         "clickhouse: {urls: ['http://clickhouse:8123'], credentialsSecretRef: {name: login}}";
-    serde_saphyr::from_str(&format!("{base}\ntables: [{{name: events}}]\n{more}")).unwrap()
+    serde_saphyr::from_str(&format!("{base}\ntables: [{{name: events}}]\n{more_fields}")).unwrap()
+}
+
+/// The sink `events`, with [`spec`] as its spec.
+pub fn stored_sink(more_fields: &str) -> StoredSink {
+    serde_json::from_value(json!({"metadata": owner(), "spec": spec(more_fields)})).unwrap()
 }
 
 pub fn full_spec() -> SinkSpec {
@@ -40,11 +47,13 @@ scheduling:
     )
 }
 
+/// The metadata of the sink `events`.
 pub fn owner() -> ObjectMeta {
     let metadata = json!({"name": "events", "namespace": "shop", "uid": "sink", "generation": 3});
     serde_json::from_value(metadata).unwrap()
 }
 
+/// A bound claim of the sink `events`.
 pub fn claim(name: &str, role: Role) -> PersistentVolumeClaim {
     let claim = json!({
         "metadata": {"name": name, "uid": "claim", "labels": role.labels("events")},

@@ -13,27 +13,28 @@ use tracing::{info, warn};
 
 use crate::controller;
 use crate::metrics::Metrics;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 
 const LEASE_SECONDS: u64 = 20;
 /// The lease is renewed this long before it runs out.
 const GRACE_SECONDS: u64 = 10;
 
-/// Returns on SIGTERM, once the Lease is released.
+/// Competes for the Lease. Returns on SIGTERM, once the Lease is released.
 pub async fn run(
     client: &Client,
-    settings: &Arc<Settings>,
+    settings: &Arc<OperatorSettings>,
     metrics: &Arc<Metrics>,
 ) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let (mut leading, renewal) = tokio::select! {
-        lease = lease(client, settings) => lease.watch().await,
+        lease = open_lease(client, settings) => lease.watch().await,
         _ = terminate.recv() => return Ok(()),
     };
     let stopped = tokio::select! {
         failed = lead(&mut leading, client, settings, metrics) => failed,
         _ = terminate.recv() => Ok(()),
     };
+    // Dropping the receiver makes the renewal task release the Lease.
     drop(leading);
     if !matches!(timeout(Duration::from_secs(5), renewal).await, Ok(Ok(Ok(_)))) {
         warn!("could not release the Lease; another replica takes over when it runs out");
@@ -41,7 +42,8 @@ pub async fn run(
     stopped
 }
 
-async fn lease(client: &Client, settings: &Settings) -> LeaseManager {
+/// Opens the Lease, and tries again until that succeeds.
+async fn open_lease(client: &Client, settings: &OperatorSettings) -> LeaseManager {
     loop {
         let builder = LeaseManagerBuilder::new(client.clone(), &settings.name)
             .with_namespace(client.default_namespace())
@@ -56,10 +58,11 @@ async fn lease(client: &Client, settings: &Settings) -> LeaseManager {
     }
 }
 
+/// Starts the controller whenever `leading` turns true, and stops it whenever it turns false.
 async fn lead(
     leading: &mut watch::Receiver<bool>,
     client: &Client,
-    settings: &Arc<Settings>,
+    settings: &Arc<OperatorSettings>,
     metrics: &Arc<Metrics>,
 ) -> anyhow::Result<()> {
     loop {

@@ -7,6 +7,7 @@
 mod build;
 mod claims;
 mod controller;
+mod events;
 #[cfg(test)]
 mod fixtures;
 mod leader;
@@ -14,6 +15,7 @@ mod metrics;
 mod names;
 mod pods;
 mod settings;
+mod snapshot;
 mod status;
 mod validate;
 mod webhook;
@@ -34,7 +36,7 @@ use tower::util::MapRequestLayer;
 use tracing_subscriber::EnvFilter;
 
 use crate::metrics::Metrics;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 use crate::webhook::Certificates;
 
 const ADMIN_PORT: u16 = 8080;
@@ -42,24 +44,24 @@ const ADMIN_PORT: u16 = 8080;
 // The work is waiting on the API server; more threads would only cost memory on large nodes.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> anyhow::Result<()> {
-    let settings = Arc::new(Settings::parse());
+    let settings = Arc::new(OperatorSettings::parse());
     start_logging();
 
     let metrics = Arc::new(Metrics::new()?);
     let mut config = kube::Config::infer().await.context("cannot find a cluster")?;
     config.connect_timeout = Some(Duration::from_secs(10));
-    let counter = Arc::clone(&metrics);
+    let request_metrics = Arc::clone(&metrics);
     let client = ClientBuilder::try_from(config)?
-        .with_layer(&MapRequestLayer::new(move |request| counter.count(request)))
+        .with_layer(&MapRequestLayer::new(move |request| request_metrics.count_request(request)))
         .build();
 
     let certificates = Arc::new(Certificates::default());
     let admin = admin_routes(Arc::clone(&metrics), Arc::clone(&certificates));
-    let admin_port = listen(ADMIN_PORT).await?;
-    let webhook_port = listen(settings.webhook_port).await?;
+    let admin_listener = listen(ADMIN_PORT).await?;
+    let webhook_listener = listen(settings.webhook_port).await?;
     tokio::select! {
-        served = axum::serve(admin_port, admin) => Ok(served?),
-        served = webhook::serve(webhook_port, &client, &settings, &certificates) => served,
+        served = axum::serve(admin_listener, admin) => Ok(served?),
+        served = webhook::serve(webhook_listener, &client, &settings, &certificates) => served,
         never = certificates.maintain(&client, &settings) => match never {},
         stopped = leader::run(&client, &settings, &metrics) => stopped,
     }
@@ -82,9 +84,12 @@ async fn listen(port: u16) -> anyhow::Result<TcpListener> {
 }
 
 fn admin_routes(metrics: Arc<Metrics>, certificates: Arc<Certificates>) -> Router {
-    let ready = async move || match certificates.ready() {
-        true => (StatusCode::OK, "ready\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "the webhook has no certificate yet\n"),
+    let ready = async move || {
+        if certificates.is_ready() {
+            (StatusCode::OK, "ready\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "the webhook has no certificate yet\n")
+        }
     };
     Router::new()
         .route("/healthz", get("alive\n"))

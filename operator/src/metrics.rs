@@ -23,7 +23,7 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         registry.register(Box::new(ProcessCollector::for_self()))?;
-        // Prometheus puts the operator's own namespace in `namespace`.
+        // The label is not `namespace`, where Prometheus puts the operator's own namespace.
         let per_sink = |name: &str, help: &str| {
             register_int_gauge_vec_with_registry!(name, help, &["sink_namespace", "sink"], registry)
         };
@@ -64,15 +64,16 @@ impl Metrics {
     }
 
     /// Counts a request on its way to the API.
-    pub fn count<B>(&self, request: Request<B>) -> Request<B> {
+    pub fn count_request<B>(&self, request: Request<B>) -> Request<B> {
         let labels = [request.method().as_str(), resource(request.uri().path())];
         self.api_requests.with_label_values(&labels).inc();
         request
     }
 
-    pub fn forget(&self, namespace: &str, sink: &str) {
+    /// Removes a sink's gauges.
+    pub fn forget_sink(&self, namespace: &str, sink: &str) {
         for gauge in [&self.sink_ready, &self.claims_draining, &self.claims_retained] {
-            // It fails only if the gauge was never set.
+            // Removing fails only if the gauge was never set.
             let _ = gauge.remove_label_values(&[namespace, sink]);
         }
     }
@@ -82,11 +83,11 @@ impl Metrics {
     }
 }
 
-/// The plural in an API path.
+/// The kind of resource that an API path names, such as `pods`.
 fn resource(path: &str) -> &str {
-    let steps: Vec<_> =
-        path.split('/').skip_while(|step| !matches!(*step, "api" | "apis")).collect();
-    match steps[..] {
+    let segments: Vec<_> =
+        path.split('/').skip_while(|segment| !matches!(*segment, "api" | "apis")).collect();
+    match segments[..] {
         ["api", _, "namespaces", _, resource, ..]
         | ["apis", _, _, "namespaces", _, resource, ..]
         | ["api", _, resource, ..]

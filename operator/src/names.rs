@@ -1,24 +1,27 @@
 //! The labels, annotations and names that the operator puts on objects. Objects outlive releases,
 //! so none of them may change.
 
+use chsink_crds::spec::Mode;
 use kube::{Resource, ResourceExt};
 use ring::digest;
 use serde_json::{Value, json};
 
 /// The label with which a pod asks for a sidecar. The operator never sets it.
 pub const SINK_LABEL: &str = "chsink.dev/sink";
-/// The sink that an object belongs to. The operator watches nothing without it.
+/// The label that names an object's sink. Apart from sinks, the operator watches only objects that
+/// have it.
 pub const OWNER_LABEL: &str = "chsink.dev/owner";
-/// A [`Role`].
+/// The label that holds an object's [`Role`].
 pub const ROLE_LABEL: &str = "chsink.dev/role";
 
-/// A hash of what cannot change in place: a pod's container, a set's claims, a Job's whole self.
+/// A hash of what cannot change in place: a pod's container, a StatefulSet's claim templates, or
+/// a whole Job.
 pub const FINGERPRINT: &str = "chsink.dev/fingerprint";
 /// The sink's generation. Changing it on a pod makes the kubelet refresh the pod's volumes.
 pub const GENERATION: &str = "chsink.dev/generation";
 /// On a claim, the spec to drain it with when its sink is gone.
 pub const SPEC: &str = "chsink.dev/spec";
-/// On a claim, the identity that wrote it.
+/// On a claim, the user, groups, tolerations and pull secrets of the pod that wrote it.
 pub const IDENTITY: &str = "chsink.dev/identity";
 /// On a claim, how its last drain ended.
 pub const LAST_DRAIN: &str = "chsink.dev/last-drain";
@@ -50,20 +53,22 @@ impl Role {
         }
     }
 
+    /// Whether the object is labelled with this role.
     pub fn is_of(self, object: &impl Resource) -> bool {
         object.labels().get(ROLE_LABEL).is_some_and(|label| label == self.label())
     }
 
+    /// The labels of an object that has this role and belongs to `sink`.
     pub fn labels(self, sink: &str) -> Value {
         json!({OWNER_LABEL: sink, ROLE_LABEL: self.label()})
     }
 }
 
-impl From<chsink_crds::spec::Mode> for Role {
-    fn from(mode: chsink_crds::spec::Mode) -> Self {
+impl From<Mode> for Role {
+    fn from(mode: Mode) -> Self {
         match mode {
-            chsink_crds::spec::Mode::Standalone => Self::Standalone,
-            chsink_crds::spec::Mode::Sidecar => Self::Sidecar,
+            Mode::Standalone => Self::Standalone,
+            Mode::Sidecar => Self::Sidecar,
         }
     }
 }
@@ -77,7 +82,8 @@ pub fn child(sink: &str) -> String {
     format!("{sink}-chsink")
 }
 
-/// The name of an injected pod's claim. A pod may have no name yet, so `unique` stands in.
+/// The name of an injected pod's claim. A pod may have no name at admission, so the name is made
+/// from `unique`, which differs for every pod.
 pub fn pod_claim(sink: &str, unique: &str) -> String {
     format!("{}-{}", child(sink), hash(unique))
 }
@@ -86,7 +92,7 @@ pub fn drain_job(sink: &str, claim: &str) -> String {
     format!("{sink}-drain-{}", hash(claim))
 }
 
-/// Ten hexadecimal digits, the same in every release.
+/// A hash of ten hexadecimal digits, which is the same in every release.
 pub fn hash(text: &str) -> String {
     let digest = digest::digest(&digest::SHA256, text.as_bytes());
     digest.as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()

@@ -1,22 +1,26 @@
-//! What a pod says about its chsink container.
+//! Reads what a pod says about its chsink container and its claims.
 
 use std::net::{IpAddr, SocketAddr};
 
 use chsink_crds::report::Remains;
-use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStateTerminated, ContainerStatus, Pod, Volume,
+};
 
 use crate::names::{self, Role};
 
+/// The chsink container, which is an init container in an injected pod.
 pub fn container(pod: &Pod) -> Option<&Container> {
     let spec = pod.spec.as_ref()?;
-    let mut all = spec.init_containers.iter().flatten().chain(&spec.containers);
-    all.find(|container| container.name == names::CONTAINER)
+    let mut containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+    containers.find(|container| container.name == names::CONTAINER)
 }
 
 fn container_status(pod: &Pod) -> Option<&ContainerStatus> {
     let status = pod.status.as_ref()?;
-    let mut all = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    all.find(|container| container.name == names::CONTAINER)
+    let mut statuses =
+        status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    statuses.find(|container| container.name == names::CONTAINER)
 }
 
 fn termination(pod: &Pod) -> Option<&ContainerStateTerminated> {
@@ -40,42 +44,46 @@ pub fn serving(pod: &Pod) -> bool {
     !Role::Drain.is_of(pod) && !finished(pod) && pod.metadata.deletion_timestamp.is_none()
 }
 
+/// Whether the chsink container is ready, whatever the rest of the pod is.
 pub fn ready(pod: &Pod) -> bool {
     container_status(pod).is_some_and(|status| status.ready)
 }
 
-/// What a finished pod left in its spill, if it said.
+/// What a finished pod left in its spill. `None` without a readable termination message.
 pub fn remains(pod: &Pod) -> Option<Remains> {
     let message = termination(pod).filter(|_| finished(pod))?.message.as_ref()?;
     serde_json::from_str(message).ok()
 }
 
-/// The names of the pod's claims, each with its volume's.
-fn claims(pod: &Pod) -> impl Iterator<Item = (&str, &str)> {
-    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    volumes.filter_map(|volume| {
-        Some((&*volume.persistent_volume_claim.as_ref()?.claim_name, &*volume.name))
-    })
+fn volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
+    pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten())
+}
+
+fn claim_name(volume: &Volume) -> Option<&str> {
+    Some(&volume.persistent_volume_claim.as_ref()?.claim_name)
 }
 
 pub fn mounts(pod: &Pod, claim: &str) -> bool {
-    claims(pod).any(|(name, _)| name == claim)
+    volumes(pod).any(|volume| claim_name(volume) == Some(claim))
 }
 
+/// The name of the claim that holds the pod's spill. `None` if the spill is ephemeral.
 pub fn spill_claim(pod: &Pod) -> Option<&str> {
-    claims(pod).find_map(|(name, volume)| (volume == names::SPILL_VOLUME).then_some(name))
+    volumes(pod).filter(|volume| volume.name == names::SPILL_VOLUME).find_map(claim_name)
 }
 
 /// Where the running container answers `/status`.
 pub fn admin_address(pod: &Pod) -> Option<SocketAddr> {
-    container_status(pod).filter(|status| status.started == Some(true))?;
+    if container_status(pod)?.started != Some(true) {
+        return None;
+    }
     let ip: IpAddr = pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
     let mut ports = container(pod)?.ports.iter().flatten();
     let port = ports.find(|port| port.name.as_deref() == Some(names::ADMIN_PORT))?;
     Some((ip, port.container_port.try_into().ok()?).into())
 }
 
-/// Why the container is not running, when it is more than a normal start.
+/// Why the container is waiting. `None` if it is not waiting, or is only starting normally.
 pub fn failure(pod: &Pod) -> Option<&str> {
     let reason = container_status(pod)?.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?;
     (!matches!(reason, "ContainerCreating" | "PodInitializing")).then_some(reason)
@@ -83,14 +91,14 @@ pub fn failure(pod: &Pod) -> Option<&str> {
 
 /// Drops what the operator never reads, above all the application's environment.
 pub fn slim(pod: &mut Pod) {
-    let ours = |name: &String| name == names::CONTAINER;
+    let is_chsink = |name: &String| name == names::CONTAINER;
     if let Some(annotations) = &mut pod.metadata.annotations {
         annotations.retain(|key, _| key == names::FINGERPRINT || key == names::GENERATION);
     }
     if let Some(spec) = &mut pod.spec {
         spec.affinity = None;
         for containers in spec.init_containers.iter_mut().chain([&mut spec.containers]) {
-            containers.retain(|container| ours(&container.name));
+            containers.retain(|container| is_chsink(&container.name));
             containers.shrink_to_fit();
         }
         if let Some(volumes) = &mut spec.volumes {
@@ -100,9 +108,11 @@ pub fn slim(pod: &mut Pod) {
     }
     if let Some(status) = &mut pod.status {
         status.conditions = None;
-        for all in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
-            all.retain(|container| ours(&container.name));
-            all.shrink_to_fit();
+        for statuses in
+            status.init_container_statuses.iter_mut().chain(&mut status.container_statuses)
+        {
+            statuses.retain(|container| is_chsink(&container.name));
+            statuses.shrink_to_fit();
         }
     }
 }

@@ -1,11 +1,11 @@
-//! What the chart tells the operator.
+//! The operator's command-line flags. Their doc comments are the text of `--help`.
 
 use clap::Parser;
 
 /// The Kubernetes operator for ClickHouseSink resources. The Helm chart sets these flags.
 #[derive(Debug, Parser)]
 #[command(version)]
-pub struct Settings {
+pub struct OperatorSettings {
     /// The name of the operator's own Service, Secret and Lease.
     #[arg(long)]
     pub name: String,

@@ -1,18 +1,18 @@
-//! A spill's claim, and what it records so that it can be drained when all else is gone.
+//! A spill's claim, and what it records so that it can be drained without its pod and sink.
 
 use chsink_crds::spec::SpillType;
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Sink, compact, recorded_spec};
+use super::{ValidSink, compact, recorded_spec};
 use crate::names::{self, Role};
 use crate::pods;
 
 /// What a pod needs to read the files that another pod wrote, on a node that can reach them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Identity {
+pub struct PodIdentity {
     run_as_user: Option<i64>,
     run_as_group: Option<i64>,
     fs_group: Option<i64>,
@@ -20,8 +20,9 @@ pub struct Identity {
     image_pull_secrets: Value,
 }
 
-impl Identity {
-    pub fn of_standalone(sink: Sink) -> Self {
+impl PodIdentity {
+    /// The identity of a Standalone sink's pods.
+    pub fn of_standalone(sink: ValidSink) -> Self {
         let persistent = sink.spec.spill.r#type == SpillType::Persistent;
         Self {
             fs_group: sink.settings.fs_group.filter(|_| persistent),
@@ -31,14 +32,20 @@ impl Identity {
         }
     }
 
+    /// The identity of an injected pod's chsink container.
     fn of_pod(pod: &Pod) -> Self {
         let Some(spec) = &pod.spec else { return Self::default() };
-        let shared = spec.security_context.clone().unwrap_or_default();
-        let own = pods::container(pod).and_then(|ours| ours.security_context.as_ref());
+        let of_pod = spec.security_context.clone().unwrap_or_default();
+        let of_container =
+            pods::container(pod).and_then(|container| container.security_context.as_ref());
         Self {
-            run_as_user: own.and_then(|own| own.run_as_user).or(shared.run_as_user),
-            run_as_group: own.and_then(|own| own.run_as_group).or(shared.run_as_group),
-            fs_group: shared.fs_group,
+            run_as_user: of_container
+                .and_then(|context| context.run_as_user)
+                .or(of_pod.run_as_user),
+            run_as_group: of_container
+                .and_then(|context| context.run_as_group)
+                .or(of_pod.run_as_group),
+            fs_group: of_pod.fs_group,
             tolerations: json!(spec.tolerations),
             image_pull_secrets: json!(spec.image_pull_secrets),
         }
@@ -49,7 +56,7 @@ impl Identity {
         compact(json!(self)).to_string()
     }
 
-    /// The start of a pod of this identity, with no access to the API.
+    /// A pod spec with this identity and no access to the API. The caller adds the containers.
     pub fn pod_spec(&self) -> Value {
         json!({
             "automountServiceAccountToken": false,
@@ -66,7 +73,8 @@ impl Identity {
     }
 }
 
-pub fn spec(sink: Sink) -> Value {
+/// The `spec` of a claim, or of a claim template.
+pub fn spec(sink: ValidSink) -> Value {
     json!({
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": sink.spec.spill.storage_class_name,
@@ -74,8 +82,9 @@ pub fn spec(sink: Sink) -> Value {
     })
 }
 
-/// The claim that an injected pod waits for. It has no owner, so that nothing deletes it.
-pub fn for_pod(sink: Sink, name: &str, pod: &Pod) -> Value {
+/// The claim that an injected pod waits for. It has no owner, so that the garbage collector
+/// never deletes it.
+pub fn for_pod(sink: ValidSink, name: &str, pod: &Pod) -> Value {
     compact(json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -84,7 +93,7 @@ pub fn for_pod(sink: Sink, name: &str, pod: &Pod) -> Value {
             "labels": Role::Sidecar.labels(sink.name),
             "annotations": {
                 names::SPEC: recorded_spec(sink.spec).to_string(),
-                names::IDENTITY: Identity::of_pod(pod).annotation(),
+                names::IDENTITY: PodIdentity::of_pod(pod).annotation(),
             },
         },
         "spec": spec(sink),
@@ -104,8 +113,8 @@ mod tests {
             "tolerations": [{"key": "gpu", "operator": "Exists"}],
             "imagePullSecrets": [{"name": "registry"}],
         }}));
-        let recorded = Identity::of_pod(&pod.unwrap()).annotation();
-        let drain = serde_json::from_str::<Identity>(&recorded).unwrap().pod_spec();
+        let recorded = PodIdentity::of_pod(&pod.unwrap()).annotation();
+        let drain = serde_json::from_str::<PodIdentity>(&recorded).unwrap().pod_spec();
         assert_eq!(
             drain["securityContext"],
             json!({

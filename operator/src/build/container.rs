@@ -3,12 +3,13 @@
 use chsink_crds::spec::{Mode, SecretRef, SpillType};
 use serde_json::{Value, json};
 
-use super::{MANIFEST_FILE, Sink, compact};
+use super::{MANIFEST_FILE, ValidSink, compact};
 use crate::names;
 
 pub const CONFIG_VOLUME: &str = "chsink-config";
 pub const SECRETS_VOLUME: &str = "chsink-secrets";
-/// Without it, the cluster autoscaler never removes a node whose pods have an emptyDir.
+/// Without this annotation, the cluster autoscaler never removes a node whose pods have an
+/// emptyDir.
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 const CONFIG_DIR: &str = "/etc/chsink/config";
@@ -16,7 +17,7 @@ const SECRETS_DIR: &str = "/etc/chsink/secrets";
 const SPILL_DIR: &str = "/var/lib/chsink";
 
 /// The container that runs `chsink COMMAND`, fit for the `restricted` Pod Security level.
-pub fn container(sink: Sink, command: &str, flags: &[String]) -> Value {
+pub fn container(sink: ValidSink, command: &str, flags: &[String]) -> Value {
     let mut args = vec![command.to_owned(), "--termination-log=/dev/termination-log".to_owned()];
     args.extend_from_slice(flags);
     json!({
@@ -24,7 +25,7 @@ pub fn container(sink: Sink, command: &str, flags: &[String]) -> Value {
         "image": sink.settings.image,
         "imagePullPolicy": sink.settings.image_pull_policy,
         "args": args,
-        // Not flags, so that a command under `kubectl exec` needs none.
+        // These are variables, so that a command under `kubectl exec` needs no flags.
         "env": [
             {"name": "CHSINK_CONFIG", "value": format!("{CONFIG_DIR}/{MANIFEST_FILE}")},
             {"name": "CHSINK_SECRETS_DIR", "value": SECRETS_DIR},
@@ -47,7 +48,7 @@ pub fn container(sink: Sink, command: &str, flags: &[String]) -> Value {
 }
 
 /// The container that takes rows: on every interface, or on loopback beside a producer.
-pub fn server(sink: Sink) -> Value {
+pub fn server(sink: ValidSink) -> Value {
     let ingest = &sink.spec.ingest;
     let host = if sink.spec.mode == Mode::Sidecar { "127.0.0.1" } else { "" };
     let flags = [
@@ -64,7 +65,7 @@ pub fn server(sink: Sink) -> Value {
     };
     let admin = json!({"name": names::ADMIN_PORT, "containerPort": ingest.admin_port});
     let mut server = container(sink, "serve", &flags);
-    // It may have to wait for a drain to let go of the spill.
+    // The server may have to wait for a drain to let go of the spill.
     server["startupProbe"] = probe("/healthz", 1, 600);
     server["livenessProbe"] = probe("/healthz", 10, 6);
     match sink.spec.mode {
@@ -84,11 +85,11 @@ pub fn server(sink: Sink) -> Value {
 }
 
 /// The volumes of [`server`], without the claim of a persistent spill.
-pub fn server_volumes(sink: Sink) -> Vec<Value> {
+pub fn server_volumes(sink: ValidSink) -> Vec<Value> {
     let ingest = &sink.spec.ingest;
-    let ingest_secrets: [SecretKeys; 2] = [
-        (&ingest.token_secret_ref, &["chsink-token"]),
-        (&ingest.tls_secret_ref, &["tls.crt", "tls.key"]),
+    let ingest_secrets = [
+        SecretKeys { secret: &ingest.token_secret_ref, keys: &["chsink-token"] },
+        SecretKeys { secret: &ingest.tls_secret_ref, keys: &["tls.crt", "tls.key"] },
     ];
     let mut volumes = vec![
         json!({"name": CONFIG_VOLUME, "configMap": {"name": names::child(sink.name)}}),
@@ -105,27 +106,35 @@ pub fn claim_volume(claim: &str) -> Value {
     json!({"name": names::SPILL_VOLUME, "persistentVolumeClaim": {"claimName": claim}})
 }
 
-/// Tells a pod made from today's spec and image from one that was not.
-pub fn fingerprint(sink: Sink) -> String {
+/// A hash of the container and its volumes. A pod with another hash is outdated.
+pub fn fingerprint(sink: ValidSink) -> String {
     names::hash(&compact(json!([server(sink), server_volumes(sink)])).to_string())
 }
 
-type SecretKeys<'a> = (&'a Option<SecretRef>, &'static [&'static str]);
+/// A Secret that the spec may name, and the keys of it to mount.
+pub struct SecretKeys<'a> {
+    secret: &'a Option<SecretRef>,
+    keys: &'static [&'static str],
+}
 
-/// ClickHouse's Secrets and `more`, each key as the file `SECRET/KEY`.
+/// The volume of ClickHouse's Secrets and `more_secrets`, with each key as the file `SECRET/KEY`.
 ///
 /// Only chsink's own keys are mounted, so a sink cannot be aimed at another program's Secret. All
 /// are optional, so a missing one is reported by the sidecar and stops no producer.
-pub fn secrets_volume(sink: Sink, more: &[SecretKeys]) -> Value {
-    let server = &sink.spec.clickhouse;
-    let always: [SecretKeys; 2] = [
-        (&server.credentials_secret_ref, &["clickhouse-username", "clickhouse-password"]),
-        (
-            &server.tls_secret_ref,
-            &["clickhouse-ca.crt", "clickhouse-tls.crt", "clickhouse-tls.key"],
-        ),
+pub fn secrets_volume(sink: ValidSink, more_secrets: &[SecretKeys]) -> Value {
+    let clickhouse = &sink.spec.clickhouse;
+    let clickhouse_secrets = [
+        SecretKeys {
+            secret: &clickhouse.credentials_secret_ref,
+            keys: &["clickhouse-username", "clickhouse-password"],
+        },
+        SecretKeys {
+            secret: &clickhouse.tls_secret_ref,
+            keys: &["clickhouse-ca.crt", "clickhouse-tls.crt", "clickhouse-tls.key"],
+        },
     ];
-    let sources = always.iter().chain(more).filter_map(|(secret, keys)| {
+    let secrets = clickhouse_secrets.iter().chain(more_secrets);
+    let sources = secrets.filter_map(|SecretKeys { secret, keys }| {
         let name = &secret.as_ref()?.name;
         let items = keys.iter().map(|key| json!({"key": key, "path": format!("{name}/{key}")}));
         Some(json!({"secret": {"name": name, "optional": true, "items": Value::from_iter(items)}}))

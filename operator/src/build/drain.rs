@@ -4,18 +4,32 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::claim::Identity;
-use super::{MANIFEST_FILE, Sink, compact, container};
+use super::claim::PodIdentity;
+use super::{MANIFEST_FILE, ValidSink, compact, container};
 use crate::names::{self, Role};
 
-/// A drain that is stuck gives up its place after this long. It loses no progress.
+/// A stuck drain gives up its slot after this long. It loses no progress.
 const DEADLINE_SECONDS: u32 = 1800;
 
-/// The manifest rides in the pod's own annotation: the sink's ConfigMap may be deleted first.
+/// Whether a pod may want a claim again after its drain.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AfterDrain {
+    /// The claim's StatefulSet exists, and may scale up again.
+    MayBeReused,
+    Unwanted,
+}
+
+/// The Job that drains `claim`. Its pod carries the manifest in an annotation, because the sink's
+/// ConfigMap may be deleted first.
 ///
-/// `last` says that no pod will want the claim again. It is part of the fingerprint, so that a
-/// drain from before then cannot prove that the claim may be deleted.
-pub fn job(sink: Sink, claim: &PersistentVolumeClaim, identity: &Identity, last: bool) -> Value {
+/// `after` is part of the Job's fingerprint, so that a drain from the time when the claim could
+/// still be reused cannot prove that the claim may be deleted.
+pub fn job(
+    sink: ValidSink,
+    claim: &PersistentVolumeClaim,
+    identity: &PodIdentity,
+    after: AfterDrain,
+) -> Value {
     let claim_name = claim.name_any();
     let labels = Role::Drain.labels(sink.name);
     let manifest = json!({"fieldPath": format!("metadata.annotations['{}']", names::MANIFEST)});
@@ -38,6 +52,8 @@ pub fn job(sink: Sink, claim: &PersistentVolumeClaim, identity: &Identity, last:
             "spec": pod,
         },
     }));
+    let is_unwanted = after == AfterDrain::Unwanted;
+    let fingerprint = names::hash(&json!([spec, claim.uid(), is_unwanted]).to_string());
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -45,7 +61,7 @@ pub fn job(sink: Sink, claim: &PersistentVolumeClaim, identity: &Identity, last:
             "name": names::drain_job(sink.name, &claim_name),
             "labels": labels,
             "annotations": {
-                names::FINGERPRINT: names::hash(&json!([spec, claim.uid(), last]).to_string()),
+                names::FINGERPRINT: fingerprint,
             },
             "ownerReferences": [{
                 "apiVersion": "v1",

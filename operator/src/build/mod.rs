@@ -1,4 +1,4 @@
-//! The objects that a sink needs, as JSON. Nothing here talks to the API.
+//! Builds the objects that a sink needs, as JSON. Nothing here talks to the API.
 
 pub mod claim;
 pub mod container;
@@ -10,22 +10,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::names;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 
 const API_VERSION: &str = "chsink.dev/v1";
 const KIND: &str = "ClickHouseSink";
 const MANIFEST_FILE: &str = "sink.json";
 
-/// What every builder starts from.
+/// A sink whose spec has passed validation, with the operator's settings. Every builder starts from
+/// this.
 #[derive(Clone, Copy)]
-pub struct Sink<'a> {
+pub struct ValidSink<'a> {
     pub name: &'a str,
     pub spec: &'a SinkSpec,
-    pub settings: &'a Settings,
+    pub settings: &'a OperatorSettings,
 }
 
-impl Sink<'_> {
-    /// The metadata of a child that is deleted with the sink, whose own metadata is `owner`.
+impl ValidSink<'_> {
+    /// The metadata of a child that is deleted with the sink. `owner` is the sink's own metadata.
     fn child_metadata(self, owner: &ObjectMeta) -> Value {
         json!({
             "name": names::child(self.name),
@@ -78,12 +79,14 @@ impl Sink<'_> {
         self.url(&format!("{}.{namespace}.svc", names::child(self.name)))
     }
 
+    /// The entries of a pod's `imagePullSecrets` for the chsink image.
     pub fn pull_secrets(self) -> impl Iterator<Item = Value> {
         self.settings.image_pull_secrets.iter().map(|name| json!({"name": name}))
     }
 }
 
-/// The part of a spec that a drain needs. Scaling leaves it as it is.
+/// The part of a spec that a drain needs. It leaves out `replicas` and `scheduling`, so that
+/// scaling a sink does not change it.
 pub fn recorded_spec(spec: &SinkSpec) -> Value {
     without(json!(spec), &["replicas", "scheduling"])
 }
@@ -97,15 +100,15 @@ fn without(mut object: Value, fields: &[&str]) -> Value {
 
 /// Removes the nulls and empty lists that stand for absent fields.
 pub fn compact(value: Value) -> Value {
-    let present =
-        |value: &Value| !value.is_null() && value.as_array().is_none_or(|a| !a.is_empty());
+    let is_present =
+        |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
     match value {
         Value::Object(fields) => fields
             .into_iter()
             .map(|(name, value)| (name, compact(value)))
-            .filter(|(_, value)| present(value))
+            .filter(|(_, value)| is_present(value))
             .collect(),
-        Value::Array(items) => items.into_iter().map(compact).filter(present).collect(),
+        Value::Array(items) => items.into_iter().map(compact).filter(is_present).collect(),
         other => other,
     }
 }
@@ -117,8 +120,9 @@ mod tests {
 
     #[test]
     fn the_mounted_manifest_reads_back_as_the_spec_that_a_sidecar_needs() {
-        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
-        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let spec = fixtures::full_spec();
+        let settings = fixtures::settings();
+        let sink = ValidSink { name: "events", spec: &spec, settings: &settings };
         let config = sink.config_map(&fixtures::owner());
         let manifest: Value =
             serde_json::from_str(config["data"][MANIFEST_FILE].as_str().unwrap()).unwrap();
@@ -129,19 +133,22 @@ mod tests {
 
     #[test]
     fn a_standalone_sink_is_a_set_a_service_and_a_budget() {
-        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
-        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let spec = fixtures::full_spec();
+        let settings = fixtures::settings();
+        let sink = ValidSink { name: "events", spec: &spec, settings: &settings };
         let owner = fixtures::owner();
-        let built = [standalone::stateful_set, standalone::service, standalone::budget];
-        assert_yaml!("standalone", built.map(|build| build(sink, &owner)));
+        let builders = [standalone::stateful_set, standalone::service, standalone::budget];
+        assert_yaml!("standalone", builders.map(|build| build(sink, &owner)));
     }
 
     #[test]
     fn a_drain_job_needs_nothing_that_the_sink_owns() {
-        let (spec, settings) = (fixtures::full_spec(), fixtures::settings());
-        let sink = Sink { name: "events", spec: &spec, settings: &settings };
+        let spec = fixtures::full_spec();
+        let settings = fixtures::settings();
+        let sink = ValidSink { name: "events", spec: &spec, settings: &settings };
         let claim = fixtures::claim("events-chsink-0123456789", names::Role::Sidecar);
-        let job = drain::job(sink, &claim, &claim::Identity::of_standalone(sink), true);
+        let identity = claim::PodIdentity::of_standalone(sink);
+        let job = drain::job(sink, &claim, &identity, drain::AfterDrain::Unwanted);
         assert_yaml!("drain", job);
     }
 }

@@ -4,16 +4,18 @@ use chsink_crds::spec::SpillType;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::claim::{self, Identity};
-use super::{Sink, compact, container};
+use super::claim::{self, PodIdentity};
+use super::{ValidSink, compact, container};
 use crate::names::{self, Role};
 
-pub fn stateful_set(sink: Sink, owner: &ObjectMeta) -> Value {
+pub fn stateful_set(sink: ValidSink, owner: &ObjectMeta) -> Value {
     let labels = Role::Standalone.labels(sink.name);
     let persistent = sink.spec.spill.r#type == SpillType::Persistent;
-    let claims = compact(json!([persistent.then(|| {
-        json!({"metadata": {"name": names::SPILL_VOLUME, "labels": labels}, "spec": claim::spec(sink)})
-    })]));
+    let claim_template = persistent.then(|| {
+        let metadata = json!({"name": names::SPILL_VOLUME, "labels": labels});
+        json!({"metadata": metadata, "spec": claim::spec(sink)})
+    });
+    let claim_templates = compact(json!([claim_template]));
     let spread = |key: &str| {
         json!({
             "topologyKey": key,
@@ -23,7 +25,7 @@ pub fn stateful_set(sink: Sink, owner: &ObjectMeta) -> Value {
         })
     };
     let scheduling = sink.spec.scheduling.clone().unwrap_or_default();
-    let mut pod = Identity::of_standalone(sink).pod_spec();
+    let mut pod = PodIdentity::of_standalone(sink).pod_spec();
     pod["containers"] = json!([container::server(sink)]);
     pod["volumes"] = container::server_volumes(sink).into();
     pod["nodeSelector"] = json!(scheduling.node_selector);
@@ -32,7 +34,8 @@ pub fn stateful_set(sink: Sink, owner: &ObjectMeta) -> Value {
         json!([spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")]);
 
     let mut metadata = sink.child_metadata(owner);
-    metadata["annotations"] = json!({names::FINGERPRINT: names::hash(&claims.to_string())});
+    metadata["annotations"] =
+        json!({names::FINGERPRINT: names::hash(&claim_templates.to_string())});
     compact(json!({
         "apiVersion": "apps/v1",
         "kind": "StatefulSet",
@@ -54,25 +57,25 @@ pub fn stateful_set(sink: Sink, owner: &ObjectMeta) -> Value {
                 },
                 "spec": pod,
             },
-            "volumeClaimTemplates": claims,
+            "volumeClaimTemplates": claim_templates,
         },
     }))
 }
 
-pub fn service(sink: Sink, owner: &ObjectMeta) -> Value {
+pub fn service(sink: ValidSink, owner: &ObjectMeta) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": sink.child_metadata(owner),
         "spec": {
             "selector": Role::Standalone.labels(sink.name),
-            // By name, so that old and new pods both serve while a change of port rolls out.
+            // The target is a name, so that old and new pods both serve while a new port rolls out.
             "ports": [{"name": "ingest", "port": sink.spec.ingest.port, "targetPort": "ingest"}],
         },
     })
 }
 
-pub fn budget(sink: Sink, owner: &ObjectMeta) -> Value {
+pub fn budget(sink: ValidSink, owner: &ObjectMeta) -> Value {
     json!({
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",

@@ -1,4 +1,4 @@
-//! The watched objects: every sink, and whatever has [`names::OWNER_LABEL`].
+//! Watches and caches every sink, and every object that has [`names::OWNER_LABEL`].
 
 use std::sync::Arc;
 
@@ -14,48 +14,29 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
 use tracing::warn;
 
-use super::Key;
+use super::SinkKey;
 use super::api::Object;
+use crate::snapshot::SinkObjects;
 use crate::validate::StoredSink;
 use crate::{names, pods};
 
-/// The names of sinks, as their objects change.
-pub type Changes = SelectAll<BoxStream<'static, Key>>;
+/// Yields a sink's key whenever one of its objects changes.
+pub type Changes = SelectAll<BoxStream<'static, SinkKey>>;
 
 pub struct Cache {
     sinks: Store<StoredSink>,
     config_maps: Store<ConfigMap>,
     services: Store<Service>,
     budgets: Store<PodDisruptionBudget>,
-    sets: Store<StatefulSet>,
+    stateful_sets: Store<StatefulSet>,
     pods: Store<Pod>,
     claims: Store<PersistentVolumeClaim>,
     jobs: Store<Job>,
 }
 
-/// Everything that bears one sink's name. It may lag behind the API.
-pub struct Objects {
-    pub sink: Option<Arc<StoredSink>>,
-    pub config_map: Option<Arc<ConfigMap>>,
-    pub service: Option<Arc<Service>>,
-    pub budget: Option<Arc<PodDisruptionBudget>>,
-    pub set: Option<Arc<StatefulSet>>,
-    /// By name.
-    pub pods: Vec<Arc<Pod>>,
-    /// By name.
-    pub claims: Vec<Arc<PersistentVolumeClaim>>,
-    pub jobs: Vec<Arc<Job>>,
-}
-
-impl Objects {
-    /// Whether there is nothing left to look after.
-    pub fn is_empty(&self) -> bool {
-        self.sink.is_none() && self.claims.is_empty()
-    }
-}
-
 impl Cache {
-    /// The cache fills, and stays fresh, while the changes are being read.
+    /// Watches `namespace`, where `None` is every namespace. The cache fills and stays fresh only
+    /// while the changes are being read.
     pub fn watch(client: &Client, namespace: Option<&str>) -> (Self, Changes) {
         let mut watches = Watches { client, namespace, changes: Changes::new() };
         let cache = Self {
@@ -63,9 +44,10 @@ impl Cache {
             config_maps: watches.owned(|config: &mut ConfigMap| config.data = None),
             services: watches.owned(|_| {}),
             budgets: watches.owned(|_| {}),
-            sets: watches.owned(|set: &mut StatefulSet| {
+            stateful_sets: watches.owned(|set: &mut StatefulSet| {
                 if let Some(spec) = &mut set.spec {
-                    (spec.template, spec.volume_claim_templates) = Default::default();
+                    spec.template = Default::default();
+                    spec.volume_claim_templates = None;
                 }
             }),
             pods: watches.owned(pods::slim),
@@ -76,25 +58,25 @@ impl Cache {
     }
 
     /// Whether every kind has been listed. Until then, an absent object means nothing.
-    pub fn filled(&self) -> bool {
-        fn filled<K: Object>(store: &Store<K>) -> bool {
+    pub fn is_filled(&self) -> bool {
+        fn is_filled<K: Object>(store: &Store<K>) -> bool {
             matches!(store.wait_until_ready().now_or_never(), Some(Ok(())))
         }
-        filled(&self.sinks)
-            && filled(&self.config_maps)
-            && filled(&self.services)
-            && filled(&self.budgets)
-            && filled(&self.sets)
-            && filled(&self.pods)
-            && filled(&self.claims)
-            && filled(&self.jobs)
+        is_filled(&self.sinks)
+            && is_filled(&self.config_maps)
+            && is_filled(&self.services)
+            && is_filled(&self.budgets)
+            && is_filled(&self.stateful_sets)
+            && is_filled(&self.pods)
+            && is_filled(&self.claims)
+            && is_filled(&self.jobs)
     }
 
-    pub fn read(&self, key: &Key) -> Objects {
-        fn get<K: Object>(store: &Store<K>, key: &Key, name: &str) -> Option<Arc<K>> {
+    pub fn read(&self, key: &SinkKey) -> SinkObjects {
+        fn get<K: Object>(store: &Store<K>, key: &SinkKey, name: &str) -> Option<Arc<K>> {
             store.get(&ObjectRef::new(name).within(&key.namespace))
         }
-        fn owned<K: Object>(store: &Store<K>, key: &Key) -> Vec<Arc<K>> {
+        fn owned<K: Object>(store: &Store<K>, key: &SinkKey) -> Vec<Arc<K>> {
             let mut objects = store.state_filter(|object| {
                 object.meta().namespace.as_ref() == Some(&key.namespace)
                     && object.labels().get(names::OWNER_LABEL) == Some(&key.name)
@@ -103,12 +85,12 @@ impl Cache {
             objects
         }
         let child = names::child(&key.name);
-        Objects {
+        SinkObjects {
             sink: get(&self.sinks, key, &key.name),
             config_map: get(&self.config_maps, key, &child),
             service: get(&self.services, key, &child),
             budget: get(&self.budgets, key, &child),
-            set: get(&self.sets, key, &child),
+            stateful_set: get(&self.stateful_sets, key, &child),
             pods: owned(&self.pods, key),
             claims: owned(&self.claims, key),
             jobs: owned(&self.jobs, key),
@@ -116,6 +98,7 @@ impl Cache {
     }
 }
 
+/// Starts the watches, and gathers their changes into one stream.
 struct Watches<'a> {
     client: &'a Client,
     namespace: Option<&'a str>,
@@ -123,38 +106,42 @@ struct Watches<'a> {
 }
 
 impl Watches<'_> {
+    /// Watches the objects of one kind that belong to a sink.
     fn owned<K: Object>(&mut self, slim: fn(&mut K)) -> Store<K> {
         self.add(Some(names::OWNER_LABEL), slim)
     }
 
-    /// Watches the objects whose `label` names their sink or, without one, the sinks themselves.
+    /// Watches the objects whose `label` names their sink or, without a label, the sinks
+    /// themselves. `slim` drops what the operator never reads before an object is cached.
     fn add<K: Object>(&mut self, label: Option<&'static str>, slim: fn(&mut K)) -> Store<K> {
         let api = match self.namespace {
             Some(namespace) => Api::<K>::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
-        let key = move |object: &K| {
+        let key_of = move |object: &K| {
             let name = match label {
                 Some(label) => object.labels().get(label)?.clone(),
                 None => object.name_any(),
             };
-            Some(Key { namespace: object.namespace()?, name })
+            Some(SinkKey { namespace: object.namespace()?, name })
         };
         let config =
             watcher::Config { label_selector: label.map(Into::into), ..Default::default() };
         let (store, writer) = reflector::store();
-        let listed = store.clone();
+        let reader = store.clone();
         let events =
-            watcher::watcher(api, config.page_size(50)).default_backoff().modify(move |it| {
-                it.meta_mut().managed_fields = None;
-                it.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
-                slim(it);
+            watcher::watcher(api, config.page_size(50)).default_backoff().modify(move |object| {
+                object.meta_mut().managed_fields = None;
+                object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+                slim(object);
             });
         let keys = events.reflect(writer).flat_map(move |event| {
             stream::iter(match event {
-                Ok(Event::Apply(object) | Event::Delete(object)) => Vec::from_iter(key(&object)),
+                Ok(Event::Apply(object) | Event::Delete(object)) => Vec::from_iter(key_of(&object)),
                 // A list reaches the store only when it is complete.
-                Ok(Event::InitDone) => listed.state().iter().filter_map(|it| key(it)).collect(),
+                Ok(Event::InitDone) => {
+                    reader.state().iter().filter_map(|object| key_of(object)).collect()
+                }
                 Ok(Event::Init | Event::InitApply(_)) => Vec::new(),
                 Err(error) => {
                     warn!(%error, kind = %K::kind(&()), "a watch failed");

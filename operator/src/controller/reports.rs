@@ -1,4 +1,4 @@
-//! Fetches each sidecar's `/status`.
+//! The step that fetches each sidecar's `/status`.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -18,59 +18,78 @@ use tracing::debug;
 use crate::pods;
 
 /// A pod is not asked again this soon, however often its sink is reconciled.
-const FRESH: Duration = Duration::from_secs(2);
+const MIN_ASK_INTERVAL: Duration = Duration::from_secs(2);
 /// A pod that misses an answer or two keeps its last report.
-const STALE: Duration = Duration::from_secs(45);
+const MAX_REPORT_AGE: Duration = Duration::from_secs(45);
 const POD_DEADLINE: Duration = Duration::from_secs(3);
-/// Pods that cannot be reached must not keep a sink's claims waiting.
+/// The time for asking all of a sink's pods. Unreachable pods must not keep its claims waiting.
 const ROUND_DEADLINE: Duration = Duration::from_secs(4);
 const MAX_REPORT_BYTES: usize = 1 << 20;
+const MAX_PODS_ASKED_AT_ONCE: usize = 16;
 
 /// The latest report of each of a sink's pods, by uid.
 #[derive(Default)]
-pub struct Reports(HashMap<String, Entry>);
+pub struct Reports(HashMap<String, PodContact>);
 
+/// When a pod was last asked, and the last report that it gave.
 #[derive(Default)]
-struct Entry {
-    asked: Option<Instant>,
-    answer: Option<(Instant, SidecarReport)>,
+struct PodContact {
+    asked_at: Option<Instant>,
+    answer: Option<PodAnswer>,
+}
+
+struct PodAnswer {
+    at: Instant,
+    report: SidecarReport,
+}
+
+/// A pod to ask. The pod that has waited longest sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DuePod {
+    asked_at: Option<Instant>,
+    uid: String,
+    address: SocketAddr,
 }
 
 impl Reports {
+    /// Asks those of `pods` that are due, and forgets every pod that is not among `pods`.
     pub async fn refresh(&mut self, pods: &[&Pod]) {
         let reachable = pods.iter().filter_map(|pod| Some((pod.uid()?, pods::admin_address(pod)?)));
         let addresses: HashMap<_, _> = reachable.collect();
         self.0.retain(|uid, _| addresses.contains_key(uid));
-        let mut due: Vec<_> = addresses
-            .into_iter()
-            .map(|(uid, address)| (self.0.get(&uid).and_then(|entry| entry.asked), uid, address))
-            .filter(|(asked, ..)| asked.is_none_or(|asked| asked.elapsed() >= FRESH))
-            .collect();
-        // Those that a round has no time for are the first of the next.
+        let mut due = Vec::new();
+        for (uid, address) in addresses {
+            let asked_at = self.0.get(&uid).and_then(|contact| contact.asked_at);
+            if asked_at.is_none_or(|at| at.elapsed() >= MIN_ASK_INTERVAL) {
+                due.push(DuePod { asked_at, uid, address });
+            }
+        }
+        // Pods that one round has no time for come first in the next.
         due.sort();
 
         let answers = stream::iter(due)
-            .map(async |(_, uid, address)| (uid, timeout(POD_DEADLINE, fetch(address)).await))
-            .buffer_unordered(16)
+            .map(async |pod| (pod.uid, timeout(POD_DEADLINE, fetch(pod.address)).await))
+            .buffer_unordered(MAX_PODS_ASKED_AT_ONCE)
             .take_until(sleep(ROUND_DEADLINE));
         let mut answers = std::pin::pin!(answers);
         while let Some((uid, answer)) = answers.next().await {
-            let entry = self.0.entry(uid).or_default();
-            entry.asked = Some(Instant::now());
+            let contact = self.0.entry(uid).or_default();
+            contact.asked_at = Some(Instant::now());
             match answer.map_err(anyhow::Error::from).flatten() {
-                Ok(report) => entry.answer = Some((Instant::now(), report)),
+                Ok(report) => contact.answer = Some(PodAnswer { at: Instant::now(), report }),
                 Err(error) => debug!(error = format!("{error:#}"), "a pod gave no report"),
             }
         }
     }
 
+    /// The pod's last report, unless that is too old.
     pub fn of(&self, pod: &Pod) -> Option<&SidecarReport> {
-        let (answered, report) = self.0.get(pod.metadata.uid.as_ref()?)?.answer.as_ref()?;
-        (answered.elapsed() < STALE).then_some(report)
+        let answer = self.0.get(pod.metadata.uid.as_ref()?)?.answer.as_ref()?;
+        (answer.at.elapsed() < MAX_REPORT_AGE).then_some(&answer.report)
     }
 }
 
-/// Uses no proxy, follows no redirect, and keeps no connection.
+/// Fetches one report. The request uses no proxy, follows no redirect, and keeps no connection.
 async fn fetch(address: SocketAddr) -> anyhow::Result<SidecarReport> {
     let client =
         Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http::<Body>();

@@ -1,205 +1,248 @@
-//! The five conditions. Each is the first of a list of findings that holds.
+//! Works out a sink's five conditions, and the Events for their changes.
+//!
+//! Where several problems hold at once, a condition names the first in its own fixed order.
 
-use chsink_crds::report::{Problem, TableReport};
+use chsink_crds::report::{Problem, Reason, TableReport};
 use chsink_crds::spec::{Mode, SpillType};
 use chsink_crds::status::{Pods, SinkStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 
-use super::Observed;
-use crate::claims::State;
+use super::{ObservedSink, PodView};
+use crate::build::ValidSink;
+use crate::claims::ClaimState;
+use crate::events::SinkEvent;
 use crate::{names, pods};
 
 const MAX_MESSAGE_BYTES: usize = 2048;
-/// Reasons that pass by themselves, and deserve no warning.
-const PROGRESS: [&str; 4] = ["Deleting", "PodsStarting", "LoadingSpec", "Validating"];
+const MAX_REASON_BYTES: usize = 64;
 
-/// A condition's status, where `None` is Unknown, with its reason and message.
+/// A condition without its type and times.
 #[derive(Clone)]
-struct Finding(Option<bool>, Problem);
-
-fn problem(reason: &str, message: impl Into<String>) -> Problem {
-    Problem { reason: reason.into(), message: message.into() }
+struct ConditionValue {
+    /// `None` is Unknown.
+    holds: Option<bool>,
+    /// The reason and the message, which need not be bad news.
+    cause: Problem,
 }
 
-fn yes(reason: &str, message: impl Into<String>) -> Finding {
-    Finding(Some(true), problem(reason, message))
+fn yes(cause: Problem) -> ConditionValue {
+    ConditionValue { holds: Some(true), cause }
 }
 
-fn no(problem: Problem) -> Finding {
-    Finding(Some(false), problem)
+fn no(cause: Problem) -> ConditionValue {
+    ConditionValue { holds: Some(false), cause }
 }
 
-pub fn conditions(observed: &Observed, pods: Pods, previous: &[Condition]) -> Vec<Condition> {
+fn unknown(cause: Problem) -> ConditionValue {
+    ConditionValue { holds: None, cause }
+}
+
+/// A condition that is true while it has a cause.
+fn true_while(cause: Option<Problem>) -> ConditionValue {
+    cause.map_or_else(|| no(Reason::Reconciled.because("")), yes)
+}
+
+pub fn conditions(observed: &ObservedSink, pods: Pods, previous: &[Condition]) -> Vec<Condition> {
     let schema = schema_valid(observed, pods);
     let progress = progress(observed, pods);
-    let stalled = observed.stall.clone();
-    let flag = |problem: Option<Problem>| match problem {
-        Some(problem) => Finding(Some(true), problem),
-        None => no(self::problem("Reconciled", "")),
+    let reconciling = match observed.stall {
+        Some(_) => None,
+        None => progress.clone().or_else(|| rollout(observed, pods)),
     };
-    let findings = [
-        ("Ready", ready(observed, &schema, progress.as_ref())),
+    let values = [
+        ("Ready", ready(observed, &schema, progress)),
         ("SchemaValid", schema.clone()),
         ("Delivering", delivering(observed, &schema)),
-        (
-            "Reconciling",
-            flag(progress.or_else(|| rollout(observed, pods)).filter(|_| stalled.is_none())),
-        ),
-        ("Stalled", flag(stalled)),
+        ("Reconciling", true_while(reconciling)),
+        ("Stalled", true_while(observed.stall.clone())),
     ];
-    let condition = |(type_, Finding(holds, Problem { reason, mut message })): (&str, Finding)| {
-        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-        let same = previous.iter().find(|it| it.type_ == type_ && it.status == status);
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        let reason = reason.to_string();
-        // A reason comes from a pod, and becomes an Event's and a column's.
-        let word =
-            (1..=64).contains(&reason.len()) && reason.bytes().all(|b| b.is_ascii_alphanumeric());
-        Condition {
-            type_: type_.into(),
-            status: status.into(),
-            reason: if word { reason } else { "SidecarProblem".into() },
-            message,
-            observed_generation: observed.meta.generation,
-            last_transition_time: same.map_or_else(
-                // The API keeps whole seconds, and what is read back must equal what was written.
-                || Time(observed.now.round(jiff::Unit::Second).unwrap_or(observed.now)),
-                |same| same.last_transition_time.clone(),
-            ),
-        }
-    };
-    findings.map(condition).into()
+    values.map(|(type_, value)| to_condition(type_, value, observed, previous)).into()
 }
 
-fn ready(observed: &Observed, schema: &Finding, progress: Option<&Problem>) -> Finding {
-    let standalone = replicas(observed).is_some();
-    let Finding(valid, cause) = schema;
-    let deleting = || progress.filter(|it| it.reason == "Deleting".into()).cloned();
-    // A producer's pod that is starting says nothing about its sink.
-    let unproven = match cause.reason.to_string().as_str() {
-        "NoPods" | "PodsUnreachable" => false,
-        "Validating" => standalone,
-        _ => *valid != Some(true),
+fn to_condition(
+    type_: &str,
+    value: ConditionValue,
+    observed: &ObservedSink,
+    previous: &[Condition],
+) -> Condition {
+    let status = match value.holds {
+        Some(true) => "True",
+        Some(false) => "False",
+        None => "Unknown",
     };
-    let fault = deleting()
+    let unchanged = previous.iter().find(|before| before.type_ == type_ && before.status == status);
+    let last_transition_time = match unchanged {
+        Some(before) => before.last_transition_time.clone(),
+        // The API keeps whole seconds, and what is read back must equal what was written.
+        None => Time(observed.now.round(jiff::Unit::Second).unwrap_or(observed.now)),
+    };
+    let Problem { reason, mut message } = value.cause;
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    Condition {
+        type_: type_.into(),
+        status: status.into(),
+        reason: safe_word(&reason),
+        message,
+        observed_generation: observed.meta.generation,
+        last_transition_time,
+    }
+}
+
+/// The reason as one short word. A pod can report any text as a reason, and a condition's reason
+/// goes on into Events and a column of `kubectl get`.
+fn safe_word(reason: &Reason) -> String {
+    let word = reason.to_string();
+    let is_safe = (1..=MAX_REASON_BYTES).contains(&word.len())
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if is_safe { word } else { Reason::SidecarProblem.to_string() }
+}
+
+fn ready(
+    observed: &ObservedSink,
+    schema: &ConditionValue,
+    progress: Option<Problem>,
+) -> ConditionValue {
+    let schema_blocks = match schema.cause.reason {
+        Reason::NoPods | Reason::PodsUnreachable => false,
+        // A producer's pod that is starting says nothing about its sink.
+        Reason::Validating => standalone_replicas(observed).is_some(),
+        _ => schema.holds != Some(true),
+    };
+    let schema_problem = schema_blocks.then(|| schema.cause.clone());
+    let deleting = progress.clone().filter(|progress| progress.reason == Reason::Deleting);
+    let problem = deleting
         .or_else(|| observed.stall.clone())
         .or_else(|| config_problem(observed))
         .or_else(|| spill_problem(observed))
-        .or_else(|| claim_problem(observed, |state| *state == State::InUse))
+        .or_else(|| problem_of_claims(observed, |state| *state == ClaimState::InUse))
         .or_else(|| pod_problem(observed))
-        .or_else(|| (unproven && cause.reason != "Validating".into()).then(|| cause.clone()))
-        .or_else(|| progress.cloned())
-        .or_else(|| unproven.then(|| cause.clone()));
-    let ephemeral = observed.live.is_some_and(|it| it.spec.spill.r#type == SpillType::Ephemeral);
-    let caveat = if ephemeral {
+        // A fault in the schema says more than progress does, and Validating says less.
+        .or_else(|| schema_problem.clone().filter(|problem| problem.reason != Reason::Validating))
+        .or(progress)
+        .or(schema_problem);
+    if let Some(problem) = problem {
+        return no(problem);
+    }
+
+    let spill_type = observed.valid_sink.map(|sink| sink.spec.spill.r#type);
+    let caveat = if spill_type == Some(SpillType::Ephemeral) {
         ". The spill is ephemeral: rows that wait are lost with their pod"
     } else {
         ""
     };
-    match (fault, cause.reason.to_string().as_str()) {
-        (Some(fault), _) => no(fault),
-        (None, "PodsUnreachable") => schema.clone(),
-        (None, "NoPods") => yes("NoPods", format!("{}{caveat}", cause.message)),
-        (None, _) => yes("Accepting", format!("the sink accepts rows{caveat}")),
+    match schema.cause.reason {
+        Reason::PodsUnreachable => schema.clone(),
+        Reason::NoPods => yes(Reason::NoPods.because(format!("{}{caveat}", schema.cause.message))),
+        _ => yes(Reason::Accepting.because(format!("the sink accepts rows{caveat}"))),
     }
 }
 
-fn schema_valid(observed: &Observed, pods: Pods) -> Finding {
-    let unknown = |problem| Finding(None, problem);
-    let Some(sink) = observed.live else {
-        return unknown(problem("InvalidSpec", "the spec is invalid"));
+fn schema_valid(observed: &ObservedSink, pods: Pods) -> ConditionValue {
+    let Some(sink) = observed.valid_sink else {
+        return unknown(Reason::InvalidSpec.because("the spec is invalid"));
     };
-    let listed = |table: &&TableReport| sink.spec.tables.iter().any(|it| it.name == table.name);
-    if let Some(table) = observed.tables().filter(listed).find(|it| it.schema_valid == Some(false))
-    {
-        let mismatch = || problem("SchemaMismatch", format!("table {} does not match", table.name));
+    let is_in_spec = |name: &str| sink.spec.tables.iter().any(|table| table.name == name);
+    let listed_tables = || observed.tables().filter(|table| is_in_spec(&table.name));
+    if let Some(table) = listed_tables().find(|table| table.schema_valid == Some(false)) {
+        let mismatch =
+            || Reason::SchemaMismatch.because(format!("table {} does not match", table.name));
         return no(table_problem(table).unwrap_or_else(mismatch));
     }
-    let valid = |name: &String| {
-        observed.tables().any(|table| table.name == *name && table.schema_valid == Some(true))
+    // One pod's word is enough, since all pods write to the same tables.
+    let is_proven = |name: &str| {
+        observed.tables().any(|table| table.name == name && table.schema_valid == Some(true))
     };
-    if sink.spec.tables.iter().all(|table| valid(&table.name)) {
-        return yes("SchemaMatches", "every table matches the spec");
+    if sink.spec.tables.iter().all(|table| is_proven(&table.name)) {
+        return yes(Reason::SchemaMatches.because("every table matches the spec"));
     }
-    let unproven = observed.tables().filter(listed).filter(|table| !valid(&table.name));
-    if let Some(cause) = unproven.filter_map(table_problem).next() {
-        return unknown(cause);
+    let problem = listed_tables().filter(|table| !is_proven(&table.name)).find_map(table_problem);
+    unknown(problem.unwrap_or_else(|| why_schema_is_unchecked(observed, sink, pods)))
+}
+
+/// Why a table is unproven although no pod reports a problem with it.
+fn why_schema_is_unchecked(observed: &ObservedSink, sink: ValidSink, pods: Pods) -> Problem {
+    if pods.total == 0 {
+        return Reason::NoPods.because(match sink.spec.mode {
+            Mode::Standalone => "the sink has no pods".into(),
+            Mode::Sidecar => format!("no pod has the label {}={}", names::SINK_LABEL, sink.name),
+        });
     }
-    let answering = |view: &super::PodView| view.report.is_some() || !pods::ready(view.pod);
-    unknown(if pods.total == 0 {
-        match sink.spec.mode {
-            Mode::Standalone => problem("NoPods", "the sink has no pods"),
-            Mode::Sidecar => problem(
-                "NoPods",
-                format!("no pod has the label {}={}", names::SINK_LABEL, sink.name),
-            ),
-        }
-    } else if observed.pods.iter().any(answering) {
-        problem("Validating", "no pod has checked every table yet")
-    } else {
+    let is_unreachable = |view: &PodView| view.report.is_none() && pods::ready(view.pod);
+    if observed.pods.iter().all(is_unreachable) {
         let port = sink.spec.ingest.admin_port;
-        let message = format!(
-            "the operator cannot reach port {port} of the sink's pods; allow it in their NetworkPolicy"
-        );
-        problem("PodsUnreachable", message)
+        return Reason::PodsUnreachable.because(format!(
+            "the operator cannot reach port {port} of the sink's pods; allow it in their \
+             NetworkPolicy"
+        ));
+    }
+    Reason::Validating.because("no pod has checked every table yet")
+}
+
+fn delivering(observed: &ObservedSink, schema: &ConditionValue) -> ConditionValue {
+    let problem = observed
+        .tables()
+        .find_map(table_problem)
+        .or_else(|| config_problem(observed).filter(|_| schema.holds.is_none()))
+        .or_else(|| problem_of_claims(observed, ClaimState::needs_draining));
+    if let Some(problem) = problem {
+        return no(problem);
+    }
+    if schema.holds != Some(true) {
+        return schema.clone();
+    }
+    yes(match observed.tables().find_map(skipped_replica) {
+        Some(why) => {
+            Reason::ReplicaSkipped.because(format!("other replicas take the rows of {why}"))
+        }
+        None => Reason::Delivering.because("ClickHouse stores what the sink accepts"),
     })
 }
 
-fn delivering(observed: &Observed, Finding(valid, cause): &Finding) -> Finding {
-    let fault = observed
-        .tables()
-        .find_map(table_problem)
-        .or_else(|| config_problem(observed).filter(|_| valid.is_none()))
-        .or_else(|| claim_problem(observed, State::draining));
-    match (fault, valid) {
-        (Some(fault), _) => no(fault),
-        (None, Some(true)) => match observed.tables().find_map(replica_problem) {
-            Some(why) => yes("ReplicaSkipped", format!("other replicas take the rows of {why}")),
-            None => yes("Delivering", "ClickHouse stores what the sink accepts"),
-        },
-        (None, _) => Finding(*valid, cause.clone()),
-    }
-}
-
-/// Work in hand that keeps the sink from being ready.
-fn progress(observed: &Observed, pods: Pods) -> Option<Problem> {
+/// The work under way that keeps the sink from being ready, if there is any.
+fn progress(observed: &ObservedSink, pods: Pods) -> Option<Problem> {
     if observed.meta.deletion_timestamp.is_some() {
-        let waiting = observed.claims.iter().filter(|it| it.holds_up_deletion());
-        let used = waiting.clone().filter(|it| it.state == State::InUse).count();
-        let message = format!(
-            "waiting for {} claims to be drained, {used} of them still used by a pod",
+        let waiting = observed.claims.iter().filter(|claim| claim.holds_up_deletion());
+        let in_use = waiting.clone().filter(|claim| claim.state == ClaimState::InUse).count();
+        return Some(Reason::Deleting.because(format!(
+            "waiting for {} claims to be drained, {in_use} of them still used by a pod",
             waiting.count()
-        );
-        return Some(problem("Deleting", message));
+        )));
     }
-    if let Some(replicas) = replicas(observed).filter(|replicas| pods.ready < *replicas) {
+    if let Some(replicas) = standalone_replicas(observed)
+        && pods.ready < replicas
+    {
         let set = names::child(observed.meta.name.as_deref().unwrap_or_default());
-        let message = format!(
+        return Some(Reason::PodsStarting.because(format!(
             "{} of {replicas} pods are ready; if this lasts, see kubectl describe statefulset {set} \
              and its pods",
             pods.ready
-        );
-        return Some(problem("PodsStarting", message));
+        )));
     }
     let (pod, _) = observed.reports().find(|(_, report)| {
         report.generation != observed.meta.generation && report.config_problem.is_none()
     })?;
-    Some(problem("LoadingSpec", format!("pod {} has yet to load the new spec", pod.name_any())))
+    let message = format!("pod {} has yet to load the new spec", pod.name_any());
+    Some(Reason::LoadingSpec.because(message))
 }
 
-/// Producers' pods are theirs to replace, so only a Standalone sink rolls out.
-fn rollout(observed: &Observed, pods: Pods) -> Option<Problem> {
-    let replicas = replicas(observed)?;
-    let left = pods.outdated.max(pods.total.saturating_sub(replicas));
-    (left > 0)
-        .then(|| problem("RollingOut", format!("{left} pods have yet to be replaced or removed")))
+/// Only a Standalone sink rolls out, because the operator does not replace producers' pods.
+fn rollout(observed: &ObservedSink, pods: Pods) -> Option<Problem> {
+    let surplus = pods.total.saturating_sub(standalone_replicas(observed)?);
+    let left = pods.outdated.max(surplus);
+    if left == 0 {
+        return None;
+    }
+    Some(Reason::RollingOut.because(format!("{left} pods have yet to be replaced or removed")))
 }
 
-fn replicas(observed: &Observed) -> Option<u32> {
-    observed.live.filter(|sink| sink.spec.mode == Mode::Standalone).map(|sink| sink.spec.replicas)
+/// `None` unless the sink is valid and Standalone.
+fn standalone_replicas(observed: &ObservedSink) -> Option<u32> {
+    let spec = observed.valid_sink?.spec;
+    (spec.mode == Mode::Standalone).then_some(spec.replicas)
 }
 
+/// The problem, with `subject` at the start of its message.
 fn about(subject: String, Problem { reason, message }: &Problem) -> Problem {
     reason.clone().because(format!("{subject}: {message}"))
 }
@@ -208,14 +251,16 @@ fn table_problem(table: &TableReport) -> Option<Problem> {
     Some(about(format!("table {}", table.name), table.problem.as_ref()?))
 }
 
-fn replica_problem(table: &TableReport) -> Option<String> {
+/// Why one of the table's ClickHouse replicas is passed over, if one is.
+fn skipped_replica(table: &TableReport) -> Option<String> {
     Some(format!("table {}: {}", table.name, table.replicas.first()?.problem.message))
 }
 
-fn config_problem(observed: &Observed) -> Option<Problem> {
+fn config_problem(observed: &ObservedSink) -> Option<Problem> {
     observed.reports().find_map(|(pod, report)| {
         let mut problem = about(format!("pod {}", pod.name_any()), report.config_problem.as_ref()?);
-        if observed.outdated()(pod) {
+        let is_outdated = observed.outdated_test();
+        if is_outdated(pod) {
             problem.message +=
                 ". The pod is outdated, and only a new pod mounts a newly named Secret";
         }
@@ -223,45 +268,71 @@ fn config_problem(observed: &Observed) -> Option<Problem> {
     })
 }
 
-fn spill_problem(observed: &Observed) -> Option<Problem> {
+fn spill_problem(observed: &ObservedSink) -> Option<Problem> {
     observed.reports().find_map(|(pod, report)| {
         Some(about(format!("pod {}", pod.name_any()), report.spill.problem.as_ref()?))
     })
 }
 
-fn claim_problem(observed: &Observed, state: fn(&State) -> bool) -> Option<Problem> {
-    observed.claims.iter().filter(|it| state(&it.state)).find_map(|it| it.trouble.clone())
+/// The first problem among the claims whose state `is_relevant`.
+fn problem_of_claims(
+    observed: &ObservedSink,
+    is_relevant: fn(&ClaimState) -> bool,
+) -> Option<Problem> {
+    let mut claims = observed.claims.iter().filter(|claim| is_relevant(&claim.state));
+    claims.find_map(|claim| claim.problem.clone())
 }
 
-fn pod_problem(observed: &Observed) -> Option<Problem> {
+fn pod_problem(observed: &ObservedSink) -> Option<Problem> {
     observed.pods.iter().find_map(|view| {
-        let (name, why) = (view.pod.name_any(), pods::failure(view.pod)?);
-        let message = format!(
+        let why = pods::failure(view.pod)?;
+        let name = view.pod.name_any();
+        Some(Reason::PodFailing.because(format!(
             "the chsink container of pod {name} is in {why}; see kubectl describe pod {name}"
-        );
-        Some(problem("PodFailing", message))
+        )))
     })
 }
 
 pub fn is_ready(status: &SinkStatus) -> bool {
-    status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True")
+    let mut conditions = status.conditions.iter();
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-/// The conditions that deserve an Event, one for each new reason, and whether it is a warning.
-pub fn transitions<'a>(before: &SinkStatus, after: &'a SinkStatus) -> Vec<(bool, &'a Condition)> {
-    let mut events: Vec<(bool, &Condition)> = Vec::new();
-    for now in &after.conditions {
-        let same = |it: &Condition| it.type_ == now.type_ && it.reason == now.reason;
-        let told = events.iter().any(|(_, told)| told.reason == now.reason);
-        // A stall, and progress that matters, are also Ready's reason.
-        let notable = match now.type_.as_str() {
+/// The Events for a change of status: one for each reason that is new to a condition.
+pub fn transitions(before: &SinkStatus, after: &SinkStatus) -> Vec<SinkEvent> {
+    let mut events: Vec<SinkEvent> = Vec::new();
+    for condition in &after.conditions {
+        // Stalled and Reconciling need no Events: a stall, and any progress that matters, is also
+        // the reason of Ready.
+        let is_notable = match condition.type_.as_str() {
             "Ready" => true,
-            "SchemaValid" | "Delivering" => now.status != "Unknown",
+            "SchemaValid" | "Delivering" => condition.status != "Unknown",
             _ => false,
         };
-        if notable && !told && !before.conditions.iter().any(same) {
-            events.push((now.status != "True" && !PROGRESS.contains(&&*now.reason), now));
+        let reason = reason_of(condition);
+        let is_same = |old: &Condition| old.type_ == condition.type_ && reason_of(old) == reason;
+        let is_new = !before.conditions.iter().any(is_same);
+        let has_event = events.iter().any(|event| event.reason == reason);
+        if !is_notable || !is_new || has_event {
+            continue;
+        }
+        let note = condition.message.clone();
+        if condition.status == "True" || passes_by_itself(&reason) {
+            events.push(SinkEvent::normal(reason, note));
+        } else {
+            events.push(SinkEvent::warning(reason, note));
         }
     }
     events
+}
+
+fn reason_of(condition: &Condition) -> Reason {
+    Reason::from(condition.reason.as_str())
+}
+
+fn passes_by_itself(reason: &Reason) -> bool {
+    matches!(
+        reason,
+        Reason::Deleting | Reason::PodsStarting | Reason::LoadingSpec | Reason::Validating
+    )
 }

@@ -1,20 +1,20 @@
 //! Turns what a pass saw into a sink's status. Nothing here talks to the API.
 
+mod claims;
 mod conditions;
-mod volumes;
 
 use std::collections::BTreeSet;
 
-use chsink_crds::report::{Problem, SidecarReport, TableReport, UnlistedTables};
+use chsink_crds::report::{Backlog, Problem, SidecarReport, TableReport, UnlistedTables};
 use chsink_crds::spec::Mode;
 use chsink_crds::status::{Pods, SinkStatus, TableStatus};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+pub use self::claims::{ClaimView, claim_problem, count_claims};
 pub use self::conditions::{is_ready, transitions};
-pub use self::volumes::{ClaimView, claim_trouble, claims, drain_failed};
-use crate::build::{Sink, container};
+use crate::build::{ValidSink, container};
 use crate::names::{self, Role};
 use crate::pods;
 
@@ -22,10 +22,10 @@ use crate::pods;
 const MAX_NAMES: usize = 20;
 
 /// What a pass saw of a sink that exists.
-pub struct Observed<'a> {
+pub struct ObservedSink<'a> {
     pub meta: &'a ObjectMeta,
-    /// Absent if the spec is invalid.
-    pub live: Option<Sink<'a>>,
+    /// `None` if the spec is invalid.
+    pub valid_sink: Option<ValidSink<'a>>,
     /// What the operator cannot get past without a person.
     pub stall: Option<Problem>,
     pub pods: &'a [PodView<'a>],
@@ -39,29 +39,33 @@ pub struct PodView<'a> {
     pub report: Option<&'a SidecarReport>,
 }
 
-impl Observed<'_> {
+impl ObservedSink<'_> {
     fn reports(&self) -> impl Iterator<Item = (&Pod, &SidecarReport)> {
         self.pods.iter().filter_map(|view| Some((view.pod, view.report?)))
     }
 
+    /// Every pod's report of every table.
     fn tables(&self) -> impl Iterator<Item = &TableReport> {
         self.reports().flat_map(|(_, report)| &report.tables)
     }
 
-    fn outdated(&self) -> impl Fn(&Pod) -> bool {
-        let current = self.live.map(container::fingerprint);
+    /// A test of whether a pod was made from an earlier spec or image. While the spec is invalid,
+    /// no pod counts as outdated.
+    fn outdated_test(&self) -> impl Fn(&Pod) -> bool {
+        let current = self.valid_sink.map(container::fingerprint);
         move |pod| {
             current.is_some() && names::annotation(pod, names::FINGERPRINT) != current.as_deref()
         }
     }
 }
 
-pub fn status(observed: &Observed, previous: &SinkStatus) -> SinkStatus {
-    let outdated = observed.outdated();
+/// The sink's status. A condition that has not changed keeps its time from `previous`.
+pub fn status(observed: &ObservedSink, previous: &SinkStatus) -> SinkStatus {
+    let is_outdated = observed.outdated_test();
     let pods = Pods {
         total: count(observed.pods.iter()),
         ready: count(observed.pods.iter().filter(|view| pods::ready(view.pod))),
-        outdated: count(observed.pods.iter().filter(|view| outdated(view.pod))),
+        outdated: count(observed.pods.iter().filter(|view| is_outdated(view.pod))),
     };
     let tables = tables(observed);
     let levels = tables.iter().filter_map(|table| Some(table.guarantee.as_ref()?.level));
@@ -69,16 +73,16 @@ pub fn status(observed: &Observed, previous: &SinkStatus) -> SinkStatus {
     let namespace = observed.meta.namespace.as_deref().unwrap_or_default();
     SinkStatus {
         observed_generation: observed.meta.generation,
-        url: observed.live.map(|sink| match sink.spec.mode {
+        url: observed.valid_sink.map(|sink| match sink.spec.mode {
             Mode::Standalone => sink.service_url(namespace),
             Mode::Sidecar => sink.loopback_url(),
         }),
-        selector: observed.live.map(|sink| {
+        selector: observed.valid_sink.map(|sink| {
             let role = Role::from(sink.spec.mode).label();
             format!("{}={},{}={role}", names::OWNER_LABEL, sink.name, names::ROLE_LABEL)
         }),
         pods,
-        claims: claims(observed.claims),
+        claims: count_claims(observed.claims),
         guarantee: levels.min(),
         backlog_rows: observed.reports().next().map(|_| rows),
         conditions: conditions::conditions(observed, pods, &previous.conditions),
@@ -87,7 +91,7 @@ pub fn status(observed: &Observed, previous: &SinkStatus) -> SinkStatus {
     }
 }
 
-fn unlisted_tables(observed: &Observed) -> Option<UnlistedTables> {
+fn unlisted_tables(observed: &ObservedSink) -> Option<UnlistedTables> {
     let reports = || observed.reports().filter_map(|(_, report)| report.unlisted_tables.as_ref());
     let names: BTreeSet<_> = reports().flat_map(|unlisted| &unlisted.names).collect();
     Some(UnlistedTables {
@@ -100,38 +104,45 @@ fn count<T>(items: impl Iterator<Item = T>) -> u32 {
     items.count().try_into().unwrap_or(u32::MAX)
 }
 
-fn tables(observed: &Observed) -> Vec<TableStatus> {
+fn tables(observed: &ObservedSink) -> Vec<TableStatus> {
     let names: BTreeSet<_> = observed.tables().map(|table| &table.name).collect();
-    let sum = |name: &String| {
-        let mut sum = TableStatus { name: name.clone(), ..TableStatus::default() };
-        let reports = || observed.tables().filter(|table| table.name == *name);
-        for TableReport { backlog, dead_letters, .. } in reports() {
-            sum.backlog.batches = sum.backlog.batches.saturating_add(backlog.batches);
-            sum.backlog.rows = sum.backlog.rows.saturating_add(backlog.rows);
-            sum.backlog.bytes = sum.backlog.bytes.saturating_add(backlog.bytes);
-            sum.backlog.age_seconds = sum.backlog.age_seconds.max(backlog.age_seconds);
-            sum.dead_letters = sum.dead_letters.saturating_add(*dead_letters);
-        }
-        let guarantees = reports().filter_map(|table| table.guarantee.as_ref());
-        sum.guarantee = guarantees.min_by_key(|guarantee| guarantee.level).cloned();
-        let fields: BTreeSet<_> = reports().flat_map(|table| &table.unknown_fields).collect();
-        sum.unknown_fields = fields.into_iter().take(MAX_NAMES).cloned().collect();
-        sum
-    };
-    names.into_iter().map(sum).collect()
+    names.into_iter().map(|name| table_status(observed, name)).collect()
 }
 
-/// Whether two statuses differ in nothing but counts of rows and the wording of messages.
+/// Sums the pods' reports of one table.
+fn table_status(observed: &ObservedSink, name: &str) -> TableStatus {
+    let mut sum = TableStatus { name: name.into(), ..TableStatus::default() };
+    let reports = || observed.tables().filter(|table| table.name == name);
+    for TableReport { backlog, dead_letters, .. } in reports() {
+        sum.backlog.batches = sum.backlog.batches.saturating_add(backlog.batches);
+        sum.backlog.rows = sum.backlog.rows.saturating_add(backlog.rows);
+        sum.backlog.bytes = sum.backlog.bytes.saturating_add(backlog.bytes);
+        sum.backlog.age_seconds = sum.backlog.age_seconds.max(backlog.age_seconds);
+        sum.dead_letters = sum.dead_letters.saturating_add(*dead_letters);
+    }
+    let guarantees = reports().filter_map(|table| table.guarantee.as_ref());
+    sum.guarantee = guarantees.min_by_key(|guarantee| guarantee.level).cloned();
+    let fields: BTreeSet<_> = reports().flat_map(|table| &table.unknown_fields).collect();
+    sum.unknown_fields = fields.into_iter().take(MAX_NAMES).cloned().collect();
+    sum
+}
+
+/// Whether two statuses differ in nothing but figures: backlogs, dead letters, unknown fields,
+/// unlisted tables and the wording of messages.
 pub fn differ_only_in_figures(a: &SinkStatus, b: &SinkStatus) -> bool {
-    let outline = |status: &SinkStatus| {
+    let without_figures = |status: &SinkStatus| {
         let mut status = SinkStatus { backlog_rows: None, unlisted_tables: None, ..status.clone() };
         for table in &mut status.tables {
-            (table.backlog, table.dead_letters, table.unknown_fields) = Default::default();
+            table.backlog = Backlog::default();
+            table.dead_letters = 0;
+            table.unknown_fields.clear();
         }
-        status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+        for condition in &mut status.conditions {
+            condition.message.clear();
+        }
         status
     };
-    outline(a) == outline(b)
+    without_figures(a) == without_figures(b)
 }
 
 #[cfg(test)]

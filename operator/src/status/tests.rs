@@ -1,13 +1,17 @@
-use chsink_crds::report::GuaranteeLevel;
+//! Pods' reports, and the status that they lead to.
+
+use chsink_crds::report::{GuaranteeLevel, Reason};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::events::SinkEvent;
 use crate::fixtures;
 
 /// The status of a sink with a ready pod for each of `reports`; null is a pod that gave none.
 fn observe(spec: &str, reports: &[Value], previous: &SinkStatus) -> SinkStatus {
-    let (spec, settings) = (fixtures::spec(spec), fixtures::settings());
-    let sink = Sink { name: "events", spec: &spec, settings: &settings };
+    let spec = fixtures::spec(spec);
+    let settings = fixtures::settings();
+    let sink = ValidSink { name: "events", spec: &spec, settings: &settings };
     let pod = json!({
         "metadata": {"name": "web", "annotations": {names::FINGERPRINT: container::fingerprint(sink)}},
         "status": {"containerStatuses": [{"name": "chsink", "ready": true}]},
@@ -15,16 +19,23 @@ fn observe(spec: &str, reports: &[Value], previous: &SinkStatus) -> SinkStatus {
     let pod = serde_json::from_value(pod).unwrap();
     let reports: Vec<Option<SidecarReport>> = serde_json::from_value(reports.into()).unwrap();
     let pods: Vec<_> =
-        reports.iter().map(|it| PodView { pod: &pod, report: it.as_ref() }).collect();
-    let now = previous.conditions.first().map_or(Timestamp::now(), |_| Timestamp::MAX);
+        reports.iter().map(|report| PodView { pod: &pod, report: report.as_ref() }).collect();
+    let now = if previous.conditions.is_empty() { Timestamp::now() } else { Timestamp::MAX };
     let meta = fixtures::owner();
     status(
-        &Observed { meta: &meta, live: Some(sink), stall: None, pods: &pods, claims: &[], now },
+        &ObservedSink {
+            meta: &meta,
+            valid_sink: Some(sink),
+            stall: None,
+            pods: &pods,
+            claims: &[],
+            now,
+        },
         previous,
     )
 }
 
-fn first(spec: &str, reports: &[Value]) -> SinkStatus {
+fn first_status(spec: &str, reports: &[Value]) -> SinkStatus {
     observe(spec, reports, &SinkStatus::default())
 }
 
@@ -41,9 +52,11 @@ fn failing(valid: Option<bool>, reason: &str) -> Value {
     report(json!({"schemaValid": valid, "problem": {"reason": reason, "message": "fix it"}}))
 }
 
-/// Ready, SchemaValid, Delivering and Reconciling.
+/// The status and reason of Ready, SchemaValid, Delivering and Reconciling.
 fn summary(status: &SinkStatus) -> String {
-    let conditions = status.conditions[..4].iter().map(|it| format!("{}/{}", it.status, it.reason));
+    let conditions = status.conditions[..4]
+        .iter()
+        .map(|condition| format!("{}/{}", condition.status, condition.reason));
     conditions.collect::<Vec<_>>().join(" ")
 }
 
@@ -55,9 +68,10 @@ fn the_conditions_follow_the_pods_reports() {
         report
     };
     let full = with("spill", json!({"problem": {"reason": "Full"}}));
-    let (sidecar, fine) = ("mode: Sidecar", "True/SchemaMatches True/Delivering");
+    let sidecar = "mode: Sidecar";
+    let schema_and_delivery = "True/SchemaMatches True/Delivering";
     let cases = [
-        ("", vec![healthy()], format!("True/Accepting {fine} False/Reconciled")),
+        ("", vec![healthy()], format!("True/Accepting {schema_and_delivery} False/Reconciled")),
         (sidecar, vec![], "True/NoPods Unknown/NoPods Unknown/NoPods False/Reconciled".into()),
         ("", vec![], "False/PodsStarting Unknown/NoPods Unknown/NoPods True/PodsStarting".into()),
         (
@@ -86,16 +100,20 @@ fn the_conditions_follow_the_pods_reports() {
             "True/Accepting True/SchemaMatches True/ReplicaSkipped False/Reconciled".into(),
         ),
         ("", vec![Value::Null], "Unknown/PodsUnreachable ".repeat(3) + "False/Reconciled"),
-        ("", vec![full], format!("False/Full {fine} False/Reconciled")),
+        ("", vec![full], format!("False/Full {schema_and_delivery} False/Reconciled")),
         (
             "",
             vec![with("generation", 2.into())],
-            format!("False/LoadingSpec {fine} True/LoadingSpec"),
+            format!("False/LoadingSpec {schema_and_delivery} True/LoadingSpec"),
         ),
-        ("", vec![healthy(), healthy()], format!("True/Accepting {fine} True/RollingOut")),
+        (
+            "",
+            vec![healthy(), healthy()],
+            format!("True/Accepting {schema_and_delivery} True/RollingOut"),
+        ),
     ];
     for (spec, reports, expected) in cases {
-        assert_eq!(summary(&first(spec, &reports)), expected);
+        assert_eq!(summary(&first_status(spec, &reports)), expected);
     }
 }
 
@@ -109,49 +127,48 @@ fn figures_are_summed_and_the_weakest_guarantee_is_shown() {
             "unknownFields": ["both", field],
         }))
     };
-    let status = first("", &[pod("Deduplicated", 5, "b"), pod("AtLeastOnce", 7, "a")]);
-    assert_eq!(
-        (status.backlog_rows, status.guarantee),
-        (Some(12), Some(GuaranteeLevel::AtLeastOnce))
-    );
+    let status = first_status("", &[pod("Deduplicated", 5, "b"), pod("AtLeastOnce", 7, "a")]);
+    assert_eq!(status.backlog_rows, Some(12));
+    assert_eq!(status.guarantee, Some(GuaranteeLevel::AtLeastOnce));
     let table = &status.tables[0];
-    assert_eq!((table.backlog.age_seconds, table.dead_letters), (7, 2));
+    assert_eq!(table.backlog.age_seconds, 7);
+    assert_eq!(table.dead_letters, 2);
     assert_eq!(table.unknown_fields, ["a", "b", "both"]);
 }
 
 #[test]
 fn the_same_facts_give_the_same_status_and_no_event_however_much_later() {
-    let written = first("", &[healthy()]);
+    let written = first_status("", &[healthy()]);
     let read_back = serde_json::from_value(json!(written)).unwrap();
     let later = observe("", &[healthy()], &read_back);
-    assert_eq!((&later, &written), (&read_back, &read_back));
+    assert_eq!(later, read_back);
+    assert_eq!(written, read_back);
     assert!(transitions(&written, &later).is_empty());
 }
 
 #[test]
 fn a_growing_backlog_is_only_a_figure_and_a_new_fault_is_one_warning() {
-    let before = first("", &[healthy()]);
+    let before = first_status("", &[healthy()]);
     let grown =
         observe("", &[report(json!({"schemaValid": true, "backlog": {"rows": 9}}))], &before);
     assert!(grown != before && differ_only_in_figures(&grown, &before));
 
     let broken = observe("", &[failing(Some(false), "Column")], &before);
     assert!(!differ_only_in_figures(&broken, &before));
-    let events = transitions(&before, &broken);
-    let events: Vec<_> = events.iter().map(|(warning, it)| (*warning, &*it.message)).collect();
-    assert_eq!(events, [(true, "table events: fix it")]);
+    let warning = SinkEvent::warning(Reason::Other("Column".into()), "table events: fix it".into());
+    assert_eq!(transitions(&before, &broken), [warning]);
 }
 
 #[test]
 fn a_pod_cannot_put_just_anything_in_a_condition() {
     let problem = json!({"reason": "not a word", "message": "é".repeat(5000)});
-    let status = first("", &[report(json!({"problem": problem}))]);
+    let status = first_status("", &[report(json!({"problem": problem}))]);
     assert_eq!(status.conditions[0].reason, "SidecarProblem");
     assert!(status.conditions[0].message.len() <= 2048);
 }
 
 #[test]
-fn an_ephemeral_spill_is_owned_up_to() {
-    let status = first("spill: {type: Ephemeral}", &[healthy()]);
+fn ready_warns_of_an_ephemeral_spill() {
+    let status = first_status("spill: {type: Ephemeral}", &[healthy()]);
     assert!(status.conditions[0].message.contains("lost with their pod"));
 }

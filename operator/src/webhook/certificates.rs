@@ -1,7 +1,7 @@
 //! The webhook's self-signed certificates, which the replicas share through one Secret.
 //!
-//! A new certificate joins the CA bundle an hour before any replica serves it, and the old one stays
-//! there, so a rotation refuses no pod.
+//! A new certificate joins the CA bundle an hour before any replica serves it, and the old one
+//! stays there, so a rotation refuses no pod.
 
 use std::convert::Infallible;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -25,16 +25,17 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::names;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 
 const SECRET_KEY: &str = "certificates.json";
 const VALIDITY: SignedDuration = SignedDuration::from_hours(365 * 24);
-const ROTATION: SignedDuration = SignedDuration::from_hours(90 * 24);
-/// Also the allowance for clocks that disagree.
+const ROTATION_AGE: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// How long a new certificate is in the CA bundle before it is served. This is also the allowance
+/// for clocks that disagree.
 const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
-const CHECK_EVERY: Duration = Duration::from_secs(20);
+const CHECK_INTERVAL: Duration = Duration::from_secs(20);
 
-/// The certificate being served.
+/// The certificate being served. There is none until the Secret has been read.
 #[derive(Debug, Default)]
 pub struct Certificates(RwLock<Option<Arc<CertifiedKey>>>);
 
@@ -49,18 +50,18 @@ impl Certificates {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         self.current().is_some()
     }
 
     /// Keeps the Secret, the CA bundle and the served certificate in step.
-    pub async fn maintain(&self, client: &Client, settings: &Settings) -> Infallible {
+    pub async fn maintain(&self, client: &Client, settings: &OperatorSettings) -> Infallible {
         loop {
-            let synced = timeout(CHECK_EVERY, sync(client, settings)).await;
+            let synced = timeout(CHECK_INTERVAL, sync(client, settings)).await;
             match synced.map_err(anyhow::Error::from).flatten() {
                 Ok(served) => {
                     *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(served.into());
-                    sleep(CHECK_EVERY).await;
+                    sleep(CHECK_INTERVAL).await;
                 }
                 Err(error) => {
                     warn!(error = format!("{error:#}"), "cannot update the webhook's certificate");
@@ -71,21 +72,24 @@ impl Certificates {
     }
 }
 
+/// Updates the Secret and the CA bundle, and returns the certificate to serve.
+///
 /// Every write names the version that was read, so of two racing replicas one fails and adopts the
 /// other's certificate.
-async fn sync(client: &Client, settings: &Settings) -> anyhow::Result<CertifiedKey> {
+async fn sync(client: &Client, settings: &OperatorSettings) -> anyhow::Result<CertifiedKey> {
     let configurations = Api::<MutatingWebhookConfiguration>::all(client.clone());
     let secrets = Api::<Secret>::default_namespaced(client.clone());
     let params = PatchParams { field_manager: Some(names::MANAGER.into()), ..Default::default() };
-    // In this order, so that a bundle is never replaced from an older Secret.
+    // The configuration is read first, so that a bundle is never replaced from an older Secret.
     let configuration = configurations.get(&settings.webhook_configuration).await?;
     let secret = secrets.get(&settings.name).await?;
 
     let stored = secret.data.as_ref().and_then(|data| data.get(SECRET_KEY));
     let stored = stored.and_then(|json| serde_json::from_slice(&json.0).ok());
-    let mut issued: Vec<Issued> = stored.unwrap_or_default();
+    let mut issued: Vec<IssuedCertificate> = stored.unwrap_or_default();
     let now = Timestamp::now();
-    if rotate(&mut issued, &format!("{}.{}.svc", settings.name, client.default_namespace()), now)? {
+    let host = format!("{}.{}.svc", settings.name, client.default_namespace());
+    if rotate(&mut issued, &host, now)? {
         let patch = json!({
             "metadata": {"resourceVersion": secret.resource_version()},
             "data": {SECRET_KEY: ByteString(serde_json::to_vec(&issued)?)},
@@ -94,7 +98,7 @@ async fn sync(client: &Client, settings: &Settings) -> anyhow::Result<CertifiedK
         info!("issued a certificate for the webhook");
     }
 
-    let bundle = ByteString(issued.iter().flat_map(|it| it.certificate.bytes()).collect());
+    let bundle = ByteString(issued.iter().flat_map(|entry| entry.certificate.bytes()).collect());
     let webhooks = configuration.webhooks.iter().flatten();
     let stale: Vec<_> = webhooks
         .filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(&bundle))
@@ -110,14 +114,14 @@ async fn sync(client: &Client, settings: &Settings) -> anyhow::Result<CertifiedK
 
 /// A certificate and its key, as PEM.
 #[derive(Serialize, Deserialize)]
-struct Issued {
+struct IssuedCertificate {
     created: Timestamp,
     host: String,
     certificate: String,
     key: String,
 }
 
-impl Issued {
+impl IssuedCertificate {
     fn new(host: &str, now: Timestamp) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
         let mut params = CertificateParams::new([host.to_owned()])?;
@@ -132,24 +136,27 @@ impl Issued {
     fn load(&self) -> anyhow::Result<CertifiedKey> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
-        Ok(CertifiedKey::from_der(chain, key, &super::cryptography())?)
+        Ok(CertifiedKey::from_der(chain, key, &super::crypto_provider())?)
     }
 }
 
-/// Leaves at most two usable certificates, oldest first, and says whether it issued one.
-fn rotate(issued: &mut Vec<Issued>, host: &str, now: Timestamp) -> anyhow::Result<bool> {
-    let age = |it: &Issued| now.duration_since(it.created);
-    issued.retain(|it| it.host == host && age(it) < VALIDITY - OVERLAP && it.load().is_ok());
-    if issued.last().is_some_and(|newest| age(newest) < ROTATION) {
+/// Leaves at most two usable certificates, oldest first. Returns whether it issued a new one.
+fn rotate(issued: &mut Vec<IssuedCertificate>, host: &str, now: Timestamp) -> anyhow::Result<bool> {
+    let age = |entry: &IssuedCertificate| now.duration_since(entry.created);
+    issued.retain(|entry| {
+        entry.host == host && age(entry) < VALIDITY - OVERLAP && entry.load().is_ok()
+    });
+    if issued.last().is_some_and(|newest| age(newest) < ROTATION_AGE) {
         return Ok(false);
     }
     issued.drain(..issued.len().saturating_sub(1));
-    issued.push(Issued::new(host, now)?);
+    issued.push(IssuedCertificate::new(host, now)?);
     Ok(true)
 }
 
-fn to_serve(issued: &[Issued], now: Timestamp) -> Option<&Issued> {
-    issued.iter().rfind(|it| now.duration_since(it.created) >= OVERLAP).or(issued.first())
+/// The newest certificate that has been in the bundle for [`OVERLAP`], or else the oldest.
+fn to_serve(issued: &[IssuedCertificate], now: Timestamp) -> Option<&IssuedCertificate> {
+    issued.iter().rfind(|entry| now.duration_since(entry.created) >= OVERLAP).or(issued.first())
 }
 
 #[cfg(test)]
@@ -160,18 +167,19 @@ mod tests {
 
     #[test]
     fn every_served_certificate_has_been_in_the_bundle_since_before_it_was_needed() {
-        let (start, step) = (Timestamp::now(), SignedDuration::from_hours(24));
+        let start = Timestamp::now();
+        let step = SignedDuration::from_hours(24);
         let mut issued = Vec::new();
         assert!(rotate(&mut issued, HOST, start).unwrap());
         let mut rotations = 0;
         for now in (1..=400).map(|day| start + step * day) {
-            let trusted: Vec<_> = issued.iter().map(|it| it.certificate.clone()).collect();
+            let trusted: Vec<_> = issued.iter().map(|entry| entry.certificate.clone()).collect();
             let before = to_serve(&issued, now).unwrap().certificate.clone();
             rotations += u32::from(rotate(&mut issued, HOST, now).unwrap());
             let served = to_serve(&issued, now).unwrap();
             assert!(trusted.contains(&served.certificate));
-            assert!(issued.len() <= 2 && issued.iter().any(|it| it.certificate == before));
-            assert!(now.duration_since(served.created) <= ROTATION);
+            assert!(issued.len() <= 2 && issued.iter().any(|entry| entry.certificate == before));
+            assert!(now.duration_since(served.created) <= ROTATION_AGE);
         }
         assert_eq!(rotations, 4);
     }
@@ -179,10 +187,12 @@ mod tests {
     #[test]
     fn an_expired_damaged_or_misnamed_certificate_is_replaced_at_once() {
         let now = Timestamp::now();
-        let damaged = Issued { key: "?".into(), ..Issued::new(HOST, now).unwrap() };
-        let expired = Issued::new(HOST, now - VALIDITY).unwrap();
-        for useless in [damaged, expired, Issued::new("elsewhere", now).unwrap()] {
-            let (old, mut issued) = (useless.certificate.clone(), vec![useless]);
+        let damaged =
+            IssuedCertificate { key: "?".into(), ..IssuedCertificate::new(HOST, now).unwrap() };
+        let expired = IssuedCertificate::new(HOST, now - VALIDITY).unwrap();
+        for useless in [damaged, expired, IssuedCertificate::new("elsewhere", now).unwrap()] {
+            let old = useless.certificate.clone();
+            let mut issued = vec![useless];
             assert!(rotate(&mut issued, HOST, now).unwrap());
             assert_ne!(to_serve(&issued, now).unwrap().certificate, old);
         }

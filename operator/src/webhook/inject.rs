@@ -1,20 +1,22 @@
-//! Pod in, patch out. The patch only adds, so fields that this release does not know survive.
+//! Works out the patch that gives a pod its sidecar.
+//!
+//! The patch only adds, so fields that this release does not know survive.
 
 use chsink_crds::spec::{Mode, SpillType};
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::build::{self, Sink, container};
+use crate::build::{self, ValidSink, container};
 use crate::names::{self, Role};
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 use crate::validate::{self, StoredSink};
 
 const URL_VARIABLE: &str = "CHSINK_URL";
-/// The image's user.
-const NON_ROOT: i64 = 65532;
+/// The non-root user of the chsink image.
+const IMAGE_USER: i64 = 65532;
 
 /// The patch for a pod that asks for the sink `name`, or the reason to refuse the pod. `unique`
 /// differs for every pod.
@@ -22,7 +24,7 @@ pub fn patch(
     pod: &Pod,
     name: &str,
     stored: Option<&StoredSink>,
-    settings: &Settings,
+    settings: &OperatorSettings,
     unique: &str,
 ) -> Result<Patch, String> {
     let label = names::SINK_LABEL;
@@ -37,38 +39,43 @@ pub fn patch(
     if spec.mode != Mode::Sidecar {
         return Err(refusal("which is Standalone; remove the label and send rows to its Service"));
     }
-    let sink = Sink { name, spec, settings };
+    let sink = ValidSink { name, spec, settings };
     let pod_spec = pod.spec.as_ref().ok_or("the pod has no spec")?;
 
-    let mut edit = Edit { pod: json!(pod), operations: Vec::new() };
-    // Before the sidecar is inserted, which moves the other init containers.
-    for (list, index, container) in containers(pod_spec) {
-        let has_url = container.env.iter().flatten().any(|variable| variable.name == URL_VARIABLE);
-        if container.name != names::CONTAINER && !has_url {
-            // First, so that the container's own variables can refer to it.
-            let url = json!({"name": URL_VARIABLE, "value": sink.loopback_url()});
-            edit.add(&["spec", list, &index.to_string(), "env", "0"], url);
-        }
-    }
+    let mut edit = PodEdit { pod: json!(pod), operations: Vec::new() };
+    // The variables go in before the sidecar, which shifts the other init containers.
+    add_url_variables(&mut edit, sink, pod_spec);
     // The webhook is called again when a later one changes the pod.
     let injected = pod.labels().get(names::OWNER_LABEL).is_some_and(|owner| owner == name)
         && crate::pods::container(pod).is_some();
     if !injected {
-        check_room(sink, pod_spec)?;
+        check_conflicts(sink, pod_spec)?;
         add_sidecar(&mut edit, sink, pod, pod_spec, unique);
     }
     Ok(Patch(edit.operations))
 }
 
-fn containers(pod: &PodSpec) -> impl Iterator<Item = (&'static str, usize, &Container)> {
-    let init = pod.init_containers.iter().flatten().enumerate();
-    let init = init.map(|(index, container)| ("initContainers", index, container));
-    init.chain(pod.containers.iter().enumerate().map(|(index, it)| ("containers", index, it)))
+/// Tells each of the pod's own containers where the sink is, unless it sets the variable itself.
+fn add_url_variables(edit: &mut PodEdit, sink: ValidSink, pod: &PodSpec) {
+    let init_containers = pod.init_containers.as_deref().unwrap_or_default();
+    for (list, containers) in [("initContainers", init_containers), ("containers", &pod.containers)]
+    {
+        for (index, container) in containers.iter().enumerate() {
+            let has_url =
+                container.env.iter().flatten().any(|variable| variable.name == URL_VARIABLE);
+            if container.name != names::CONTAINER && !has_url {
+                // The variable comes first, so that the container's own variables can refer to it.
+                let url = json!({"name": URL_VARIABLE, "value": sink.loopback_url()});
+                edit.add(&["spec", list, &index.to_string(), "env", "0"], url);
+            }
+        }
+    }
 }
 
-fn check_room(sink: Sink, pod: &PodSpec) -> Result<(), String> {
+/// Refuses a pod that already uses one of the sidecar's names or ports.
+fn check_conflicts(sink: ValidSink, pod: &PodSpec) -> Result<(), String> {
     let ingest = &sink.spec.ingest;
-    for (_, _, container) in containers(pod) {
+    for container in pod.init_containers.iter().flatten().chain(&pod.containers) {
         let name = &container.name;
         if name == names::CONTAINER {
             return Err(format!("the container name {name:?} is the sidecar's; rename yours"));
@@ -82,8 +89,9 @@ fn check_room(sink: Sink, pod: &PodSpec) -> Result<(), String> {
             }
         }
     }
-    let ours = [container::CONFIG_VOLUME, container::SECRETS_VOLUME, names::SPILL_VOLUME];
-    match pod.volumes.iter().flatten().find(|volume| ours.contains(&&*volume.name)) {
+    let sidecar_volumes =
+        [container::CONFIG_VOLUME, container::SECRETS_VOLUME, names::SPILL_VOLUME];
+    match pod.volumes.iter().flatten().find(|volume| sidecar_volumes.contains(&&*volume.name)) {
         Some(volume) => {
             Err(format!("the volume name {:?} is the sidecar's; rename yours", volume.name))
         }
@@ -91,13 +99,14 @@ fn check_room(sink: Sink, pod: &PodSpec) -> Result<(), String> {
     }
 }
 
-fn add_sidecar(edit: &mut Edit, sink: Sink, pod: &Pod, spec: &PodSpec, unique: &str) {
+fn add_sidecar(edit: &mut PodEdit, sink: ValidSink, pod: &Pod, spec: &PodSpec, unique: &str) {
     let security = spec.security_context.clone().unwrap_or_default();
     let mut sidecar = container::server(sink);
     if security.run_as_user == Some(0) {
-        sidecar["securityContext"]["runAsUser"] = NON_ROOT.into();
+        sidecar["securityContext"]["runAsUser"] = IMAGE_USER.into();
     }
-    // First, so that it starts before and stops after everything that may write to it.
+    // The sidecar comes first, so that it starts before and stops after everything that may write
+    // to it.
     edit.add(&["spec", "initContainers", "0"], sidecar);
     for volume in container::server_volumes(sink) {
         edit.add(&["spec", "volumes", "-"], volume);
@@ -116,13 +125,14 @@ fn add_sidecar(edit: &mut Edit, sink: Sink, pod: &Pod, spec: &PodSpec, unique: &
             }
         }
     } else {
-        let theirs = names::annotation(pod, container::SAFE_TO_EVICT);
-        let volumes: Vec<_> = theirs.into_iter().chain([names::SPILL_VOLUME]).collect();
+        let listed = names::annotation(pod, container::SAFE_TO_EVICT);
+        let volumes: Vec<_> = listed.into_iter().chain([names::SPILL_VOLUME]).collect();
         edit.add(&["metadata", "annotations", container::SAFE_TO_EVICT], volumes.join(",").into());
     }
 
     for secret in sink.pull_secrets() {
-        if spec.image_pull_secrets.iter().flatten().all(|theirs| secret["name"] != theirs.name) {
+        if spec.image_pull_secrets.iter().flatten().all(|existing| secret["name"] != existing.name)
+        {
             edit.add(&["spec", "imagePullSecrets", "-"], secret);
         }
     }
@@ -132,24 +142,26 @@ fn add_sidecar(edit: &mut Edit, sink: Sink, pod: &Pod, spec: &PodSpec, unique: &
 }
 
 /// A patch, and the pod as the patch leaves it.
-struct Edit {
+struct PodEdit {
     pod: Value,
     operations: Vec<PatchOperation>,
 }
 
-impl Edit {
-    /// Adds a value, and the map or list that holds it if the pod has none.
+impl PodEdit {
+    /// Adds a value, and the map or list that holds it if the pod has none. A path that ends in `0`
+    /// prepends to a list, and one that ends in `-` appends.
     fn add(&mut self, path: &[&str], value: Value) {
         let Some((last, parent)) = path.split_last() else { return };
         let pointer = |path: &[&str]| PointerBuf::from_tokens(path.iter().copied());
         if self.pod.pointer(pointer(parent).as_str()).is_none() {
-            let holder =
+            let parent_value =
                 if matches!(*last, "0" | "-") { json!([value]) } else { json!({*last: value}) };
-            return self.add(parent, holder);
+            return self.add(parent, parent_value);
         }
         let value = build::compact(value);
         let operation = [PatchOperation::Add(AddOperation { path: pointer(path), value })];
-        // It cannot fail here, and if it did it would also fail in the API server, with a message.
+        // The parent exists, so this cannot fail. If it did, the API server would refuse the same
+        // operation, with a message.
         let _ = json_patch::patch(&mut self.pod, &operation);
         self.operations.extend(operation);
     }
@@ -158,12 +170,7 @@ impl Edit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{self, assert_yaml};
-
-    fn sink(more: &str) -> StoredSink {
-        let sink = json!({"metadata": fixtures::owner(), "spec": fixtures::spec(more)});
-        serde_json::from_value(sink).unwrap()
-    }
+    use crate::fixtures::{self, assert_yaml, stored_sink};
 
     fn pod(spec: Value) -> Value {
         json!({"metadata": {"labels": {names::SINK_LABEL: "events"}}, "spec": spec})
@@ -182,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_plain_pod_gains_a_sidecar_a_claim_and_a_url() {
-        assert_yaml!("plain", inject(plain(), Some(&sink("mode: Sidecar")), "a").unwrap());
+        assert_yaml!("plain", inject(plain(), Some(&stored_sink("mode: Sidecar")), "a").unwrap());
     }
 
     #[test]
@@ -195,13 +202,13 @@ mod tests {
             "containers": [{"name": "app", "env": [{"name": "CHSINK_URL", "value": "mine"}]}],
             "volumes": [{"name": "data", "emptyDir": {}}],
         });
-        let after = inject(pod(spec.clone()), Some(&sink("mode: Sidecar")), "a").unwrap();
+        let after = inject(pod(spec.clone()), Some(&stored_sink("mode: Sidecar")), "a").unwrap();
         let after = &after["spec"];
         for field in ["fromANewerKubernetes", "securityContext", "imagePullSecrets", "containers"] {
             assert_eq!(after[field], spec[field]);
         }
         assert_eq!(after["volumes"][0], spec["volumes"][0]);
-        assert_eq!(after["initContainers"][0]["securityContext"]["runAsUser"], NON_ROOT);
+        assert_eq!(after["initContainers"][0]["securityContext"]["runAsUser"], IMAGE_USER);
         assert_eq!(
             after["initContainers"][1]["env"],
             json!([
@@ -213,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_second_call_changes_nothing_and_a_second_pod_gets_another_claim() {
-        let sink = sink("mode: Sidecar");
+        let sink = stored_sink("mode: Sidecar");
         let once = inject(plain(), Some(&sink), "a").unwrap();
         assert_eq!(inject(once.clone(), Some(&sink), "b").unwrap(), once);
         let other = inject(plain(), Some(&sink), "b").unwrap();
@@ -222,7 +229,7 @@ mod tests {
 
     #[test]
     fn an_ephemeral_spill_needs_no_claim_or_group_and_blocks_no_autoscaler() {
-        let sink = sink("mode: Sidecar\nspill: {type: Ephemeral}");
+        let sink = stored_sink("mode: Sidecar\nspill: {type: Ephemeral}");
         let pod = inject(plain(), Some(&sink), "a").unwrap();
         assert_eq!(pod["spec"]["volumes"][2], json!({"name": "chsink-spill", "emptyDir": {}}));
         assert_eq!(pod["spec"]["securityContext"], Value::Null);
@@ -231,15 +238,15 @@ mod tests {
 
     #[test]
     fn a_pod_that_cannot_have_its_sidecar_is_refused_with_the_reason() {
-        let good = sink("mode: Sidecar");
+        let good = stored_sink("mode: Sidecar");
         let port =
             pod(json!({"containers": [{"name": "app", "ports": [{"containerPort": 8124}]}]}));
         let name = pod(json!({"containers": [{"name": "chsink"}]}));
         let volume = pod(json!({"containers": [], "volumes": [{"name": "chsink-spill"}]}));
         for (pod, sink, reason) in [
             (plain(), None, "does not exist"),
-            (plain(), Some(&sink("")), "is Standalone"),
-            (plain(), Some(&sink("mode: Sidecar\nworkers: 0")), "spec.workers"),
+            (plain(), Some(&stored_sink("")), "is Standalone"),
+            (plain(), Some(&stored_sink("mode: Sidecar\nworkers: 0")), "spec.workers"),
             (port, Some(&good), "uses port 8124"),
             (name, Some(&good), "container name"),
             (volume, Some(&good), "volume name"),

@@ -25,26 +25,26 @@ use tracing::debug;
 
 pub use self::certificates::Certificates;
 use crate::names;
-use crate::settings::Settings;
+use crate::settings::OperatorSettings;
 use crate::validate::StoredSink;
 
-/// Under the API server's own ten seconds, so that the refusal is ours and says why.
+/// Shorter than the API server's own ten seconds, so that the webhook refuses first and says why.
 const DEADLINE: Duration = Duration::from_secs(8);
 /// The API server takes no object over 3 MiB.
 const MAX_REVIEW_BYTES: usize = 4 << 20;
 
 #[expect(deprecated, reason = "kube uses ring, and rustls must have only one provider")]
-fn cryptography() -> CryptoProvider {
+fn crypto_provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
 pub async fn serve(
     mut listener: TcpListener,
     client: &Client,
-    settings: &Arc<Settings>,
+    settings: &Arc<OperatorSettings>,
     certificates: &Arc<Certificates>,
 ) -> anyhow::Result<()> {
-    let tls = ServerConfig::builder_with_provider(cryptography().into())
+    let tls = ServerConfig::builder_with_provider(crypto_provider().into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(certificates.clone());
@@ -55,7 +55,8 @@ pub async fn serve(
         .with_state((client.clone(), Arc::clone(settings)));
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        let (handshake, routes) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
+        let handshake = tls.accept(stream);
+        let routes = TowerToHyperService::new(routes.clone());
         tokio::spawn(async move {
             let Ok(Ok(stream)) = timeout(DEADLINE, handshake).await else { return };
             let mut http = http1::Builder::new();
@@ -69,7 +70,7 @@ pub async fn serve(
 }
 
 async fn review(
-    State((client, settings)): State<(Client, Arc<Settings>)>,
+    State((client, settings)): State<(Client, Arc<OperatorSettings>)>,
     Json(review): Json<AdmissionReview<Pod>>,
 ) -> Json<AdmissionReview<DynamicObject>> {
     let response = match review.try_into() {
@@ -81,9 +82,10 @@ async fn review(
     Json(response.into_review())
 }
 
+/// The response that admits the pod, with a patch if it asks for a sidecar, or why it is refused.
 async fn admit(
     client: Client,
-    settings: &Settings,
+    settings: &OperatorSettings,
     request: &AdmissionRequest<Pod>,
 ) -> Result<AdmissionResponse, String> {
     let response = AdmissionResponse::from(request);
@@ -91,12 +93,13 @@ async fn admit(
         return Ok(response);
     };
     let Some(name) = pod.labels().get(names::SINK_LABEL) else { return Ok(response) };
-    // Both go into a URL, and the API server validates a pod only after its webhooks.
-    if !is_name(name) || !is_name(namespace) {
+    // Both names go into a URL, and the API server validates a pod only after its webhooks.
+    if !is_safe_name(name) || !is_safe_name(namespace) {
         return Err(format!("set the label {} to the name of a ClickHouseSink", names::SINK_LABEL));
     }
 
-    // Not from a cache, which may not yet hold a sink that was applied together with the pod.
+    // The sink is read from the API, because a cache may not yet hold a sink that was applied
+    // together with the pod.
     let sinks = Api::<StoredSink>::namespaced(client, namespace);
     let unreadable = |cause: String| format!("cannot read ClickHouseSink {name:?}: {cause}");
     let sink = timeout(DEADLINE, sinks.get_opt(name))
@@ -107,6 +110,7 @@ async fn admit(
     response.with_patch(patch).map_err(|error| error.to_string())
 }
 
-fn is_name(text: &str) -> bool {
+/// Whether `text` can go into a URL's path as it is.
+fn is_safe_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
