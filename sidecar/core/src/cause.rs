@@ -4,17 +4,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The value is kept apart from the rule that it broke, so that rows can be grouped by cause.
+/// Why a row was rejected. The value is kept apart from the rule that it broke, so that rows can be
+/// grouped by cause.
+///
+/// It is stored in spill files, so a change needs a look at `spill/format`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
+    /// The column at fault, or `None` if the fault is not one column's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column: Option<String>,
-    /// Such as `does not fit UInt8`.
+    /// The rule that was broken, such as `does not fit UInt8`.
     pub cause: String,
-    /// The start of the value, which goes before the cause.
+    /// The start of the offending value. A message shows it before the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
-    /// What ClickHouse said, which goes after it.
+    /// Particulars, such as what ClickHouse said. A message shows them after the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
@@ -28,7 +32,7 @@ impl Cause {
         Self { column: Some(column.into()), ..self }
     }
 
-    /// Such as `300 does not fit UInt8`.
+    /// The message without the column's name, such as `300 does not fit UInt8`.
     pub fn reason(&self) -> String {
         let value = self.value.as_ref().map(|value| format!("{value} ")).unwrap_or_default();
         let detail = self.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
@@ -47,8 +51,8 @@ impl fmt::Display for Cause {
 
 /// The start of a user's text, short enough for a message.
 pub fn excerpt(text: &[u8]) -> String {
-    const MOST: usize = 80;
-    match text.split_at_checked(MOST) {
+    const MAX_BYTES: usize = 80;
+    match text.split_at_checked(MAX_BYTES) {
         Some((start, [_, ..])) => {
             format!("{}…", String::from_utf8_lossy(start).trim_end_matches('\u{fffd}'))
         }

@@ -1,8 +1,9 @@
-//! Locking without a second way to fail.
+//! Locks a mutex without a `Result` to handle.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// A release build aborts on a panic, so there is no poisoned state to guard against.
+/// Locks `mutex`, even if it is poisoned. A release build aborts on a panic, so it never meets a
+/// poisoned mutex.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Bodies of whole records, and what every format needs to cut a stream into them.
+//! Chunks, which are bodies of whole records, and what the formats share to cut a stream into them.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -7,12 +7,14 @@ use chsink_crds::spec::SinkSpec;
 use super::Format;
 use super::csv::NeedsSchema;
 
-/// Small enough that a body and its columns stay in the processor's cache.
+/// The default size of a chunk: small enough that a body and its columns stay in the CPU's cache.
 const CHUNK_BYTES: usize = 1 << 20;
-/// What a full pipe holds. A shorter read means that the writer has paused.
+/// The size of one read, which is what a full pipe holds. A shorter read means that the writer has
+/// paused.
 const READ_BYTES: usize = 1 << 16;
 
-/// Reads text as UTF-8, whichever Unicode encoding its byte-order mark names.
+/// Converts `input` to UTF-8 from the encoding that its byte-order mark names, and drops the mark.
+/// Input without a mark passes unchanged.
 pub fn utf8(input: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
@@ -21,13 +23,14 @@ pub fn utf8(input: impl Read) -> impl Read {
 pub struct Chunk {
     pub body: Vec<u8>,
     pub format: Format,
+    /// The line of the input on which the body begins, from one.
     pub first_line: u64,
-    /// The place of its table among the spec's, where the input gives one.
+    /// The index of the chunk's table in the spec's list, if the input gives one.
     pub table: Option<usize>,
 }
 
 impl Chunk {
-    /// All of an input.
+    /// A chunk that holds all of an input.
     pub fn new(body: Vec<u8>, format: Format) -> Self {
         Self { body, format, first_line: 1, table: None }
     }
@@ -36,21 +39,24 @@ impl Chunk {
 /// What decides where an input is cut.
 #[derive(Clone)]
 pub struct ChunkLimits {
-    /// The input may pause, and what it has given should not wait for the rest.
+    /// Whether the input may pause, as a pipe does. The records read before a pause are then cut
+    /// off at once, and do not wait for a full chunk.
     pub live: bool,
     /// The size to aim for.
     pub chunk_bytes: usize,
+    /// The size of the largest record allowed.
     pub record_bytes: usize,
-    /// The most that compressed data may become at once.
+    /// The most bytes that compressed data may expand to at once.
     pub request_bytes: usize,
-    /// A batch's limits. A chunk is never divided between batches.
+    /// The limits of a batch. They bound a chunk too, since it is never divided between batches.
     pub batch_rows: u64,
     pub batch_bytes: u64,
-    /// All rows go to one table, whichever they name.
+    /// Whether the user named one table for all rows, so that table indexes in the input are
+    /// ignored.
     pub table_is_named: bool,
-    /// JSON may hold Debezium's tombstones.
+    /// Whether JSON may hold Debezium's tombstones, which are records that are just `null`.
     pub tombstones: bool,
-    /// The fields that the table takes, if it is known.
+    /// The fields that the table takes, or `None` if the table has not been read yet.
     pub fields: Option<Vec<String>>,
 }
 
@@ -101,23 +107,26 @@ pub struct RecordTooLarge {
 }
 
 /// What has been read of a stream and not yet cut off.
-pub struct Pending<'a, R> {
+pub struct PendingInput<'a, R> {
     input: BufReader<R>,
     chunk_limits: &'a ChunkLimits,
-    /// Records may be pending that the last cut did not reach.
+    /// Whether live input was just cut. Whole records may still be pending then, so they are looked
+    /// for before the next read, which could block.
     after_cut: bool,
     pub bytes: Vec<u8>,
+    /// Whether the input has no more bytes to give.
     pub ended: bool,
 }
 
-impl<'a, R: Read> Pending<'a, R> {
+impl<'a, R: Read> PendingInput<'a, R> {
     pub fn new(input: R, chunk_limits: &'a ChunkLimits) -> Self {
         let input = BufReader::with_capacity(READ_BYTES, input);
         Self { input, chunk_limits, after_cut: false, bytes: Vec::new(), ended: false }
     }
 
-    /// Reads until `find` makes something of the pending bytes, or the input ends. They begin on
-    /// `line`, and it is an error if they outgrow a record first.
+    /// Reads until `find` returns a value for the pending bytes. Returns `None` if the input ends
+    /// first, and an error if the bytes first outgrow the limit on a record. `line` is where the
+    /// pending bytes begin, for that error.
     pub fn read_until<T>(
         &mut self,
         line: u64,
@@ -154,8 +163,8 @@ impl<'a, R: Read> Pending<'a, R> {
         self.bytes.reserve_exact(wanted.saturating_sub(self.bytes.len()));
         while self.bytes.len() < wanted && !self.ended {
             let ready = self.input.fill_buf()?;
-            let (len, paused) =
-                (ready.len().min(wanted - self.bytes.len()), ready.len() < READ_BYTES);
+            let len = ready.len().min(wanted - self.bytes.len());
+            let paused = ready.len() < READ_BYTES;
             self.bytes.extend_from_slice(&ready[..len]);
             self.input.consume(len);
             self.ended = len == 0;

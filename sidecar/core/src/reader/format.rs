@@ -1,4 +1,4 @@
-//! What a body is, as the spill records it.
+//! The format of a body, and the step from a format to its reader.
 
 use std::borrow::Cow;
 use std::io;
@@ -9,8 +9,11 @@ use super::json::Events;
 use super::named::Names;
 use super::{Framing, Records, json_text};
 
-/// A body's format, with the options that decide where its records begin. It is kept in the spill,
-/// where rows are named by number, so a variant must count its records the same way for ever.
+/// A body's format, with the options that decide where its records begin.
+///
+/// This type and the types inside it are stored in spill files, so a change to any of them needs a
+/// look at `spill/format`. Those files name rows by number, so a variant must also count its
+/// records the same way for ever.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Format {
@@ -21,13 +24,15 @@ pub enum Format {
     Csv(super::csv::Options),
     Arrow(super::arrow::Options),
     Yson(super::yson::Options),
-    /// Any other, from a producer that names the columns it fills.
+    /// A body in any other format, from a producer that names the columns it fills.
     Named {
         names: Names,
         format: Box<Format>,
     },
 }
 
+/// Evaluates `$then` with `$layout` bound to the options inside `$format`. It is a macro because
+/// each format's options have a different type.
 macro_rules! with_layout {
     ($format:expr, $layout:ident => $then:expr) => {{
         let mut format = $format;
@@ -51,14 +56,16 @@ macro_rules! with_layout {
 
 /// One format's options.
 pub trait Layout {
+    /// Starts a reader at the beginning of `body`.
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a;
-    /// Whether it came from [`Records::alone`].
+    /// Whether the body is exactly one record, made by [`Records::alone`].
     fn is_one_record(&self) -> bool;
     /// Whether a person can read a body as it is.
     fn is_text(&self) -> bool;
 }
 
-/// Something that works on any reader, compiled once for each.
+/// Work that can be done on any reader. It is compiled once for each reader, so that no call for a
+/// value is dynamic.
 pub trait Consumer {
     type Output;
     fn consume(self, records: impl Records) -> Self::Output;
@@ -66,8 +73,9 @@ pub trait Consumer {
 
 /// One record, cut from its body.
 pub struct CutRecord<'a> {
-    /// Its place among the body's records, from zero.
+    /// The record's index in its body, from zero.
     pub index: u32,
+    /// How many lines of that body come before the record.
     pub lines_before: u64,
     pub format: Format,
     pub body: Cow<'a, [u8]>,
@@ -76,16 +84,17 @@ pub struct CutRecord<'a> {
 impl Format {
     pub const JSON: Self = Self::Json(Framing::Stream);
 
-    /// Opens `body` with this format's reader and hands that to `consumer`.
+    /// Opens `body` with this format's reader and hands the reader to `consumer`.
     pub fn read<C: Consumer>(&self, body: &[u8], consumer: C) -> C::Output {
         with_layout!(self, layout => consumer.consume(layout.open(body)))
     }
 
+    /// The columns that the producer named, if it named any.
     pub fn names(&self) -> Option<&Names> {
         if let Self::Named { names, .. } = self { Some(names) } else { None }
     }
 
-    /// Makes `null` a record of JSON. It may change how the records are counted.
+    /// Makes `null` a record, if the format is JSON. This may change how the records are counted.
     pub fn allow_tombstones(&mut self) {
         if let Self::Json(framing) = *self {
             *self = Self::JsonEvents(Events(framing));
@@ -112,11 +121,12 @@ impl Format {
         with_layout!(self, layout => cut(layout.open(body), wanted, each))
     }
 
-    /// A body of one record as a person reads it: as it was sent, or as JSON if that is binary.
+    /// Shows a body of one record to a person: as it was sent, or as JSON if the format is binary.
     pub fn show<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
-        with_layout!(self, layout => match layout.is_text() {
-            true => record.into(),
-            false => as_json(layout.open(record)).map_or(record.into(), Cow::Owned),
+        with_layout!(self, layout => if layout.is_text() {
+            record.into()
+        } else {
+            first_as_json(layout.open(record)).map_or(record.into(), Cow::Owned)
         })
     }
 }
@@ -139,7 +149,8 @@ fn cut(
     Ok(())
 }
 
-fn as_json(mut records: impl Records) -> Option<Vec<u8>> {
+/// The first record as JSON text, or `None` if there is no readable one.
+fn first_as_json(mut records: impl Records) -> Option<Vec<u8>> {
     let mut json = Vec::new();
     (records.begin() && json_text::write(&mut records, &mut json).is_ok()).then_some(json)
 }

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::csv::SentAs;
 use super::{Chunk, ChunkError, ChunkLimits, Format, arrow, csv, json, utf8, yson};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +17,8 @@ pub enum InputFormat {
 type Chunks<'a> = Box<dyn Iterator<Item = Result<Chunk, ChunkError>> + 'a>;
 
 impl InputFormat {
-    /// Most clients send JSON under whatever Content-Type is their default.
+    /// The format that a Content-Type names. An unknown type is taken for JSON, because most
+    /// clients send JSON under whatever type is their default.
     pub fn of_media_type(media_type: &str) -> Self {
         let media_type = media_type.to_ascii_lowercase();
         let parts = [
@@ -26,9 +28,10 @@ impl InputFormat {
             ("arrow", Self::Arrow),
         ];
         let named = parts.into_iter().find(|(part, _)| media_type.contains(part));
-        named.map_or(Self::Json, |(_, kind)| kind)
+        named.map_or(Self::Json, |(_, format)| format)
     }
 
+    /// The format that a file's extension names. An unknown extension is taken for JSON.
     pub fn of_extension(extension: &str) -> Self {
         match extension.to_ascii_lowercase().as_str() {
             "tab" => Self::Tsv,
@@ -37,7 +40,7 @@ impl InputFormat {
         }
     }
 
-    /// Whether its input may be text, and so may be in any encoding that a byte-order mark names.
+    /// Whether the input may be text, and so may be in any encoding that a byte-order mark names.
     pub fn is_text(self) -> bool {
         self != Self::Arrow
     }
@@ -48,19 +51,19 @@ impl InputFormat {
             Self::Json => Box::new(json::Chunks::new(utf8(input), chunk_limits)),
             Self::Yson => Box::new(yson::chunks(input, chunk_limits)),
             Self::Arrow => Box::new(arrow::chunks(input, chunk_limits)),
-            Self::Csv | Self::Tsv => {
-                Box::new(csv::Chunks::new(self == Self::Tsv, utf8(input), chunk_limits))
-            }
+            Self::Csv => Box::new(csv::Chunks::new(SentAs::Csv, utf8(input), chunk_limits)),
+            Self::Tsv => Box::new(csv::Chunks::new(SentAs::Tsv, utf8(input), chunk_limits)),
         }
     }
 
-    /// Takes all of an input as one body. Text is UTF-8 already.
+    /// Takes all of an input as one body. Text must already have been converted to UTF-8.
     pub fn whole(self, body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
         match self {
             Self::Json => Ok(Chunk::new(body, Format::JSON)),
             Self::Yson => Ok(yson::whole(body)),
             Self::Arrow => arrow::whole(body, chunk_limits),
-            Self::Csv | Self::Tsv => csv::whole(self == Self::Tsv, body, chunk_limits),
+            Self::Csv => csv::whole(SentAs::Csv, body, chunk_limits),
+            Self::Tsv => csv::whole(SentAs::Tsv, body, chunk_limits),
         }
     }
 }

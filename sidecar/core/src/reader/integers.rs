@@ -4,7 +4,7 @@ use std::io::Write;
 
 use ethnum::I256;
 
-/// Reads an integer of one, two, four or eight bytes.
+/// Reads an unsigned integer of one, two, four or eight bytes.
 #[inline(always)]
 pub fn unsigned(bytes: &[u8]) -> u64 {
     match *bytes {
@@ -15,17 +15,20 @@ pub fn unsigned(bytes: &[u8]) -> u64 {
     }
 }
 
+/// Reads a signed integer of one, two, four or eight bytes.
 #[inline(always)]
 pub fn signed(bytes: &[u8]) -> i64 {
-    let spare = 64 - 8 * bytes.len().clamp(1, 8);
-    (unsigned(bytes) << spare) as i64 >> spare
+    let spare_bits = 64 - 8 * bytes.len().clamp(1, 8);
+    (unsigned(bytes) << spare_bits) as i64 >> spare_bits
 }
 
-/// `bytes` at the width of `N`, with the sign carried if it is `signed`.
+/// Extends the integer in `bytes` to `N` bytes: with its sign if it is `signed`, or else with
+/// zeros.
 #[inline(always)]
 pub fn widened<const N: usize>(bytes: &[u8], signed: bool) -> [u8; N] {
     let negative = signed && bytes.last().is_some_and(|byte| *byte >= 0x80);
-    let (mut wide, len) = ([if negative { 0xff } else { 0 }; N], bytes.len().min(N));
+    let mut wide = [if negative { 0xff } else { 0 }; N];
+    let len = bytes.len().min(N);
     wide[..len].copy_from_slice(&bytes[..len]);
     wide
 }
@@ -35,7 +38,7 @@ pub fn wide(bytes: &[u8]) -> I256 {
     I256::from_le_bytes(widened(bytes, true))
 }
 
-/// Makes `out` the text of `number` divided by ten to the `scale`.
+/// Replaces the contents of `out` with the text of `number` / 10^`scale`, and returns that text.
 pub fn decimal(number: I256, scale: i8, out: &mut Vec<u8>) -> &[u8] {
     out.clear();
     match i128::try_from(number) {
@@ -43,10 +46,11 @@ pub fn decimal(number: I256, scale: i8, out: &mut Vec<u8>) -> &[u8] {
         // Writing to a vector cannot fail.
         Err(_) => drop(write!(out, "{number}")),
     }
-    let (sign, places) = (usize::from(number < 0), usize::from(scale.unsigned_abs()));
+    let sign_len = usize::from(number < 0);
+    let places = usize::from(scale.unsigned_abs());
     if scale > 0 {
-        let zeros = (sign + places + 1).saturating_sub(out.len());
-        out.splice(sign..sign, std::iter::repeat_n(b'0', zeros));
+        let zeros = (sign_len + places + 1).saturating_sub(out.len());
+        out.splice(sign_len..sign_len, std::iter::repeat_n(b'0', zeros));
         out.insert(out.len() - places, b'.');
     } else if number != 0 {
         out.resize(out.len() + places, b'0');

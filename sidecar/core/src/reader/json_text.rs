@@ -1,4 +1,4 @@
-//! Any reader's value as JSON text.
+//! Writes any reader's value as JSON text.
 
 use std::io::Write;
 
@@ -18,7 +18,9 @@ pub fn write_unquoted(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(),
 
 /// Takes the next value and appends it as JSON. Bytes that are not UTF-8 stay as they are.
 pub fn write(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malformed> {
-    let (start, shape) = (out.len(), source.shape());
+    let start = out.len();
+    let shape = source.shape();
+    // A comma goes before every member but the first, which follows the opening bracket.
     let separate = |out: &mut Vec<u8>| out.extend((out.len() > start + 1).then_some(b','));
     match shape {
         Shape::Null | Shape::Scalar => write_scalar(source.scalar()?, out),
@@ -46,6 +48,7 @@ pub fn write(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malforme
     Ok(())
 }
 
+/// Appends a scalar as JSON. Times, NaN and the infinities have no JSON form, so they are quoted.
 pub fn write_scalar(value: Scalar, out: &mut Vec<u8>) {
     match value {
         Scalar::Text(text) | Scalar::Bytes(text) => write_string(text, out),
@@ -90,17 +93,24 @@ pub fn write_bare(value: Scalar, out: &mut Vec<u8>) {
 
 fn instant(ticks: Ticks) -> Option<Timestamp> {
     let nanos = ticks.nanos();
-    let (seconds, nanos) = (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
-    Timestamp::new(seconds as i64, nanos as i32).ok()
+    let seconds = nanos.div_euclid(1_000_000_000);
+    let fraction = nanos.rem_euclid(1_000_000_000);
+    Timestamp::new(seconds as i64, fraction as i32).ok()
 }
 
 fn write_clock(Ticks { count, scale }: Ticks, out: &mut Vec<u8>) -> std::io::Result<()> {
-    let (sign, per_second) = (if count < 0 { "-" } else { "" }, 10_u64.pow(scale.min(9).into()));
-    let (seconds, part) = (count.unsigned_abs() / per_second, count.unsigned_abs() % per_second);
+    let sign = if count < 0 { "-" } else { "" };
+    let per_second = 10_u64.pow(scale.min(9).into());
+    let seconds = count.unsigned_abs() / per_second;
+    let fraction = count.unsigned_abs() % per_second;
     write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
-    if part > 0 { write!(out, ".{part:0width$}", width = scale.into()) } else { Ok(()) }
+    if fraction > 0 {
+        write!(out, ".{fraction:0width$}", width = scale.into())?;
+    }
+    Ok(())
 }
 
+/// Appends `text` as a JSON string, with its quotes and escapes.
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     for &byte in text {

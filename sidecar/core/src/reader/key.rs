@@ -4,10 +4,11 @@ use std::hash::{Hash, Hasher};
 
 use super::json::QuotedKey;
 
-/// A name that is likely to come next, for [`Source::key_is`](super::Source::key_is). The default is
-/// one that no key matches.
+/// A name that is likely to come next, for [`Source::key_is`](super::Source::key_is). The default
+/// value matches no key.
 #[derive(Clone, Debug, Default)]
 pub struct KnownKey {
+    /// `None` if the name has 16 bytes or more.
     pub short: Option<ShortKey>,
     pub(super) quoted: QuotedKey,
 }
@@ -35,17 +36,19 @@ impl Hash for ShortKey {
 }
 
 impl ShortKey {
+    /// `None` if `key` has 16 bytes or more.
     pub fn new(key: &[u8]) -> Option<Self> {
         let mut padded = [0; 16];
         padded[..15].get_mut(..key.len())?.copy_from_slice(key);
         Some(Self { bytes: u128::from_le_bytes(padded), len: key.len() })
     }
 
-    /// What keeps the lowest `len` bytes, if a key that long is short.
+    /// The mask that keeps the lowest `len` bytes, or `None` if `len` is too long for a short key.
     #[inline(always)]
     pub fn mask(len: usize) -> Option<u128> {
         const MASKS: [u128; 16] = {
-            let (mut masks, mut len) = ([0; 16], 0);
+            let mut masks = [0; 16];
+            let mut len = 0;
             while len < 16 {
                 masks[len] = (1 << (8 * len)) - 1;
                 len += 1;

@@ -1,4 +1,4 @@
-//! Bytes to records.
+//! Turns bytes into records, with one reader for each input format.
 //!
 //! A reader builds nothing. It is a cursor that offers one borrowed value at a time through
 //! [`Source`], and the columns pull what they need. A new format implements [`Source`], [`Records`]
@@ -35,7 +35,7 @@ pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;
 
-/// A field's name without what does not tell it from another: case and outer spaces.
+/// The form in which field names are compared loosely: in lower case, without outer spaces.
 pub fn fold(name: &str) -> String {
     name.trim().to_lowercase()
 }

@@ -6,14 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Consumer, Format, Malformed, Records, Shape};
 
-/// Far more than the names of any table's columns.
-const MOST_BYTES: usize = 1 << 20;
+/// How much memory the names collected from one body may take. It is far more than the names of any
+/// table's columns need.
+const MAX_NAME_BYTES: usize = 1 << 20;
 
-/// The columns take the fields of their own names, whatever the spec's `from` says.
+/// The columns that a producer named. Each takes the field of its own name, whatever the spec's
+/// `from` says.
+///
+/// It is stored in spill files as a part of [`Format`], so a change needs a look at `spill/format`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Names {
     pub columns: Vec<String>,
-    /// Other fields are unknown.
+    /// Whether every other field counts as unknown, even if the table has a column for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only: bool,
 }
@@ -23,34 +27,37 @@ impl Names {
         self.columns.iter().any(|named| named == column)
     }
 
-    /// Whether the field at `path` is to be taken for unknown.
+    /// Whether the field at `path` counts as unknown, because the list is exclusive and names
+    /// neither that field nor a field around it.
     pub fn leaves_out(&self, path: &str) -> bool {
-        let mut within = path.match_indices('.').map(|(dot, _)| &path[..dot]).chain([path]);
-        self.only && !within.any(|field| self.has(field))
+        let mut prefixes = path.match_indices('.').map(|(dot, _)| &path[..dot]).chain([path]);
+        self.only && !prefixes.any(|field| self.has(field))
     }
 }
 
-/// With a statement's list of columns.
+/// Adds a statement's list of columns to `format`.
 pub fn listed(columns: Vec<String>, format: Format) -> Format {
     Format::Named { names: Names { columns, only: true }, format: format.into() }
 }
 
-/// With the names that the body's own headers give.
+/// Adds the names that the body's own headers give to `format`.
 pub fn by_header(body: &[u8], format: Format) -> Format {
-    let columns = format.read(body, Keys).into_iter().collect();
+    let columns = format.read(body, CollectKeys).into_iter().collect();
     Format::Named { names: Names { columns, only: false }, format: format.into() }
 }
 
-/// Looks at every record, since one may leave a column out and Native's blocks may differ.
-struct Keys;
+/// Collects the keys of a body's records. It looks at every record, since a record may leave a
+/// column out, and the blocks of a Native body may differ.
+struct CollectKeys;
 
-impl Consumer for Keys {
+impl Consumer for CollectKeys {
     type Output = BTreeSet<String>;
 
     fn consume(self, mut records: impl Records) -> Self::Output {
-        let (mut keys, mut bytes) = (BTreeSet::new(), 0);
-        while bytes < MOST_BYTES && records.begin() {
-            let mut read = || {
+        let mut keys = BTreeSet::new();
+        let mut bytes = 0;
+        while bytes < MAX_NAME_BYTES && records.begin() {
+            let mut read_keys = || {
                 if records.shape() != Shape::Map {
                     return Err(Malformed::NotAnObject);
                 }
@@ -65,7 +72,7 @@ impl Consumer for Keys {
                 }
                 Ok(())
             };
-            let read = read();
+            let read = read_keys();
             // A broken record is rejected when it is checked.
             let _ = records.end(read);
         }

@@ -26,14 +26,14 @@ pub enum Scalar<'a> {
     Int(i64),
     UInt(u64),
     Float(f64),
-    /// It is kept apart because its shortest digits are not those of the `f64` that equals it.
+    /// Not widened to `Float`, because its shortest digits are not those of the equal `f64`.
     Float32(f32),
     /// A number as decimal text, so that no digit is lost before the column's type is known.
-    /// Decimals and wide integers of binary formats are offered so too.
+    /// Binary formats offer their decimals and wide integers in this form too.
     Number(&'a [u8]),
-    /// From a binary format it may be any bytes.
+    /// A string. One from a binary format need not be UTF-8.
     Text(&'a [u8]),
-    /// Bytes that the format declares to be no text. Sixteen fill a UUID or an IPv6 address, in
+    /// Bytes that the format declares to be binary. A UUID or IPv6 column takes sixteen of them in
     /// network order; other columns take them as they take text.
     Bytes(&'a [u8]),
     /// Days since 1970.
@@ -65,7 +65,7 @@ impl Ticks {
     }
 }
 
-/// The kind of column that takes the next value. Some formats cannot be read without it: a YSON
+/// The kind of column that takes the next value. Some formats cannot be read without this: a YSON
 /// string may be a decimal, and a CSV cell a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
@@ -87,7 +87,7 @@ pub enum Want {
     Other,
 }
 
-/// What is known of a record besides its fields. A column takes it with `from: $name`.
+/// A fact about a record that is not one of its fields. A column takes one with `from: $name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meta {
     TableIndex,
@@ -103,7 +103,7 @@ pub enum Meta {
 pub struct Numbers<'a> {
     pub of: crate::schema::Type,
     pub bytes: &'a [u8],
-    /// One for each that is null and zero for the others, or empty if none is.
+    /// A byte for each number: 1 if it is null, and 0 if not. Empty if no number is null.
     pub nulls: Vec<u8>,
 }
 
@@ -147,9 +147,10 @@ pub enum Malformed {
 
 /// A cursor over the values of one record.
 pub trait Source {
-    /// A place to come back to.
+    /// A position that [`Self::rewind`] can come back to.
     type Mark: Copy;
-    /// Whether its shortcuts for values are [`Self::take_json`] and [`Self::take_members`].
+    /// Whether the reader's shortcuts for values are [`Self::take_json`] and
+    /// [`Self::take_members`].
     const IS_JSON: bool = false;
 
     /// Looks at the next value without taking it.
@@ -162,12 +163,13 @@ pub trait Source {
     fn skip(&mut self) -> Result<(), Malformed>;
     /// Steps into a list or a map.
     fn enter(&mut self) -> Result<(), Malformed>;
-    /// Moves to a list's next item, or out of the list.
+    /// Moves to a list's next item. If there is none, steps out of the list and returns false.
     fn next_item(&mut self) -> Result<bool, Malformed>;
-    /// Takes a map's next key, or steps out of the map.
+    /// Takes a map's next key. If there is none, steps out of the map and returns `None`.
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed>;
     /// Marks the start of the next value. The mark holds while the list or map around it is open.
     fn mark(&self) -> Self::Mark;
+    /// Goes back to a mark, so that the value there can be read again.
     fn rewind(&mut self, mark: Self::Mark);
 
     /// [`Self::skip`], for a format whose values do not say how long they are.
@@ -203,7 +205,7 @@ pub trait Source {
         self.scalar()
     }
     /// The ClickHouse type of the next value, where the format gives one. A Variant or Dynamic
-    /// column keeps it.
+    /// column stores the value under that type.
     fn declared_type(&mut self) -> Option<&str> {
         None
     }
@@ -214,13 +216,14 @@ pub trait Source {
         false
     }
 
-    // Shortcuts for the commonest cases. Each may say no to anything, and then takes nothing.
+    // Shortcuts for the commonest cases. Each may decline any input by returning false or `None`.
+    // It has then taken nothing, and the caller falls back on the methods above.
 
     /// Takes a map's next key if it is short.
     fn short_key(&mut self) -> Option<ShortKey> {
         None
     }
-    /// Takes a map's next key if it is this one.
+    /// Takes a map's next key if it equals the given key.
     fn key_is(&mut self, _: &KnownKey) -> bool {
         false
     }
@@ -228,11 +231,13 @@ pub trait Source {
     fn leave_map(&mut self) -> bool {
         false
     }
-    /// Lets `take` take the next value, which nests one deep at most.
+    /// Hands `take` the JSON text from the next value on. `take` reads that value, which may nest
+    /// one deep at most, and returns the text after it.
     fn take_json(&mut self, _take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
         false
     }
-    /// Lets `take` take a map's next keys, and such values.
+    /// Hands `take` the open map's remaining members as JSON text. `take` reads as many keys and
+    /// values as it can; the values may nest one deep at most.
     fn take_members<T>(&mut self, _take: impl FnOnce(&mut JsonMembers) -> T) -> Option<T> {
         None
     }
@@ -240,7 +245,7 @@ pub trait Source {
     fn plain_text(&mut self) -> Option<&[u8]> {
         None
     }
-    /// The same, appended to `out` after its length.
+    /// Takes text that needs no decoding, and appends its length and its bytes to `out`.
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
         self.plain_text().map(|text| put_text(out, text)).is_some()
     }
@@ -256,22 +261,27 @@ pub trait Source {
 
 /// A cursor over the records of one body. A broken record costs only itself.
 pub trait Records: Source {
-    /// Whether it offers [runs](Self::run).
+    /// Whether the format keeps its records in columns, and so offers [runs](Self::run).
     const IN_COLUMNS: bool = false;
 
-    /// Moves to the start of the next record, which must then be read whole as a map.
+    /// Moves to the start of the next record, which must then be read whole as a map. Returns false
+    /// if there are no more records.
     fn begin(&mut self) -> bool;
-    /// Ends the record, given how reading it went. Returns where it lies, whose length is held to
-    /// `maxRecordBytes`, and whether it is sound.
+    /// Ends the record, given how reading it went. Returns the record's span and whether the record
+    /// is sound. The caller checks the span's length against `maxRecordBytes`.
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>);
-    /// After the last record: why the body is cut short or cannot be read on. All of it is refused.
+    /// Asked after the last record: why the body is cut short or cannot be read further, or `None`
+    /// if it ended properly. An unfinished body is refused as a whole.
     fn unfinished(&self) -> Option<String>;
-    /// How many lines come before the record that just ended. A format without lines counts records.
+    /// How many lines come before the record that just ended. A format without lines counts
+    /// records.
     fn lines_before(&mut self, span: &Range<usize>) -> u64;
-    /// The record that just ended as a body of its own, which reads the same. Dead letters are that.
+    /// Makes the record that just ended a body of its own, which reads the same. Dead letters are
+    /// kept in this form.
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)>;
 
-    /// Of the record that is being read, or just ended.
+    /// A fact about the record that is being read or just ended. Null if the format lacks that
+    /// fact.
     fn meta(&self, _: Meta) -> Scalar<'_> {
         Scalar::Null
     }
@@ -288,20 +298,21 @@ pub trait Records: Source {
     // A format that keeps its records in columns lets a run of them be read one field at a time.
     // The run's first record has begun, and its keys are taken as usual.
 
-    /// How many records from this one have the same fields, within these limits.
-    fn run(&self, _most: usize, _most_bytes: usize) -> usize {
+    /// How many records, starting with the current one, have the same fields and fit the limits.
+    fn run(&self, _max_records: usize, _max_bytes: usize) -> usize {
         0
     }
-    /// Goes to the value of a field, marked in the run's first record, `offset` records on.
+    /// Goes to a field's value in the record at `offset` of the run. `field` is the mark of that
+    /// field in the run's first record.
     fn visit(&mut self, _field: Self::Mark, _offset: usize) {}
     /// The next `count` values of the field whose key was just taken, if they are plain numbers.
     fn numbers(&self, _count: usize) -> Option<Numbers<'_>> {
         None
     }
-    /// Ends this many records.
+    /// Ends the run, of which `count` records were read.
     fn end_run(&mut self, _count: usize) {}
 
-    /// Ends the record unread.
+    /// Passes over the record that has begun, and returns its span.
     fn skip_record(&mut self) -> Range<usize> {
         let read =
             if self.shape() == Shape::Map { self.skip() } else { Err(Malformed::NotAnObject) };

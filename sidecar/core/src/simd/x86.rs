@@ -1,26 +1,26 @@
-//! With SSE2.
+//! The block functions in SSE2. See `portable` for what each does.
 
 use std::arch::x86_64::*;
 
 #[inline(always)]
 fn load(block: &[u8; 16]) -> __m128i {
-    // SAFETY: it reads exactly the 16 bytes of `block`, at any alignment.
+    // SAFETY: the load reads exactly the 16 bytes of `block`, at any alignment.
     unsafe { _mm_loadu_si128(block.as_ptr().cast()) }
 }
 
 #[inline(always)]
 fn bytes(vector: __m128i) -> [u8; 16] {
-    // SAFETY: both are 16 bytes of any value.
+    // SAFETY: both types are 16 bytes long, and any bits are valid in both.
     unsafe { std::mem::transmute(vector) }
 }
 
-/// Each byte less `first`, and whether that is under `count`.
+/// Returns each byte minus `first`, and a mask of the bytes that lie in `first..first + count`.
 #[inline(always)]
-fn among(block: __m128i, first: u8, count: i8) -> (__m128i, __m128i) {
+fn in_range(block: __m128i, first: u8, count: i8) -> (__m128i, __m128i) {
     // SAFETY: every x86-64 processor has SSE2.
     unsafe {
-        let places = _mm_sub_epi8(block, _mm_set1_epi8(first as i8));
-        (places, _mm_cmpeq_epi8(_mm_min_epu8(places, _mm_set1_epi8(count - 1)), places))
+        let offsets = _mm_sub_epi8(block, _mm_set1_epi8(first as i8));
+        (offsets, _mm_cmpeq_epi8(_mm_min_epu8(offsets, _mm_set1_epi8(count - 1)), offsets))
     }
 }
 
@@ -30,8 +30,8 @@ pub fn stops(block: &[u8; 16]) -> u32 {
     unsafe {
         let backslashes = _mm_cmpeq_epi8(load(block), _mm_set1_epi8(b'\\' as i8));
         // This turns the quote and the control characters into the 33 highest signed bytes.
-        let turned = _mm_xor_si128(load(block), _mm_set1_epi8(0x7d));
-        let others = _mm_cmpgt_epi8(turned, _mm_set1_epi8(i8::MAX - 33));
+        let flipped = _mm_xor_si128(load(block), _mm_set1_epi8(0x7d));
+        let others = _mm_cmpgt_epi8(flipped, _mm_set1_epi8(i8::MAX - 33));
         _mm_movemask_epi8(_mm_or_si128(others, backslashes)) as u32
     }
 }
@@ -39,7 +39,7 @@ pub fn stops(block: &[u8; 16]) -> u32 {
 #[inline(always)]
 pub fn non_digits(block: &[u8; 16]) -> u32 {
     // SAFETY: every x86-64 processor has SSE2.
-    !unsafe { _mm_movemask_epi8(among(load(block), b'0', 10).1) as u32 }
+    !unsafe { _mm_movemask_epi8(in_range(load(block), b'0', 10).1) as u32 }
 }
 
 #[inline(always)]
@@ -48,8 +48,9 @@ pub fn hexadecimal(digits: &[u8; 32]) -> Option<[u8; 16]> {
     // SAFETY: every x86-64 processor has SSE2.
     unsafe {
         let [(high, high_fits), (low, low_fits)] = [&halves[0], &halves[1]].map(|half| {
-            let (decimal, is_decimal) = among(load(half), b'0', 10);
-            let (letter, is_letter) = among(_mm_or_si128(load(half), _mm_set1_epi8(0x20)), b'a', 6);
+            let (decimal, is_decimal) = in_range(load(half), b'0', 10);
+            let (letter, is_letter) =
+                in_range(_mm_or_si128(load(half), _mm_set1_epi8(0x20)), b'a', 6);
             let nibbles = _mm_min_epu8(decimal, _mm_add_epi8(letter, _mm_set1_epi8(10)));
             let pairs = _mm_srli_epi16::<8>(_mm_mullo_epi16(nibbles, _mm_set1_epi16(16 << 8 | 1)));
             (pairs, _mm_or_si128(is_decimal, is_letter))
@@ -59,7 +60,8 @@ pub fn hexadecimal(digits: &[u8; 32]) -> Option<[u8; 16]> {
     }
 }
 
-/// The compiler often leaves its twin's `extend_from_slice` as a call.
+/// This needs no SSE2. It exists because the compiler often fails to inline the portable version's
+/// `extend_from_slice`.
 #[inline(always)]
 pub fn append<'a, const N: usize>(
     out: &'a mut Vec<u8>,

@@ -240,7 +240,7 @@ pub fn from_json<'a, T>(
     let mut reader = json::JsonReader::new(text, Framing::Stream);
     match read(&mut reader) {
         Err(FillError::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
-        Ok(_) if !text.iter().skip(reader.mark().0).all(u8::is_ascii_whitespace) => {
+        Ok(_) if !text.iter().skip(reader.offset()).all(u8::is_ascii_whitespace) => {
             Err(unfit(text, "goes on after its JSON value"))
         }
         other => other,

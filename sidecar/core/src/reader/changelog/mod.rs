@@ -1,4 +1,4 @@
-//! The envelopes that say what a record does to its table: ZSet's and Debezium's.
+//! Reads the envelopes that say what a record does to its table: ZSet's and Debezium's.
 
 pub mod debezium;
 mod survey;
@@ -9,7 +9,7 @@ pub use survey::{ChangelogSurvey, is_among};
 use super::{Malformed, Scalar, Shape, Source, Ticks, Want};
 
 /// The last millisecond of 2200. Later times would use up the versions that fit a column.
-const LATEST_MILLIS: i64 = 7_289_654_399_999;
+const MAX_MILLIS: i64 = 7_289_654_399_999;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeOperation {
@@ -31,6 +31,7 @@ impl ChangeOperation {
         }
     }
 
+    /// 1 if the operation adds a row, and -1 if it takes one away.
     pub fn sign(self) -> i128 {
         if matches!(self, Self::Insert | Self::UpdateAfter) { 1 } else { -1 }
     }
@@ -40,10 +41,11 @@ impl ChangeOperation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change {
     pub operation: ChangeOperation,
-    /// It has the operation's sign.
+    /// How many copies of the row are added or taken away. It has the operation's sign.
     pub weight: i128,
+    /// When the producer emitted the change, if the record says.
     pub emitted: Option<Ticks>,
-    /// Its place in the source's log, as a version.
+    /// The change's place in the source database's log, as a version, if the record says.
     pub position: Option<u128>,
 }
 
@@ -53,8 +55,9 @@ impl Change {
     }
 }
 
-/// The version of the record at `index` of a request. The one after it is for the second half of an
-/// update. Spill files rely on this staying as it is.
+/// The version of the record at `index` in a request whose versions start at `first`. Each record
+/// takes two, so that the second half of an update has its own. Spill files store only `first`, so
+/// this formula must not change.
 pub fn version(first: u64, index: u32) -> u64 {
     first.saturating_add(2 * u64::from(index))
 }
@@ -67,6 +70,7 @@ fn field(source: &mut impl Source, want: Want) -> Result<Scalar<'_>, Malformed> 
     }
 }
 
+/// The whole number that `value` is or spells, if it is exactly one.
 fn whole_number(value: Scalar) -> Option<i128> {
     // Beyond 2^53 a float may stand for another number than the one that was written.
     let exact = |float: f64| (float.fract() == 0.0 && float.abs() < 9e15).then_some(float as i128);
@@ -83,10 +87,11 @@ fn whole_number(value: Scalar) -> Option<i128> {
     }
 }
 
-/// A time from 1970 to 2200. A number is milliseconds, or the first finer unit that lands there.
+/// Reads a time from 1970 to 2200. A number counts milliseconds, microseconds or nanoseconds: the
+/// first of those units that puts it in that range.
 fn timestamp(value: Scalar) -> Option<Ticks> {
     let within =
-        |ticks: &Ticks| (0..=LATEST_MILLIS.into()).contains(&ticks.nanos().div_euclid(1_000_000));
+        |ticks: &Ticks| (0..=MAX_MILLIS.into()).contains(&ticks.nanos().div_euclid(1_000_000));
     let ticks = match (value, whole_number(value)) {
         (_, Some(count)) => {
             let count = count.try_into().ok()?;

@@ -1,34 +1,39 @@
-//! ZSet records: `{operation, weight, emit_timestamp, event}`, or a flat row with `__weight`.
+//! Reads ZSet records: `{operation, weight, emit_timestamp, event}`, or a flat row with `__weight`.
 
 use super::{Change, ChangeOperation, field, timestamp, whole_number};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
 
-/// The field that makes a row flat.
+/// A record with this field is flat: it is the row itself, with no envelope around it.
 pub const FLAT_WEIGHT: &str = "__weight";
 
-/// A field's value, which is an error only if the record turns out to need it.
-type Found<T> = Option<Result<T, Cause>>;
+/// A field of the envelope: `None` if it is absent, null or empty. An error is kept and not raised,
+/// since it matters only if the record turns out to need the field.
+type ParsedField<T> = Option<Result<T, Cause>>;
 
+/// What a ZSet record says about its row.
 #[derive(Default)]
 pub struct Envelope {
-    operation: Found<ChangeOperation>,
-    weight: Found<i128>,
-    emitted: Found<Ticks>,
+    operation: ParsedField<ChangeOperation>,
+    weight: ParsedField<i128>,
+    emitted: ParsedField<Ticks>,
+    /// Whether the record has a row: under `event`, or as its own fields if it is flat.
     has_event: bool,
 }
 
 impl Envelope {
-    /// Takes the record that `source` is at. `event` takes the map that holds the row; where it is
-    /// called again, it must forget what it read before.
+    /// Takes the record that `source` is at. `read_row` must take the map that holds the row.
+    /// It may be called again for the same record, and must then forget what it read before.
     pub fn read<S: Source>(
         source: &mut S,
-        mut event: impl FnMut(&mut S) -> Result<(), Malformed>,
+        mut read_row: impl FnMut(&mut S) -> Result<(), Malformed>,
     ) -> Result<Self, Malformed> {
         if source.shape() != Shape::Map {
             return Err(Malformed::NotAnObject);
         }
-        let (start, mut envelope, mut flat) = (source.mark(), Self::default(), None);
+        let start = source.mark();
+        let mut envelope = Self::default();
+        let mut flat_weight = None;
         source.enter()?;
         while let Some(key) = source.next_key()? {
             match key {
@@ -37,21 +42,23 @@ impl Envelope {
                 b"emit_timestamp" => envelope.emitted = emitted(field(source, Want::DateTime)?),
                 b"event" => {
                     envelope.has_event = source.shape() == Shape::Map;
-                    if envelope.has_event { event(source)? } else { source.skip()? }
+                    if envelope.has_event { read_row(source)? } else { source.skip()? }
                 }
-                _ if key == FLAT_WEIGHT.as_bytes() => flat = weight(field(source, Want::Integer)?),
+                _ if key == FLAT_WEIGHT.as_bytes() => {
+                    flat_weight = weight(field(source, Want::Integer)?)
+                }
                 _ => source.skip()?,
             }
         }
-        if flat.is_none() {
+        if flat_weight.is_none() {
             return Ok(envelope);
         }
         source.rewind(start);
-        event(source)?;
-        Ok(Self { weight: flat, has_event: true, ..Self::default() })
+        read_row(source)?;
+        Ok(Self { weight: flat_weight, has_event: true, ..Self::default() })
     }
 
-    /// `None` for a weight of zero.
+    /// The change that the record makes, or `None` if its weight is zero.
     pub fn change(self) -> Result<Option<Change>, Cause> {
         if !self.has_event {
             return Err(Cause::new(
@@ -79,26 +86,35 @@ impl Envelope {
     }
 }
 
-fn operation(value: Scalar) -> Found<ChangeOperation> {
-    let named = |operation: &ChangeOperation| matches!(value, Scalar::Text(name) if name.eq_ignore_ascii_case(operation.name().as_bytes()));
-    let otherwise = "is no operation; use insert, delete, update_before or update_after";
-    found(value, ChangeOperation::ALL.into_iter().find(named), otherwise)
+fn operation(value: Scalar) -> ParsedField<ChangeOperation> {
+    let named = |operation: &ChangeOperation| match value {
+        Scalar::Text(name) => name.eq_ignore_ascii_case(operation.name().as_bytes()),
+        _ => false,
+    };
+    let complaint = "is no operation; use insert, delete, update_before or update_after";
+    parsed_field(value, ChangeOperation::ALL.into_iter().find(named), complaint)
 }
 
-fn weight(value: Scalar) -> Found<i128> {
-    found(value, whole_number(value), "is no weight; give a whole number of at most 128 bits")
+fn weight(value: Scalar) -> ParsedField<i128> {
+    parsed_field(
+        value,
+        whole_number(value),
+        "is no weight; give a whole number of at most 128 bits",
+    )
 }
 
-fn emitted(value: Scalar) -> Found<Ticks> {
-    let otherwise = "is no emit_timestamp; give milliseconds since 1970, up to the year 2200";
-    found(value, timestamp(value), otherwise)
+fn emitted(value: Scalar) -> ParsedField<Ticks> {
+    let complaint = "is no emit_timestamp; give milliseconds since 1970, up to the year 2200";
+    parsed_field(value, timestamp(value), complaint)
 }
 
-fn found<T>(value: Scalar, read: Option<T>, otherwise: &str) -> Found<T> {
+/// `parsed` is what was made of `value`. If that is nothing, the error is `value` and `complaint`.
+fn parsed_field<T>(value: Scalar, parsed: Option<T>, complaint: &str) -> ParsedField<T> {
     let unfit = || {
         let mut text = Vec::new();
         json_text::write_scalar(value, &mut text);
-        Cause { value: Some(excerpt(&text)), ..Cause::new(otherwise) }
+        Cause { value: Some(excerpt(&text)), ..Cause::new(complaint) }
     };
-    (!matches!(value, Scalar::Null | Scalar::Text([]))).then(|| read.ok_or_else(unfit))
+    let is_blank = matches!(value, Scalar::Null | Scalar::Text([]));
+    (!is_blank).then(|| parsed.ok_or_else(unfit))
 }

@@ -2,24 +2,28 @@
 
 use std::io::Read;
 
-use super::split::{Row, lines};
-use super::{Options, header, numbers};
-use crate::reader::chunks::Pending;
+use super::header::InputSeen;
+use super::split::{CsvRow, count_lines};
+use super::{Options, SentAs, header, numbers};
+use crate::reader::chunks::PendingInput;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format};
 
+/// Takes all of an input as one chunk. An input of only blank lines gives an empty chunk.
 pub fn whole(
-    is_tsv: bool,
+    sent_as: SentAs,
     mut body: Vec<u8>,
     chunk_limits: &ChunkLimits,
 ) -> Result<Chunk, ChunkError> {
-    let Some(mut header) = header::find(is_tsv, &body, true, chunk_limits.fields.as_deref())?
-    else {
+    let fields = chunk_limits.fields.as_deref();
+    let Some(mut header) = header::find(sent_as, &body, InputSeen::All, fields)? else {
         return Ok(Chunk::new(Vec::new(), Format::JSON));
     };
-    let first_line = 1 + lines(body.drain(..header.end).as_slice());
+    let first_line = 1 + count_lines(body.drain(..header.end).as_slice());
     Ok(chunk(&mut header.options, body, first_line))
 }
 
+/// Makes a chunk of `body`. If the body shows a decimal comma, `options` keeps that for later
+/// chunks.
 fn chunk(options: &mut Options, body: Vec<u8>, first_line: u64) -> Chunk {
     if options.separator == ';' && !options.decimal_comma {
         options.decimal_comma = numbers::shows_decimal_comma(&body);
@@ -28,27 +32,34 @@ fn chunk(options: &mut Options, body: Vec<u8>, first_line: u64) -> Chunk {
 }
 
 pub struct Chunks<'a, R> {
-    is_tsv: bool,
+    sent_as: SentAs,
     fields: Option<&'a [String]>,
-    pending: Pending<'a, R>,
+    pending: PendingInput<'a, R>,
+    /// `None` until the header has been read.
     options: Option<Options>,
+    /// The line on which the next chunk begins.
     line: u64,
 }
 
 impl<'a, R: Read> Chunks<'a, R> {
-    pub fn new(is_tsv: bool, input: R, chunk_limits: &'a ChunkLimits) -> Self {
-        let (fields, pending) = (chunk_limits.fields.as_deref(), Pending::new(input, chunk_limits));
-        Self { is_tsv, fields, pending, options: None, line: 1 }
+    pub fn new(sent_as: SentAs, input: R, chunk_limits: &'a ChunkLimits) -> Self {
+        let fields = chunk_limits.fields.as_deref();
+        let pending = PendingInput::new(input, chunk_limits);
+        Self { sent_as, fields, pending, options: None, line: 1 }
     }
 
+    /// Reads and drops the input up to the end of its header. `None` if it has only blank lines.
     fn take_header(&mut self) -> Result<Option<Options>, ChunkError> {
-        let find = |bytes: &[u8], ended| header::find(self.is_tsv, bytes, ended, self.fields);
-        let early = self.pending.read_until(1, |bytes| find(bytes, false).transpose())?;
-        let header = early.or_else(|| find(&self.pending.bytes, true).transpose()).transpose()?;
-        Ok(header.map(|header| {
-            self.line += lines(&self.pending.cut(header.end));
-            header.options
-        }))
+        let find = |bytes: &[u8], seen| header::find(self.sent_as, bytes, seen, self.fields);
+        let early =
+            self.pending.read_until(1, |bytes| find(bytes, InputSeen::Start).transpose())?;
+        let header = match early {
+            Some(found) => Some(found?),
+            None => find(&self.pending.bytes, InputSeen::All)?,
+        };
+        let Some(header) = header else { return Ok(None) };
+        self.line += count_lines(&self.pending.cut(header.end));
+        Ok(Some(header.options))
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>, ChunkError> {
@@ -57,9 +68,9 @@ impl<'a, R: Read> Chunks<'a, R> {
         }
         let Some(options) = &mut self.options else { return Ok(None) };
         let found = self.pending.read_until(self.line, |bytes| last_boundary(options, bytes))?;
-        let (body, first_line) =
-            (self.pending.cut(found.unwrap_or(self.pending.bytes.len())), self.line);
-        self.line += lines(&body);
+        let body = self.pending.cut(found.unwrap_or(self.pending.bytes.len()));
+        let first_line = self.line;
+        self.line += count_lines(&body);
         Ok((!body.is_empty()).then(|| chunk(options, body, first_line)))
     }
 }
@@ -74,15 +85,18 @@ impl<R: Read> Iterator for Chunks<'_, R> {
 
 /// The last place in `bytes` that is certainly between two rows.
 fn last_boundary(options: &Options, bytes: &[u8]) -> Option<usize> {
+    // Without quotes, no cell can hold a newline.
     if memchr::memchr(b'"', bytes).is_none()
         && let Some(newline) = memchr::memrchr(b'\n', bytes)
     {
         return Some(newline + 1);
     }
-    let (syntax, mut row, mut boundary) = (options.syntax(), Row::default(), None);
+    let syntax = options.syntax();
+    let mut row = CsvRow::default();
+    let mut boundary = None;
     loop {
         syntax.split(bytes, boundary.unwrap_or(0), &mut row);
-        if row.open {
+        if row.needs_more_input {
             return boundary;
         }
         boundary = Some(row.next);

@@ -1,72 +1,101 @@
-//! Which line is the header, and which separator it uses.
+//! Finds which line is the header, and which separator it uses.
 
 use std::collections::HashSet;
 
-use super::split::{Row, Syntax, lines};
-use super::{Dialect, Options};
+use super::split::{CsvRow, CsvSyntax, count_lines};
+use super::{Dialect, Options, SentAs};
 use crate::cause::excerpt;
 use crate::reader::{Chunk, ChunkError, Format, fold};
 
-/// The first is used where a header of one name shows none.
+/// The separators that a header may use. The first is the default for CSV whose header has only one
+/// name.
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// The header is among this many lines.
-const MOST_LINES: usize = 100;
-const LONGEST_LINE: usize = 1 << 20;
+/// How many lines are searched for the header, not counting blank ones.
+const MAX_HEADER_LINES: usize = 100;
+/// How much of a line is read when it is tried as the header.
+const MAX_HEADER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the header cannot be told from a title until the table's columns are known")]
 pub struct NeedsSchema;
 
-pub struct Header {
+pub struct CsvHeader {
     pub options: Options,
-    /// Where it starts, and where the rows do.
+    /// The offset of the header's line.
     start: usize,
+    /// The offset of the first row.
     pub end: usize,
 }
 
-fn read(syntax: Syntax, body: &[u8], start: usize) -> Option<Header> {
-    let (mut row, mut scratch) = (Row::default(), Vec::new());
+/// How much of an input is at hand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InputSeen {
+    /// More may follow.
+    Start,
+    All,
+}
+
+/// A possible header, with the number of the table's fields that it names.
+struct ScoredHeader {
+    header: CsvHeader,
+    score: usize,
+}
+
+impl ScoredHeader {
+    /// Whether no later line need be tried. A title may name a column, but not every column, and
+    /// not several that make up most of its cells.
+    fn is_certain(&self, known_fields: usize) -> bool {
+        let is_mostly_fields = self.score > 1 && 2 * self.score > self.header.options.names.len();
+        self.score == known_fields || is_mostly_fields
+    }
+}
+
+/// Reads the row at `start` as a header. `None` if its quotes are broken or it has too many cells.
+fn read_header(syntax: CsvSyntax, body: &[u8], start: usize) -> Option<CsvHeader> {
+    let mut row = CsvRow::default();
+    let mut scratch = Vec::new();
     syntax.split(body, start, &mut row);
     let mut name = |cell| String::from_utf8_lossy(syntax.decode(body, cell, &mut scratch)).into();
-    let options =
-        Options::new(syntax.dialect, syntax.separator, row.cells.iter().map(&mut name).collect());
-    (!row.broken && row.count == row.cells.len()).then_some(Header {
-        options,
-        start,
-        end: row.next,
-    })
+    let names = row.cells.iter().map(&mut name).collect();
+    let options = Options::new(syntax.dialect, syntax.separator, names);
+    let is_sound = !row.broken && row.count == row.cells.len();
+    is_sound.then_some(CsvHeader { options, start, end: row.next })
 }
 
 /// The ways to read `line` as a header.
-fn syntaxes(is_tsv: bool, line: &[u8]) -> Vec<Syntax> {
-    let shown = SEPARATORS.into_iter().filter(|separator| line.contains(separator));
-    let mut separators: Vec<_> = shown.collect();
+fn syntaxes(sent_as: SentAs, line: &[u8]) -> Vec<CsvSyntax> {
+    let present = SEPARATORS.into_iter().filter(|separator| line.contains(separator));
+    let mut separators: Vec<_> = present.collect();
     if separators.is_empty() {
-        separators.push(if is_tsv { b'\t' } else { SEPARATORS[0] });
+        separators.push(if sent_as == SentAs::Tsv { b'\t' } else { SEPARATORS[0] });
     }
-    let dialect = |separator| match (is_tsv, separator) {
-        (true, b'\t') if line.starts_with(b"\"") || line.ends_with(b"\r") => {
+    let dialect = |separator| match (sent_as, separator) {
+        (SentAs::Tsv, b'\t') if line.starts_with(b"\"") || line.ends_with(b"\r") => {
             Dialect::SpreadsheetTsv
         }
-        (true, b'\t') => Dialect::Tsv,
+        (SentAs::Tsv, b'\t') => Dialect::Tsv,
         _ => Dialect::Csv,
     };
-    let syntax = |separator| Syntax { dialect: dialect(separator), separator, width: 0 };
+    let syntax = |separator| CsvSyntax { dialect: dialect(separator), separator, width: 0 };
     separators.into_iter().map(syntax).collect()
 }
 
-fn readings(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> Vec<Header> {
-    let body = &body[..body.len().min(start + LONGEST_LINE)];
-    syntaxes(is_tsv, line).into_iter().filter_map(|syntax| read(syntax, body, start)).collect()
+/// The headers that `line`, which is at `start`, could be: one for each syntax that can read it.
+fn candidates(sent_as: SentAs, body: &[u8], start: usize, line: &[u8]) -> Vec<CsvHeader> {
+    let body = &body[..body.len().min(start + MAX_HEADER_BYTES)];
+    syntaxes(sent_as, line)
+        .into_iter()
+        .filter_map(|syntax| read_header(syntax, body, start))
+        .collect()
 }
 
-/// Whether more input could change those.
-fn is_open(is_tsv: bool, body: &[u8], start: usize, line: &[u8]) -> bool {
-    let mut row = Row::default();
-    body.len() < start + LONGEST_LINE
-        && syntaxes(is_tsv, line).into_iter().any(|syntax| {
+/// Whether more input could change the [`candidates`] of `line`.
+fn needs_more_input(sent_as: SentAs, body: &[u8], start: usize, line: &[u8]) -> bool {
+    let mut row = CsvRow::default();
+    body.len() < start + MAX_HEADER_BYTES
+        && syntaxes(sent_as, line).into_iter().any(|syntax| {
             syntax.split(body, start, &mut row);
-            row.open
+            row.needs_more_input
         })
 }
 
@@ -76,53 +105,59 @@ fn first_lines(body: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
         .split_inclusive(|byte| b"\r\n".contains(byte))
         .scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
     let is_blank = |byte: &u8| byte.is_ascii_whitespace() || SEPARATORS.contains(byte);
-    lines.filter(move |(_, line)| !line.iter().all(is_blank)).take(MOST_LINES)
+    lines.filter(move |(_, line)| !line.iter().all(is_blank)).take(MAX_HEADER_LINES)
 }
 
-/// Finds the line that names the most of `fields`. `None` if there is no line at all, or if the
-/// input has not `ended` and more of it must be seen.
-pub fn find(
-    is_tsv: bool,
-    body: &[u8],
-    ended: bool,
-    fields: Option<&[String]>,
-) -> Result<Option<Header>, ChunkError> {
-    let Some(fields) = fields else { return evident(is_tsv, body) };
+/// The folded names by which a header can name one of `fields`. For `a.b`, those are `a` and `a.b`.
+fn known_names(fields: &[String]) -> HashSet<String> {
     let with_parents = fields.iter().flat_map(|field| {
         field.match_indices('.').map(|(dot, _)| &field[..dot]).chain([field.as_str()])
     });
-    let known: HashSet<_> = with_parents.map(fold).collect();
-    let score = |header: &Header| {
+    with_parents.map(fold).collect()
+}
+
+/// Finds the line that names the most of `fields`, which are the table's if it is known. Returns
+/// `None` if there is no line at all, or if more of the input must be seen.
+pub fn find(
+    sent_as: SentAs,
+    body: &[u8],
+    seen: InputSeen,
+    fields: Option<&[String]>,
+) -> Result<Option<CsvHeader>, ChunkError> {
+    let Some(fields) = fields else { return find_without_table(sent_as, body) };
+    let known = known_names(fields);
+    let score = |header: &CsvHeader| {
         let names = header.options.names.iter().map(|name| fold(name));
         names.filter(|name| known.contains(name)).collect::<HashSet<_>>().len()
     };
 
-    let (mut best, mut seen) = (None::<(usize, Header)>, 0);
+    let more_may_follow = seen == InputSeen::Start;
+    let mut best: Option<ScoredHeader> = None;
+    let mut lines_left = MAX_HEADER_LINES;
     for (start, line) in first_lines(body) {
-        seen += 1;
-        if !ended && is_open(is_tsv, body, start, line) {
+        lines_left -= 1;
+        if more_may_follow && needs_more_input(sent_as, body, start, line) {
             return Ok(None);
         }
-        for header in readings(is_tsv, body, start, line) {
+        for header in candidates(sent_as, body, start, line) {
             let score = score(&header);
-            if score > best.as_ref().map_or(0, |(best, _)| *best) {
-                best = Some((score, header));
+            if score > best.as_ref().map_or(0, |best| best.score) {
+                best = Some(ScoredHeader { header, score });
             }
         }
-        // A title may name a column, but not most of several.
-        if best.as_ref().is_some_and(|(score, header)| {
-            *score == known.len() || *score > 1 && 2 * score > header.options.names.len()
-        }) {
-            seen = MOST_LINES;
+        if best.as_ref().is_some_and(|best| best.is_certain(known.len())) {
+            lines_left = 0;
             break;
         }
     }
+    if lines_left > 0 && more_may_follow {
+        return Ok(None);
+    }
     match (best, first_lines(body).next()) {
-        _ if seen < MOST_LINES && !ended => Ok(None),
-        (Some((_, header)), _) => without_rows_above(header, body).map(Some),
+        (Some(best), _) => refuse_rows_above(best.header, body).map(Some),
         (None, None) => Ok(None),
         (None, Some((_, line))) => Err(ChunkError::Unreadable(format!(
-            "found no header: none of the first {MOST_LINES} lines names a column ({}); \
+            "found no header: none of the first {MAX_HEADER_LINES} lines names a column ({}); \
              the first is {:?}",
             excerpt(fields.join(", ").as_bytes()),
             excerpt(line.trim_ascii()),
@@ -130,36 +165,40 @@ pub fn find(
     }
 }
 
-/// What is above the header is dropped, so it must not be data.
-fn without_rows_above(header: Header, body: &[u8]) -> Result<Header, ChunkError> {
-    let (above, mut row) = (&body[..header.start], Row::default());
+/// Returns `header` unless a line above it looks like a row. Those lines are dropped, so they must
+/// not be data.
+fn refuse_rows_above(header: CsvHeader, body: &[u8]) -> Result<CsvHeader, ChunkError> {
+    let above = &body[..header.start];
+    let mut row = CsvRow::default();
     let width = header.options.names.len();
     for (start, _) in first_lines(above) {
         header.options.syntax().split(above, start, &mut row);
-        if width > 1 && row.count == width && 2 * row.filled(above).count() > width {
+        if width > 1 && row.count == width && 2 * row.filled_cells(above).count() > width {
             return Err(ChunkError::Unreadable(format!(
                 "line {} may be a row, but the header is on line {}; \
                  remove the line, or move it below the header",
-                1 + lines(&body[..start]),
-                1 + lines(above),
+                1 + count_lines(&body[..start]),
+                1 + count_lines(above),
             )));
         }
     }
     Ok(header)
 }
 
-/// Without the table: the first line, if it can only be read one way, as names for the rows below.
-fn evident(is_tsv: bool, body: &[u8]) -> Result<Option<Header>, ChunkError> {
+/// Finds the header while the table's fields are unknown. The first line is taken only if it has
+/// one possible reading, its cells look like names, and the next row has as many cells, at least
+/// two.
+fn find_without_table(sent_as: SentAs, body: &[u8]) -> Result<Option<CsvHeader>, ChunkError> {
     let Some((start, line)) = first_lines(body).next() else { return Ok(None) };
     let is_name = |name: &String| {
         name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains(' ')
     };
-    let heads_rows = |Header { options, end, .. }: &Header| {
-        let mut row = Row::default();
+    let heads_rows = |CsvHeader { options, end, .. }: &CsvHeader| {
+        let mut row = CsvRow::default();
         options.syntax().split(body, *end, &mut row);
         options.names.iter().all(is_name) && row.count > 1 && row.count == options.names.len()
     };
-    match <[_; 1]>::try_from(readings(is_tsv, body, start, line)) {
+    match <[_; 1]>::try_from(candidates(sent_as, body, start, line)) {
         Ok([header]) if heads_rows(&header) => Ok(Some(header)),
         _ => Err(NeedsSchema.into()),
     }
@@ -167,23 +206,26 @@ fn evident(is_tsv: bool, body: &[u8]) -> Result<Option<Header>, ChunkError> {
 
 /// Where the names of a body in one of ClickHouse's formats come from.
 pub enum ColumnNames {
+    /// The format has no header, so the statement or the table gives the names.
     Given(Vec<String>),
+    /// The first line holds the names.
     Names,
+    /// The first line holds the names. The second holds types, and is dropped.
     NamesAndTypes,
 }
 
-/// A body as ClickHouse reads its formats CSV or TabSeparated, and their forms with a header.
-/// Only CSV has a `delimiter`.
+/// Makes a chunk of a body in ClickHouse's format CSV or TabSeparated, with or without a header.
+/// `delimiter` is the separator of CSV, and `None` means TabSeparated.
 pub fn of_clickhouse(
     delimiter: Option<u8>,
     mut body: Vec<u8>,
     columns: ColumnNames,
 ) -> Result<Chunk, ChunkError> {
-    let (dialect, separator) =
-        delimiter.map_or((Dialect::ClickHouseTsv, b'\t'), |byte| (Dialect::ClickHouseCsv, byte));
-    let syntax = Syntax { dialect, separator, width: 0 };
+    let dialect = if delimiter.is_some() { Dialect::ClickHouseCsv } else { Dialect::ClickHouseTsv };
+    let separator = delimiter.unwrap_or(b'\t');
+    let syntax = CsvSyntax { dialect, separator, width: 0 };
     let line = |start| {
-        read(syntax, &body, start)
+        read_header(syntax, &body, start)
             .ok_or_else(|| ChunkError::Unreadable("the header cannot be read".into()))
     };
     let (options, end) = match columns {
@@ -195,9 +237,11 @@ pub fn of_clickhouse(
         }
         ColumnNames::Names => line(0).map(|header| (header.options, header.end))?,
         ColumnNames::NamesAndTypes => {
-            line(0).and_then(|header| Ok((header.options, line(header.end)?.end)))?
+            let names = line(0)?;
+            let types = line(names.end)?;
+            (names.options, types.end)
         }
     };
-    let first_line = 1 + lines(body.drain(..end).as_slice());
+    let first_line = 1 + count_lines(body.drain(..end).as_slice());
     Ok(Chunk { first_line, ..Chunk::new(body, Format::Csv(options)) })
 }

@@ -1,4 +1,4 @@
-//! CSV and TSV. A body holds rows only; what its header said is in its [`Options`].
+//! Reads CSV and TSV. A body holds rows only; what its header said is in its [`Options`].
 
 mod chunks;
 mod header;
@@ -14,46 +14,69 @@ use serde::{Deserialize, Serialize};
 
 use super::{Layout, Records};
 
+/// The format that the user gave for an input. It only decides how tabs are read, since the header
+/// shows the separator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SentAs {
+    Csv,
+    Tsv,
+}
+
+/// All that is needed to read a body of rows without their header.
+///
+/// It is stored in spill files as a part of `Format`, so a change needs a look at `spill/format`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
     dialect: Dialect,
     separator: char,
+    /// The header's cells, which name the fields of each row.
     names: Vec<String>,
-    /// The input has shown a number with a decimal comma, so a point may group thousands.
+    /// Whether the input has shown a number with a decimal comma, so that a point may group
+    /// thousands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     decimal_comma: bool,
-    /// The header has a space after each separator, so spaces that begin a cell are layout.
+    /// Whether the header has a space after each separator. Spaces that begin a cell are then
+    /// dropped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     spaced: bool,
+    /// Whether the body is exactly one record, however broken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
 }
 
+/// The rules for quotes and escapes.
+///
+/// It is stored in spill files as a part of `Format`, so a change needs a look at `spill/format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Dialect {
     /// RFC 4180, with any separator.
     Csv,
-    /// Databases write it with backslash escapes and spreadsheets with quotes; each cell shows which.
+    /// TSV from an unknown writer. Databases use backslash escapes and spreadsheets use quotes, so
+    /// each cell is judged by what it holds.
     Tsv,
     /// TSV whose header is quoted, or whose lines end as a spreadsheet's do.
     SpreadsheetTsv,
-    /// As the server reads them, with no allowance for what people do to files.
+    /// CSV as the server reads it, with no allowance for files that people have edited or joined.
     ClickHouseCsv,
+    /// TabSeparated as the server reads it, with no such allowance either.
     ClickHouseTsv,
 }
 
 impl Dialect {
+    /// Whether the dialect follows ClickHouse to the letter, and guesses nothing.
     fn is_exact(self) -> bool {
         matches!(self, Self::ClickHouseCsv | Self::ClickHouseTsv)
     }
 
+    /// Whether a backslash may start an escape.
     fn has_escapes(self) -> bool {
         matches!(self, Self::Tsv | Self::SpreadsheetTsv | Self::ClickHouseTsv)
     }
 }
 
+/// Why a row cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CsvError {
     #[error(
@@ -81,15 +104,18 @@ impl Options {
         Self { dialect, separator, names, decimal_comma: false, spaced, one_record: false }
     }
 
-    fn syntax(&self) -> split::Syntax {
-        let (separator, width) = (self.separator as u8, self.names.len());
-        split::Syntax { dialect: self.dialect, separator, width }
+    fn syntax(&self) -> split::CsvSyntax {
+        split::CsvSyntax {
+            dialect: self.dialect,
+            separator: self.separator as u8,
+            width: self.names.len(),
+        }
     }
 }
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        rows::Rows::new(body, self)
+        rows::CsvReader::new(body, self)
     }
 
     fn is_one_record(&self) -> bool {

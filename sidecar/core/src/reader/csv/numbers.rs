@@ -1,4 +1,4 @@
-//! Numbers as people write them: `1,5`, `1.234,50`, `1 234` and `1,234.50`.
+//! Reads numbers as people write them: `1,5`, `1.234,50`, `1 234` and `1,234.50`.
 
 use super::{CsvError, Options};
 
@@ -13,10 +13,15 @@ pub fn shows_decimal_comma(body: &[u8]) -> bool {
         && body.split(|byte| b";\"\r\n".contains(byte)).any(|cell| is_number(cell.trim_ascii()))
 }
 
-/// `text` with a point for its decimal mark and no grouping, if it is a number that needs that.
-pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<String>, CsvError> {
+/// Rewrites a number with a point for its decimal mark and no grouping. Returns `None` if `text`
+/// needs no change or is not a number, and an error if it could mean two different numbers.
+pub fn normalize(
+    text: &[u8],
+    options: &Options,
+    wants_integer: bool,
+) -> Result<Option<String>, CsvError> {
     let semicolons = options.separator == ';';
-    let point_may_group = options.separator != ',' && (whole || options.decimal_comma);
+    let point_may_group = options.separator != ',' && (wants_integer || options.decimal_comma);
     let mut marks = text.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b'-');
     match (marks.next(), marks.next()) {
         (None, _) => return Ok(None),
@@ -28,15 +33,18 @@ pub fn plain(text: &[u8], options: &Options, whole: bool) -> Result<Option<Strin
     let digits = number.trim_start_matches(['+', '-']);
     let sign = &number[..number.len() - digits.len()];
 
+    // Try both readings: every mark groups thousands, or the last mark is the decimal mark.
     let grouped = ungroup(digits).filter(|_| exponent.is_empty());
     let decimal = digits.rfind([',', '.']).and_then(|at| {
-        let (integer, mark, fraction) = (&digits[..at], &digits[at..=at], &digits[at + 1..]);
+        let integer = &digits[..at];
+        let mark = &digits[at..=at];
+        let fraction = &digits[at + 1..];
         let integer = if is_digits(integer) { Some(integer.into()) } else { ungroup(integer) };
         let integer = integer.filter(|_| is_digits(fraction) && !digits[..at].contains(mark))?;
         Some((format!("{integer}.{fraction}"), mark))
     });
     let digits = match (decimal, grouped) {
-        (Some((decimal, ",")), Some(_)) if semicolons && !whole => decimal,
+        (Some((decimal, ",")), Some(_)) if semicolons && !wants_integer => decimal,
         (Some((decimal, ".")), Some(_)) if !point_may_group => decimal,
         (Some(_), Some(_)) => return Err(CsvError::MaybeGrouped),
         (Some((digits, _)), None) | (None, Some(digits)) => digits,
@@ -49,7 +57,8 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The digits of `12,345,678`, with any one mark between its groups of three.
+/// The digits of `12,345,678`, with any one mark between its groups of three. `None` if `text` is
+/// not grouped in that way.
 fn ungroup(text: &str) -> Option<String> {
     let mark = text.chars().find(|c| ",. '’\u{a0}\u{202f}".contains(*c))?;
     let mut groups = text.split(mark);

@@ -1,94 +1,112 @@
-//! Rows as records, each a map from the header's names to its cells.
+//! Offers rows as records, each a map from the header's names to its cells.
 
 use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use super::split::{Cell, Row, Syntax, lines};
+use super::split::{CsvCell, CsvRow, CsvSyntax, count_lines};
 use super::{CsvError, Dialect, Options, numbers};
 use crate::cause::{Cause, excerpt};
-use crate::reader::literal::{self, Literal};
+use crate::reader::literal::{Literal, LiteralPosition};
 use crate::reader::{Format, Malformed, Records, Scalar, Shape, Source, Want, json_text};
 
-pub struct Rows<'a> {
+pub struct CsvReader<'a> {
     body: &'a [u8],
     options: &'a Options,
-    syntax: Syntax,
-    /// The header's cells, without the empty ones that end it.
-    named: usize,
-    utf8: bool,
+    syntax: CsvSyntax,
+    /// How many cells the header has, not counting the empty ones at its end.
+    named_cells: usize,
+    /// If true, no row needs a check of its own.
+    body_is_utf8: bool,
+    /// The offset of the current row.
     start: usize,
-    row: Row,
-    at: At,
-    /// The cell that holds a list or a map, once a column has asked for one.
-    inner: Literal<Vec<u8>>,
+    row: CsvRow,
+    position: CsvPosition,
+    /// Reads the current cell as a list or a map, once a column has asked for one.
+    container: Literal<Vec<u8>>,
     scratch: Vec<u8>,
-    /// An offset, and the lines before it.
-    counted: (usize, u64),
+    /// The offset up to which lines have been counted.
+    counted_to: usize,
+    /// How many lines end before `counted_to`.
+    counted_lines: u64,
 }
 
+/// Where a [`CsvReader`] is within the current row.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum At {
+pub enum CsvPosition {
+    /// The row has not been entered, so the next value is the row itself.
     Row,
-    /// This many keys have been taken, and the last one's cell is the value.
+    /// This many keys have been taken, and the next value is the last key's cell.
     Cell(usize),
-    /// The same, and the value is read through `inner`.
-    Within(usize),
+    /// Like `Cell`, but the cell holds a list or a map, and is read through `container`.
+    InCell(usize),
 }
 
-impl<'a> Rows<'a> {
+/// A position that a [`CsvReader`] can come back to.
+#[derive(Clone, Copy)]
+pub struct CsvMark {
+    position: CsvPosition,
+    in_container: LiteralPosition,
+}
+
+impl<'a> CsvReader<'a> {
     pub fn new(body: &'a [u8], options: &'a Options) -> Self {
+        let last_named = options.names.iter().rposition(|name| !name.is_empty());
         Self {
             body,
             options,
             syntax: options.syntax(),
-            named: options.names.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1),
-            utf8: simdutf8::basic::from_utf8(body).is_ok(),
+            named_cells: last_named.map_or(0, |last| last + 1),
+            body_is_utf8: simdutf8::basic::from_utf8(body).is_ok(),
             start: 0,
-            row: Row::default(),
-            at: At::Row,
-            inner: Literal::default(),
+            row: CsvRow::default(),
+            position: CsvPosition::Row,
+            container: Literal::default(),
             scratch: Vec::new(),
-            counted: (0, 0),
+            counted_to: 0,
+            counted_lines: 0,
         }
     }
 
     fn keys_taken(&self) -> usize {
-        match self.at {
-            At::Row => 0,
-            At::Cell(keys) | At::Within(keys) => keys,
+        match self.position {
+            CsvPosition::Row => 0,
+            CsvPosition::Cell(keys) | CsvPosition::InCell(keys) => keys,
         }
     }
 
-    fn is_within(&self) -> bool {
-        matches!(self.at, At::Within(_))
+    fn is_in_cell(&self) -> bool {
+        matches!(self.position, CsvPosition::InCell(_))
     }
 
+    /// Whether the list or map in the current cell has been entered, and not yet left.
     fn is_in_container(&self) -> bool {
-        self.is_within() && self.inner.depth() > 0
+        self.is_in_cell() && self.container.depth() > 0
     }
 
-    fn cell(&self) -> Cell {
+    fn cell(&self) -> CsvCell {
         let cell = self.keys_taken().checked_sub(1).and_then(|index| self.row.cells.get(index));
         cell.cloned().unwrap_or_default()
     }
 
-    /// The cell as it was written, unless it was quoted.
-    fn bare(&self) -> Option<&'a [u8]> {
-        let Cell { text, quoted } = self.cell();
+    /// The current cell as it was written, or `None` if it was quoted.
+    fn unquoted_text(&self) -> Option<&'a [u8]> {
+        let CsvCell { text, quoted } = self.cell();
         (!quoted).then(|| &self.body[text])
     }
 
     fn is_null(&self) -> bool {
-        match self.bare() {
+        match self.unquoted_text() {
             Some(b"") => self.syntax.dialect == Dialect::ClickHouseCsv,
             text => text == Some(b"\\N"),
         }
     }
 
     fn decoded(&mut self) -> Result<&[u8], CsvError> {
-        // A spreadsheet quotes a cell for its comma, and a database writes quotes as they are.
-        if let (Dialect::Tsv, Some([b'"', text @ .., b'"'])) = (self.syntax.dialect, self.bare())
+        // A spreadsheet quotes a cell that holds a comma, and a database writes quotes as they are,
+        // so such a cell could come from either.
+        if let (Dialect::Tsv, Some([b'"', text @ .., b'"'])) =
+            (self.syntax.dialect, self.unquoted_text())
             && text.contains(&b',')
             && !text.contains(&b'"')
         {
@@ -97,36 +115,43 @@ impl<'a> Rows<'a> {
         Ok(self.syntax.decode(self.body, &self.cell(), &mut self.scratch))
     }
 
-    /// Opens the cell as a list or map, if it is one.
-    fn open_inner(&mut self) -> bool {
-        let bare = self.bare().filter(|_| self.syntax.dialect.has_escapes());
+    /// Loads the current cell into `container`. Returns false if it is not a list or a map.
+    fn open_container(&mut self) -> bool {
+        let raw = self.unquoted_text().filter(|_| self.syntax.dialect.has_escapes());
         let decoded = self.syntax.decode(self.body, &self.cell(), &mut self.scratch);
         // In TSV, ClickHouse does not escape a literal again, but it does escape JSON.
         let is_sql = decoded.iter().find(|byte| b"'\"".contains(byte)) == Some(&b'\'');
-        let readings = if is_sql { [bare, Some(decoded)] } else { [Some(decoded), bare] };
+        let readings = if is_sql { [raw, Some(decoded)] } else { [Some(decoded), raw] };
         readings.into_iter().flatten().any(|text| {
-            text.clone_into(&mut self.inner.text);
-            self.inner.is_one_container()
+            text.clone_into(&mut self.container.text);
+            self.container.is_one_container()
         })
     }
 
-    fn fault(&self) -> Option<CsvError> {
-        let Row { cells, count, broken, next, .. } = &self.row;
-        let beyond = cells.get(self.named..).unwrap_or_default();
-        let fits = (self.named..=self.options.names.len()).contains(count)
+    /// What is wrong with the current row as a whole, if anything.
+    fn row_error(&self) -> Option<CsvError> {
+        let CsvRow { cells, count, broken, next, .. } = &self.row;
+        let beyond = cells.get(self.named_cells..).unwrap_or_default();
+        let fits = (self.named_cells..=self.options.names.len()).contains(count)
             && beyond.iter().all(|cell| self.body[cell.text.clone()].trim_ascii().is_empty());
-        let whole = !self.options.one_record || *next == self.body.len();
-        if *broken || !whole { Some(CsvError::Quote) } else { (!fits).then_some(CsvError::Cells) }
+        let has_leftover = self.options.one_record && *next != self.body.len();
+        if *broken || has_leftover {
+            Some(CsvError::Quote)
+        } else {
+            (!fits).then_some(CsvError::Cells)
+        }
     }
 
-    /// A blank row, or the header again where files were joined.
-    fn is_no_record(&self) -> bool {
-        let (names, cells) = (&self.options.names, &self.row.cells);
+    /// Whether the current row is no record: it is blank, or repeats the header where files were
+    /// joined.
+    fn is_blank_or_header(&self) -> bool {
+        let names = &self.options.names;
+        let cells = &self.row.cells;
         let is_empty = self.row.end == self.start;
         if self.row.broken || self.syntax.dialect.is_exact() {
             return is_empty && names.len() > 1;
         }
-        let is_name = |(cell, name): (&Cell, &String)| {
+        let is_name = |(cell, name): (&CsvCell, &String)| {
             let text = &self.body[cell.text.clone()];
             // A quote after a byte-order mark has not opened its cell.
             match text.strip_prefix("\u{feff}".as_bytes()) {
@@ -134,52 +159,57 @@ impl<'a> Rows<'a> {
                 None => text == name.as_bytes(),
             }
         };
-        let is_one_quoted = matches!(cells[..], [Cell { quoted: true, .. }]) && self.named == 1;
-        (self.row.filled(self.body).next().is_none() && !is_one_quoted)
-            || (self.named > 1
+        // In a file of one column, `""` is an empty value and not a blank row.
+        let is_one_quoted =
+            matches!(cells[..], [CsvCell { quoted: true, .. }]) && self.named_cells == 1;
+        let is_blank = self.row.filled_cells(self.body).next().is_none() && !is_one_quoted;
+        let repeats_header = || {
+            self.named_cells > 1
                 && cells.len() == names.len()
-                && cells.iter().zip(names).all(is_name))
+                && cells.iter().zip(names).all(is_name)
+        };
+        is_blank || repeats_header()
     }
 }
 
-impl Source for Rows<'_> {
-    type Mark = (At, literal::LiteralPosition);
+impl Source for CsvReader<'_> {
+    type Mark = CsvMark;
 
     fn shape(&mut self) -> Shape {
-        match self.at {
-            At::Row => Shape::Map,
-            At::Within(_) => self.inner.shape(),
-            At::Cell(_) if self.is_null() => Shape::Null,
-            At::Cell(_) => Shape::Scalar,
+        match self.position {
+            CsvPosition::Row => Shape::Map,
+            CsvPosition::InCell(_) => self.container.shape(),
+            CsvPosition::Cell(_) if self.is_null() => Shape::Null,
+            CsvPosition::Cell(_) => Shape::Scalar,
         }
     }
 
     fn shape_for(&mut self, want: Want) -> Shape {
-        if let (Want::Container, At::Cell(keys)) = (want, self.at)
-            && self.open_inner()
+        if let (Want::Container, CsvPosition::Cell(keys)) = (want, self.position)
+            && self.open_container()
         {
-            self.at = At::Within(keys);
+            self.position = CsvPosition::InCell(keys);
         }
         self.shape()
     }
 
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
-        match self.at {
-            At::Within(_) => self.inner.scalar(),
+        match self.position {
+            CsvPosition::InCell(_) => self.container.scalar(),
             _ if self.is_null() => Ok(Scalar::Null),
             _ => Ok(Scalar::Text(self.decoded()?)),
         }
     }
 
     fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
-        if self.is_within() || self.is_null() || want == Want::Other {
+        if self.is_in_cell() || self.is_null() || want == Want::Other {
             return self.scalar();
         }
         let options = self.options;
         if matches!(want, Want::Integer | Want::Float | Want::Decimal { .. })
             && !options.dialect.is_exact()
             && let text = self.body[self.cell().text].trim_ascii()
-            && let Some(plain) = numbers::plain(text, options, want == Want::Integer)?
+            && let Some(plain) = numbers::normalize(text, options, want == Want::Integer)?
         {
             self.scratch = plain.into_bytes();
             return Ok(Scalar::Text(&self.scratch));
@@ -188,11 +218,11 @@ impl Source for Rows<'_> {
     }
 
     fn text(&mut self) -> Result<&[u8], Malformed> {
-        match self.at {
-            At::Within(_) => self.inner.text(),
-            At::Cell(_) if self.is_null() => Ok(b"null"),
-            At::Cell(_) => Ok(self.decoded()?),
-            At::Row => {
+        match self.position {
+            CsvPosition::InCell(_) => self.container.text(),
+            CsvPosition::Cell(_) if self.is_null() => Ok(b"null"),
+            CsvPosition::Cell(_) => Ok(self.decoded()?),
+            CsvPosition::Row => {
                 let mut json = Vec::new();
                 json_text::write(self, &mut json)?;
                 self.scratch = json;
@@ -202,29 +232,29 @@ impl Source for Rows<'_> {
     }
 
     fn skip(&mut self) -> Result<(), Malformed> {
-        if self.is_within() { self.inner.skip() } else { Ok(()) }
+        if self.is_in_cell() { self.container.skip() } else { Ok(()) }
     }
 
     fn enter(&mut self) -> Result<(), Malformed> {
-        if self.is_within() {
-            return self.inner.enter();
+        if self.is_in_cell() {
+            return self.container.enter();
         }
-        self.at = At::Cell(0);
-        self.fault().map_or(Ok(()), |fault| Err(fault.into()))
+        self.position = CsvPosition::Cell(0);
+        self.row_error().map_or(Ok(()), |error| Err(error.into()))
     }
 
     fn next_item(&mut self) -> Result<bool, Malformed> {
-        if self.is_in_container() { self.inner.next_item() } else { Ok(false) }
+        if self.is_in_container() { self.container.next_item() } else { Ok(false) }
     }
 
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
         if self.is_in_container() {
-            return self.inner.next_key();
+            return self.container.next_key();
         }
         for (index, name) in
-            self.options.names[..self.named].iter().enumerate().skip(self.keys_taken())
+            self.options.names[..self.named_cells].iter().enumerate().skip(self.keys_taken())
         {
-            self.at = At::Cell(index + 1);
+            self.position = CsvPosition::Cell(index + 1);
             // A spreadsheet's empty column is no field.
             if !name.is_empty() || !self.cell().text.is_empty() {
                 return Ok(Some(name.as_bytes()));
@@ -234,19 +264,19 @@ impl Source for Rows<'_> {
     }
 
     fn mark(&self) -> Self::Mark {
-        (self.at, self.inner.mark())
+        CsvMark { position: self.position, in_container: self.container.mark() }
     }
 
-    fn rewind(&mut self, (at, place): Self::Mark) {
-        let other_cell = std::mem::replace(&mut self.at, at) != at;
-        if other_cell && self.is_within() {
-            self.open_inner();
+    fn rewind(&mut self, CsvMark { position, in_container }: Self::Mark) {
+        let other_cell = std::mem::replace(&mut self.position, position) != position;
+        if other_cell && self.is_in_cell() {
+            self.open_container();
         }
-        self.inner.rewind(place);
+        self.container.rewind(in_container);
     }
 
     fn plain_text(&mut self) -> Option<&[u8]> {
-        let is_text = matches!(self.at, At::Cell(_)) && !self.is_null();
+        let is_text = matches!(self.position, CsvPosition::Cell(_)) && !self.is_null();
         is_text.then(|| self.decoded().ok())?
     }
 
@@ -255,12 +285,13 @@ impl Source for Rows<'_> {
     }
 }
 
-impl Records for Rows<'_> {
+impl Records for CsvReader<'_> {
     fn begin(&mut self) -> bool {
         while self.row.next < self.body.len() {
-            (self.start, self.at) = (self.row.next, At::Row);
+            self.start = self.row.next;
+            self.position = CsvPosition::Row;
             self.syntax.split(self.body, self.start, &mut self.row);
-            if self.options.one_record || !self.is_no_record() {
+            if self.options.one_record || !self.is_blank_or_header() {
                 if self.options.spaced {
                     self.row.trim_starts(self.body);
                 }
@@ -276,12 +307,13 @@ impl Records for Rows<'_> {
     }
 
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
-        let mut read = self.fault().map_or(read, |fault| Err(fault.into()));
+        let mut read = self.row_error().map_or(read, |error| Err(error.into()));
         if self.options.one_record {
-            (self.row.end, self.row.next) = (self.body.len(), self.body.len());
+            self.row.end = self.body.len();
+            self.row.next = self.body.len();
         }
         let span = self.start..self.row.end;
-        if !self.utf8 && simdutf8::basic::from_utf8(&self.body[span.clone()]).is_err() {
+        if !self.body_is_utf8 && simdutf8::basic::from_utf8(&self.body[span.clone()]).is_err() {
             read = Err(Malformed::NotUtf8);
         }
         (span, read)
@@ -292,10 +324,10 @@ impl Records for Rows<'_> {
     }
 
     fn lines_before(&mut self, span: &Range<usize>) -> u64 {
-        let (offset, before) = self.counted;
-        let passed = self.body.get(offset..span.start).unwrap_or_default();
-        self.counted = (offset + passed.len(), before + lines(passed));
-        self.counted.1
+        let passed = self.body.get(self.counted_to..span.start).unwrap_or_default();
+        self.counted_to += passed.len();
+        self.counted_lines += count_lines(passed);
+        self.counted_lines
     }
 
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
@@ -307,11 +339,12 @@ impl Records for Rows<'_> {
         let cause = Cause::new(malformed);
         match malformed {
             Malformed::Csv(CsvError::Cells) => {
-                let (found, named, separator) =
-                    (self.row.count, self.named, self.options.separator);
+                let found = self.row.count;
+                let named_cells = self.named_cells;
+                let separator = self.options.separator;
                 let hint = format!("; quote a cell that holds {separator:?}");
-                let hint = if found > named { &hint } else { "" };
-                Cause { detail: Some(format!("it has {found}, not {named}{hint}")), ..cause }
+                let hint = if found > named_cells { &hint } else { "" };
+                Cause { detail: Some(format!("it has {found}, not {named_cells}{hint}")), ..cause }
             }
             Malformed::Csv(CsvError::MaybeGrouped | CsvError::MaybeQuoted) => Cause {
                 column: self.options.names.get(self.keys_taken().saturating_sub(1)).cloned(),

@@ -1,3 +1,5 @@
+//! Tests of finding the header, splitting rows and reading cells.
+
 use super::*;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, InputFormat, Shape, Source, Want, json_text};
 
@@ -12,7 +14,8 @@ fn chunk_limits(fields: &str, size: usize) -> ChunkLimits {
 /// integer and `list` a container.
 fn rows_of(chunk: &Chunk) -> Vec<String> {
     let crate::reader::Format::Csv(options) = &chunk.format else { return Vec::new() };
-    let (mut rows, mut found) = (options.open(&chunk.body), Vec::new());
+    let mut rows = options.open(&chunk.body);
+    let mut found = Vec::new();
     while rows.begin() {
         let mut cells = Vec::new();
         let read = rows.enter().and_then(|()| {
@@ -39,13 +42,13 @@ fn rows_of(chunk: &Chunk) -> Vec<String> {
     found
 }
 
-/// Reads `text` whole, and holds every way of cutting it to the same rows.
+/// Reads `text` whole, and checks that chunks of every size give the same rows.
 #[track_caller]
-fn read(kind: InputFormat, fields: &str, text: &str) -> Vec<String> {
-    let whole = rows_of(&kind.whole(text.into(), &chunk_limits(fields, 0)).unwrap());
+fn read(format: InputFormat, fields: &str, text: &str) -> Vec<String> {
+    let whole = rows_of(&format.whole(text.into(), &chunk_limits(fields, 0)).unwrap());
     for size in 1..=text.len() {
         let chunk_limits = ChunkLimits { live: size % 2 == 0, ..chunk_limits(fields, size) };
-        let chunks = kind.chunks(text.as_bytes(), &chunk_limits);
+        let chunks = format.chunks(text.as_bytes(), &chunk_limits);
         let cut: Vec<_> = chunks.flat_map(|chunk| rows_of(&chunk.unwrap())).collect();
         assert_eq!(cut, whole, "{text:?} in chunks of {size}");
     }
@@ -104,7 +107,9 @@ fn a_stray_quote_or_separator_costs_only_its_row() {
         "9:7|w",
     ];
     assert_eq!(rows.len(), starts.len(), "{rows:?}");
-    rows.iter().zip(starts).for_each(|(row, start)| assert!(row.starts_with(start), "{row}"));
+    for (row, start) in rows.iter().zip(starts) {
+        assert!(row.starts_with(start), "{row}");
+    }
 }
 
 #[test]
@@ -172,34 +177,37 @@ fn a_cell_holds_a_container_as_json_or_as_a_literal() {
         read(InputFormat::Csv, "list a", csv),
         [r#"2:{"k":[1]}|[2]"#, r#"3:[[1,"x"]]|y"#, "4:[oops|z"]
     );
-    let tsv = [r"['a\\b\'']", r#"["a\\\\b'"]"#].map(|cell| format!("list\ta\n{cell}\tx\n"));
-    tsv.iter()
-        .for_each(|tsv| assert_eq!(read(InputFormat::Tsv, "list a", tsv), [r#"2:["a\\b'"]|x"#]));
+    for cell in [r"['a\\b\'']", r#"["a\\\\b'"]"#] {
+        let tsv = format!("list\ta\n{cell}\tx\n");
+        assert_eq!(read(InputFormat::Tsv, "list a", &tsv), [r#"2:["a\\b'"]|x"#]);
+    }
 }
 
 #[test]
 fn a_row_cut_from_its_body_reads_the_same() {
     let chunk = InputFormat::Csv
         .whole(b"a;n\n\"x\ny\";1,5\nz;1.234\n\"w;2\n".into(), &chunk_limits("a n", 0));
-    let (chunk, mut alone) = (chunk.unwrap(), Vec::new());
+    let chunk = chunk.unwrap();
+    let mut alone = Vec::new();
     let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
         let first_line = chunk.first_line + cut.lines_before;
         alone.extend(rows_of(&Chunk { first_line, ..Chunk::new(cut.body.into(), cut.format) }));
         Ok(())
     });
     cut.unwrap();
-    assert_eq!((alone.len(), alone), (3, rows_of(&chunk)));
+    assert_eq!(alone.len(), 3);
+    assert_eq!(alone, rows_of(&chunk));
 }
 
 #[test]
 fn clickhouses_own_dialects_are_read_to_the_letter() {
-    let read = |is_tsv: bool, text: &str, columns| {
-        rows_of(&of_clickhouse((!is_tsv).then_some(b','), text.into(), columns).unwrap())
+    let read = |delimiter, text: &str, columns| {
+        rows_of(&of_clickhouse(delimiter, text.into(), columns).unwrap())
     };
     let given = || ColumnNames::Given(vec!["a".into(), "b".into()]);
-    assert_eq!(read(false, "a,b\n x ,\n,\"\"\n", given()), ["2:x|null", "3:null|"]);
-    assert_eq!(read(true, "\"x\"\ty\\\nz\\x41\n", given()), ["1:\"x\"|y\nzA"]);
-    assert_eq!(read(true, "b\nString\n\nb\n", ColumnNames::NamesAndTypes), ["3:", "4:b"]);
+    assert_eq!(read(Some(b','), "a,b\n x ,\n,\"\"\n", given()), ["2:x|null", "3:null|"]);
+    assert_eq!(read(None, "\"x\"\ty\\\nz\\x41\n", given()), ["1:\"x\"|y\nzA"]);
+    assert_eq!(read(None, "b\nString\n\nb\n", ColumnNames::NamesAndTypes), ["3:", "4:b"]);
 }
 
 #[test]

@@ -2,21 +2,24 @@
 
 use std::io::Read;
 
-use super::framing::{Events, Framing, last_boundary};
-use crate::reader::chunks::Pending;
+use super::framing::{Events, Framing, JsonBoundary, last_boundary};
+use crate::reader::chunks::PendingInput;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Lines};
 
 pub struct Chunks<'a, R> {
-    pending: Pending<'a, R>,
+    pending: PendingInput<'a, R>,
+    /// Whether the next chunk begins inside an array of records.
     in_array: bool,
+    /// Whether `null` is a record. See [`Events`].
     tombstones: bool,
+    /// The line on which the next chunk begins.
     line: u64,
 }
 
 impl<'a, R: Read> Chunks<'a, R> {
     pub fn new(input: R, chunk_limits: &'a ChunkLimits) -> Self {
         Self {
-            pending: Pending::new(input, chunk_limits),
+            pending: PendingInput::new(input, chunk_limits),
             in_array: false,
             tombstones: chunk_limits.tombstones,
             line: 1,
@@ -27,8 +30,10 @@ impl<'a, R: Read> Chunks<'a, R> {
         let found = self
             .pending
             .read_until(self.line, |bytes| last_boundary(bytes, self.in_array, self.tombstones))?;
-        let (cut, in_array) = found.unwrap_or((self.pending.bytes.len(), self.in_array));
-        if cut == 0 {
+        let end_of_input =
+            JsonBoundary { offset: self.pending.bytes.len(), in_array: self.in_array };
+        let boundary = found.unwrap_or(end_of_input);
+        if boundary.offset == 0 {
             return Ok(None);
         }
         let framing = match (self.in_array, self.pending.ended) {
@@ -37,8 +42,10 @@ impl<'a, R: Read> Chunks<'a, R> {
             (false, false) => Framing::Part,
             (true, false) => Framing::ArrayPart,
         };
-        let (body, first_line) = (self.pending.cut(cut), self.line);
-        (self.line, self.in_array) = (first_line + Lines::new(&body).before(cut), in_array);
+        let body = self.pending.cut(boundary.offset);
+        let first_line = self.line;
+        self.line += Lines::new(&body).before(boundary.offset);
+        self.in_array = boundary.in_array;
         let format = if self.tombstones {
             Format::JsonEvents(Events(framing))
         } else {

@@ -7,29 +7,31 @@ use std::ops::Range;
 use memchr::{memchr, memrchr, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
-use super::JsonReader;
 use super::strings::outside_strings;
+use super::{JsonMark, JsonReader};
 use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Which part of its input a body is.
+/// Which part of its input a body of JSON is.
+///
+/// It is stored in spill files as a part of [`Format`], so a change needs a look at `spill/format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Framing {
-    /// All of it, or its end.
+    /// The whole input, or a last part that begins outside any array.
     Stream,
-    /// More follows, so an array may stay open.
+    /// A part that begins outside any array. More follows, so an array may stay open.
     Part,
-    /// It begins inside an array, and more follows.
+    /// A part that begins inside an array. More follows.
     ArrayPart,
-    /// It begins inside an array, and must close it.
+    /// A last part that begins inside an array, and so must close the array.
     ArrayEnd,
     /// Exactly one record, however broken.
     OneRecord,
     /// Lines that the library made of Rust values. Their strings may hold any bytes.
     ByteLines,
-    /// Exactly one of those.
+    /// Exactly one record of [`Self::ByteLines`].
     OneByteLine,
 }
 
@@ -53,7 +55,10 @@ impl Layout for Framing {
     }
 }
 
-/// JSON in which `null` is a record of its own, and so may come first in an array.
+/// JSON in which `null` is a record of its own, and so may come first in an array. Debezium sends
+/// such records, and calls them tombstones.
+///
+/// It is stored in spill files as a part of [`Format`], so a change needs a look at `spill/format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Events(pub Framing);
 
@@ -71,27 +76,37 @@ impl Layout for Events {
     }
 }
 
-pub struct State<'a> {
-    /// See [`Events`].
+/// What a [`JsonReader`] keeps from one record to the next.
+pub struct FramingState<'a> {
+    /// Whether `null` is a record. See [`Events`].
     pub(super) tombstones: bool,
     lines: Lines<'a>,
     framing: Framing,
+    /// Whether the reader is inside an array whose items are the records.
     in_array: bool,
-    /// The whole body is UTF-8, or need not be, so no record needs a check of its own.
-    utf8: bool,
+    /// True if the whole body is UTF-8, or need not be, so that no record needs a check of its own.
+    skips_utf8_check: bool,
+    /// The offset of the current record.
     start: usize,
 }
 
-impl<'a> State<'a> {
+impl<'a> FramingState<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
         let in_array = matches!(framing, Framing::ArrayPart | Framing::ArrayEnd);
-        let utf8 = framing.holds_any_bytes() || simdutf8::basic::from_utf8(body).is_ok();
-        Self { tombstones: false, lines: Lines::new(body), framing, in_array, utf8, start: 0 }
+        let skips_utf8_check =
+            framing.holds_any_bytes() || simdutf8::basic::from_utf8(body).is_ok();
+        Self {
+            tombstones: false,
+            lines: Lines::new(body),
+            framing,
+            in_array,
+            skips_utf8_check,
+            start: 0,
+        }
     }
-}
 
-impl State<'_> {
-    fn begins_items(&self, items: &[u8]) -> bool {
+    /// Whether `items`, the text after a `[`, starts as an array of records does.
+    fn looks_like_array(&self, items: &[u8]) -> bool {
         let first = items.trim_ascii_start().first();
         matches!(first, None | Some(b'{' | b']')) || self.tombstones && first == Some(&b'n')
     }
@@ -100,8 +115,9 @@ impl State<'_> {
 impl Records for JsonReader<'_> {
     #[inline(always)]
     fn begin(&mut self) -> bool {
+        // In JSON lines, the next record follows one newline.
         if !self.rest().starts_with(b"\n{") {
-            return self.begin_any();
+            return self.begin_slow();
         }
         self.at += 1;
         self.frame.start = self.at;
@@ -111,16 +127,16 @@ impl Records for JsonReader<'_> {
     #[inline(always)]
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
         match read {
-            Ok(()) if self.frame.utf8 && !self.frame.framing.is_one_record() => {
+            Ok(()) if self.frame.skips_utf8_check && !self.frame.framing.is_one_record() => {
                 (self.frame.start..self.at, read)
             }
-            _ => self.end_any(read),
+            _ => self.end_slow(read),
         }
     }
 
     fn unfinished(&self) -> Option<String> {
-        let last = matches!(self.frame.framing, Framing::Stream | Framing::ArrayEnd);
-        (last && self.frame.in_array)
+        let is_last_part = matches!(self.frame.framing, Framing::Stream | Framing::ArrayEnd);
+        (is_last_part && self.frame.in_array)
             .then(|| "the input ends inside a JSON array; it may have been cut short".into())
     }
 
@@ -129,15 +145,16 @@ impl Records for JsonReader<'_> {
     }
 
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
-        let bytes = self.frame.framing.holds_any_bytes();
-        let framing = if bytes { Framing::OneByteLine } else { Framing::OneRecord };
+        let any_bytes = self.frame.framing.holds_any_bytes();
+        let framing = if any_bytes { Framing::OneByteLine } else { Framing::OneRecord };
         Ok((Format::Json(framing), self.body[span].into()))
     }
 }
 
 impl JsonReader<'_> {
+    /// [`Records::begin`] for any layout: passes whatever may stand between two records.
     #[inline(never)]
-    fn begin_any(&mut self) -> bool {
+    fn begin_slow(&mut self) -> bool {
         loop {
             self.peek();
             self.at += match self.rest() {
@@ -152,7 +169,9 @@ impl JsonReader<'_> {
                     1
                 }
                 // A log line such as `[INFO] started` opens no array.
-                [b'[', items @ ..] if !self.frame.in_array && self.frame.begins_items(items) => {
+                [b'[', items @ ..]
+                    if !self.frame.in_array && self.frame.looks_like_array(items) =>
+                {
                     self.frame.in_array = true;
                     1
                 }
@@ -163,8 +182,10 @@ impl JsonReader<'_> {
         true
     }
 
+    /// [`Records::end`] for a record that is broken, is alone in its body, or needs a check of its
+    /// UTF-8.
     #[inline(never)]
-    fn end_any(
+    fn end_slow(
         &mut self,
         mut read: Result<(), Malformed>,
     ) -> (Range<usize>, Result<(), Malformed>) {
@@ -173,15 +194,19 @@ impl JsonReader<'_> {
             if !self.rest().trim_ascii().is_empty() {
                 read = read.and(Err(Malformed::ObjectEnd));
             }
-            self.rewind((self.body.len(), 0));
+            self.rewind(JsonMark { at: self.body.len(), depth: 0 });
         } else if read.is_err() {
-            let len = match self.body[start..].strip_prefix(b"null").map(<[u8]>::first) {
+            // A tombstone is not an object, so it gets here. It ends with the word `null`.
+            let byte_after_null = self.body[start..].strip_prefix(b"null").map(<[u8]>::first);
+            let len = match byte_after_null {
                 Some(None | Some(..=b' ' | b',' | b']' | b'{')) if self.frame.tombstones => 4,
                 _ => broken_len(self.body, start, self.frame.in_array),
             };
-            self.rewind((start + len, 0));
+            self.rewind(JsonMark { at: start + len, depth: 0 });
         }
-        if !self.frame.utf8 && simdutf8::basic::from_utf8(&self.body[start..self.at]).is_err() {
+        if !self.frame.skips_utf8_check
+            && simdutf8::basic::from_utf8(&self.body[start..self.at]).is_err()
+        {
             read = Err(Malformed::NotUtf8);
         }
         (start..self.at, read)
@@ -193,15 +218,14 @@ impl JsonReader<'_> {
 #[cold]
 fn broken_len(body: &[u8], start: usize, in_array: bool) -> usize {
     let (before, record) = body.split_at(start);
-    let len = in_array
-        .then(|| item_len(record))
-        .flatten()
-        .unwrap_or_else(|| lines_len(record, blanks(before.iter().rev()), in_array));
+    let as_item = if in_array { item_len(record) } else { None };
+    let len =
+        as_item.unwrap_or_else(|| lines_len(record, count_blanks(before.iter().rev()), in_array));
     record[..len].trim_ascii_end().len().max(1)
 }
 
-/// An array's item ends at the first comma or bracket outside its own brackets, if that comes on
-/// the same line.
+/// The length of an array's item, which ends at the first comma or `]` outside its own brackets.
+/// `None` if the line ends first.
 fn item_len(item: &[u8]) -> Option<usize> {
     let mut depth = 0_usize;
     for (offset, (byte, outside)) in outside_strings(item).enumerate() {
@@ -217,13 +241,14 @@ fn item_len(item: &[u8]) -> Option<usize> {
     None
 }
 
-/// A record's own line, and the lines after it that pretty-printing would have made of it.
+/// The length of a record's first line, plus the following lines that look like the rest of a
+/// pretty-printed record. `indent` is the indentation of the first line.
 fn lines_len(record: &[u8], indent: usize, in_array: bool) -> usize {
     let mut end = 0;
     while let Some(newline) = memchr(b'\n', &record[end..]) {
         end += newline + 1;
         let line = &record[end..];
-        let line_indent = blanks(line.iter());
+        let line_indent = count_blanks(line.iter());
         let continues = match line.get(line_indent) {
             Some(b'"' | b'}' | b'\r' | b'\n') => true,
             Some(b']') if !in_array => true,
@@ -236,19 +261,26 @@ fn lines_len(record: &[u8], indent: usize, in_array: bool) -> usize {
     record.len()
 }
 
-fn blanks<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {
+fn count_blanks<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {
     bytes.take_while(|byte| matches!(byte, b' ' | b'\t')).count()
 }
 
-/// The last place in `bytes` that is certainly between two records, and whether it is inside an
-/// array. The rest of the stream is still unknown.
-pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<(usize, bool)> {
+/// A place between two records, where a stream can be cut.
+pub struct JsonBoundary {
+    pub offset: usize,
+    /// Whether the place is inside an array of records.
+    pub in_array: bool,
+}
+
+/// The last place in `bytes` that is between two records, whatever the rest of the stream turns out
+/// to be. `in_array` says whether `bytes` begins inside an array.
+pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<JsonBoundary> {
     // No JSON value holds `}` then `{`, so JSON lines are cut without being read.
     let between_lines = |&newline: &usize| {
         bytes.get(newline + 1) == Some(&b'{') && bytes[..newline].trim_ascii_end().ends_with(b"}")
     };
     if !in_array && let Some(newline) = memrchr_iter(b'\n', bytes).find(between_lines) {
-        return Some((newline + 1, false));
+        return Some(JsonBoundary { offset: newline + 1, in_array: false });
     }
 
     let mut reader =
@@ -257,11 +289,12 @@ pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<(
     let last_line = memrchr(b'\n', bytes).unwrap_or(0);
     let mut boundary = None;
     while reader.begin() {
-        let (start, in_array) = (reader.at, reader.frame.in_array);
+        let start = reader.at;
+        let in_array = reader.frame.in_array;
         // The indentation stays with its record, for `broken_len`.
-        let cut = start - blanks(bytes[..start].iter().rev());
+        let cut = start - count_blanks(bytes[..start].iter().rev());
         if cut > 0 && bytes[start] != BYTE_ORDER_MARK[0] {
-            boundary = Some((cut, in_array));
+            boundary = Some(JsonBoundary { offset: cut, in_array });
         }
         let read = if bytes[start] == b'{' { reader.skip() } else { Err(Malformed::NotAnObject) };
         // What looks broken on the last line may only be cut short.
@@ -272,7 +305,7 @@ pub fn last_boundary(bytes: &[u8], in_array: bool, tombstones: bool) -> Option<(
         let _ = reader.end(read);
         // A whole line need not wait for the next one.
         if read.is_ok() && !in_array && matches!(reader.rest(), b"\n" | b"\r\n") {
-            return Some((bytes.len(), false));
+            return Some(JsonBoundary { offset: bytes.len(), in_array: false });
         }
     }
     boundary

@@ -1,6 +1,7 @@
-//! JSON: lines, concatenated or pretty-printed objects, or an array of objects.
+//! Reads JSON: lines, concatenated or pretty-printed objects, or an array of objects.
 
 mod chunks;
+mod fast;
 mod framing;
 mod keys;
 mod numbers;
@@ -8,34 +9,44 @@ mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
-mod usual;
 
 pub use chunks::Chunks;
+pub use fast::{JsonMembers, Rest};
 pub use framing::{Events, Framing};
 pub use keys::QuotedKey;
 pub use strings::unescape;
-pub use usual::{JsonMembers, Rest};
 
 use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 use crate::simd;
 
+/// A cursor over a body of JSON. It is a [`Source`] here, and finds its records in `framing`.
 pub struct JsonReader<'a> {
     body: &'a [u8],
+    /// The offset of the next byte to read.
     at: usize,
+    /// How many lists and maps are open.
     depth: u32,
-    /// A list or map was just entered, so no comma comes before what follows.
+    /// Whether a list or map was just entered, so that no comma comes before its next member.
     first: bool,
     /// Holds text that cannot be borrowed from the body.
     scratch: Vec<u8>,
-    frame: framing::State<'a>,
+    frame: framing::FramingState<'a>,
+}
+
+/// A position that a [`JsonReader`] can come back to.
+#[derive(Clone, Copy)]
+pub struct JsonMark {
+    at: usize,
+    depth: u32,
 }
 
 impl<'a> JsonReader<'a> {
     pub fn new(body: &'a [u8], framing: Framing) -> Self {
-        let frame = framing::State::new(body, framing);
+        let frame = framing::FramingState::new(body, framing);
         Self { body, at: 0, depth: 0, first: false, scratch: Vec::new(), frame }
     }
 
+    /// A reader for which `null` is a record. See [`Events`].
     pub fn of_events(body: &'a [u8], Events(framing): Events) -> Self {
         let mut reader = Self::new(body, framing);
         reader.frame.tombstones = true;
@@ -52,7 +63,8 @@ impl<'a> JsonReader<'a> {
         self.body.get(self.at..).unwrap_or_default()
     }
 
-    /// The next byte that is not white space, or zero at the end.
+    /// Skips white space and returns the next byte, without taking it. Returns zero at the end of
+    /// the body or at a control character.
     #[inline(always)]
     fn peek(&mut self) -> u8 {
         loop {
@@ -78,30 +90,33 @@ impl<'a> JsonReader<'a> {
         Ok(&self.scratch)
     }
 
-    /// The place and first bytes of the next key, if there is one and it is laid out as writers
-    /// usually do. A window of fixed size needs only one check of its bounds.
+    /// The offset and first bytes of what should be the next key. `None` unless it follows the
+    /// brace, a comma, or a comma and one space. A window of fixed size needs only one check of its
+    /// bounds.
     #[inline(always)]
-    fn key_window(&self) -> Option<(usize, &'a keys::Window)> {
-        let window: &[u8; 2 + size_of::<keys::Window>()] =
+    fn key_window(&self) -> Option<(usize, &'a keys::KeyWindow)> {
+        let window: &[u8; 2 + size_of::<keys::KeyWindow>()] =
             self.body.get(self.at..)?.first_chunk()?;
-        let lead = match (self.first, window) {
+        let separator_len = match (self.first, window) {
             (false, _) if window.starts_with(b",\"") => 1,
             (false, [b',', b' ', ..]) => 2,
             (true, _) => 0,
             _ => return None,
         };
-        Some((self.at + lead, window[lead..].first_chunk()?))
+        Some((self.at + separator_len, window[separator_len..].first_chunk()?))
     }
 
-    /// The body from `at` on, if a value there may nest once more.
+    /// The body from `at` on, for the fast path. That path may enter one list or map without
+    /// counting it, so this is `None` at the greatest depth.
     #[inline(always)]
-    fn lend(&self, at: usize) -> Option<Rest<'a>> {
+    fn rest_from(&self, at: usize) -> Option<Rest<'a>> {
         self.body.get(at..).filter(|_| self.depth < MAX_DEPTH).map(Rest)
     }
 
-    /// Passes the comma before the next member, or the bracket after the last.
+    /// Passes the comma before the next member and returns true, or passes the bracket `close`
+    /// after the last member and returns false. Anything else is `error`.
     #[inline(always)]
-    fn next_member(&mut self, close: u8, otherwise: Malformed) -> Result<bool, Malformed> {
+    fn next_member(&mut self, close: u8, error: Malformed) -> Result<bool, Malformed> {
         let first = std::mem::take(&mut self.first);
         match self.peek() {
             byte if byte == close => {
@@ -114,10 +129,11 @@ impl<'a> JsonReader<'a> {
                 self.at += 1;
                 Ok(true)
             }
-            _ => Err(otherwise),
+            _ => Err(error),
         }
     }
 
+    /// Takes any value, and returns its JSON text without white space between the tokens.
     fn json_text(&mut self) -> Result<&[u8], Malformed> {
         let start = self.at;
         self.skip()?;
@@ -131,7 +147,7 @@ impl<'a> JsonReader<'a> {
 }
 
 impl Source for JsonReader<'_> {
-    type Mark = (usize, u32);
+    type Mark = JsonMark;
     const IS_JSON: bool = true;
 
     #[inline(always)]
@@ -201,12 +217,13 @@ impl Source for JsonReader<'_> {
 
     #[inline(always)]
     fn mark(&self) -> Self::Mark {
-        (self.at, self.depth)
+        JsonMark { at: self.at, depth: self.depth }
     }
 
     #[inline(always)]
     fn rewind(&mut self, mark: Self::Mark) {
-        (self.at, self.depth) = mark;
+        self.at = mark.at;
+        self.depth = mark.depth;
         self.first = false;
     }
 
@@ -217,7 +234,9 @@ impl Source for JsonReader<'_> {
         let len = simd::stops(block).trailing_zeros() as usize;
         let bytes = u128::from_le_bytes(*block) & ShortKey::mask(len)?;
         text[len..].starts_with(b"\":").then(|| {
-            (self.at, self.first) = (start + len + 3, false);
+            // The key is followed by a colon, and has two quotes.
+            self.at = start + len + 3;
+            self.first = false;
             ShortKey { bytes, len }
         })
     }
@@ -225,9 +244,10 @@ impl Source for JsonReader<'_> {
     #[inline(always)]
     fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {
         let Some((start, window)) = self.key_window() else { return false };
-        let same = quoted.begins(window);
+        let same = quoted.is_prefix_of(window);
         if same {
-            (self.at, self.first) = (start + quoted.len(), false);
+            self.at = start + quoted.len();
+            self.first = false;
         }
         same
     }
@@ -236,24 +256,29 @@ impl Source for JsonReader<'_> {
     fn leave_map(&mut self) -> bool {
         let ends = self.body.get(self.at) == Some(&b'}');
         if ends {
-            (self.at, self.depth, self.first) = (self.at + 1, self.depth - 1, false);
+            self.at += 1;
+            self.depth -= 1;
+            self.first = false;
         }
         ends
     }
 
     #[inline(always)]
     fn take_json(&mut self, take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
-        let taken = self.lend(self.at).and_then(|rest| take(rest.past_space()));
+        let taken = self.rest_from(self.at).and_then(|rest| take(rest.past_space()));
         taken.map(|Rest(rest)| self.at = self.body.len() - rest.len()).is_some()
     }
 
     #[inline(always)]
     fn take_members<T>(&mut self, take: impl FnOnce(&mut JsonMembers) -> T) -> Option<T> {
+        // Before the first member, step back onto the brace, so that every key follows a separator.
         let (at, separator) = if self.first { (self.at - 1, b'{') } else { (self.at, b',') };
-        let mut members = JsonMembers { rest: self.lend(at)?, separator };
+        let mut members = JsonMembers { rest: self.rest_from(at)?, separator };
         let taken = take(&mut members);
+        // If the separator is still the brace, nothing was taken.
         if members.separator == b',' {
-            (self.at, self.first) = (self.body.len() - members.rest.0.len(), false);
+            self.at = self.body.len() - members.rest.0.len();
+            self.first = false;
         }
         Some(taken)
     }

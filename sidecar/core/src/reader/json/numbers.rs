@@ -1,19 +1,21 @@
-//! JSON's scalars that have no quotes. Each function gives the value that begins `bytes`, and its
-//! length.
+//! Parses JSON's scalars that have no quotes. Each function returns the value at the start of
+//! `bytes`, and the length of its text.
 
 use std::hint::select_unpredictable;
 
 use crate::reader::{Malformed, Scalar};
 use crate::simd;
 
+/// Parses any number or word. This is the full parser, behind the shortcuts below.
 pub fn unquoted(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
-    let sign = usize::from(bytes.first() == Some(&b'-'));
+    let sign_len = usize::from(bytes.first() == Some(&b'-'));
     let digits_end = |from: usize| {
         let digits = bytes.iter().skip(from).take_while(|byte| byte.is_ascii_digit()).count();
         if digits == 0 { Err(Malformed::Number) } else { Ok(from + digits) }
     };
-    let Ok(whole_end) = digits_end(sign) else { return word(bytes) };
-    let (whole, mut end) = (&bytes[sign..whole_end], whole_end);
+    let Ok(whole_end) = digits_end(sign_len) else { return word(bytes) };
+    let whole = &bytes[sign_len..whole_end];
+    let mut end = whole_end;
     if let [b'0', _, ..] = whole {
         return Err(Malformed::Number);
     }
@@ -21,17 +23,19 @@ pub fn unquoted(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
         end = digits_end(end + 1)?;
     }
     if let Some(b'e' | b'E') = bytes.get(end) {
-        end = digits_end(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+        let has_sign = matches!(bytes.get(end + 1), Some(b'+' | b'-'));
+        end = digits_end(end + 1 + usize::from(has_sign))?;
     }
-    // Eighteen digits cannot overflow, and -0 keeps its sign for a float.
+    // Only a plain integer of up to 18 digits, which cannot overflow, is converted here. -0 stays
+    // text too, so that a float column keeps its sign.
     if end > whole_end || whole.len() > 18 || bytes.starts_with(b"-0") {
         return Ok((Scalar::Number(&bytes[..end]), end));
     }
     let magnitude = whole.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-    Ok((Scalar::Int(if sign == 1 { -magnitude } else { magnitude }), end))
+    Ok((Scalar::Int(if sign_len == 1 { -magnitude } else { magnitude }), end))
 }
 
-/// Besides JSON's three words, the three that Python writes for floats.
+/// Parses `null`, `true` and `false`, and the three words that Python writes for floats.
 fn word(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
     match bytes {
         [b'n', b'u', b'l', b'l', ..] => Ok((Scalar::Null, 4)),
@@ -45,29 +49,31 @@ fn word(bytes: &[u8]) -> Result<(Scalar<'_>, usize), Malformed> {
     }
 }
 
-/// Room for all that the shortcuts look at, so that its bounds are checked once.
-pub type Window = [u8; 34];
+/// All the bytes that a shortcut may look at. The fixed size means that bounds are checked once.
+pub type NumberWindow = [u8; 34];
 
-/// A whole number of up to 15 digits. Without `SIGNED` it takes none that has a sign.
+/// The shortcut for a whole number of up to 15 digits, which may be negative only if `SIGNED`.
 #[inline(always)]
-pub fn integer<const SIGNED: bool>(bytes: &Window) -> Option<(i64, usize)> {
+pub fn integer<const SIGNED: bool>(bytes: &NumberWindow) -> Option<(i64, usize)> {
     let negative = SIGNED && bytes[0] == b'-';
     let (magnitude, len) = whole(bytes, negative)?;
-    // -0 keeps its sign for a float.
+    // The last test declines -0, so that a float column keeps its sign.
     if bytes[len] == b'.' || is_exponent(bytes[len]) || magnitude < u64::from(negative) {
         return None;
     }
     Some((select_unpredictable(negative, -(magnitude as i64), magnitude as i64), len))
 }
 
-/// A number of up to 15 digits that has no exponent. Its digits and its power of ten are then both
-/// exact in an `f64`, so one division gives the nearest value.
+/// The shortcut for a number of up to 15 digits that has no exponent. Its digits and its power of
+/// ten are then both exact in an `f64`, so one division gives the nearest value.
 #[inline(always)]
-pub fn float(bytes: &Window) -> Option<(f64, usize)> {
-    const TENS: [i64; 16] = {
-        let (mut tens, mut power) = ([1; 16], 1);
+pub fn float(bytes: &NumberWindow) -> Option<(f64, usize)> {
+    const POWERS_OF_TEN: [i64; 16] = {
+        let mut tens = [1; 16];
+        let mut power = 1;
         while power < 16 {
-            (tens[power], power) = (10 * tens[power - 1], power + 1);
+            tens[power] = 10 * tens[power - 1];
+            power += 1;
         }
         tens
     };
@@ -75,11 +81,12 @@ pub fn float(bytes: &Window) -> Option<(f64, usize)> {
     let (whole, mut len) = whole(bytes, negative)?;
     let mut magnitude = whole as i64 as f64;
     if bytes[len] == b'.' {
-        let (fraction, places) = decimal(bytes[len + 1..].first_chunk()?)?;
+        let (fraction, places) = leading_digits(bytes[len + 1..].first_chunk()?)?;
         if len + places > 15 {
             return None;
         }
-        magnitude = (whole as i64 * TENS[places] + fraction as i64) as f64 / TENS[places] as f64;
+        let digits = whole as i64 * POWERS_OF_TEN[places] + fraction as i64;
+        magnitude = digits as f64 / POWERS_OF_TEN[places] as f64;
         len += 1 + places;
     }
     let number = f64::from_bits(magnitude.to_bits() | u64::from(negative) << 63);
@@ -91,17 +98,18 @@ fn is_exponent(byte: u8) -> bool {
     byte | 0x20 == b'e'
 }
 
-/// The digits after any sign, and where they end.
+/// The value of the digits after any sign, and the offset where they end. Declines a leading zero
+/// before other digits, which JSON forbids.
 #[inline(always)]
-fn whole(bytes: &Window, negative: bool) -> Option<(u64, usize)> {
+fn whole(bytes: &NumberWindow, negative: bool) -> Option<(u64, usize)> {
     let digits = bytes[usize::from(negative)..].first_chunk()?;
-    let (magnitude, count) = decimal(digits)?;
+    let (magnitude, count) = leading_digits(digits)?;
     (digits[0] != b'0' || count == 1).then_some((magnitude, usize::from(negative) + count))
 }
 
 /// The value and count of the one to 15 digits that begin `block`.
 #[inline(always)]
-fn decimal(block: &[u8; 16]) -> Option<(u64, usize)> {
+fn leading_digits(block: &[u8; 16]) -> Option<(u64, usize)> {
     let word = |at: usize| block[at..].first_chunk().map(|eight| u64::from_le_bytes(*eight));
     let count = simd::non_digits(block).trailing_zeros() as usize;
     // Shifting digits to the top of a word drops what follows them, and leaves leading zeros.
@@ -116,6 +124,8 @@ fn decimal(block: &[u8; 16]) -> Option<(u64, usize)> {
     Some((value, count))
 }
 
+/// The value of eight ASCII digits, the first in the lowest byte. Each step joins neighbours:
+/// digits into pairs, pairs into fours, and fours into the result.
 #[inline(always)]
 fn eight_digits(word: u64) -> u64 {
     let pairs = (word & 0x0f0f_0f0f_0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8;
@@ -129,7 +139,8 @@ mod tests {
 
     #[test]
     fn the_shortcuts_agree_with_the_full_reader_and_the_standard_library() {
-        let (mut random, mut taken) = (fastrand::Rng::with_seed(6), 0);
+        let mut random = fastrand::Rng::with_seed(6);
+        let mut taken = 0;
         for _ in 0..200_000 {
             let mut text: Vec<u8> =
                 (0..random.usize(1..22)).map(|_| random.u8(b'0'..=b'9')).collect();

@@ -15,7 +15,8 @@ pub fn plain_len(bytes: &[u8]) -> usize {
     bytes.len() - rest.len() + rest.iter().take_while(|&&byte| is_plain(byte)).count()
 }
 
-/// The same within a block of up to 128 bytes, without a branch on where it lies.
+/// The offset of the first quote, backslash or control character in a block of up to 128 bytes,
+/// found without a branch on where it lies. `N` must be a multiple of 16.
 #[inline(always)]
 pub fn first_stop<const N: usize>(block: &[u8; N]) -> Option<usize> {
     let parts = block.as_chunks().0.iter().rev();

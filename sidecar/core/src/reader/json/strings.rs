@@ -35,7 +35,8 @@ pub fn unescape(bytes: &[u8], out: &mut Vec<u8>) -> Result<usize, Malformed> {
     }
 }
 
-/// A lone surrogate is what cutting a string inside an emoji leaves, so it becomes U+FFFD.
+/// Decodes one `\uXXXX`, or a surrogate pair of two, and returns the bytes after it. An unpaired
+/// surrogate becomes U+FFFD and is no error, since cutting a string inside an emoji leaves one.
 fn unicode(bytes: &[u8]) -> Option<(char, &[u8])> {
     let (first, rest) = code_unit(bytes)?;
     if let (0xd800..0xdc00, Some((second @ 0xdc00..0xe000, rest))) = (first, code_unit(rest)) {
@@ -53,7 +54,8 @@ fn code_unit(bytes: &[u8]) -> Option<(u32, &[u8])> {
 
 /// Pairs each byte with whether it lies outside every string.
 pub fn outside_strings(json: &[u8]) -> impl Iterator<Item = (u8, bool)> {
-    let (mut inside, mut escaped) = (false, false);
+    let mut inside = false;
+    let mut escaped = false;
     json.iter().map(move |&byte| {
         let outside = !inside && byte != b'"';
         inside ^= byte == b'"' && !escaped;

@@ -1,8 +1,11 @@
+//! Tests of the JSON reader, and of cutting JSON into chunks.
+
 use serde_json::{Value, json};
 
 use super::*;
 use crate::reader::{ChunkLimits, Records};
 
+/// Each record's text, and whether it is sound.
 fn records(body: &str) -> Vec<(&str, bool)> {
     let mut reader = JsonReader::new(body.as_bytes(), Framing::Stream);
     let mut found = Vec::new();
@@ -15,6 +18,7 @@ fn records(body: &str) -> Vec<(&str, bool)> {
     found
 }
 
+/// Takes the next value, as `serde_json` would hold it.
 fn tree(reader: &mut JsonReader) -> Result<Value, Malformed> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Ok(match reader.shape() {
@@ -70,7 +74,7 @@ fn values_read_as_serde_json_reads_them() {
         for text in [value.to_string(), format!("{value:#}")] {
             let mut reader = JsonReader::new(text.as_bytes(), Framing::Stream);
             assert_eq!(tree(&mut reader).as_ref(), Ok(&value), "{text}");
-            reader.rewind((0, 0));
+            reader.rewind(JsonMark { at: 0, depth: 0 });
             let expected = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             assert_eq!(reader.text(), Ok(expected.as_bytes()));
         }
@@ -87,8 +91,8 @@ fn a_changed_byte_is_refused_exactly_when_serde_json_refuses_it() {
         let mut reader = JsonReader::new(&text, Framing::OneRecord);
         assert!(reader.begin());
         let read = reader.skip();
-        let theirs = serde_json::from_slice::<Value>(&text);
-        assert_eq!(reader.end(read).1.is_ok(), theirs.is_ok(), "{}", text.escape_ascii());
+        let expected = serde_json::from_slice::<Value>(&text);
+        assert_eq!(reader.end(read).1.is_ok(), expected.is_ok(), "{}", text.escape_ascii());
     }
 }
 

@@ -1,4 +1,4 @@
-//! The rows of `INSERT ... VALUES`, which must be literals.
+//! Reads the rows of `INSERT ... VALUES`, which must be literals.
 
 use std::borrow::Cow;
 use std::io;
@@ -6,21 +6,26 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::literal::{self, Literal};
+use super::literal::{Literal, LiteralPosition};
 use super::{Format, Layout, Lines, Malformed, Records, Scalar, Shape, Source, json_text};
 use crate::cause::excerpt;
 
 const DEFAULT: &[u8] = b"DEFAULT";
 
+/// All that is needed to read a body of rows without their statement.
+///
+/// It is stored in spill files as a part of [`Format`], so a change needs a look at `spill/format`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
-    /// The columns of each row's values.
+    /// The columns that a row's values are for, in order.
     names: Vec<String>,
+    /// Whether the body is exactly one record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
 }
 
+/// Why a row cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ValuesError {
     #[error("expected a row in round brackets")]
@@ -37,12 +42,12 @@ impl Options {
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        Rows {
+        ValuesReader {
             options: self,
             literal: Literal::new(body),
             span: 0..0,
             width: 0,
-            keys: 0,
+            keys_taken: 0,
             unfinished: None,
             scratch: Vec::new(),
             lines: Lines::new(body),
@@ -58,19 +63,32 @@ impl Layout for Options {
     }
 }
 
-struct Rows<'a> {
+/// A position that a [`ValuesReader`] can come back to.
+#[derive(Clone, Copy)]
+struct ValuesMark {
+    in_literal: LiteralPosition,
+    keys_taken: usize,
+}
+
+/// Offers each row as a map from the columns' names to its values. A `DEFAULT` is left out of the
+/// map.
+struct ValuesReader<'a> {
     options: &'a Options,
     literal: Literal<&'a [u8]>,
+    /// Where the current row lies in the body.
     span: Range<usize>,
-    /// How many values the row has, and how many have been given their keys.
+    /// How many values the current row has.
     width: usize,
-    keys: usize,
+    /// How many of those values have been given their keys.
+    keys_taken: usize,
+    /// Why reading stopped before the end of the body, if it did.
     unfinished: Option<String>,
     scratch: Vec<u8>,
     lines: Lines<'a>,
 }
 
-impl Rows<'_> {
+impl ValuesReader<'_> {
+    /// Whether the next value is the row itself, which has not been entered.
     fn is_at_row(&self) -> bool {
         self.literal.depth() == 0
     }
@@ -86,7 +104,7 @@ impl Rows<'_> {
     }
 
     /// Passes over a row and counts its values.
-    fn measure(&mut self) -> Result<usize, Malformed> {
+    fn count_values(&mut self) -> Result<usize, Malformed> {
         if !self.literal.rest().starts_with(b"(") {
             return Err(ValuesError::Row.into());
         }
@@ -101,13 +119,13 @@ impl Rows<'_> {
         Ok(width)
     }
 
-    fn fault(&self) -> Result<(), Malformed> {
+    fn check_width(&self) -> Result<(), Malformed> {
         if self.width == self.options.names.len() { Ok(()) } else { Err(ValuesError::Width.into()) }
     }
 }
 
-impl Source for Rows<'_> {
-    type Mark = (literal::LiteralPosition, usize);
+impl Source for ValuesReader<'_> {
+    type Mark = ValuesMark;
 
     fn shape(&mut self) -> Shape {
         if self.is_at_row() { Shape::Map } else { self.literal.shape() }
@@ -129,7 +147,7 @@ impl Source for Rows<'_> {
     }
 
     fn enter(&mut self) -> Result<(), Malformed> {
-        self.fault()?;
+        self.check_width()?;
         self.literal.enter()
     }
 
@@ -142,8 +160,8 @@ impl Source for Rows<'_> {
             return self.literal.next_key();
         }
         while self.literal.next_item()? {
-            let name = self.options.names.get(self.keys).ok_or(ValuesError::Width)?;
-            self.keys += 1;
+            let name = self.options.names.get(self.keys_taken).ok_or(ValuesError::Width)?;
+            self.keys_taken += 1;
             if !self.take_default() {
                 return Ok(Some(name.as_bytes()));
             }
@@ -152,16 +170,16 @@ impl Source for Rows<'_> {
     }
 
     fn mark(&self) -> Self::Mark {
-        (self.literal.mark(), self.keys)
+        ValuesMark { in_literal: self.literal.mark(), keys_taken: self.keys_taken }
     }
 
-    fn rewind(&mut self, (place, keys): Self::Mark) {
-        self.literal.rewind(place);
-        self.keys = keys;
+    fn rewind(&mut self, mark: Self::Mark) {
+        self.literal.rewind(mark.in_literal);
+        self.keys_taken = mark.keys_taken;
     }
 }
 
-impl Records for Rows<'_> {
+impl Records for ValuesReader<'_> {
     fn begin(&mut self) -> bool {
         self.literal.seek(self.span.end);
         if self.span.end > 0 && self.literal.rest().starts_with(b",") {
@@ -171,13 +189,16 @@ impl Records for Rows<'_> {
             return false;
         }
         let start = self.literal.offset();
-        match self.measure() {
+        match self.count_values() {
             Ok(width) => {
-                (self.span, self.width, self.keys) = (start..self.literal.offset(), width, 0);
+                self.span = start..self.literal.offset();
+                self.width = width;
+                self.keys_taken = 0;
                 self.literal.seek(start);
                 true
             }
-            // No replay could store an expression, so the client must hear of it.
+            // The row may hold an expression, which could never be stored from a dead letter
+            // either. So the whole body is refused, and the client hears of it.
             Err(malformed) => {
                 let near = excerpt(self.literal.rest().trim_ascii_end());
                 self.unfinished = Some(format!("cannot read the values at {near:?}: {malformed}"));
@@ -188,7 +209,8 @@ impl Records for Rows<'_> {
 
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
         let is_utf8 = simdutf8::basic::from_utf8(&self.literal.text[self.span.clone()]).is_ok();
-        (self.span.clone(), if is_utf8 { self.fault().and(read) } else { Err(Malformed::NotUtf8) })
+        let read = if is_utf8 { self.check_width().and(read) } else { Err(Malformed::NotUtf8) };
+        (self.span.clone(), read)
     }
 
     fn unfinished(&self) -> Option<String> {

@@ -1,33 +1,40 @@
-//! Debezium's decimals: a big-endian two's-complement integer, and a scale.
+//! Writes Debezium's decimals as text. Each is a big-endian two's-complement integer, and a scale.
 
-/// About 2,400 digits. The time to convert one grows with the square of its length.
-const MOST_BYTES: usize = 1024;
-/// More zeros after the point are written as an exponent, so that a few bytes stay a few.
-const MOST_ZEROS: usize = 38;
-const GROUP: u64 = 1_000_000_000;
+/// The longest integer, about 2,400 digits. The time to convert one grows with its length squared.
+const MAX_BYTES: usize = 1024;
+/// A decimal with more zeros after the point is written with an exponent, so that a huge scale
+/// cannot make a huge text.
+const MAX_ZEROS: usize = 38;
+/// The digits are worked out in groups of nine.
+const GROUP_BASE: u64 = 1_000_000_000;
 
-/// Replaces the integer in `bytes` by the decimal's text, unless it is empty or too long.
+/// Replaces the integer in `bytes` with the decimal's text. `None` if the integer is empty or too
+/// long.
 pub fn to_text(bytes: &mut Vec<u8>, scale: i32) -> Option<()> {
-    let negative = *bytes.first().filter(|_| bytes.len() <= MOST_BYTES)? >= 0x80;
+    let negative = *bytes.first().filter(|_| bytes.len() <= MAX_BYTES)? >= 0x80;
     // Groups of nine digits, lowest first.
     let mut groups = vec![0_u64];
     let mut multiply_and_add = |factor: u64, mut carry: u64| {
         for group in &mut groups {
             carry += *group * factor;
-            (*group, carry) = (carry % GROUP, carry / GROUP);
+            *group = carry % GROUP_BASE;
+            carry /= GROUP_BASE;
         }
         groups.extend((carry > 0).then_some(carry));
     };
-    bytes
-        .iter()
-        .for_each(|&byte| multiply_and_add(256, (if negative { !byte } else { byte }).into()));
+    // The magnitude of a negative integer is its inverted bits, plus one.
+    for &byte in bytes.iter() {
+        let byte = if negative { !byte } else { byte };
+        multiply_and_add(256, byte.into());
+    }
     multiply_and_add(1, negative.into());
 
     let digits: String = groups.iter().rev().map(|group| format!("{group:09}")).collect();
-    let (sign, digits) = (if negative { "-" } else { "" }, digits.trim_start_matches('0'));
+    let digits = digits.trim_start_matches('0');
+    let sign = if negative { "-" } else { "" };
     *bytes = match usize::try_from(scale) {
         Ok(0) => format!("{sign}{digits:0>1}"),
-        Ok(places) if places <= digits.len() + MOST_ZEROS => {
+        Ok(places) if places <= digits.len() + MAX_ZEROS => {
             let padded = format!("{digits:0>width$}", width = places + 1);
             let (whole, fraction) = padded.split_at(padded.len() - places);
             format!("{sign}{whole}.{fraction}")
@@ -54,7 +61,8 @@ mod tests {
         assert_eq!(text(&[5], 1000).unwrap(), "5e-1000");
         assert_eq!(text(&[0], 0).unwrap(), "0");
         assert_eq!(text(&[0xff], -2).unwrap(), "-1e2");
-        assert_eq!((text(&[], 0), text(&[1; 2000], 0)), (None, None));
+        assert_eq!(text(&[], 0), None);
+        assert_eq!(text(&[1; 2000], 0), None);
     }
 
     #[test]

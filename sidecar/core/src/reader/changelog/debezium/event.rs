@@ -1,4 +1,4 @@
-//! One event's envelope: `{before, after, source, op, ts_ms}`, bare or under `payload`.
+//! Reads one event's envelope: `{before, after, source, op, ts_ms}`, bare or under `payload`.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,34 +6,47 @@ use std::ops::Range;
 use chsink_crds::spec::Decimals;
 
 use super::DebeziumRow;
-use super::logical::Schemas;
-use super::origin::Origin;
-use super::unavailable::{self, Names};
+use super::logical::SchemaCache;
+use super::origin::EventSource;
+use super::unavailable::{self, FieldNames};
 use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::{Change, ChangeOperation, field, timestamp};
 use crate::reader::{Malformed, Records, Shape, Source, Ticks, Want};
 
-/// It is used for one event after another, and keeps its buffers.
+/// The event that was read last. One value reads event after event, and so reuses its buffers.
 #[derive(Default)]
 pub struct DebeziumEvent {
+    /// Whether `before`, `after` and `schema` are skipped, and so stay empty.
     without_rows: bool,
-    head: Head,
-    /// Each is compact JSON, or empty.
+    head: EventHead,
+    /// The old row as compact JSON, or empty if the event has none.
     before: Vec<u8>,
+    /// The new row as compact JSON, or empty if the event has none.
     after: Vec<u8>,
+    /// The event's schema as compact JSON, or empty if the event has none.
     schema: Vec<u8>,
-    schemas: Schemas,
+    schemas: SchemaCache,
     /// The fields of `after` that Debezium could not read, and `before` does not supply.
-    unavailable: Names,
+    unavailable: FieldNames,
 }
 
+/// Which map of an event is being read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum EventLevel {
+    /// The record itself, which may be the envelope, or hold it under `payload`.
+    Record,
+    Payload,
+}
+
+/// All that an envelope says besides its rows and its schema.
 #[derive(Default)]
-struct Head {
+struct EventHead {
     op: Option<Vec<u8>>,
     time: Option<Ticks>,
-    origin: Option<Origin>,
+    origin: Option<EventSource>,
+    /// Whether the record or its `payload` is `null`.
     tombstone: bool,
-    /// How many fields it has besides `schema` and `payload`.
+    /// How many fields the event has, not counting the outer `schema` and `payload`.
     fields: usize,
     has_ddl: bool,
     has_status: bool,
@@ -46,14 +59,17 @@ impl DebeziumEvent {
         Self { without_rows: true, ..Self::default() }
     }
 
-    /// Takes and ends the record that has begun.
+    /// Takes and ends the record that has begun. Returns its span and whether it is sound.
     pub fn read(&mut self, records: &mut impl Records) -> (Range<usize>, Result<(), Malformed>) {
-        self.head = Head::default();
-        [&mut self.before, &mut self.after, &mut self.schema].into_iter().for_each(Vec::clear);
+        self.head = EventHead::default();
+        self.before.clear();
+        self.after.clear();
+        self.schema.clear();
         let shape = records.shape();
-        // Readers count a record that is no map in their own way, which must not vary.
+        // Even a tombstone is ended as a broken record. The reader decides where such a record
+        // ends, and every pass over a body must count the same records.
         let read = if shape == Shape::Map {
-            self.read_map(records, true)
+            self.read_map(records, EventLevel::Record)
         } else {
             Err(Malformed::NotAnObject)
         };
@@ -67,7 +83,8 @@ impl DebeziumEvent {
         (span, sound)
     }
 
-    fn read_map(&mut self, source: &mut impl Source, top: bool) -> Result<(), Malformed> {
+    fn read_map(&mut self, source: &mut impl Source, level: EventLevel) -> Result<(), Malformed> {
+        let top = level == EventLevel::Record;
         source.enter()?;
         while let Some(key) = source.next_key()? {
             let head = &mut self.head;
@@ -76,15 +93,18 @@ impl DebeziumEvent {
             head.has_status |= key == b"status";
             head.has_event_count |= key == b"event_count";
             match key {
-                b"before" => keep(source, &mut self.before, self.without_rows)?,
-                b"after" => keep(source, &mut self.after, self.without_rows)?,
-                b"schema" if top => keep(source, &mut self.schema, self.without_rows)?,
+                b"before" => keep_map(source, &mut self.before, self.without_rows)?,
+                b"after" => keep_map(source, &mut self.after, self.without_rows)?,
+                b"schema" if top => keep_map(source, &mut self.schema, self.without_rows)?,
                 b"payload" if top => match source.shape() {
-                    Shape::Map => self.read_map(source, false)?,
-                    shape => (head.tombstone, ()) = (shape == Shape::Null, source.skip()?),
+                    Shape::Map => self.read_map(source, EventLevel::Payload)?,
+                    shape => {
+                        source.skip()?;
+                        head.tombstone = shape == Shape::Null;
+                    }
                 },
                 b"source" => match source.shape() {
-                    Shape::Map => head.origin = Some(Origin::read(source)?),
+                    Shape::Map => head.origin = Some(EventSource::read(source)?),
                     _ => source.skip()?,
                 },
                 b"op" => head.op = Some(source.text()?.to_vec()),
@@ -95,41 +115,44 @@ impl DebeziumEvent {
         Ok(())
     }
 
-    /// Whether it is a tombstone, a heartbeat, a transaction's marker, a change of schema or a
-    /// logical message. Each is told by all that it must have, so that no row passes for one.
+    /// Whether the event is a tombstone, a heartbeat, a transaction's marker, a change of schema or
+    /// a logical message. Each kind is recognized by all the fields that it must have, so that a
+    /// plain row is not mistaken for one and dropped.
     pub fn changes_nothing(&self) -> bool {
         let head = &self.head;
         match head.op.as_deref() {
             Some(op) => op == b"m",
             None => {
-                head.tombstone && head.fields == 0
-                    || head.time.is_some() && head.fields == 1
-                    || head.has_status && head.has_event_count
-                    || head.has_ddl && head.origin.is_some()
+                let is_tombstone = head.tombstone && head.fields == 0;
+                let is_heartbeat = head.time.is_some() && head.fields == 1;
+                let is_transaction_marker = head.has_status && head.has_event_count;
+                let is_schema_change = head.has_ddl && head.origin.is_some();
+                is_tombstone || is_heartbeat || is_transaction_marker || is_schema_change
             }
         }
     }
 
+    /// The name of the source database's table.
     pub fn table(&self) -> Option<&[u8]> {
         self.head.origin.as_ref()?.table.as_deref()
     }
 
+    /// The event's `ts_ms`, or else that of its `source`.
     pub fn emitted(&self) -> Option<Ticks> {
         self.head.time.or(self.head.origin.as_ref().and_then(|origin| origin.time))
     }
 
-    /// The retraction and the insertion that it makes. An update lacks the first where the
-    /// database does not log the old row.
-    pub fn changes(&mut self) -> Result<[Option<Change>; 2], Cause> {
-        let needs = |image: &[u8], otherwise: &str| match image {
-            [] => Err(Cause::new(otherwise)),
+    /// The operations on the old row and on the new row, as the event's `op` gives them.
+    fn operations(&self) -> Result<[Option<ChangeOperation>; 2], Cause> {
+        let needs = |image: &[u8], complaint: &str| match image {
+            [] => Err(Cause::new(complaint)),
             _ => Ok(()),
         };
         let no_after = "the event has no row in `after`";
-        let operations = match self.head.op.as_deref() {
-            _ if self.changes_nothing() => return Ok([None, None]),
+        Ok(match self.head.op.as_deref() {
             Some(b"c" | b"r") => {
-                needs(&self.after, no_after).map(|()| [None, Some(ChangeOperation::Insert)])?
+                needs(&self.after, no_after)?;
+                [None, Some(ChangeOperation::Insert)]
             }
             Some(b"u") => {
                 needs(&self.after, no_after)?;
@@ -137,9 +160,10 @@ impl DebeziumEvent {
                 [old.then_some(ChangeOperation::UpdateBefore), Some(ChangeOperation::UpdateAfter)]
             }
             Some(b"d") => {
-                let otherwise = "the deletion has no row in `before`; give the source table a \
+                let complaint = "the deletion has no row in `before`; give the source table a \
                                  primary key, or REPLICA IDENTITY FULL";
-                needs(&self.before, otherwise).map(|()| [Some(ChangeOperation::Delete), None])?
+                needs(&self.before, complaint)?;
+                [Some(ChangeOperation::Delete), None]
             }
             Some(b"t") => {
                 return Err(Cause::new(
@@ -157,10 +181,19 @@ impl DebeziumEvent {
                      send whole events, without a transform that unwraps them",
                 ));
             }
-        };
+        })
+    }
+
+    /// The retraction and the insertion that the event makes, in that order. An update has no
+    /// retraction if the database does not log the old row. Call this once for each event.
+    pub fn changes(&mut self) -> Result<[Option<Change>; 2], Cause> {
+        if self.changes_nothing() {
+            return Ok([None, None]);
+        }
+        let operations = self.operations()?;
         self.schemas.load(&self.schema)?;
-        self.unavailable =
-            unavailable::mend(&mut self.before, &mut self.after).map_err(Cause::new)?;
+        self.unavailable = unavailable::fill_placeholders(&mut self.before, &mut self.after)
+            .map_err(Cause::new)?;
 
         let emitted = self.emitted();
         let mut origin = self.head.origin.take().unwrap_or_default();
@@ -175,19 +208,19 @@ impl DebeziumEvent {
         Ok([old?, new?])
     }
 
-    /// The row of one of its [changes](Self::changes).
+    /// The row of one of the event's [changes](Self::changes).
     pub fn row(&self, change: &Change, decimals: Option<Decimals>) -> DebeziumRow<'_> {
-        match change.retracts() {
-            true => DebeziumRow::new(&self.before, self.schemas.row(), decimals, None),
-            false => {
-                DebeziumRow::new(&self.after, self.schemas.row(), decimals, Some(&self.unavailable))
-            }
+        if change.retracts() {
+            DebeziumRow::new(&self.before, self.schemas.row(), decimals, None)
+        } else {
+            DebeziumRow::new(&self.after, self.schemas.row(), decimals, Some(&self.unavailable))
         }
     }
 }
 
-/// Takes any value, and keeps the JSON text of a map.
-fn keep(source: &mut impl Source, json: &mut Vec<u8>, skip: bool) -> Result<(), Malformed> {
+/// Takes any value. `json` becomes its text if it is a map and `skip` is false, and empty
+/// otherwise.
+fn keep_map(source: &mut impl Source, json: &mut Vec<u8>, skip: bool) -> Result<(), Malformed> {
     json.clear();
     if skip || source.shape() != Shape::Map {
         return source.skip();

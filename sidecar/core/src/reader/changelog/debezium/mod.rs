@@ -1,4 +1,4 @@
-//! Debezium's JSON events, with or without their schema.
+//! Reads Debezium's JSON events, with or without their schema.
 
 mod decimal;
 mod event;

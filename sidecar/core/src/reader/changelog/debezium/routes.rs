@@ -9,31 +9,40 @@ use crate::cause::excerpt;
 use crate::reader::json::{Events, JsonReader};
 use crate::reader::{Framing, Records};
 
-/// More than status shows, since it may know some of them already.
-const MOST_NAMED: usize = 100;
+/// How many names of unlisted tables are kept from one body. This is more than the status shows,
+/// since the status may have some of them already.
+const MAX_UNLISTED_NAMES: usize = 100;
 
+/// One body's events, sorted by table.
 #[derive(Default)]
 pub struct Routes {
+    /// The events of each table that the spec lists, by the name in `source.table`.
     pub tables: BTreeMap<String, Routed>,
-    /// Events that change nothing, most of which name no table.
+    /// How many events change nothing. Most of those name no table.
     pub unchanging: u64,
+    /// The events of the tables that the spec does not list.
     pub unlisted: UnlistedTables,
 }
 
 /// One table's events, in their order.
 #[derive(Default)]
 pub struct Routed {
+    /// The events as they were sent, each followed by a newline.
     pub body: Vec<u8>,
-    /// The line of the request on which each began.
+    /// The line of the request on which each event began.
     pub lines: Vec<u64>,
 }
 
 impl Routes {
-    /// An event that names no table has no dead letters to join, so all of the body is refused.
+    /// Sorts the events of `body`. `listed` says whether the spec lists a table.
+    ///
+    /// Dead letters belong to a table, so an event that is broken or names no table cannot become
+    /// one. The whole body is refused then.
     pub fn of(body: &[u8], listed: impl Fn(&str) -> bool) -> Result<Self, String> {
-        let (mut routes, mut names) = (Self::default(), BTreeSet::new());
-        let (mut records, mut event) =
-            (JsonReader::of_events(body, Events(Framing::Stream)), DebeziumEvent::without_rows());
+        let mut routes = Self::default();
+        let mut unlisted_names = BTreeSet::new();
+        let mut records = JsonReader::of_events(body, Events(Framing::Stream));
+        let mut event = DebeziumEvent::without_rows();
         while records.begin() {
             let (span, sound) = event.read(&mut records);
             let line = 1 + records.lines_before(&span);
@@ -57,11 +66,13 @@ impl Routes {
                 }
                 None => {
                     routes.unlisted.events += 1;
-                    names.extend((names.len() < MOST_NAMED).then(|| excerpt(table)));
+                    if unlisted_names.len() < MAX_UNLISTED_NAMES {
+                        unlisted_names.insert(excerpt(table));
+                    }
                 }
             }
         }
-        routes.unlisted.names = names.into_iter().collect();
+        routes.unlisted.names = unlisted_names.into_iter().collect();
         records.unfinished().map_or(Ok(routes), Err)
     }
 }

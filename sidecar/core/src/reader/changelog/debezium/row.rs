@@ -1,51 +1,67 @@
-//! An event's `before` or `after`, whose values are decoded as the columns take them.
+//! Reads an event's `before` or `after`, and decodes each value when a column takes it.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chsink_crds::spec::Decimals;
 
 use super::decimal;
-use super::logical::{Logical, Node};
-use super::unavailable::Names;
+use super::logical::{LogicalType, SchemaNode};
+use super::unavailable::FieldNames;
 use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::whole_number;
-use crate::reader::json::JsonReader;
+use crate::reader::json::{JsonMark, JsonReader};
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
 
 const UNAVAILABLE: &str = "Debezium could not read this unchanged large value; set REPLICA IDENTITY \
                            FULL on the source table, and update the row again";
 const AMBIGUOUS: &str = "may be base64 or digits; send the events' schemas";
-const UNSET: &str = "may be base64 or digits; send the events' schemas, or set changelog.decimals";
+const DECIMALS_UNSET: &str =
+    "may be base64 or digits; send the events' schemas, or set changelog.decimals";
 const NOT_BASE64: &str = "is not the base64 that its schema or changelog.decimals promises";
-const NO_DECIMAL: &str = "is not a decimal of 1 to 1,024 bytes";
+const NOT_A_DECIMAL: &str = "is not a decimal of 1 to 1,024 bytes";
 
+/// A cursor over one row. A value that cannot be decoded does not stop the reading, so the caller
+/// must ask for [`Self::fault`] afterwards.
 pub struct DebeziumRow<'a> {
     json: JsonReader<'a>,
     decimals: Option<Decimals>,
-    unavailable: Option<&'a Names>,
-    /// The schema of the next value, and of the containers that it is in: the first `depth`.
-    next: Option<&'a Node>,
-    containers: Vec<Option<&'a Node>>,
+    /// The fields that hold Debezium's placeholder in place of a value, if there are any.
+    unavailable: Option<&'a FieldNames>,
+    /// The schema of the next value, if the event gives one.
+    next_schema: Option<&'a SchemaNode>,
+    /// The schemas of the open lists and maps, outermost first. Only the first `depth` are current.
+    containers: Vec<Option<&'a SchemaNode>>,
     depth: usize,
-    /// The row's field that is being read.
+    /// The name of the top-level field that is being read.
     field: Vec<u8>,
+    /// Holds the scalar that was decoded last.
     decoded: Vec<u8>,
+    /// Holds what [`Source::text`] returned last.
     text: Vec<u8>,
+    /// The first reason not to store the row.
     fault: Option<Cause>,
+}
+
+/// A position that a [`DebeziumRow`] can come back to.
+#[derive(Clone, Copy)]
+pub struct DebeziumMark<'a> {
+    json: JsonMark,
+    next_schema: Option<&'a SchemaNode>,
+    depth: usize,
 }
 
 impl<'a> DebeziumRow<'a> {
     pub(super) fn new(
         json: &'a [u8],
-        schema: Option<&'a Node>,
+        schema: Option<&'a SchemaNode>,
         decimals: Option<Decimals>,
-        unavailable: Option<&'a Names>,
+        unavailable: Option<&'a FieldNames>,
     ) -> Self {
         Self {
             json: JsonReader::new(json, Framing::OneByteLine),
             decimals,
             unavailable: unavailable.filter(|names| !names.is_empty()),
-            next: schema,
+            next_schema: schema,
             containers: Vec::new(),
             depth: 0,
             field: Vec::new(),
@@ -55,20 +71,22 @@ impl<'a> DebeziumRow<'a> {
         }
     }
 
-    /// Why a value that was taken must not be stored.
+    /// Why a value that was taken must not be stored, or `None` if all were sound.
     pub fn fault(self) -> Option<Cause> {
         self.fault
     }
 
-    fn logical(&self) -> Logical {
-        self.next.map_or(Logical::Unknown, |node| node.logical)
+    fn logical(&self) -> LogicalType {
+        self.next_schema.map_or(LogicalType::Unknown, |node| node.logical)
     }
 
-    fn container(&self) -> Option<&'a Node> {
+    /// The schema of the innermost open list or map.
+    fn container(&self) -> Option<&'a SchemaNode> {
         *self.containers.get(self.depth.checked_sub(1)?)?
     }
 
-    /// A placeholder that no column takes does no harm, so it is refused only here.
+    /// Notes a fault if the current field holds a placeholder. This is called when a column takes
+    /// the value, since a placeholder that no column takes does no harm.
     fn refuse_unavailable(&mut self) {
         if self.depth > 0 && self.unavailable.is_some_and(|names| names.contains(&self.field)) {
             self.fault
@@ -76,21 +94,23 @@ impl<'a> DebeziumRow<'a> {
         }
     }
 
-    /// Takes `{"scale", "value"}` into `decoded`, or else nothing.
-    fn variable_decimal(&mut self, want: Want) -> bool {
+    /// Takes a decimal of the form `{"scale", "value"}`, and leaves its text in `decoded`. If the
+    /// next value is anything else, takes nothing and returns false.
+    fn take_variable_decimal(&mut self, want: Want) -> bool {
         let expected = match self.logical() {
-            Logical::Unknown => is_numeric(want),
-            logical => logical == Logical::VariableDecimal,
+            LogicalType::Unknown => is_numeric(want),
+            logical => logical == LogicalType::VariableDecimal,
         };
         let start = self.json.mark();
-        let taken = expected && self.json.shape() == Shape::Map && self.scale_and_value().is_some();
+        let taken =
+            expected && self.json.shape() == Shape::Map && self.read_scale_and_value().is_some();
         if !taken {
             self.json.rewind(start);
         }
         taken
     }
 
-    fn scale_and_value(&mut self) -> Option<()> {
+    fn read_scale_and_value(&mut self) -> Option<()> {
         let mut scale = None;
         self.decoded.clear();
         self.json.enter().ok()?;
@@ -106,35 +126,37 @@ impl<'a> DebeziumRow<'a> {
 }
 
 impl<'a> Source for DebeziumRow<'a> {
-    type Mark = (<JsonReader<'a> as Source>::Mark, Option<&'a Node>, usize);
+    type Mark = DebeziumMark<'a>;
 
     fn shape(&mut self) -> Shape {
         self.shape_for(Want::Container)
     }
 
     fn shape_for(&mut self, want: Want) -> Shape {
-        let (shape, start) = (self.json.shape(), self.json.mark());
-        if shape == Shape::Map && self.variable_decimal(want) {
+        let shape = self.json.shape();
+        let start = self.json.mark();
+        if shape == Shape::Map && self.take_variable_decimal(want) {
             self.json.rewind(start);
             return Shape::Scalar;
         }
         shape
     }
 
-    /// It serves JSON text, where bytes stay base64.
+    /// This is called to write JSON text, in which bytes must stay base64. `Want::Container` leaves
+    /// them so.
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
         self.scalar_for(Want::Container)
     }
 
     fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
         self.refuse_unavailable();
-        if self.json.shape() == Shape::Map && self.variable_decimal(want) {
+        if self.json.shape() == Shape::Map && self.take_variable_decimal(want) {
             return Ok(Scalar::Number(&self.decoded));
         }
         let logical = self.logical();
         Ok(match (self.json.scalar()?, logical) {
             (Scalar::Text(text), _) => {
-                decode(text, logical, want, self.decimals, &mut self.decoded).unwrap_or_else(
+                decode_string(text, logical, want, self.decimals, &mut self.decoded).unwrap_or_else(
                     |why| {
                         let value = Some(format!("{:?}", excerpt(text)));
                         let cause = Cause { value, ..Cause::new(why) };
@@ -149,7 +171,7 @@ impl<'a> Source for DebeziumRow<'a> {
     }
 
     fn text(&mut self) -> Result<&[u8], Malformed> {
-        if self.next.is_none() {
+        if self.next_schema.is_none() {
             self.refuse_unavailable();
             return self.json.text();
         }
@@ -172,13 +194,13 @@ impl<'a> Source for DebeziumRow<'a> {
     fn enter(&mut self) -> Result<(), Malformed> {
         self.refuse_unavailable();
         self.containers.resize(self.depth, None);
-        self.containers.push(self.next);
+        self.containers.push(self.next_schema);
         self.depth += 1;
         self.json.enter()
     }
 
     fn next_item(&mut self) -> Result<bool, Malformed> {
-        self.next = self.container().and_then(|list| list.items.as_deref());
+        self.next_schema = self.container().and_then(|list| list.items.as_deref());
         let more = self.json.next_item()?;
         self.depth -= usize::from(!more);
         Ok(more)
@@ -190,7 +212,7 @@ impl<'a> Source for DebeziumRow<'a> {
             self.depth -= 1;
             return Ok(None);
         };
-        self.next = map.and_then(|map| map.field(key));
+        self.next_schema = map.and_then(|map| map.field(key));
         if self.depth == 1 {
             key.clone_into(&mut self.field);
         }
@@ -198,12 +220,13 @@ impl<'a> Source for DebeziumRow<'a> {
     }
 
     fn mark(&self) -> Self::Mark {
-        (self.json.mark(), self.next, self.depth)
+        DebeziumMark { json: self.json.mark(), next_schema: self.next_schema, depth: self.depth }
     }
 
-    fn rewind(&mut self, (json, next, depth): Self::Mark) {
-        self.json.rewind(json);
-        (self.next, self.depth) = (next, depth);
+    fn rewind(&mut self, mark: Self::Mark) {
+        self.json.rewind(mark.json);
+        self.next_schema = mark.next_schema;
+        self.depth = mark.depth;
     }
 }
 
@@ -217,43 +240,44 @@ fn base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
 }
 
 /// The time that a JSON number stands for, if any.
-fn time(value: Scalar, logical: Logical) -> Option<Scalar<'static>> {
+fn time(value: Scalar, logical: LogicalType) -> Option<Scalar<'static>> {
     let count = || i64::try_from(whole_number(value)?).ok();
     match logical {
-        Logical::Days => count().map(Scalar::Date),
-        Logical::Instant(scale) => Some(Scalar::Instant(Ticks { count: count()?, scale })),
-        Logical::Clock(scale) => Some(Scalar::Clock(Ticks { count: count()?, scale })),
+        LogicalType::Days => count().map(Scalar::Date),
+        LogicalType::Instant(scale) => Some(Scalar::Instant(Ticks { count: count()?, scale })),
+        LogicalType::Clock(scale) => Some(Scalar::Clock(Ticks { count: count()?, scale })),
         _ => None,
     }
 }
 
-/// What a JSON string stands for.
-fn decode<'a>(
+/// The value that a JSON string stands for, or why it cannot be decoded. `out` holds decoded bytes.
+fn decode_string<'a>(
     text: &'a [u8],
-    logical: Logical,
+    logical: LogicalType,
     want: Want,
     decimals: Option<Decimals>,
     out: &'a mut Vec<u8>,
 ) -> Result<Scalar<'a>, &'static str> {
     let scale = match (logical, want) {
-        (Logical::Decimal(scale), _) => scale,
-        (Logical::Bits, Want::Integer | Want::Bool) => {
+        (LogicalType::Decimal(scale), _) => scale,
+        (LogicalType::Bits, Want::Integer | Want::Bool) => {
             base64(text, out)?;
+            // Make the unsigned little-endian integer a signed big-endian one, as a decimal is.
             out.push(0);
             out.reverse();
-            decimal::to_text(out, 0).ok_or(NO_DECIMAL)?;
+            decimal::to_text(out, 0).ok_or(NOT_A_DECIMAL)?;
             return Ok(Scalar::Number(out));
         }
-        (Logical::Bytes | Logical::Bits, _) if want != Want::Container => {
+        (LogicalType::Bytes | LogicalType::Bits, _) if want != Want::Container => {
             return base64(text, out).map(|()| Scalar::Bytes(out));
         }
-        (Logical::Zoned, Want::Date | Want::DateTime | Want::Clock) => {
+        (LogicalType::Zoned, Want::Date | Want::DateTime | Want::Clock) => {
             return Ok(Scalar::Text(text.strip_suffix(b"Z").unwrap_or(text)));
         }
-        (Logical::Unknown, Want::Uuid) if base64(text, out).is_ok() && out.len() == 16 => {
+        (LogicalType::Unknown, Want::Uuid) if base64(text, out).is_ok() && out.len() == 16 => {
             return Ok(Scalar::Bytes(out));
         }
-        (Logical::Unknown, _) if is_numeric(want) && !text.is_empty() => {
+        (LogicalType::Unknown, _) if is_numeric(want) && !text.is_empty() => {
             match scale_without_schema(text, want, decimals, out)? {
                 Some(scale) => scale,
                 None => return Ok(Scalar::Text(text)),
@@ -262,11 +286,13 @@ fn decode<'a>(
         _ => return Ok(Scalar::Text(text)),
     };
     base64(text, out)?;
-    decimal::to_text(out, scale).ok_or(NO_DECIMAL)?;
+    decimal::to_text(out, scale).ok_or(NOT_A_DECIMAL)?;
     Ok(Scalar::Number(out))
 }
 
-/// The scale at which a string for a numeric column is base64, if it is. Only the column can give it.
+/// Decides how to read a string for a numeric column when the event has no schema. Returns a scale
+/// if the string is a decimal in base64, and `None` if it is plain text. The scale is the column's,
+/// since nothing else gives one.
 fn scale_without_schema(
     text: &[u8],
     want: Want,
@@ -279,7 +305,7 @@ fn scale_without_schema(
         (Some(Decimals::Text), _) => Ok(None),
         (Some(Decimals::Base64), Want::Decimal { scale, .. }) => Ok(Some(scale.into())),
         _ if !is_base64 => Ok(None),
-        (None, Want::Decimal { .. }) if is_digits => Err(UNSET),
+        (None, Want::Decimal { .. }) if is_digits => Err(DECIMALS_UNSET),
         (None, Want::Decimal { scale, .. }) => Ok(Some(scale.into())),
         // The source's column may be a decimal, or text that holds a number.
         (Some(Decimals::Base64), _) if is_digits => Err(AMBIGUOUS),

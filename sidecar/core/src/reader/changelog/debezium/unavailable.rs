@@ -1,4 +1,5 @@
-//! The placeholder that Debezium sends for a large Postgres value that an update left alone.
+//! Handles the placeholder that Debezium sends for a large Postgres value that an update left
+//! alone.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -11,10 +12,10 @@ use crate::reader::json::JsonReader;
 use crate::reader::{Framing, Malformed, Source};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
-/// Its name-based UUID, which stands for it in an array of UUIDs.
+/// The placeholder's name-based UUID, which stands for it in an array of UUIDs.
 const AS_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 
-pub type Names = HashSet<Vec<u8>>;
+pub type FieldNames = HashSet<Vec<u8>>;
 
 /// The placeholder's compact JSON in each type of column.
 static FORMS: LazyLock<Vec<String>> = LazyLock::new(|| {
@@ -36,30 +37,41 @@ static FORMS: LazyLock<Vec<String>> = LazyLock::new(|| {
     forms
 });
 
-/// Gives `after` the values that `before` has for its placeholders, and makes those of `before`
-/// null. Returns the fields of `after` that are left with one.
-pub fn mend(before: &mut Vec<u8>, after: &mut Vec<u8>) -> Result<Names, Malformed> {
+/// Replaces each placeholder in `before` with null, and each in `after` with the value that
+/// `before` has for that field. Returns the fields of `after` that still hold a placeholder.
+pub fn fill_placeholders(
+    before: &mut Vec<u8>,
+    after: &mut Vec<u8>,
+) -> Result<FieldNames, Malformed> {
     let is_placeholder = |value: &[u8]| FORMS.iter().any(|form| form.as_bytes() == value);
     let old = fields(before, is_placeholder)?;
-    splice(before, old.iter().map(|(_, value)| (value.clone(), &b"null"[..])));
+    splice(before, old.iter().map(|field| (field.value.clone(), &b"null"[..])));
 
     let mut missing = fields(after, is_placeholder)?;
     if !missing.is_empty() {
-        // Where only the key is logged, the other fields are null or empty, as no large value is.
+        // If the database logs only the key, the other fields of `before` are null or empty. A
+        // large value is neither, so such fields supply nothing.
         let is_large = |value: &[u8]| !matches!(value, b"null" | b"\"\"" | b"[]" | b"{}");
-        let known: HashMap<_, _> = fields(before, is_large)?.into_iter().collect();
-        let supplied = missing.extract_if(.., |(name, _)| known.contains_key(name));
-        splice(after, supplied.map(|(name, value)| (value, &before[known[&name].clone()])));
+        let large = fields(before, is_large)?;
+        let known: HashMap<_, _> =
+            large.into_iter().map(|field| (field.name, field.value)).collect();
+        let supplied = missing.extract_if(.., |field| known.contains_key(&field.name));
+        splice(after, supplied.map(|field| (field.value, &before[known[&field.name].clone()])));
     }
-    Ok(missing.into_iter().map(|(name, _)| name).collect())
+    Ok(missing.into_iter().map(|field| field.name).collect())
 }
 
-/// A field's name, and where its value lies.
-type Field = (Vec<u8>, Range<usize>);
+struct FieldSpan {
+    name: Vec<u8>,
+    /// Where the field's value lies in the row's JSON.
+    value: Range<usize>,
+}
 
-/// The fields of a row whose values are `wanted`. Of a name that repeats, only the last counts.
-fn fields(row: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Field>, Malformed> {
-    let (mut json, mut name) = (JsonReader::new(row, Framing::OneByteLine), Vec::new());
+/// The fields of a row whose values are `wanted`, in the row's order. If several of them have one
+/// name, only the last is returned.
+fn fields(row: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<FieldSpan>, Malformed> {
+    let mut json = JsonReader::new(row, Framing::OneByteLine);
+    let mut name = Vec::new();
     let mut found = HashMap::default();
     if !row.is_empty() {
         json.enter()?;
@@ -72,14 +84,16 @@ fn fields(row: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Field>, Malf
             }
         }
     }
-    let mut found = Vec::from_iter(found);
-    found.sort_by_key(|(_, value)| value.start);
+    let mut found: Vec<_> =
+        found.into_iter().map(|(name, value)| FieldSpan { name, value }).collect();
+    found.sort_by_key(|field| field.value.start);
     Ok(found)
 }
 
-/// Replaces parts of `json`, which come in order.
+/// Replaces each range of `json` with the bytes paired with it. The ranges must be in rising order.
 fn splice<'a>(json: &mut Vec<u8>, parts: impl Iterator<Item = (Range<usize>, &'a [u8])>) {
-    let (mut spliced, mut done) = (Vec::new(), 0);
+    let mut spliced = Vec::new();
+    let mut done = 0;
     for (old, new) in parts {
         spliced.extend_from_slice(&json[done..old.start]);
         spliced.extend_from_slice(new);

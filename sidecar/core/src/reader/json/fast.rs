@@ -1,18 +1,22 @@
-//! JSON as programs write it: no white space but one space after a comma or colon.
+//! The fast path, for JSON as programs write it: no white space but one space after a comma or
+//! colon.
 //!
 //! These cursors are values small enough for registers, so a step that fails has nothing to undo.
-//! Each may say no to anything, and does so near the end of a body, where the window of fixed size
-//! that it looks through would not fit. [`JsonReader`](super::Reader) then takes the same bytes.
+//! A step may decline any input, and does so near the end of a body, where the window of fixed size
+//! that it looks through would not fit. [`JsonReader`](super::JsonReader) then reads the same
+//! bytes.
 
 use super::{keys, numbers, scan};
 use crate::reader::KnownKey;
 use crate::simd;
 
-/// A body from some place on.
+/// The unread part of a body. A method that takes something returns the part after it, or `None` if
+/// it declines.
 #[derive(Clone, Copy)]
 pub struct Rest<'a>(pub(super) &'a [u8]);
 
 impl<'a> Rest<'a> {
+    /// Skips one space, if there is one.
     #[inline(always)]
     pub(super) fn past_space(self) -> Self {
         if let [b' ', rest @ ..] = self.0 {
@@ -28,26 +32,29 @@ impl<'a> Rest<'a> {
         self.0.split_first_chunk().filter(|(found, _)| *found == word).map(|(_, rest)| Self(rest))
     }
 
-    /// Takes a comma or a colon.
+    /// Takes `separator`, which is a comma or a colon, and one space after it if there is one.
     #[inline(always)]
     pub fn separator(self, separator: u8) -> Option<Self> {
         self.word(&[separator]).map(Self::past_space)
     }
 
+    /// Takes a whole number of up to 15 digits. It may be negative only if `SIGNED`.
     #[inline(always)]
     pub fn integer<const SIGNED: bool>(self) -> Option<(i64, Self)> {
         let (number, len) = numbers::integer::<SIGNED>(self.0.first_chunk()?)?;
         Some((number, Self(self.0.get(len..)?)))
     }
 
+    /// Takes a number of up to 15 digits that has no exponent.
     #[inline(always)]
     pub fn float(self) -> Option<(f64, Self)> {
         let (number, len) = numbers::float(self.0.first_chunk()?)?;
         Some((number, Self(self.0.get(len..)?)))
     }
 
-    /// Takes a string that `parse` finds at the start of `N` bytes, and gives the length of. It must
-    /// refuse any quote, backslash or control character within that length.
+    /// Takes a string by parsing it in place. `parse` gets the `N` bytes after the opening quote,
+    /// and returns the value and the length of its text. `parse` must refuse any quote, backslash
+    /// or control character within that length.
     #[inline(always)]
     pub fn quoted<const N: usize, T>(
         self,
@@ -67,8 +74,8 @@ impl<'a> Rest<'a> {
         (block[len] == b'"').then(|| (&block[..len], Self(&text[len + 1..])))
     }
 
-    /// Takes a string that has no escapes and appends it after its length, if `out` need not grow.
-    /// The length takes the place of the opening quote.
+    /// Takes a string of up to 127 bytes that has no escapes, and appends its length and its bytes
+    /// to `out`. Declines if `out` would have to grow.
     #[inline(always)]
     pub fn copy_text(self, out: &mut Vec<u8>) -> Option<Self> {
         let [b'"', text @ ..] = self.0.first_chunk::<33>()? else { return None };
@@ -78,12 +85,15 @@ impl<'a> Rest<'a> {
         }
     }
 
+    /// [`Self::copy_text`], for a string that does not end within 32 bytes.
     #[inline(always)]
     fn copy_long_text(self, out: &mut Vec<u8>) -> Option<Self> {
         let more = self.0.first_chunk::<129>()?.last_chunk::<96>()?;
         self.copy_block::<128>(32 + scan::first_stop(more)?, out)
     }
 
+    /// Copies a string of `len` bytes as one block of `N`. The block starts at the opening quote,
+    /// and the copy of that quote is then overwritten with the length.
     #[inline(always)]
     fn copy_block<const N: usize>(self, len: usize, out: &mut Vec<u8>) -> Option<Self> {
         let rest = Self(self.0.get(1 + len..)?).word(b"\"")?;
@@ -92,33 +102,37 @@ impl<'a> Rest<'a> {
     }
 }
 
-/// An object from the brace or comma before one of its members.
+/// The unread members of an object, starting at the brace or comma before the next member.
 pub struct JsonMembers<'a> {
     pub(super) rest: Rest<'a>,
+    /// The byte that must come before the next key: `{` for the first key, and then `,`.
     pub(super) separator: u8,
 }
 
 impl JsonMembers<'_> {
-    /// Takes the next key if it is this one.
+    /// Takes the next key and its colon, if the key equals the given one.
     #[inline(always)]
     pub fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {
-        let Some(window) = self.rest.0.first_chunk::<{ 3 + keys::WIDTH }>() else { return false };
+        let Some(window) = self.rest.0.first_chunk::<{ 3 + keys::KEY_WINDOW_BYTES }>() else {
+            return false;
+        };
         let mut key = &self.rest.0[1..];
         if window[0] != self.separator {
             return false;
         }
-        if !quoted.begins(&window[1..]) {
+        if !quoted.is_prefix_of(&window[1..]) {
             std::hint::cold_path();
-            if window[1] != b' ' || !quoted.begins(&window[2..]) {
+            if window[1] != b' ' || !quoted.is_prefix_of(&window[2..]) {
                 return false;
             }
             key = &key[1..];
         }
-        (self.rest, self.separator) = (Rest(&key[quoted.len()..]).past_space(), b',');
+        self.rest = Rest(&key[quoted.len()..]).past_space();
+        self.separator = b',';
         true
     }
 
-    /// Lets `take` take the value of that key.
+    /// Lets `take` read the value of the key that was just taken. Returns false if `take` declines.
     #[inline(always)]
     pub fn value(&mut self, take: impl FnOnce(Rest) -> Option<Rest>) -> bool {
         take(self.rest).map(|rest| self.rest = rest).is_some()
