@@ -10,6 +10,7 @@ mod changes;
 mod deletion;
 mod monitoring;
 mod operator;
+mod released;
 mod rig;
 mod sidecar;
 mod standalone;

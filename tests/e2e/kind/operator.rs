@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use crate::released::assert_operator_keeps_its_surface;
 use crate::rig::manifests::{client, list, pod, producer, sink};
 use crate::rig::{Ledger, Site, run, until, until_eq};
 
@@ -46,6 +47,7 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
             site.await_condition(sink, "Ready", "True/Accepting");
         }
         assert!(site.api_calls(&leader).1 > 0.0, "writes are counted");
+        assert_operator_keeps_its_surface(site);
         // A backlog that status still shows is a write to come.
         let backlog = |sink| site.status(sink)["backlogRows"].as_u64();
         let unsettled = || (writes_in_passes(3.0), ["shared", "events"].map(backlog));

@@ -7,6 +7,7 @@ mod database;
 mod node;
 mod pki;
 mod proxy;
+pub mod released;
 mod rig;
 mod server;
 pub mod web_events;

@@ -32,6 +32,7 @@ mod partial_writes;
 mod protocol;
 mod real_data;
 mod refusals;
+mod released;
 mod retries;
 mod round_trip;
 mod schema;
