@@ -9,7 +9,7 @@ use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat};
 use chsink_core::schema::{Engine, TableSchema};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
 
-/// `tools/fuzz` makes its first inputs from a table of these columns.
+/// `tools/fuzz-seeds.py` makes its seeds from a table of these columns.
 const COLUMNS: &str = include_str!("columns.txt");
 
 fn columns() -> Vec<(&'static str, &'static str)> {
