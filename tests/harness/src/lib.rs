@@ -13,7 +13,7 @@ mod server;
 pub mod web_events;
 pub mod wire;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,15 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The root of the clone.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// A file or folder of the public test data, which must exist. Mark a test that calls this with
+/// `#[cfg_attr(not(has_public_data), ignore = "...")]`, so that it is skipped where there is no data at all.
+#[track_caller]
+pub fn public_data(name: &str) -> PathBuf {
+    let path = repository().join("../shared/data").join(name);
+    assert!(path.exists(), "{} is absent; docs/contributing.md lists the files", path.display());
+    path
 }
 
 /// A Python that has pyarrow.

@@ -146,11 +146,12 @@ impl Server {
         self.process.log()
     }
 
-    /// The most memory that it has had resident, in bytes. Only Linux tells.
-    pub fn peak_memory(&self) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
-        let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-        Some(kibibytes.parse::<u64>().ok()? << 10)
+    /// The most memory that the process has had resident, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+        kibibytes << 10
     }
 
     /// Its process id.

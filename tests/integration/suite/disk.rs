@@ -3,38 +3,26 @@
 use std::fs;
 use std::process::Command;
 
-use chsink_harness::Outcome;
-
 use crate::backlog::fill;
 use crate::support::*;
 
-/// Runs the rest of its arguments with a 2 MiB file system on the spill. The mount is in a
-/// namespace of its own, so it ends with the process.
-fn on_a_small_volume(rig: &Rig) -> Command {
+/// Starts `serve` with a 2 MiB file system on the spill. The mount is in a namespace of its own, so
+/// it ends with the process.
+fn serve_on_a_small_volume(rig: &Rig) -> Server {
     let mut command = Command::new("unshare");
     command.current_dir(rig.path(".")).args(["--map-root-user", "--mount", "sh", "-c"]);
     command.args([r#"mount -t tmpfs -o size=2m tmpfs spill && exec "$@""#, "sh"]);
-    command
-}
-
-/// Starts `serve` on a small volume, if this machine lets a test mount one.
-fn serve_on_a_small_volume(rig: &Rig) -> Option<Server> {
-    if !cfg!(target_os = "linux") || Outcome::of(on_a_small_volume(rig).arg("true")).code != Some(0)
-    {
-        eprintln!("skipped: this machine does not let `unshare` mount a tmpfs");
-        return None;
-    }
-    let mut command = on_a_small_volume(rig);
     command.args([BINARY, "serve"]).args(SPILL.split(' '));
     let server = Server::start(command);
     server.await_schema("t");
-    Some(server)
+    server
 }
 
 #[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
 fn a_disk_filled_by_the_backlog_refuses_requests_and_recovers_by_delivering() {
     let rig = rig("id UInt64, s String, CONSTRAINT unlucky CHECK id != 13");
-    let Some(server) = serve_on_a_small_volume(&rig) else { return };
+    let server = serve_on_a_small_volume(&rig);
     rig.proxy.down();
     let sent = fill(&server, "t");
     assert!(server.status().spill.problem.is_some());
@@ -48,9 +36,10 @@ fn a_disk_filled_by_the_backlog_refuses_requests_and_recovers_by_delivering() {
 }
 
 #[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
 fn a_disk_filled_by_something_else_refuses_requests_until_there_is_room() {
     let rig = rig("id UInt64, s String");
-    let Some(server) = serve_on_a_small_volume(&rig) else { return };
+    let server = serve_on_a_small_volume(&rig);
     let filler = format!("/proc/{}/cwd/spill/filler", server.pid());
     fs::write(&filler, vec![1; 4 << 20]).unwrap_err();
     assert_eq!(fill(&server, "t"), 0);

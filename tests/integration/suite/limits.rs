@@ -15,7 +15,7 @@ fn assert_unharmed(rig: &Rig, server: &Server) {
 
 #[track_caller]
 fn assert_bounded(server: &Server) {
-    let peak = server.peak_memory().unwrap_or_default() >> 20;
+    let peak = server.peak_memory() >> 20;
     assert!(peak <= 256, "{peak} MiB were resident");
 }
 

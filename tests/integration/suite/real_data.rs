@@ -38,11 +38,9 @@ fn a_million_events_with_shuffled_keys_through_send_equal_what_the_server_parses
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn the_nginx_status_file_loads_with_nested_fields_mapped() {
-    let file = chsink_harness::repository().join("../shared/data/nginx/nginxplus_status.jsonl");
-    let Ok(text) = std::fs::read(&file) else {
-        return eprintln!("skipped: {} is absent", file.display());
-    };
+    let text = std::fs::read(chsink_harness::public_data("nginx/nginxplus_status.jsonl")).unwrap();
     let mapped = [
         ("ts", "DateTime64(3, 'UTC')", "timestamp"),
         ("accepted", "UInt64", "connections.accepted"),

@@ -272,15 +272,13 @@ fn assert_stores(rig: &Rig, stream: &Path, file: &Value, places: &[usize]) {
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn each_stream_stores_its_expected_values_or_is_refused_by_type_name() {
-    let directory = chsink_harness::repository().join("../shared/data/arrow");
-    let Ok(entries) = directory.read_dir() else {
-        return eprintln!("skipped: {} is absent", directory.display());
-    };
+    let entries = chsink_harness::public_data("arrow").read_dir().unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
     let streams =
         Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|e| e == "stream")));
-    assert!(!streams.is_empty());
+    assert!(streams.len() >= 36, "only {} of the 36 streams are there", streams.len());
     let rig = rig("id UInt8");
     for stream in &streams {
         let json =

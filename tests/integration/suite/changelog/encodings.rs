@@ -2,11 +2,9 @@
 
 use super::*;
 
-/// The events in a file of `../shared/data/cdc`, if that is there.
-fn real(name: &str) -> Option<String> {
-    let file = chsink_harness::repository().join("../shared/data/cdc").join(name);
-    let text = std::fs::read_to_string(&file);
-    text.inspect_err(|_| eprintln!("skipped: {} is absent", file.display())).ok()
+/// The events in a file of the public data.
+fn recorded_events(name: &str) -> String {
+    std::fs::read_to_string(chsink_harness::public_data(&format!("cdc/{name}"))).unwrap()
 }
 
 /// Each column's name and type, and what a query shows for it.
@@ -41,9 +39,10 @@ fn store(server: &Server, body: impl AsRef<[u8]>) {
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn real_postgres_events_store_their_true_values() {
-    let file = |name| real(&format!("postgres-schema-include-crud_test_{name}.json"));
-    let Some(insert) = file("insert") else { return };
+    let file = |name| recorded_events(&format!("postgres-schema-include-crud_test_{name}.json"));
+    let insert = file("insert");
     let expected = [
         ("i", "Int32", "1"),
         ("bl", "Bool", "true"),
@@ -86,27 +85,30 @@ fn real_postgres_events_store_their_true_values() {
     store(&server, &insert);
     assert_values(&rig, &expected);
 
-    let large = file("update0val").unwrap();
+    let large = file("update0val");
     store(&server, &large);
     let large = large.parse::<Value>().unwrap()["payload"]["after"]["t"].take();
     let stored = || rig.database.query("SELECT t FROM t FINAL FORMAT TSVRaw");
     assert_eq!(stored(), large);
 
-    let reply = server.accept("t?wait=stored", file("update1val").unwrap());
+    let reply = server.accept("t?wait=stored", file("update1val"));
     assert_eq!(reply["errors"][0]["column"], "t");
     assert_eq!(stored(), large);
 
     // This deletion is of another row.
     store(&server, insert.replace("\"i\":1,", "\"i\":2,").replace("\"i\": 1,", "\"i\": 2,"));
     assert_eq!(current(&rig, "i"), ["1", "2"]);
-    store(&server, file("delete").unwrap());
+    store(&server, file("delete"));
     assert_eq!(current(&rig, "i"), ["1"]);
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn real_postgres_events_with_whole_old_rows_cancel_them() {
-    let file = |name| real(&format!("postgres-schema-include-replica_identity_{name}_val.json"));
-    let Some(update) = file("update") else { return };
+    let file = |name| {
+        recorded_events(&format!("postgres-schema-include-replica_identity_{name}_val.json"))
+    };
+    let update = file("update");
     let rig = changelog_rig(
         "Debezium",
         "id Int32, val String, w Int64",
@@ -115,13 +117,14 @@ fn real_postgres_events_with_whole_old_rows_cancel_them() {
     let server = serve(&rig);
     store(&server, update);
     assert_eq!(current(&rig, "*"), ["1 blablabla -1", "1 ururu 1"]);
-    store(&server, file("delete").unwrap());
+    store(&server, file("delete"));
     assert_eq!(rig.database.query("SELECT val FROM t FINAL WHERE w != 0"), "blablabla");
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn a_real_mysql_stream_leaves_the_table_that_mysql_has() {
-    let Some(stream) = real("flink-mysql-debezium-data-schema-exclude.jsonl") else { return };
+    let stream = recorded_events("flink-mysql-debezium-data-schema-exclude.jsonl");
     let columns =
         "id Int32, name String, description String, weight Float32, ver UInt64, gone UInt8";
     let rig = changelog_rig("Debezium", columns, REPLACING);
@@ -143,11 +146,10 @@ fn a_real_mysql_stream_leaves_the_table_that_mysql_has() {
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn real_mysql_values_are_stored_with_and_without_their_schema() {
     for schema in ["include", "exclude"] {
-        let Some(text) = real(&format!("flinkcdc-mysql-alltypes-schema-{schema}.json")) else {
-            return;
-        };
+        let text = recorded_events(&format!("flinkcdc-mysql-alltypes-schema-{schema}.json"));
         let mut expected = vec![
             ("id", "UInt64", "1"),
             ("int_un_c", "UInt32", "4294967295"),

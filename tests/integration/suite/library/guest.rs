@@ -11,15 +11,16 @@ use crate::support::*;
 
 const MANIFEST: &str = "CHSINK_TEST_HOST_MANIFEST";
 
-/// The process's signal handlers and our threads, where the system shows them.
-fn traces() -> (Option<String>, usize) {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    // The C library takes the first two real-time signals for its threads.
-    let handlers = status.lines().find(|line| line.starts_with("SigCgt"));
-    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+/// The mask of the signals that the process handles, and how many threads chsink has in it.
+fn traces() -> (String, usize) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let mask = status.lines().find(|line| line.starts_with("SigCgt")).unwrap();
+    // The C library takes the first two real-time signals for its threads, so those are left out.
+    let handled_signals = mask[mask.len() - 7..].to_owned();
+    // A thread may end between the listing and the reading of its name.
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
     let names = threads.filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
-    let ours = names.filter(|name| name == "chsink\n").count();
-    (handlers.map(|mask| mask[mask.len() - 7..].into()), ours)
+    (handled_signals, names.filter(|name| name == "chsink\n").count())
 }
 
 #[allow(deprecated)]

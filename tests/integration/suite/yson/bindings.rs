@@ -191,17 +191,14 @@ fn what_the_bindings_write_reads_as_they_read_it() {
     }
 }
 
-fn capture() -> Option<PathBuf> {
-    let file = chsink_harness::repository().join("../shared/data/yson/job_input_captured.bin");
-    if !file.exists() {
-        eprintln!("skipped: {} is absent", file.display());
-    }
-    file.exists().then_some(file)
+fn captured_job_input() -> PathBuf {
+    chsink_harness::public_data("yson/job_input_captured.bin")
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn a_real_jobs_input_reads_as_the_bindings_read_it() {
-    let Some(file) = capture() else { return };
+    let file = captured_job_input();
     let expected = as_the_bindings_read(&file);
     assert_eq!(expected.len(), 12);
     assert_the_job_reader_reads(&file, &expected);
@@ -212,8 +209,9 @@ fn a_real_jobs_input_reads_as_the_bindings_read_it() {
 }
 
 #[test]
+#[cfg_attr(not(has_public_data), ignore = "../shared/data is absent")]
 fn a_real_jobs_tables_go_to_the_manifests_in_order() {
-    let Some(file) = capture() else { return };
+    let file = captured_job_input();
     let rig =
         rig("name String, numbers Array(UInt8), nested String, mixed Array(Nullable(String))");
     rig.database.create_table("second", "`index` UInt8, row UInt8, range Nullable(UInt8)");

@@ -1,0 +1,27 @@
+//! Finds out what this machine lacks, so that the tests which need it show as skipped.
+//!
+//! A test cannot skip itself once it runs, and returning early would count as a pass.
+
+use std::path::Path;
+use std::process::Command;
+
+fn main() {
+    println!("cargo::rustc-check-cfg=cfg(has_public_data, can_mount_tmpfs)");
+    println!("cargo::rerun-if-changed=build.rs");
+
+    // Cargo would build the tests again on every run if it watched a folder that is absent. So
+    // after adding the folder, touch this file.
+    let public_data = "../../../shared/data";
+    if Path::new(public_data).exists() {
+        println!("cargo::rustc-cfg=has_public_data");
+        println!("cargo::rerun-if-changed={public_data}");
+    }
+
+    // The mount is in a namespace of its own, so it ends with the process.
+    let mount = Command::new("unshare")
+        .args(["--map-root-user", "--mount", "mount", "-t", "tmpfs", "tmpfs", "suite"])
+        .output();
+    if mount.is_ok_and(|output| output.status.success()) {
+        println!("cargo::rustc-cfg=can_mount_tmpfs");
+    }
+}
