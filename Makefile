@@ -1,9 +1,11 @@
-.PHONY: help demo test lint e2e cluster image soak bench bench-backlog bench-operator fuzz check-install manifests
+.PHONY: help demo test build-tests lint e2e cluster image soak bench bench-backlog bench-operator fuzz check-library check-install manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
-RUNNER = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run || echo test)
+TESTS := --workspace --exclude chsink-e2e
+CHECK_ONLY := --config .config/check-only.toml
+RUNNER = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --final-status-level skip || echo test)
 # The tracked scripts whose first line names an interpreter.
 scripts = $(shell git ls-files -z tools .ci "*.py" | xargs -0 awk 'FNR == 1 && /^\#!.*$(1)$$/ { print FILENAME }')
 
@@ -15,8 +17,11 @@ demo: ## Send a few events through chsink into a local ClickHouse
 	@tools/with-clickhouse tools/demo $(TARGET)/debug/chsink
 
 test: ## Run every test that needs no cluster
-	tools/with-clickhouse cargo $(RUNNER) --workspace --exclude chsink-e2e
-	$(if $(filter nextest,$(RUNNER)),cargo test --workspace --exclude chsink-e2e --doc)
+	tools/with-clickhouse cargo $(RUNNER) $(TESTS)
+	$(if $(filter nextest,$(RUNNER)),cargo test $(TESTS) --doc)
+
+build-tests: ## Build those tests without running them
+	cargo test --locked $(TESTS) --no-run
 
 lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 	cargo fmt --all --check
@@ -26,8 +31,8 @@ lint: ## Run rustfmt, clippy, shellcheck, mypy and promtool
 	mypy --strict --scripts-are-modules --cache-dir $(TARGET)/mypy $(call scripts,python3)
 	promtool check rules charts/chsink/files/alerts.yaml
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-	cargo clippy $(BENCH) --all-targets -- -D warnings
-	cargo clippy $(FUZZ) --all-targets -- -D warnings
+	cargo clippy $(CHECK_ONLY) $(BENCH) --all-targets -- -D warnings
+	cargo clippy $(CHECK_ONLY) $(FUZZ) --no-default-features --all-targets -- -D warnings
 
 e2e: ## Run the tests on a kind cluster
 	tools/e2e
@@ -40,7 +45,7 @@ image: ## Build the container image
 
 soak: ## Kill the sidecar 1,000 times under load, behind a faulty proxy
 	CHSINK_TEST_KILLS=1000 tools/with-clickhouse \
-		cargo test --workspace --exclude chsink-e2e --test integration kills:: -- --nocapture
+		cargo test $(TESTS) --test integration kills:: -- --nocapture
 
 bench: ## Measure chsink beside its peers, or only some rows: make bench ROWS="json yson"
 	cargo build --release --package chsink
@@ -55,6 +60,9 @@ bench-operator: ## Measure the operator on a kind cluster
 
 fuzz: ## Fuzz each parser for ten minutes
 	tools/with-clickhouse tools/fuzz
+
+check-library: ## Check the library alone, with the newest versions of its dependencies
+	tools/check-library
 
 check-install: ## Install from git and from packages, and load a file with each
 	tools/with-clickhouse tools/check-install
