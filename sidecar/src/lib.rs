@@ -66,24 +66,25 @@
     )
 )]
 
-// Imports point one way: from `cli` and `library`, through `server`, `pipeline` and `workers`, to
-// `spill`, `encoder` and `clickhouse`, and from those to `reader` and `schema`.
+// Imports point one way. `docs/architecture.md` has the order, and a test holds the code to it.
 
+mod catalog;
 #[cfg(feature = "cli")]
 mod cli;
 mod clickhouse;
 mod config;
+mod delivery;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
+mod ingest;
 pub mod job;
 mod library;
-mod pipeline;
 mod runtime;
 #[cfg(feature = "cli")]
 mod server;
+mod sink;
 mod spill;
-mod workers;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

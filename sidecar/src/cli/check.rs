@@ -11,8 +11,8 @@ use super::inputs::{Destinations, InputArgs, Inputs};
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
 use super::trial::Trial;
+use crate::catalog::{TableSnapshot, TableWatch};
 use crate::runtime::threads::blocking;
-use crate::workers::{TableSnapshot, TableWatch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +32,8 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
     let for_letters = config.dead_letter_table();
     let (mut usable, mut failed, mut unread) = (Vec::new(), 0, 0);
     for table in tables.iter().chain(&for_letters) {
-        let surveyed = TableWatch::survey(&config, table).await;
-        let skipped = surveyed.state().borrow().replicas_in_trouble();
+        let surveyed = TableWatch::read_once(&config, table).await;
+        let skipped = surveyed.replicas().in_trouble();
         let verdict = surveyed.usable();
         for ReplicaReport { problem, .. } in &skipped {
             if verdict.as_ref().err() != Some(problem) {

@@ -11,8 +11,8 @@ use super::output::count;
 use super::running::{POLL, ServiceArgs, existing, stop_signal};
 use super::target::TargetArgs;
 use crate::config::SpecOrigin;
-use crate::pipeline::Sink;
-use crate::spill::FileKind;
+use crate::sink::Sink;
+use crate::spill::{FileKind, ShardName};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,7 +64,7 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
             tokio::time::sleep(POLL).await;
         }
         // A table or shard that has left the spec needs one attempt to say so.
-        sink.flush_healthy_tables().await;
+        sink.lanes.flush_healthy_shards().await;
     })
     .await;
 
@@ -83,9 +83,9 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
 fn has_deliverable(sink: &Sink) -> bool {
     let config = sink.config();
     sink.spill().inventory().of_kind(FileKind::Batch).any(|(_, batch)| {
-        let listed = |(shard, _): &(String, u64)| config.has_shard(shard);
+        let listed = |(shard, _): &(ShardName, u64)| config.shard_names().any(|name| name == shard);
         batch.unreadable.is_none()
-            && (batch.shards.is_empty() || batch.shards.iter().any(listed))
+            && (batch.waiting_by_shard.is_empty() || batch.waiting_by_shard.iter().any(listed))
             && (config.table(&batch.table).is_some() || batch.waiting_rows == 0)
     })
 }

@@ -12,8 +12,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::count;
 use super::target::TargetArgs;
+use crate::catalog::TableSnapshot;
 use crate::config::Config;
-use crate::workers::TableSnapshot;
 
 #[derive(clap::Args)]
 pub struct InputArgs {

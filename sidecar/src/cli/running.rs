@@ -5,19 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use chsink_crds::report::{Reason, Remains};
+use chsink_crds::report::Remains;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{ConfigInput, ConfigSource};
-pub use crate::pipeline::feed::cannot_use;
-use crate::pipeline::{Retarget, Sink};
+use crate::config::ConfigSource;
 use crate::runtime::memory::Budget;
-use crate::runtime::threads::blocking;
+pub use crate::sink::cannot_use;
+use crate::sink::{Retarget, Sink, follow_config};
 use crate::spill::{Directory, Spill};
 
 pub const POLL: Duration = Duration::from_millis(50);
-const RELOAD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ServiceArgs {
@@ -55,7 +53,7 @@ impl ServiceArgs {
         };
         let sink = Sink::start(config, spill, lock, Budget::for_this_container(), retarget).await;
         let sink = sink.with_context(|| cannot_use(&self.spill_dir))?;
-        tokio::spawn(reload(Arc::clone(&sink), source, snapshot));
+        tokio::spawn(follow_config(Arc::clone(&sink), source, snapshot));
         Ok(sink)
     }
 
@@ -72,41 +70,6 @@ impl ServiceArgs {
 /// A spill that a command only works on, so that a mistyped path is an error and not an empty spill.
 pub fn existing(spill_dir: &Path) -> anyhow::Result<Directory> {
     Directory::existing(spill_dir).with_context(|| cannot_use(spill_dir))
-}
-
-/// Follows the manifest and its Secrets. They are polled, since a kubelet swaps whole directories.
-async fn reload(sink: Arc<Sink>, source: ConfigSource, mut in_force: ConfigInput) {
-    let mut refused = None;
-    loop {
-        tokio::time::sleep(RELOAD).await;
-        let reader = source.clone();
-        let invalid = |error: anyhow::Error| Reason::InvalidConfig.because(format!("{error:#}"));
-        let update = blocking(move || reader.read()).await.map_err(invalid).and_then(|snapshot| {
-            if snapshot == in_force {
-                return Ok(None);
-            }
-            let config = snapshot.build().map_err(invalid)?;
-            // A working configuration is not given up for one that cannot work.
-            if let (Some(missing), None) = (config.missing_secret(), sink.config().missing_secret())
-            {
-                return Err(missing.clone());
-            }
-            snapshot.warnings().for_each(|warning| tracing::warn!("{warning}"));
-            tracing::info!(generation = config.generation, "a new configuration is in force");
-            in_force = snapshot;
-            Ok(Some(config))
-        });
-        let problem = update.as_ref().err().cloned();
-        if let Some(problem) = problem.as_ref().filter(|_| problem != refused) {
-            tracing::error!(
-                reason = problem.reason.to_string(),
-                "the last good configuration stays: {}",
-                problem.message
-            );
-        }
-        refused = problem;
-        sink.reconfigure(update);
-    }
 }
 
 /// A token that SIGTERM or an interrupt cancels.

@@ -18,11 +18,11 @@ use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
-use crate::pipeline::feed::Feed;
-use crate::pipeline::{CheckedRequest, Receipt, Refusal, Request, Sink};
+use crate::catalog::TableSnapshot;
+use crate::ingest::{self, CheckedRequest, Receipt, Refusal, Request};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::{blocking, join, processors};
-use crate::workers::TableSnapshot;
+use crate::sink::{Feed, Sink};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +47,7 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
     let stop = stop_signal()?;
     let feed = Feed::start(config, spill_dir.as_deref(), Budget::for_this_container()).await?;
     for (table, snapshot) in &to.tables {
-        feed.sink.target(table).assume(Arc::clone(snapshot));
+        feed.sink.lanes.table(table).adopt(Arc::clone(snapshot));
     }
 
     let load = Load { feed, to: Arc::new(to), progress: inputs.progress.clone() };
@@ -56,7 +56,7 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
-    load.feed.sink.stop_accepting().await;
+    load.feed.sink.lanes.stop_accepting().await;
     let rejected =
         load.to.tables.iter().map(|(table, snapshot)| load.summarize(table, snapshot)).sum();
     loaded.map(|()| Finished::rejecting(rejected))
@@ -103,7 +103,7 @@ impl Load {
     /// Returns once a batch is out of retries.
     async fn stalled(&self) -> anyhow::Error {
         let (problem, ..) =
-            select_all(self.tables().map(|table| Box::pin(self.feed.stalled(table)))).await;
+            select_all(self.tables().map(|table| Box::pin(self.feed.await_stall(table)))).await;
         anyhow!(problem.message)
     }
 
@@ -146,7 +146,7 @@ impl Load {
 
     /// Says what became of the rows, and returns how many were rejected.
     fn summarize(&self, table: &TableId, snapshot: &TableSnapshot) -> u64 {
-        let moved = self.feed.sink.spill().inventory().totals(table).moved;
+        let moved = self.feed.rows(table);
         let rejected = moved.rejected();
         let unknown = self.feed.sink.meters().unknown_names(table);
         if !unknown.is_empty() {
@@ -185,8 +185,8 @@ async fn read(
         let (config, mut turn) = (sink.config(), None);
         inputs.read(&to, |name, index, chunk| {
             let (id, _) = &to.tables[index];
-            let (sink, table) = (Arc::clone(&sink), id.name.clone());
-            let request = Request { chunk, source: Some(name.into()), memory: None };
+            let sink = Arc::clone(&sink);
+            let request = Request { source: Some(name.into()), ..Request::new(&id.name, chunk) };
             // A changelog gets its versions as it is checked, so its chunks take turns.
             let (checked, next_turn) = oneshot::channel::<()>();
             let is_changelog = config.table(id).is_some_and(|table| table.changelog.is_some());
@@ -194,7 +194,7 @@ async fn read(
             let checking = tokio::spawn(async move {
                 let _until_checked = checked;
                 OptionFuture::from(turn).await;
-                sink.check(&table, request).await
+                ingest::check(&sink.lanes, request).await
             });
             to_commit.blocking_send((name.into(), (id.clone(), checking))).is_ok()
         })

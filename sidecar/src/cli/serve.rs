@@ -61,8 +61,8 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
     tracing::info!("stopping");
     // Whatever these two leave undone is safe: unanswered, or in the spill.
     let _ = timeout(LAST_REPLIES, serving).await;
-    sink.stop_accepting().await;
-    let _ = timeout(LAST_FLUSH, sink.flush_healthy_tables()).await;
+    sink.lanes.stop_accepting().await;
+    let _ = timeout(LAST_FLUSH, sink.lanes.flush_healthy_shards()).await;
     let remains = service.report_remains(&sink)?;
     tracing::info!(
         waiting_batches = remains.waiting_batches,

@@ -17,8 +17,9 @@ use super::Finished;
 use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
-use crate::spill::{ALL_RECORDS, BatchFile, FileKind, FileName, Spill, UnreadableFile};
-use crate::workers::{TableWatch, input, require_changelog};
+use crate::catalog::TableWatch;
+use crate::delivery::require_changelog;
+use crate::spill::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -110,7 +111,7 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
         }
         if let Some(config) = config.as_ref().filter(|_| !plans.contains_key(&header.table)) {
             // A backlog is most often exported while some shard is down.
-            let plan = match TableWatch::survey(config, &header.table).await.plan() {
+            let plan = match TableWatch::read_once(config, &header.table).await.plan() {
                 Some(plan) => plan,
                 None => Arc::clone(&validate(config, &header.table).await?.plan),
             };
@@ -146,10 +147,10 @@ struct Exported {
 
 fn columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
-    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
-        require_changelog(data, plan)?;
+    let damage = batch.read_waiting(|data, body| {
+        require_changelog(data, plan).map_err(io::Error::other)?;
         let found =
-            block.read(input(data, body), ReadLimits::NONE, |record| batch.progress.waits(record));
+            block.read(data.input(body), ReadLimits::NONE, |record| batch.progress.waits(record));
         for row in found.map_err(io::Error::other)?.rejected {
             note_rejected(data.source.as_deref().unwrap_or("request"), &row);
             rejected += 1;
@@ -167,14 +168,14 @@ fn columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
 fn records(batch: &BatchFile) -> anyhow::Result<Exported> {
     let (mut times, mut records) =
         (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
-    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
+    let damage = batch.read_waiting(|data, body| {
         let waits = |index| batch.progress.waits(data.records.start + index);
         data.format.cut(body, &waits, &mut |cut| {
             let record = cut.format.show(&cut.body);
             if i32::try_from(records.values_slice().len() + record.len()).is_err() {
                 return Err(io::Error::other("its records take over 2 GiB; export with a target"));
             }
-            times.append_value(input(data, body).received_at);
+            times.append_value(data.input(body).received_at);
             records.append_value(record);
             Ok(())
         })

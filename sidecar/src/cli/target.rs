@@ -10,9 +10,8 @@ use chsink_crds::spec::{self, SinkSpec};
 
 use super::Usage;
 use super::output::note;
+use crate::catalog::{TableSnapshot, read_table};
 use crate::config::{Config, ConfigSource, SpecOrigin};
-use crate::pipeline::feed::read_table;
-use crate::workers::TableSnapshot;
 
 #[derive(clap::Args)]
 #[command(

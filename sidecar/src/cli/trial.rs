@@ -10,7 +10,7 @@ use chsink_crds::spec::Changelog;
 
 use super::output::{count, say, table};
 use super::suggest::closest;
-use crate::workers::TableSnapshot;
+use crate::catalog::TableSnapshot;
 
 const ROWS_SHOWN: usize = 10;
 const CELL_CHARACTERS: usize = 40;

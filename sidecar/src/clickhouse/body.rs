@@ -6,7 +6,8 @@ use bytes::Bytes;
 use chsink_crds::spec::Compression;
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
-/// It is whole before the request starts: ClickHouse takes half a frame for a complete body.
+/// The body is made whole before the request starts, since ClickHouse would take a body that stops
+/// within a compressed frame for a complete one.
 #[derive(Clone)]
 pub struct InsertBody {
     pub(super) bytes: Bytes,

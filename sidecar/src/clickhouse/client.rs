@@ -15,9 +15,10 @@ use serde::de::DeserializeOwned;
 
 use super::{ClickHouseError, InsertBody};
 use crate::runtime::tls;
+use crate::spill::Token;
 
 /// Far more than any table's description, and a bound on what a wrong address can make us hold.
-const MOST_REPLY_BYTES: usize = 16 << 20;
+const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Credentials {
@@ -25,9 +26,9 @@ pub struct Credentials {
     pub password: Option<String>,
 }
 
-/// PEM files.
+/// The PEM files for connections to ClickHouse.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Tls {
+pub struct ClientTls {
     pub authority: Option<Vec<u8>>,
     pub identity: Option<tls::TlsIdentity>,
 }
@@ -44,7 +45,7 @@ impl Client {
     pub fn for_each_url(
         server: &spec::ClickHouse,
         credentials: Credentials,
-        tls: &Tls,
+        tls: &ClientTls,
     ) -> anyhow::Result<BTreeMap<String, Self>> {
         let mut headers = HeaderMap::new();
         for (name, what, value) in [
@@ -66,12 +67,13 @@ impl Client {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(server.connect_timeout.0)
             .timeout(server.read_timeout.0)
-            // Shorter than any supported server keeps an idle connection.
+            // Every supported server keeps an idle connection for longer than this.
             .pool_idle_timeout(Duration::from_secs(5))
             .build()?;
         let credentials = Arc::new(credentials);
         let client = |url: &String| {
-            let (http, credentials) = (http.clone(), Arc::clone(&credentials));
+            let http = http.clone();
+            let credentials = Arc::clone(&credentials);
             Ok((url.clone(), Self { http, url: url.parse()?, credentials }))
         };
         let of_shards = server.shards.iter().flat_map(|shard| &shard.urls);
@@ -92,29 +94,29 @@ impl Client {
         let reply = self.text(&format!("{select} FORMAT JSONEachRow")).await?;
         let text = String::from_utf8_lossy(&reply);
         let rows = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
-        rows.map_err(|_| self.refusal(StatusCode::OK, None, &reply))
+        rows.map_err(|_| self.error_in_reply(StatusCode::OK, None, &reply))
     }
 
     pub async fn insert<'a>(
         &self,
         statement: &str,
-        token: &str,
+        token: &Token,
         settings: impl Iterator<Item = (&'a str, String)>,
         body: InsertBody,
     ) -> Result<(), ClickHouseError> {
         let mut url = self.url.clone();
         url.query_pairs_mut()
             .append_pair("query", statement)
-            .append_pair("insert_deduplication_token", token)
+            .append_pair("insert_deduplication_token", token.as_str())
             .extend_pairs(settings);
         let mut request = self.http.post(url).body(body.bytes);
         if let Some(encoding) = body.encoding {
             request = request.header(CONTENT_ENCODING, encoding);
         }
-        // An insert can fail under 200, and then the body says so.
+        // An insert can fail with status 200, and then only the body says so.
         match self.send(request).await?.trim_ascii() {
             [] => Ok(()),
-            reply => Err(self.refusal(StatusCode::OK, None, reply)),
+            reply => Err(self.error_in_reply(StatusCode::OK, None, reply)),
         }
     }
 
@@ -128,25 +130,28 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ClickHouseError> {
-        let mut response = request.send().await.map_err(|error| self.failure(error))?;
+        let mut response = request.send().await.map_err(|error| self.transport_error(error))?;
         let code = response.headers().get("x-clickhouse-exception-code");
         let code =
             code.map(|code| code.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(0));
         let mut reply = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.failure(error))? {
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| self.transport_error(error))?
+        {
             reply.extend(chunk);
-            if reply.len() > MOST_REPLY_BYTES {
-                return Err(self.refusal(response.status(), code, &reply));
+            if reply.len() > MAX_REPLY_BYTES {
+                return Err(self.error_in_reply(response.status(), code, &reply));
             }
         }
         match (response.status(), code) {
             (StatusCode::OK, None) => Ok(reply),
-            (status, code) => Err(self.refusal(status, code, &reply)),
+            (status, code) => Err(self.error_in_reply(status, code, &reply)),
         }
     }
 
-    fn failure(&self, error: reqwest::Error) -> ClickHouseError {
-        let (url, connecting) = (self.url.to_string(), error.is_connect());
+    fn transport_error(&self, error: reqwest::Error) -> ClickHouseError {
+        let url = self.url.to_string();
+        let connecting = error.is_connect();
         let why = if error.is_timeout() {
             format!("{} passed", if connecting { "connectTimeout" } else { "readTimeout" })
         } else {
@@ -159,7 +164,12 @@ impl Client {
         }
     }
 
-    fn refusal(&self, status: StatusCode, code: Option<u32>, reply: &[u8]) -> ClickHouseError {
+    fn error_in_reply(
+        &self,
+        status: StatusCode,
+        code: Option<u32>,
+        reply: &[u8],
+    ) -> ClickHouseError {
         ClickHouseError::from_reply(
             self.url.as_str(),
             status,
@@ -169,7 +179,7 @@ impl Client {
     }
 }
 
-fn tls_config(files: &Tls) -> anyhow::Result<rustls::ClientConfig> {
+fn tls_config(files: &ClientTls) -> anyhow::Result<rustls::ClientConfig> {
     let mut roots = rustls::RootCertStore::empty();
     match &files.authority {
         Some(pem) => {

@@ -1,6 +1,7 @@
 //! Talking to ClickHouse over HTTP: what to ask, which settings to pin, and what its errors mean.
 
 mod body;
+mod classify;
 mod client;
 mod error;
 mod guarantee;
@@ -9,8 +10,9 @@ mod settings;
 mod table;
 
 pub use body::InsertBody;
-pub use client::{Client, Credentials, Tls};
-pub use error::{Class, ClickHouseError};
+pub use classify::{Answer, TableFacts, classify};
+pub use client::{Client, ClientTls, Credentials};
+pub use error::ClickHouseError;
 pub use guarantee::Storage;
 pub use server::ServerInfo;
 pub use settings::InsertSettings;

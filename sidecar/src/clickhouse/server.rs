@@ -7,8 +7,22 @@ use super::{ClickHouseError, Client};
 #[derive(Default, Deserialize)]
 pub struct ServerInfo {
     pub version: String,
-    /// As JSON, which is a fraction of their size as values. Few sinks are ever asked for them.
+    /// Kept as JSON, which is far smaller than parsed values. Few sinks are ever asked for them.
     settings: String,
+}
+
+/// A setting as `system.settings` has it.
+#[derive(Deserialize)]
+pub struct ShownSetting {
+    pub name: String,
+    pub value: String,
+    readonly: String,
+}
+
+impl ShownSetting {
+    pub fn is_readonly(&self) -> bool {
+        self.readonly != "0"
+    }
 }
 
 impl ServerInfo {
@@ -20,8 +34,7 @@ impl ServerInfo {
         Ok(client.rows(select).await?.pop().unwrap_or_default())
     }
 
-    /// Each setting's name and value, and whether it is read-only.
-    pub fn settings(&self) -> Vec<[String; 3]> {
+    pub fn settings(&self) -> Vec<ShownSetting> {
         serde_json::from_str(&self.settings).unwrap_or_default()
     }
 }

@@ -23,7 +23,9 @@ const RANDOM_SHARD: &str = "insert_distributed_one_random_shard";
 
 /// The settings that this server has and lets this user set.
 pub struct InsertSettings {
+    /// The names and values that every insert carries.
     fixed: Vec<(String, String)>,
+    /// The settings that are set above each insert's row count, so that it stays one block.
     block_rows: Vec<&'static str>,
     /// Pins that the user's profile forbids, and that deduplication needs.
     pub(super) forbidden: Vec<(&'static str, &'static str)>,
@@ -32,11 +34,13 @@ pub struct InsertSettings {
     pub row_defaults: RowDefaults,
 }
 
+/// A setting as the user's profile has it.
 #[derive(Deserialize)]
 struct ServerSetting {
     name: String,
     value: String,
     readonly: u8,
+    /// The profile gives it a minimum or a maximum.
     bounded: u8,
 }
 
@@ -74,8 +78,10 @@ impl InsertSettings {
             let message = format!("user {user} is read-only; set readonly = 0 in its profile");
             return Err(Reason::GrantMissing.because(message));
         }
-        let free = |name: &&str| find(name).is_some_and(|s| s.readonly == 0 && s.bounded == 0);
-        let block_rows = BLOCK_ROWS.into_iter().filter(free).collect();
+        let is_free = |name: &&str| {
+            find(name).is_some_and(|setting| setting.readonly == 0 && setting.bounded == 0)
+        };
+        let block_rows = BLOCK_ROWS.into_iter().filter(is_free).collect();
         let random = server.settings.get(RANDOM_SHARD).map(|value| &value.0);
         let random = random.or(find(RANDOM_SHARD).map(|known| &known.value));
         let picks_random_shard = random.is_some_and(|value| !matches!(&**value, "0" | "false"));
@@ -105,10 +111,14 @@ impl InsertSettings {
                 }
             }
         }
-        let open = |(name, _): &(&str, _)| free(name) && !server.settings.contains_key(*name);
-        let json = JSON_READING.into_iter().filter(open);
+        let is_left_to_us =
+            |(name, _): &(&str, _)| is_free(name) && !server.settings.contains_key(*name);
+        let json = JSON_READING.into_iter().filter(is_left_to_us);
         settings.fixed.extend(json.map(|(name, value)| (name.into(), value.into())));
-        for (name, value) in server.settings.iter().filter(|it| !OVERRULED.contains(&&**it.0)) {
+        for (name, value) in &server.settings {
+            if OVERRULED.contains(&name.as_str()) {
+                continue;
+            }
             if find(name).is_none() {
                 let message =
                     format!("ClickHouse has no setting {name}; correct clickhouse.settings");

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::{ClickHouseError, Client};
 
-/// Servers behind one load balancer may never agree.
-const MOST_CONFIRMATIONS: usize = 3;
+/// There must be a limit, since servers behind one load balancer may never agree.
+const MAX_CONFIRMATIONS: usize = 3;
 
 /// Older servers lack some of the fields, and a grant on single columns hides others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -67,7 +67,8 @@ impl ColumnInfo {
 impl Description {
     /// `None` if there is no such table, or the user has no grant on it.
     pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, ClickHouseError> {
-        let (database, name) = (sql::literal(&table.database), sql::literal(&table.name));
+        let database = sql::literal(&table.database);
+        let name = sql::literal(&table.name);
         let select = format!(
             "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|\
              (sorting|partition)_key|uuid|\
@@ -79,17 +80,19 @@ impl Description {
         Ok(client.rows(&select).await?.pop())
     }
 
-    /// [`Self::read`], for a caller that relies on the columns. The server reads them before the
-    /// CREATE statement, so an ALTER can fall between the two. A reading other than `known` therefore
-    /// stands only once the next finds the same columns.
-    pub async fn read_settled(
+    /// [`Self::read`], for a caller that relies on the columns. The server reads the columns before
+    /// the CREATE statement, so an ALTER can fall between the two. A reading that differs from `known`
+    /// is therefore trusted only once the next reading finds the same columns.
+    pub async fn read_confirmed(
         client: &Client,
         table: &TableId,
         known: Option<&Self>,
     ) -> Result<Option<Self>, ClickHouseError> {
         let mut reading = Self::read(client, table).await?;
-        for _ in 0..MOST_CONFIRMATIONS {
-            let Some(new) = reading.as_ref().filter(|it| Some(*it) != known) else { break };
+        for _ in 0..MAX_CONFIRMATIONS {
+            let Some(new) = reading.as_ref().filter(|reading| Some(*reading) != known) else {
+                break;
+            };
             match Self::read(client, table).await? {
                 Some(next) if next.columns == new.columns => break,
                 next => reading = next,
@@ -117,8 +120,8 @@ impl Description {
         }))
     }
 
-    /// Text that is the same for two addresses if they lead to one server. A server that has no
-    /// UUID is known by its table's.
+    /// Text that is the same for two addresses if they lead to one server: the server's UUID, or the
+    /// table's if the server has none.
     pub async fn server_identity(&self, client: &Client) -> Result<String, ClickHouseError> {
         let select = format!(
             "SELECT if(empty(serverUUID()), {}, toString(serverUUID()))",
@@ -185,7 +188,7 @@ impl Description {
     }
 
     /// Whether the table passes its rows on to others, each of which can fail by itself.
-    pub(super) fn forwards(&self) -> bool {
+    pub fn forwards(&self) -> bool {
         matches!(self.engine.as_str(), "Distributed" | "Buffer" | "MaterializedView" | "Alias")
     }
 
@@ -201,7 +204,7 @@ impl Description {
     }
 
     /// Whether an insert is one part, written whole or not at all.
-    pub(super) fn is_atomic(&self) -> bool {
+    pub fn is_atomic(&self) -> bool {
         self.engine.ends_with("MergeTree")
             && !self.create_table_query.is_empty()
             && matches!(self.partition_key.as_str(), "" | "tuple()")

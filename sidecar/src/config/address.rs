@@ -1,40 +1,96 @@
-//! Where a table's rows can go. A sink with `urls` has one shard, which has no name.
+//! Where a table's rows can go.
 
 use chsink_core::schema::TableId;
 use chsink_crds::report::{Problem, Reason};
-use chsink_crds::spec::{ClickHouse, Shard};
+use chsink_crds::spec;
 
 use super::Config;
 use crate::clickhouse::Client;
+use crate::spill::{Scope, ShardName};
+
+/// Tells a sink's shards apart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ShardId {
+    /// The only shard of a sink that has `clickhouse.urls`.
+    Sole,
+    /// One of `clickhouse.shards`.
+    Named(ShardName),
+}
+
+impl ShardId {
+    /// The shard that the records in `scope` are sent to. Only a sink without `clickhouse.shards`
+    /// sends a batch whole.
+    pub fn receiving(scope: &Scope) -> Self {
+        scope.shard().cloned().map_or(Self::Sole, Self::Named)
+    }
+
+    /// Which of a batch's records are sent to this shard.
+    pub fn scope(&self) -> Scope {
+        self.name().cloned().map_or(Scope::Whole, Scope::On)
+    }
+
+    pub fn name(&self) -> Option<&ShardName> {
+        match self {
+            Self::Sole => None,
+            Self::Named(name) => Some(name),
+        }
+    }
+
+    /// The shard as `/status` and metrics spell it. That is empty for the sole shard.
+    pub fn label(&self) -> &str {
+        self.name().map_or("", ShardName::as_str)
+    }
+}
+
+/// A shard of the configuration in force.
+pub struct ConfiguredShard {
+    pub id: ShardId,
+    /// The addresses of its replicas.
+    pub urls: Vec<String>,
+    pub weight: u32,
+}
 
 /// One replica of one shard.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
-    pub shard: String,
+    pub shard: ShardId,
     pub url: String,
     /// Its shard has other replicas.
     pub is_one_of_several: bool,
 }
 
 impl Address {
-    /// What a message starts with, to say which address it is about where there is a choice.
-    pub fn prefix(&self, message: &str) -> String {
-        let shard = (!self.shard.is_empty()).then(|| format!("shard {}: ", self.shard));
-        let unnamed = self.is_one_of_several && !message.contains(&self.url);
-        shard.into_iter().chain(unnamed.then(|| format!("{}: ", self.url))).collect()
+    /// The start of a message about this address. It names the shard and the URL where there are several.
+    pub fn prefix(&self) -> String {
+        let url = if self.is_one_of_several { format!("{}: ", self.url) } else { String::new() };
+        self.shard_prefix() + &url
     }
 
+    fn shard_prefix(&self) -> String {
+        self.shard.name().map(|shard| format!("shard {shard}: ")).unwrap_or_default()
+    }
+
+    /// `problem`, with a message that says which address has it.
     pub fn blame(&self, mut problem: Problem) -> Problem {
-        problem.message.insert_str(0, &self.prefix(&problem.message));
+        let names_url = problem.message.contains(&self.url);
+        let prefix = if names_url { self.shard_prefix() } else { self.prefix() };
+        problem.message.insert_str(0, &prefix);
         problem
     }
 }
 
-pub(super) fn shards(server: &ClickHouse) -> Vec<Shard> {
-    match server.shards.is_empty() {
-        true => vec![Shard { name: String::new(), urls: server.urls.clone(), weight: 1 }],
-        false => server.shards.clone(),
+pub(super) fn shards(server: &spec::ClickHouse) -> anyhow::Result<Vec<ConfiguredShard>> {
+    if server.shards.is_empty() {
+        return Ok(vec![ConfiguredShard {
+            id: ShardId::Sole,
+            urls: server.urls.clone(),
+            weight: 1,
+        }]);
     }
+    let configure = |spec::Shard { name, urls, weight }| {
+        Ok(ConfiguredShard { id: ShardId::Named(ShardName::try_from(name)?), urls, weight })
+    };
+    server.shards.iter().cloned().map(configure).collect()
 }
 
 impl Config {
@@ -42,30 +98,32 @@ impl Config {
         !self.spec.clickhouse.shards.is_empty()
     }
 
-    pub fn has_shard(&self, name: &str) -> bool {
-        self.shards.iter().any(|shard| shard.name == name)
+    /// The names of `clickhouse.shards`, in order.
+    pub fn shard_names(&self) -> impl Iterator<Item = &ShardName> {
+        self.shards.iter().filter_map(|shard| shard.id.name())
     }
 
-    /// Dead letters go to the first shard, so that a retry finds its token there.
-    pub fn shards_of(&self, table: &TableId) -> &[Shard] {
-        let for_letters = self.dead_letter_table().as_ref() == Some(table);
-        &self.shards[..if for_letters { 1 } else { self.shards.len() }]
+    /// Dead letters always go to the first shard, so that a retry finds its token there.
+    pub fn shards_of(&self, table: &TableId) -> &[ConfiguredShard] {
+        let is_for_letters = self.dead_letter_table().as_ref() == Some(table);
+        if is_for_letters { &self.shards[..1] } else { &self.shards }
     }
 
     pub fn addresses(&self, table: &TableId) -> Vec<Address> {
-        let replicas = self.shards_of(table).iter().flat_map(|Shard { name, urls, .. }| {
-            let is_one_of_several = urls.len() > 1;
-            urls.iter().map(move |url| Address {
-                shard: name.clone(),
+        let mut addresses = Vec::new();
+        for ConfiguredShard { id, urls, .. } in self.shards_of(table) {
+            addresses.extend(urls.iter().map(|url| Address {
+                shard: id.clone(),
                 url: url.clone(),
-                is_one_of_several,
-            })
-        });
-        replicas.collect()
+                is_one_of_several: urls.len() > 1,
+            }));
+        }
+        addresses
     }
 
     pub fn client(&self, Address { url, .. }: &Address) -> Result<Client, Problem> {
-        let left = || Reason::Unreachable.because(format!("{url} has left the spec"));
-        self.clients.as_ref().map_err(Clone::clone)?.get(url).cloned().ok_or_else(left)
+        let clients = self.clients.as_ref().map_err(Clone::clone)?;
+        let client = clients.get(url).cloned();
+        client.ok_or_else(|| Reason::Unreachable.because(format!("{url} has left the spec")))
     }
 }

@@ -1,6 +1,7 @@
 //! The configuration in force: a spec, and what its Secrets hold.
 
 mod address;
+mod dead_letter_table;
 mod manifest;
 mod secrets;
 
@@ -8,25 +9,27 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use address::Address;
+pub use address::{Address, ConfiguredShard, ShardId};
 use anyhow::Context;
 use chsink_core::schema::TableId;
 use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec::{self, SinkSpec};
+pub use dead_letter_table::DEAD_LETTER_COLUMNS;
 use manifest::Manifest;
-use secrets::Secrets;
+use secrets::{ClickHouseSecrets, IngestSecrets, Secrets};
 
 use crate::clickhouse::{self, Client};
 use crate::runtime::tls;
+use crate::spill::Capacity;
 
 pub struct Config {
     pub generation: Option<i64>,
     pub spec: SinkSpec,
     /// There is at least one.
-    pub shards: Vec<spec::Shard>,
-    /// By URL, or which Secret is missing. Without it nothing is sent.
+    pub shards: Vec<ConfiguredShard>,
+    /// The client for each URL. While a Secret for them is missing, nothing is sent.
     clients: Result<BTreeMap<String, Client>, Problem>,
-    /// Or which Secret is missing. Without it nothing is accepted.
+    /// While a Secret for this is missing, nothing is accepted.
     pub guard: Result<Guard, Problem>,
 }
 
@@ -51,8 +54,23 @@ impl Config {
         tables.iter().find(|table| table.name == id.name)
     }
 
+    pub fn has_debezium_table(&self, name: &str) -> bool {
+        self.spec.tables.iter().any(|table| table.name == name && table.is_debezium())
+    }
+
     pub fn dead_letter_table(&self) -> Option<TableId> {
         self.spec.dead_letters.table.as_ref().map(|name| self.table_id(name))
+    }
+
+    /// What a table must be like, whether it is one of `tables` or the one for dead letters.
+    pub fn expected_of(&self, id: &TableId) -> Option<spec::Table> {
+        let is_for_letters = self.dead_letter_table().as_ref() == Some(id);
+        let for_letters = || is_for_letters.then(|| dead_letter_table::spec(&id.name));
+        self.table(id).cloned().or_else(for_letters)
+    }
+
+    pub fn spill_capacity(&self) -> Capacity {
+        Capacity { bytes: self.spec.spill.size.0, tables: self.table_ids() }
     }
 
     pub fn missing_secret(&self) -> Option<&Problem> {
@@ -75,7 +93,7 @@ pub enum SpecOrigin {
     Spec(Box<SinkSpec>),
 }
 
-/// Everything that was read, so that a change can be told from none.
+/// The manifest and Secrets as they were read. Comparing two shows whether anything has changed.
 #[derive(PartialEq)]
 pub struct ConfigInput {
     manifest: Manifest,
@@ -101,8 +119,8 @@ impl ConfigSource {
 impl ConfigInput {
     /// Replaces the user and password that were read.
     pub fn log_in(&mut self, credentials: clickhouse::Credentials) {
-        if let Ok((read, _)) = &mut self.secrets.clickhouse {
-            *read = credentials;
+        if let Ok(secrets) = &mut self.secrets.clickhouse {
+            secrets.credentials = credentials;
         }
     }
 
@@ -117,13 +135,13 @@ impl ConfigInput {
         let Manifest { generation, spec, .. } = &self.manifest;
         let missing = |why: &String| Reason::SecretMissing.because(why);
         let clients = match &self.secrets.clickhouse {
-            Ok((credentials, tls)) => {
+            Ok(ClickHouseSecrets { credentials, tls }) => {
                 Ok(Client::for_each_url(&spec.clickhouse, credentials.clone(), tls)?)
             }
             Err(why) => Err(missing(why)),
         };
         let guard = match &self.secrets.ingest {
-            Ok((token, identity)) => {
+            Ok(IngestSecrets { token, identity }) => {
                 let tls = identity.as_ref().map(server_config).transpose();
                 Ok(Guard {
                     token: token.clone(),
@@ -132,7 +150,7 @@ impl ConfigInput {
             }
             Err(why) => Err(missing(why)),
         };
-        let shards = address::shards(&spec.clickhouse);
+        let shards = address::shards(&spec.clickhouse)?;
         Ok(Config { generation: *generation, spec: spec.clone(), shards, clients, guard })
     }
 }

@@ -6,20 +6,31 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use chsink_crds::spec::{SecretRef, SinkSpec};
 
-use crate::clickhouse::{Credentials, Tls};
+use crate::clickhouse::{ClientTls, Credentials};
 use crate::runtime::tls::TlsIdentity;
 
-/// Each half is what was read, or says what is not mounted.
+/// In each field, an error says which Secret is not mounted.
 #[derive(PartialEq)]
 pub struct Secrets {
-    pub clickhouse: Result<(Credentials, Tls), String>,
-    /// The token, and the certificate.
-    pub ingest: Result<(Option<String>, Option<TlsIdentity>), String>,
+    pub clickhouse: Result<ClickHouseSecrets, String>,
+    pub ingest: Result<IngestSecrets, String>,
+}
+
+#[derive(PartialEq)]
+pub struct ClickHouseSecrets {
+    pub credentials: Credentials,
+    pub tls: ClientTls,
+}
+
+#[derive(Default, PartialEq)]
+pub struct IngestSecrets {
+    pub token: Option<String>,
+    pub identity: Option<TlsIdentity>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("Secret {name} is not mounted, or lacks the key {key}; create it with that key")]
-struct Missing {
+struct MissingSecret {
     name: String,
     key: &'static str,
 }
@@ -27,22 +38,24 @@ struct Missing {
 impl Secrets {
     pub fn read(spec: &SinkSpec, directory: Option<&Path>, serving: bool) -> anyhow::Result<Self> {
         let mounted = Mounted(directory);
-        let ingest = if serving { mounted.ingest(spec) } else { Ok((None, None)) };
+        let ingest = if serving { mounted.ingest(spec) } else { Ok(IngestSecrets::default()) };
         Ok(Self { clickhouse: or_missing(mounted.clickhouse(spec))?, ingest: or_missing(ingest)? })
     }
 }
 
+/// Keeps a missing Secret apart from other errors, since a sidecar starts without it and waits.
 fn or_missing<T>(read: anyhow::Result<T>) -> anyhow::Result<Result<T, String>> {
     match read {
-        Err(error) if error.is::<Missing>() => Ok(Err(error.to_string())),
+        Err(error) if error.is::<MissingSecret>() => Ok(Err(error.to_string())),
         read => read.map(Ok),
     }
 }
 
+/// The directory in which Secrets are mounted, if one was given.
 struct Mounted<'a>(Option<&'a Path>);
 
 impl Mounted<'_> {
-    fn clickhouse(&self, spec: &SinkSpec) -> anyhow::Result<(Credentials, Tls)> {
+    fn clickhouse(&self, spec: &SinkSpec) -> anyhow::Result<ClickHouseSecrets> {
         let credentials = match (&spec.clickhouse.credentials_secret_ref, self.0) {
             (Some(secret), Some(_)) => Credentials {
                 user: Some(self.line(secret, "clickhouse-username")?),
@@ -57,7 +70,7 @@ impl Mounted<'_> {
             }
         };
         let Some(secret) = &spec.clickhouse.tls_secret_ref else {
-            return Ok((credentials, Tls::default()));
+            return Ok(ClickHouseSecrets { credentials, tls: ClientTls::default() });
         };
         let identity = match self.optional(secret, "clickhouse-tls.crt")? {
             Some(chain) => {
@@ -69,10 +82,10 @@ impl Mounted<'_> {
             Some(_) => self.optional(secret, "clickhouse-ca.crt")?,
             None => Some(self.file(secret, "clickhouse-ca.crt")?),
         };
-        Ok((credentials, Tls { authority, identity }))
+        Ok(ClickHouseSecrets { credentials, tls: ClientTls { authority, identity } })
     }
 
-    fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<(Option<String>, Option<TlsIdentity>)> {
+    fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<IngestSecrets> {
         let token = |secret| self.line(secret, "chsink-token");
         let token = spec.ingest.token_secret_ref.as_ref().map(token).transpose()?;
         if token.as_deref() == Some("") {
@@ -84,10 +97,11 @@ impl Mounted<'_> {
                 key: self.file(secret, "tls.key")?,
             })
         };
-        Ok((token, spec.ingest.tls_secret_ref.as_ref().map(identity).transpose()?))
+        let identity = spec.ingest.tls_secret_ref.as_ref().map(identity).transpose()?;
+        Ok(IngestSecrets { token, identity })
     }
 
-    /// Editors and `echo` end a file with a newline that is no part of the value.
+    /// A key's text, without the newline that editors and `echo` end a file with.
     fn line(&self, secret: &SecretRef, key: &'static str) -> anyhow::Result<String> {
         let bytes = self.file(secret, key)?;
         let text = io::read_to_string(chsink_core::reader::utf8(bytes.as_slice()))
@@ -96,7 +110,9 @@ impl Mounted<'_> {
     }
 
     fn file(&self, secret: &SecretRef, key: &'static str) -> anyhow::Result<Vec<u8>> {
-        Ok(self.optional(secret, key)?.ok_or_else(|| Missing { name: secret.name.clone(), key })?)
+        Ok(self
+            .optional(secret, key)?
+            .ok_or_else(|| MissingSecret { name: secret.name.clone(), key })?)
     }
 
     fn optional(

@@ -12,9 +12,9 @@ use super::background::{Background, block_on};
 use super::{
     BlockingWriter, ChangelogFormat, Compression, Error, InsertFormat, OnBadRow, Schema, Writer,
 };
+use crate::catalog::read_table;
 use crate::clickhouse::Credentials;
 use crate::config::{Config, ConfigSource, SpecOrigin, read_manifest};
-use crate::pipeline::feed::read_table;
 
 /// Names a table and the way to reach it, to open a [`Writer`] or fetch a [`Schema`].
 ///

@@ -4,10 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chsink_core::encoder::Block;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const WITHOUT_LIMIT: usize = 160 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The budget in a container that has no limit.
+const BYTES_WITHOUT_LIMIT: usize = 160 << 20;
+/// How long a request waits for memory before it is refused.
+const REQUEST_WAIT: Duration = Duration::from_secs(10);
 /// The unit of a permit.
 const KIB: usize = 1024;
 
@@ -21,7 +24,7 @@ pub struct Budget {
     /// Columns kept until their batch is sent. A batch that finds no room is read from its file.
     pub columns: Pool,
     /// Batches that are being read from their files.
-    pub replay: Pool,
+    pub rereading: Pool,
     /// The emptied columns of requests, kept for the next ones.
     pub spare: Pool,
     /// The most that one block may grow to.
@@ -34,21 +37,29 @@ impl Budget {
             .into_iter()
             .find_map(|path| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok());
         // Version 1 of cgroups spells "no limit" as a huge number.
-        Self::new(limit.filter(|limit| *limit < 1 << 50).map_or(WITHOUT_LIMIT, |limit| limit / 3))
+        Self::new(
+            limit.filter(|limit| *limit < 1 << 50).map_or(BYTES_WITHOUT_LIMIT, |limit| limit / 3),
+        )
     }
 
-    /// A fifth is left for the overdrafts.
+    /// The pools take four fifths of `bytes`. The rest is left for their overdrafts.
     pub fn new(bytes: usize) -> Self {
-        let [requests, columns, replay, spare] = [8, 2, 8, 20].map(|part| Pool::new(bytes / part));
-        Self { requests, columns, replay, spare, block_bytes: bytes / 2 }
+        Self {
+            requests: Pool::new(bytes / 8),
+            columns: Pool::new(bytes / 2),
+            rereading: Pool::new(bytes / 8),
+            spare: Pool::new(bytes / 20),
+            block_bytes: bytes / 2,
+        }
     }
 }
 
-/// One holder at a time may overdraw a pool. So work that is larger than the pool still gets done,
-/// and holders that each need more cannot wait for each other.
+/// One reservation at a time may overdraw a pool: it then uses any amount, outside the pool. So work
+/// that is larger than the pool still gets done, and reservations that each need more cannot deadlock.
 #[derive(Clone)]
 pub struct Pool {
     free: Arc<Semaphore>,
+    /// In permits.
     size: usize,
     overdraft: Arc<Semaphore>,
 }
@@ -73,6 +84,13 @@ impl Pool {
     }
 }
 
+/// Encoded rows, with the memory that they were granted.
+pub struct Columns {
+    pub block: Block,
+    pub memory: Reservation,
+}
+
+/// A share of a pool, which is given back when this is dropped.
 pub struct Reservation {
     pool: Pool,
     held: Option<OwnedSemaphorePermit>,
@@ -84,7 +102,7 @@ impl Reservation {
         self.held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
     }
 
-    /// The permits that `bytes` would take beyond those held, unless the pool is too small.
+    /// The permits that `bytes` would take beyond those held. `None` if the whole pool is too small.
     fn missing(&self, bytes: usize) -> Option<u32> {
         let permits = bytes.div_ceil(KIB);
         (permits <= self.pool.size).then(|| permits.saturating_sub(self.held()) as u32)
@@ -97,15 +115,15 @@ impl Reservation {
         }
     }
 
-    /// Holds exactly `bytes` of the pool, if they are free now.
+    /// Holds exactly `bytes` of the pool, if they are free now. Returns whether they were.
     pub fn try_resize(&mut self, bytes: usize) -> bool {
-        let more = self
-            .missing(bytes)
-            .map(|more| Arc::clone(&self.pool.free).try_acquire_many_owned(more));
-        let Some(Ok(more)) = more else { return false };
+        let Some(missing) = self.missing(bytes) else { return false };
+        let Ok(more) = Arc::clone(&self.pool.free).try_acquire_many_owned(missing) else {
+            return false;
+        };
         self.add(more);
-        let spare = self.held() - bytes.div_ceil(KIB);
-        drop(self.held.as_mut().and_then(|held| held.split(spare)));
+        let excess = self.held() - bytes.div_ceil(KIB);
+        drop(self.held.as_mut().and_then(|held| held.split(excess)));
         self.overdraft = None;
         true
     }
@@ -119,9 +137,9 @@ impl Reservation {
         self.overdraft.is_some()
     }
 
-    /// Like [`Self::resize`], for a producer who would rather be told to come back.
+    /// Like [`Self::resize`], but gives up after a while, so that a producer can be told to retry.
     pub async fn resize_soon(&mut self, bytes: usize) -> Result<(), Busy> {
-        tokio::time::timeout(PATIENCE, self.resize(bytes)).await.map_err(|_| Busy)
+        tokio::time::timeout(REQUEST_WAIT, self.resize(bytes)).await.map_err(|_| Busy)
     }
 
     /// Waits until `bytes` may be used.
@@ -134,7 +152,10 @@ impl Reservation {
         tokio::select! {
             biased;
             Ok(more) = free.acquire_many_owned(missing.unwrap_or(0)), if missing.is_some() => self.add(more),
-            Ok(permit) = overdraft.acquire_owned() => (self.held, self.overdraft) = (None, Some(permit)),
+            Ok(permit) = overdraft.acquire_owned() => {
+                self.held = None;
+                self.overdraft = Some(permit);
+            }
             else => {}
         }
     }
@@ -149,8 +170,9 @@ mod tests {
     #[test]
     fn one_holder_at_a_time_may_exceed_the_pool_while_small_ones_pass() {
         let pool = Pool::new(10 * KIB);
-        let (mut first, mut second, mut small) =
-            (pool.reservation(), pool.reservation(), pool.reservation());
+        let mut first = pool.reservation();
+        let mut second = pool.reservation();
+        let mut small = pool.reservation();
         assert!(first.resize(50 * KIB).now_or_never().is_some());
         assert!(second.resize(11 * KIB).now_or_never().is_none());
         assert!(small.try_resize(6 * KIB) && !second.try_resize(6 * KIB));

@@ -10,8 +10,8 @@ use chsink_crds::report::UnlistedTables;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts};
 
-const MOST_NAMED_FIELDS: usize = 20;
-const MOST_NAMED_TABLES: usize = 20;
+const MAX_NAMED_FIELDS: usize = 20;
+const MAX_NAMED_TABLES: usize = 20;
 
 pub struct Meters {
     requests: IntCounterVec,
@@ -69,9 +69,8 @@ impl Meters {
     }
 
     pub fn insert(&self, table: &TableId, stored: bool, took: Duration) {
-        self.inserts
-            .with_label_values(&[table.name.as_str(), if stored { "stored" } else { "failed" }])
-            .inc();
+        let outcome = if stored { "stored" } else { "failed" };
+        self.inserts.with_label_values(&[table.name.as_str(), outcome]).inc();
         self.insert_seconds.with_label_values(&[&table.name]).observe(took.as_secs_f64());
     }
 
@@ -84,7 +83,7 @@ impl Meters {
         let mut tables = lock(&self.unknown_names);
         let names = tables.entry(table.clone()).or_default();
         for (name, _) in fields {
-            if names.len() < MOST_NAMED_FIELDS {
+            if names.len() < MAX_NAMED_FIELDS {
                 names.insert(name);
             }
         }
@@ -94,7 +93,7 @@ impl Meters {
         lock(&self.unknown_names).get(table).into_iter().flatten().cloned().collect()
     }
 
-    /// For when the table or its mapping has changed, and may now take the fields.
+    /// Call this when the table or its mapping has changed, since it may then take those fields.
     pub fn forget_unknown_names(&self, table: &TableId) {
         lock(&self.unknown_names).remove(table);
     }
@@ -106,15 +105,15 @@ impl Meters {
         let mut all = lock(&self.unlisted);
         all.events += unlisted.events;
         for name in unlisted.names {
-            if let (Err(place), ..MOST_NAMED_TABLES) =
-                (all.names.binary_search(&name), all.names.len())
+            if all.names.len() < MAX_NAMED_TABLES
+                && let Err(place) = all.names.binary_search(&name)
             {
                 all.names.insert(place, name);
             }
         }
     }
 
-    /// Forgets the names of those that have been `listed` since.
+    /// The skipped events, if there were any. The names of tables that are `listed` by now are dropped.
     pub fn unlisted_tables(&self, listed: impl Fn(&str) -> bool) -> Option<UnlistedTables> {
         let mut all = lock(&self.unlisted);
         all.names.retain(|name| !listed(name));

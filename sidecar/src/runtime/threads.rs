@@ -10,7 +10,7 @@ pub fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(16)
 }
 
-/// Runs `work` on one of the pipeline threads, of which there is at most one for each processor.
+/// Runs `work` on a thread that only computes. There is at most one of those for each processor.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static POOL: LazyLock<Runtime> = LazyLock::new(|| {
         let mut pool = Builder::new_current_thread();
@@ -26,7 +26,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     join(tokio::task::spawn_blocking(work)).await
 }
 
-/// Waits for a task that is never aborted.
+/// Waits for a task that no one aborts, and passes its panic on.
 pub async fn join<T>(task: JoinHandle<T>) -> T {
     match task.await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(output) => output,

@@ -7,8 +7,8 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-/// ring builds with a C compiler alone and is what the operator uses. It has no post-quantum key
-/// exchange, for which rustls deprecates it.
+/// ring builds with a C compiler alone, and the operator uses it too. rustls deprecates it because it
+/// has no post-quantum key exchange.
 #[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())

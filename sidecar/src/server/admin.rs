@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{Failure, connections, or_list_routes};
-use crate::pipeline::Sink;
+use crate::sink::{Sink, metrics_page};
 
 type Shared = State<Arc<Sink>>;
 
@@ -32,7 +32,7 @@ async fn ready(State(sink): Shared) -> Result<&'static str, Failure> {
 }
 
 async fn metrics(State(sink): Shared) -> Result<impl IntoResponse, Failure> {
-    let page =
-        sink.metrics().map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let page = metrics_page(&sink)
+        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], page))
 }

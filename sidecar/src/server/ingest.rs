@@ -17,10 +17,11 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::reply::{Part, Reply};
+use super::reply::Reply;
 use super::{Failure, auth, body, changes, connections, or_list_routes, protocol};
-use crate::pipeline::{Refusal, Request, Sink};
+use crate::ingest::{self, AcceptedChanges, Refusal, Request};
 use crate::runtime::threads::join;
+use crate::sink::Sink;
 
 #[derive(Clone)]
 struct Ingest {
@@ -94,15 +95,15 @@ async fn ingest(
         (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&sink));
     // In a task of its own, so that a client who hangs up frees no memory that is still in use.
     let accept = tokio::spawn(async move {
-        let mut memory = accepting.request_memory();
+        let mut memory = accepting.lanes.request_memory();
         let body = body::read(&headers, body, limit, kind.is_text(), &mut memory).await?;
-        let chunk = accepting.chunk(&name, kind, body).await?;
-        let request = Request { chunk, source: None, memory: Some(memory) };
-        let checked = accepting.check(&name, request).await?;
-        Ok::<_, Failure>(accepting.commit(&checked).await?)
+        let chunk = ingest::chunk(&accepting.lanes, &name, kind, body).await?;
+        let request = Request { memory: Some(memory), ..Request::new(&name, chunk) };
+        let checked = ingest::check(&accepting.lanes, request).await?;
+        Ok::<_, Failure>(ingest::commit(&accepting.lanes, &checked).await?)
     });
-    let part = Part { table, receipt: join(accept).await?, lines: None };
-    Ok(Reply::of(&sink, vec![part], 0, options.wait.map(|Wait::Stored| &stop)).await)
+    let receipt = join(accept).await?;
+    Ok(Reply::of(&sink, vec![receipt], 0, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
 async fn changes(
@@ -117,8 +118,8 @@ async fn changes(
         return Err(Failure::new(StatusCode::BAD_REQUEST, "send Debezium's events as JSON"));
     }
     let accept = tokio::spawn(changes::accept(Arc::clone(&sink), headers, body));
-    let (parts, skipped) = join(accept).await?;
-    Ok(Reply::of(&sink, parts, skipped as usize, options.wait.map(|Wait::Stored| &stop)).await)
+    let AcceptedChanges { receipts, unrouted } = join(accept).await?;
+    Ok(Reply::of(&sink, receipts, unrouted as usize, options.wait.map(|Wait::Stored| &stop)).await)
 }
 
 fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failure> {
@@ -129,7 +130,7 @@ fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failu
 }
 
 async fn flush(State(Ingest { sink, stop }): State<Ingest>) -> Result<impl IntoResponse, Failure> {
-    stop.run_until_cancelled(sink.flush()).await.ok_or(Refusal::Stopping)?;
+    stop.run_until_cancelled(sink.lanes.flush()).await.ok_or(Refusal::Stopping)?;
     Ok(Json(serde_json::json!({"stored": true})))
 }
 
@@ -143,7 +144,7 @@ impl From<Refusal> for Failure {
             | Refusal::LargerThanSpill
             | Refusal::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Refusal::BadRow(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Refusal::Write(failed) if !failed.undone => StatusCode::INTERNAL_SERVER_ERROR,
+            Refusal::Write(_) if refusal.may_have_kept_rows() => StatusCode::INTERNAL_SERVER_ERROR,
             Refusal::Unchecked(_)
             | Refusal::TooManyUnchecked
             | Refusal::NeedsSchema(_)

@@ -10,20 +10,13 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::pipeline::{Receipt, Sink};
+use crate::ingest::Receipt;
+use crate::sink::Sink;
 
 /// How long `?wait=stored` waits.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
 /// `rejected` counts them all, and the dead letters have the rest.
 const MOST_ERRORS_LISTED: usize = 100;
-
-/// One table's part of a request.
-pub struct Part {
-    pub table: String,
-    pub receipt: Receipt,
-    /// The line of each record, where the part is not the whole request.
-    pub lines: Option<Vec<u64>>,
-}
 
 #[derive(Serialize)]
 pub struct Reply {
@@ -49,50 +42,46 @@ struct RowError {
 }
 
 impl Reply {
-    /// `unrouted` records are in no part. With `wait`, the rows are first given time to be stored,
+    /// `unrouted` records have no receipt. With `wait`, the rows are first given time to be stored,
     /// until that token is cancelled.
     pub async fn of(
         sink: &Sink,
-        mut parts: Vec<Part>,
+        mut receipts: Vec<Receipt>,
         unrouted: usize,
         wait: Option<&CancellationToken>,
     ) -> Self {
         let mut stored = None;
         if let Some(stop) = wait {
-            let settled = join_all(parts.iter_mut().map(async |part| {
-                sink.hurry_table(&part.table).await;
-                part.receipt.settled().await
+            let settled = join_all(receipts.iter_mut().map(async |receipt| {
+                sink.lanes.of(&receipt.table).hurry().await;
+                receipt.settled().await
             }));
             let settled = stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, settled));
             stored = Some(matches!(settled.await, Some(Ok(_))));
         }
-        let mut errors: Vec<_> = parts.iter().flat_map(Part::errors).collect();
+        let mut errors: Vec<_> = receipts.iter().flat_map(errors_of).collect();
         errors.sort_by_key(|error| error.line);
         errors.truncate(MOST_ERRORS_LISTED);
-        let sum = |count: fn(&Receipt) -> usize| {
-            parts.iter().map(|part| count(&part.receipt)).sum::<usize>()
-        };
+        let sum = |count: fn(&Receipt) -> usize| receipts.iter().map(count).sum::<usize>();
         Self {
             accepted: sum(|receipt| receipt.accepted() - receipt.unchanging),
             rejected: sum(|receipt| receipt.rejected.len()),
             errors,
             skipped: Some(unrouted + sum(|receipt| receipt.unchanging)).filter(|count| *count > 0),
-            checked: parts.iter().any(|part| !part.receipt.checked).then_some(false),
+            checked: receipts.iter().any(|receipt| !receipt.checked).then_some(false),
             stored,
         }
     }
 }
 
-impl Part {
-    fn errors(&self) -> impl Iterator<Item = RowError> {
-        let error = |Rejected { record, line, cause }: &Rejected| RowError {
-            line: self.lines.as_ref().map_or(*line, |lines| lines[*record as usize]),
-            table: self.lines.is_some().then(|| self.table.clone()),
-            column: cause.column.clone(),
-            reason: cause.reason(),
-        };
-        self.receipt.rejected.iter().take(MOST_ERRORS_LISTED).map(error)
-    }
+fn errors_of(receipt: &Receipt) -> impl Iterator<Item = RowError> {
+    let error = |Rejected { record, line, cause }: &Rejected| RowError {
+        line: receipt.routed_lines.as_ref().map_or(*line, |lines| lines[*record as usize]),
+        table: receipt.routed_lines.is_some().then(|| receipt.table.name.clone()),
+        column: cause.column.clone(),
+        reason: cause.reason(),
+    };
+    receipt.rejected.iter().take(MOST_ERRORS_LISTED).map(error)
 }
 
 impl IntoResponse for Reply {

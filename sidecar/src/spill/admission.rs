@@ -4,10 +4,17 @@ use chsink_core::schema::TableId;
 
 use super::Spill;
 
-/// What the spec allows.
+/// The spill's size and the tables that share it, as the spec has them.
 pub struct Capacity {
     pub bytes: u64,
     pub tables: Vec<TableId>,
+}
+
+/// How many more bytes a table may write.
+pub struct Room {
+    pub bytes: u64,
+    /// Why it may not write more than that.
+    pub limit: Full,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,12 +32,13 @@ pub enum Full {
 }
 
 impl Capacity {
-    /// The last tenth is kept for notes and dead letters, so that delivery can always go on.
+    /// The bytes that requests may fill. The last tenth is kept for notes and dead letters, so that
+    /// delivery can always go on.
     pub fn admitted(&self) -> u64 {
         self.bytes - self.bytes / 10
     }
 
-    /// What is kept for each table whatever the others do: a quarter, shared out.
+    /// The bytes kept for each table, whatever the others do. A quarter is shared out for this.
     fn reserved(&self) -> u64 {
         self.admitted() / 4 / self.tables.len().max(1) as u64
     }
@@ -42,26 +50,28 @@ impl Capacity {
 }
 
 impl Spill {
-    /// How many more bytes `table` may write, and what stops it there.
-    pub fn room_for(&self, table: &TableId, capacity: &Capacity) -> (u64, Full) {
+    pub fn room_for(&self, table: &TableId, capacity: &Capacity) -> Room {
         let inventory = self.inventory();
-        let spill = capacity.admitted().saturating_sub(inventory.used_bytes());
+        let unused = capacity.admitted().saturating_sub(inventory.used_bytes());
         let others = capacity.tables.iter().filter(|other| *other != table);
-        let kept: u64 = others
+        let kept_for_others: u64 = others
             .map(|other| capacity.reserved().saturating_sub(inventory.totals(other).bytes))
             .sum();
         drop(inventory);
+        let in_spill = unused.saturating_sub(kept_for_others);
 
-        // The volume may be smaller than the spec says, or shared. One that reports no size is
-        // left to fail its writes.
-        let volume =
-            self.disk.room().ok().filter(|room| room.total > 0).map_or(u64::MAX, |room| {
-                room.free.saturating_sub(room.total.min(capacity.bytes) / 10)
-            });
-        match spill.saturating_sub(kept) {
-            room if volume < room => (volume, Full::Volume),
-            room if kept > 0 => (room, Full::Table(table.clone())),
-            room => (room, Full::Spill),
+        // The volume may be smaller than the spec says, or shared. If it reports no size, only a
+        // failed write shows that it is full.
+        let space = self.disk.space().ok().filter(|space| space.total > 0);
+        let on_volume = space.map_or(u64::MAX, |space| {
+            space.free.saturating_sub(space.total.min(capacity.bytes) / 10)
+        });
+        if on_volume < in_spill {
+            Room { bytes: on_volume, limit: Full::Volume }
+        } else if kept_for_others > 0 {
+            Room { bytes: in_spill, limit: Full::Table(table.clone()) }
+        } else {
+            Room { bytes: in_spill, limit: Full::Spill }
         }
     }
 }

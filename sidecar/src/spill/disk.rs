@@ -15,9 +15,9 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes new, changed and removed names survive a power cut.
     fn sync_names(&self) -> io::Result<()>;
-    /// A lock that holds until it is dropped or the process dies, unless another holds it.
+    /// Takes a lock that holds until it is dropped or the process dies. `None` if another has it.
     fn try_lock(&self, name: &str) -> io::Result<Option<FileLock>>;
-    fn room(&self) -> io::Result<Room>;
+    fn space(&self) -> io::Result<VolumeSpace>;
 }
 
 pub trait File: Send + Sync {
@@ -41,23 +41,36 @@ pub enum Access {
 
 /// The volume's size in bytes.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct VolumeSpace {
     pub free: u64,
     pub total: u64,
 }
 
-/// A place in a file, for the standard library's buffers.
-pub struct FileCursor<'a>(pub &'a dyn File, pub u64);
+/// Reads or writes a file from an offset on, so that the standard library's buffers can be used.
+pub struct FileCursor<'a> {
+    pub file: &'a dyn File,
+    pub offset: u64,
+}
+
+impl<'a> FileCursor<'a> {
+    pub fn new(file: &'a dyn File, offset: u64) -> Self {
+        Self { file, offset }
+    }
+}
 
 impl Read for FileCursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&read| self.1 += read as u64)
+        let read = self.file.read_at(buffer, self.offset)?;
+        self.offset += read as u64;
+        Ok(read)
     }
 }
 
 impl Write for FileCursor<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write_at(bytes, self.1).inspect(|&written| self.1 += written as u64)
+        let written = self.file.write_at(bytes, self.offset)?;
+        self.offset += written as u64;
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -67,18 +80,19 @@ impl Write for FileCursor<'_> {
 
 impl Seek for FileCursor<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.1 = match to {
+        self.offset = match to {
             SeekFrom::Start(offset) => offset,
-            SeekFrom::Current(step) => self.1.saturating_add_signed(step),
-            SeekFrom::End(step) => self.0.len()?.saturating_add_signed(step),
+            SeekFrom::Current(step) => self.offset.saturating_add_signed(step),
+            SeekFrom::End(step) => self.file.len()?.saturating_add_signed(step),
         };
-        Ok(self.1)
+        Ok(self.offset)
     }
 }
 
 /// A real directory.
 pub struct Directory {
     path: PathBuf,
+    /// Whether syncs are made.
     durable: bool,
 }
 
@@ -99,7 +113,7 @@ impl Directory {
         Self::existing(&path)
     }
 
-    /// A directory that is deleted when the process ends, so that syncing it would protect nothing.
+    /// A directory that is deleted when the process ends. It is never synced, as that would protect nothing.
     pub fn scratch(path: &Path) -> Self {
         Self { path: path.into(), durable: false }
     }
@@ -122,7 +136,7 @@ impl Disk for Directory {
         let create = access == Access::Create;
         let mut options = Self::options(access != Access::Read);
         let file = options.create(create).truncate(create).open(self.path.join(name))?;
-        Ok(Box::new(Opened { file, durable: self.durable }))
+        Ok(Box::new(DirectoryFile { file, durable: self.durable }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -146,19 +160,19 @@ impl Disk for Directory {
         }
     }
 
-    fn room(&self) -> io::Result<Room> {
+    fn space(&self) -> io::Result<VolumeSpace> {
         let volume = rustix::fs::statvfs(&self.path)?;
         let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
-        Ok(Room { free: bytes(volume.f_bavail), total: bytes(volume.f_blocks) })
+        Ok(VolumeSpace { free: bytes(volume.f_bavail), total: bytes(volume.f_blocks) })
     }
 }
 
-struct Opened {
+struct DirectoryFile {
     file: fs::File,
     durable: bool,
 }
 
-impl File for Opened {
+impl File for DirectoryFile {
     fn len(&self) -> io::Result<u64> {
         Ok(self.file.metadata()?.len())
     }

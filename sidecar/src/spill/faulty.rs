@@ -7,16 +7,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use chsink_core::sync::lock;
 use jiff::Timestamp;
 
-use super::disk::{Access, Disk, File, FileLock, Room};
+use super::disk::{Access, Disk, File, FileLock, VolumeSpace};
 
 /// One process's view of the disk. It fails everything once that process is dead.
 #[derive(Clone)]
 pub struct FaultyDisk {
-    state: Arc<Mutex<State>>,
-    life: u32,
+    state: Arc<Mutex<DiskState>>,
+    process_number: u32,
 }
 
-pub struct State {
+pub struct DiskState {
     /// The share of changes that fail.
     pub failing: f64,
     /// The process dies after this many more changes.
@@ -24,7 +24,7 @@ pub struct State {
     /// Syncs of files do nothing, as if the call had been removed.
     pub ignores_sync: bool,
     random: fastrand::Rng,
-    life: u32,
+    process_number: u32,
     files: Vec<Content>,
     /// The names as last synced, then as they stood after each change since.
     names: Vec<BTreeMap<String, usize>>,
@@ -39,34 +39,34 @@ struct Content {
 
 impl FaultyDisk {
     pub fn new(seed: u64) -> Self {
-        let (random, names) = (fastrand::Rng::with_seed(seed), vec![BTreeMap::new()]);
-        let state = State {
+        let state = DiskState {
             failing: 0.0,
             changes_left: None,
             ignores_sync: false,
-            random,
-            life: 0,
+            random: fastrand::Rng::with_seed(seed),
+            process_number: 0,
             files: Vec::new(),
-            names,
+            names: vec![BTreeMap::new()],
         };
-        Self { state: Arc::new(Mutex::new(state)), life: 0 }
+        Self { state: Arc::new(Mutex::new(state)), process_number: 0 }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, DiskState> {
         lock(&self.state)
     }
 
     /// The disk as the next process finds it. The page cache survives a kill.
     pub fn after_kill(&self) -> Self {
         let mut state = self.state();
-        (state.life, state.changes_left) = (state.life + 1, None);
-        Self { state: Arc::clone(&self.state), life: state.life }
+        state.process_number += 1;
+        state.changes_left = None;
+        Self { state: Arc::clone(&self.state), process_number: state.process_number }
     }
 
-    /// What was not synced is gone, or there in part, or there with holes.
+    /// The disk after a power cut. What was not synced is gone, or there in part, or there with holes.
     pub fn after_power_cut(&self) -> Self {
         let next = self.after_kill();
-        let State { random, files, names, .. } = &mut *self.state();
+        let DiskState { random, files, names, .. } = &mut *self.state();
         *names = vec![names.swap_remove(random.usize(..names.len()))];
         for Content { cached, synced } in files {
             let unsynced = cached.get(synced.len()..).unwrap_or_default();
@@ -80,14 +80,14 @@ impl FaultyDisk {
         next
     }
 
-    fn alive(&self) -> io::Result<MutexGuard<'_, State>> {
+    fn alive(&self) -> io::Result<MutexGuard<'_, DiskState>> {
         let state = self.state();
-        let alive = state.life == self.life && state.changes_left != Some(0);
+        let alive = state.process_number == self.process_number && state.changes_left != Some(0);
         if alive { Ok(state) } else { Err(io::Error::other("the process is dead")) }
     }
 
     /// The state, and whether this change is to fail.
-    fn change(&self) -> io::Result<(MutexGuard<'_, State>, io::Result<()>)> {
+    fn change(&self) -> io::Result<(MutexGuard<'_, DiskState>, io::Result<()>)> {
         let mut state = self.alive()?;
         state.changes_left = state.changes_left.map(|left| left - 1);
         let fails = state.random.f64() < state.failing;
@@ -107,7 +107,7 @@ impl FaultyDisk {
     }
 }
 
-impl State {
+impl DiskState {
     fn current(&self) -> &BTreeMap<String, usize> {
         &self.names[self.names.len() - 1]
     }
@@ -131,7 +131,7 @@ impl Disk for FaultyDisk {
             })?;
         }
         let index = *self.alive()?.current().get(name).ok_or(io::ErrorKind::NotFound)?;
-        Ok(Box::new(Opened { disk: self.clone(), index }))
+        Ok(Box::new(FaultyFile { disk: self.clone(), index }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -146,7 +146,9 @@ impl Disk for FaultyDisk {
 
     fn sync_names(&self) -> io::Result<()> {
         let (mut state, outcome) = self.change()?;
-        outcome.map(|()| state.names = vec![state.current().clone()])
+        outcome?;
+        state.names = vec![state.current().clone()];
+        Ok(())
     }
 
     /// Only one process lives at a time.
@@ -155,17 +157,17 @@ impl Disk for FaultyDisk {
         Ok(Some(Box::new(())))
     }
 
-    fn room(&self) -> io::Result<Room> {
-        Ok(Room { free: 1 << 40, total: 1 << 40 })
+    fn space(&self) -> io::Result<VolumeSpace> {
+        Ok(VolumeSpace { free: 1 << 40, total: 1 << 40 })
     }
 }
 
-struct Opened {
+struct FaultyFile {
     disk: FaultyDisk,
     index: usize,
 }
 
-impl File for Opened {
+impl File for FaultyFile {
     fn len(&self) -> io::Result<u64> {
         Ok(self.disk.alive()?.files[self.index].cached.len() as u64)
     }
@@ -184,15 +186,20 @@ impl File for Opened {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         let (mut state, outcome) = self.disk.change()?;
         let len = if outcome.is_ok() { bytes.len() } else { state.random.usize(..=bytes.len()) };
-        let (cached, start) = (&mut state.files[self.index].cached, offset as usize);
+        let cached = &mut state.files[self.index].cached;
+        let start = offset as usize;
         cached.resize(cached.len().max(start + len), (0, true));
-        cached[start..].iter_mut().zip(&bytes[..len]).for_each(|(to, &byte)| *to = (byte, true));
+        for (to, &byte) in cached[start..].iter_mut().zip(&bytes[..len]) {
+            *to = (byte, true);
+        }
         outcome.map(|()| len)
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
         let (mut state, outcome) = self.disk.change()?;
-        outcome.map(|()| state.files[self.index].cached.resize(len as usize, (0, true)))
+        outcome?;
+        state.files[self.index].cached.resize(len as usize, (0, true));
+        Ok(())
     }
 
     /// As on Linux, a sync that fails may drop what it was to write, so that the next one succeeds
@@ -203,13 +210,15 @@ impl File for Opened {
         let Content { cached, synced } = &mut state.files[self.index];
         if writes {
             synced.resize(cached.len(), 0);
-            cached
-                .iter()
-                .zip(synced)
-                .filter(|((_, dirty), _)| *dirty)
-                .for_each(|(&(byte, _), to)| *to = byte);
+            for (&(byte, dirty), to) in cached.iter().zip(synced) {
+                if dirty {
+                    *to = byte;
+                }
+            }
         }
-        cached.iter_mut().for_each(|(_, dirty)| *dirty = false);
+        for (_, dirty) in cached {
+            *dirty = false;
+        }
         outcome
     }
 }

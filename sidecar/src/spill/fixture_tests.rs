@@ -9,8 +9,8 @@ use chsink_core::encoder::{Block, BlockInput, Plan, ReadLimits};
 use chsink_core::reader::Format;
 use chsink_core::schema::{TableId, TableSchema};
 
+use super::tests::on;
 use super::*;
-use crate::workers::input;
 
 const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma tsv spreadsheetTsv \
                         clickHouseCsv clickHouseTsv values native rowBinary rowBinaryWithDefaults \
@@ -68,9 +68,9 @@ fn plan(is_changelog: bool) -> Arc<Plan> {
 }
 
 /// The rows that the `wanted` records store, in the form of [`expected`].
-fn rows(data: &RequestEntry, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<String> {
-    let request = data.source.as_deref().unwrap();
-    let mut block = Block::new(plan(data.first_version.is_some()));
+fn rows(entry: &RequestEntry, input: BlockInput, wanted: impl Fn(u32) -> bool) -> Vec<String> {
+    let request = entry.source.as_deref().unwrap();
+    let mut block = Block::new(plan(entry.first_version.is_some()));
     assert_eq!(block.read(input, ReadLimits::NONE, wanted).unwrap().rejected, [], "{request}");
     let preview = block.preview(usize::MAX);
     let cell = |(column, value): (&String, &Option<String>)| match column.as_str() {
@@ -83,8 +83,8 @@ fn rows(data: &RequestEntry, input: BlockInput, wanted: impl Fn(u32) -> bool) ->
 
 fn waiting(batch: &BatchFile) -> Vec<String> {
     let mut found = Vec::new();
-    let damage = batch.read_waiting(&ALL_RECORDS, |data, body| {
-        found.extend(rows(data, input(data, body), |record| batch.progress.waits(record)));
+    let damage = batch.read_waiting(|entry, body| {
+        found.extend(rows(entry, entry.input(body), |record| batch.progress.waits(record)));
         Ok(())
     });
     assert_eq!(damage.unwrap(), []);
@@ -95,8 +95,8 @@ fn letters(batch: &BatchFile) -> Vec<(String, Fate)> {
     let mut found = Vec::new();
     let damage =
         batch.rejected(|RejectedRecord { number, record, format, line, request, rejection }| {
-            let alone = request.alone(number, Format::clone(format), line);
-            let rows = rows(&alone, input(&alone, record), |_| true);
+            let alone = request.of_one_record(number, Format::clone(format), line);
+            let rows = rows(&alone, alone.input(record), |_| true);
             found.extend(rows.into_iter().map(|row| (row, rejection.fate.clone())));
             Ok(())
         });
@@ -108,10 +108,14 @@ fn told() -> Vec<(String, Fate)> {
     of_each_request(&[1]).into_iter().map(|row| (row, Fate::Told)).collect()
 }
 
-/// Where `b` may have stored the first request's row.
+/// The dead letters of a batch in which the first request's row for `b` was parked.
 fn told_and_parked() -> Vec<(String, Fate)> {
-    let (mut all, token) = (told(), Some("parked".into()));
-    all.insert(1, (expected("json", 2), Fate::MaybeStored { token, shard: "b".into() }));
+    let mut all = told();
+    let token = Some(Token("parked".into()));
+    all.insert(
+        1,
+        (expected("json", 2), Fate::MaybeStored { token, shard: Some(ShardName::of("b")) }),
+    );
     all
 }
 
@@ -122,8 +126,12 @@ fn a_version_2_batch_gives_the_values_of_every_format() {
     assert_eq!(letters(&batch), told());
     assert_eq!((batch.progress.records(), batch.progress.waiting_rows()), (64, 42));
     let urls = vec!["http://clickhouse:8123".into()];
-    let tried = Piece { doubt: Doubt::Under(7), urls, ..Piece::new("", ALL_RECORDS) };
-    assert_eq!(Vec::from_iter(batch.progress.pieces("")), [tried]);
+    let tried = Piece {
+        doubt: Doubt::Under(Definition(7)),
+        urls,
+        ..Piece::new(&Scope::Whole, ALL_RECORDS)
+    };
+    assert_eq!(Vec::from_iter(batch.progress.pieces(&Scope::Whole)), [tried]);
 }
 
 #[test]
@@ -132,13 +140,13 @@ fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard
     assert!(batch.progress.packed_bytes > 0 && !batch.progress.is_of_letters);
     assert_eq!(waiting(&batch), of_each_request(&[2])[1..]);
     assert_eq!(letters(&batch), told_and_parked());
-    assert_eq!(batch.progress.waiting_by_shard(), [("b".into(), 20)]);
-    let piece = Piece { doubt: Doubt::Any, ..Piece::new("b", 3..u32::MAX) };
+    assert_eq!(batch.progress.waiting_by_shard(), [(ShardName::of("b"), 20)]);
+    let piece = Piece { doubt: Doubt::Any, ..Piece::new(&on("b"), 3..u32::MAX) };
     assert_eq!(
-        batch.progress.token(&piece),
+        batch.progress.token(&piece).0,
         format!("{}-3-4294967295-b", batch.progress.header.id)
     );
-    assert_eq!(Vec::from_iter(batch.progress.pieces("b")), [piece]);
+    assert_eq!(Vec::from_iter(batch.progress.pieces(&on("b"))), [piece]);
 }
 
 #[test]

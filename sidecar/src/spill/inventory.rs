@@ -1,5 +1,5 @@
-//! What the spill holds and what has passed through it. It is rebuilt from the files at each start,
-//! and every change of a row's state updates its counters and its gauges in one step.
+//! What the spill holds, and what has passed through it. The inventory is rebuilt from the files at
+//! each start. A change of a row's state updates the counters and the gauges in one step.
 
 use std::collections::BTreeMap;
 
@@ -7,26 +7,28 @@ use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::progress::{LetterCounts, RowCounts};
-use super::{FileKind, FileName};
+use super::{FileKind, FileName, ShardName};
 
-/// Volumes have about one inode for each 16 KiB, and many small files must not use them all.
+/// A file counts as at least this large. Volumes have about one inode for each 16 KiB, and many small
+/// files must not use them all.
 pub(super) const MIN_FILE_BYTES: u64 = 8192;
 
 #[derive(Clone, Debug, Default)]
 pub struct FileSummary {
-    /// Unknown for a file that cannot be read.
+    /// Has an empty name for a file that cannot be read.
     pub table: TableId,
     pub bytes: u64,
     pub created: Timestamp,
     pub waiting_rows: u64,
     /// Those rows by shard, once the batch is placed.
-    pub shards: Vec<(String, u64)>,
+    pub waiting_by_shard: Vec<(ShardName, u64)>,
     pub letters: LetterCounts,
-    /// Why it cannot be read.
+    /// Why the file cannot be read, if it cannot.
     pub unreadable: Option<String>,
 }
 
 impl FileSummary {
+    /// The bytes that the file counts for against `spill.size`.
     pub fn charge(&self) -> u64 {
         self.bytes.max(MIN_FILE_BYTES)
     }
@@ -34,7 +36,9 @@ impl FileSummary {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TableTotals {
-    pub moved: RowCounts,
+    /// Since this process started.
+    pub rows: RowCounts,
+    /// The charge of the table's files now.
     pub bytes: u64,
     pub damaged_entries: u64,
     pub letters_expired: u64,
@@ -49,11 +53,11 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Records a file's new state, and the rows that moved to bring it about.
+    /// Records a file's new state, and counts the rows whose state changed.
     pub(super) fn update(&mut self, name: &FileName, summary: FileSummary, moved: RowCounts) {
         self.remove(name);
         let totals = self.totals_mut(&summary.table);
-        totals.moved += moved;
+        totals.rows += moved;
         totals.bytes += summary.charge();
         self.files.insert(name.clone(), summary);
     }
@@ -73,10 +77,10 @@ impl Inventory {
         Some(summary)
     }
 
-    /// Forgets a file that has gone with rows still in it.
+    /// Forgets a file that is gone. Any rows that still waited in it count as dead.
     pub(super) fn lose(&mut self, name: &FileName) {
         if let Some(summary) = self.remove(name) {
-            self.totals_mut(&summary.table).moved.dead += summary.waiting_rows;
+            self.totals_mut(&summary.table).rows.dead += summary.waiting_rows;
         }
     }
 

@@ -1,20 +1,22 @@
 //! A batch's rejected rows, and the file that keeps them once the rest is stored.
 //!
-//! That file has the same format as a batch: each letter is a request of one rejected record. So
-//! replaying a letter is writing it again without its rejection.
+//! That file has the same format as a batch: each dead letter is a request of one rejected record. So
+//! to replay a dead letter is to write it again without its rejection.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
-use std::ops::Range;
 
 use chsink_core::reader::Format;
 
+use super::batch_file::Damage;
 use super::disk::{Access, FileCursor};
-use super::entry::{Doubt, Entry, FileHeader, Piece, RecordRange, RejectedRange, RequestEntry};
-use super::frame;
-use super::packing::Packer;
+use super::format::pack::PackWriter;
+use super::format::{FileHeader, frame};
 use super::progress::{Progress, overlap};
-use super::{BatchFile, FileKind};
+use super::{
+    BatchFile, Doubt, Entry, Fate, FileKind, Piece, RecordRange, RejectedRange, RequestEntry,
+    RowCounts, Scope, ShardName, Token,
+};
 
 /// A rejected record, as its producer sent it.
 pub struct RejectedRecord<'a> {
@@ -27,29 +29,57 @@ pub struct RejectedRecord<'a> {
     pub rejection: &'a RejectedRange,
 }
 
+/// What a rewrite of its file does with a dead letter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LetterAction {
+    Keep,
+    Drop,
+    /// Makes it wait again, under the token of its parked piece if it has one.
+    Replay,
+    ReplayUnderNewToken,
+}
+
+/// A parked piece that is being replayed under its own token.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ReplayedPiece {
+    token: Token,
+    shard: Option<ShardName>,
+}
+
+impl ReplayedPiece {
+    /// The piece that these records go back to, if they go back to one.
+    fn of(rejection: &RejectedRange, action: LetterAction) -> Option<Self> {
+        match (&rejection.fate, action) {
+            (Fate::MaybeStored { token: Some(token), shard }, LetterAction::Replay) => {
+                Some(Self { token: token.clone(), shard: shard.clone() })
+            }
+            _ => None,
+        }
+    }
+}
+
 impl BatchFile {
-    /// Hands `each` every rejected record, in order, including those that are skipped. Returns the
-    /// bytes that are damaged.
+    /// Hands `each` every rejected record in order, skipped ones too. It changes nothing in the spill.
     pub fn rejected(
         &self,
         mut each: impl FnMut(RejectedRecord) -> io::Result<()>,
-    ) -> io::Result<Vec<Range<u64>>> {
+    ) -> io::Result<Damage> {
         let mut sorted: Vec<_> = self.progress.rejections.iter().collect();
         if sorted.is_empty() {
             return Ok(Vec::new());
         }
         sorted.sort_by_key(|rejection| rejection.records.start);
-        let among = |records: &RecordRange| {
+        let first_among = |records: &RecordRange| {
             let next = sorted.partition_point(|rejection| rejection.records.end <= records.start);
             sorted.get(next).filter(|rejection| overlap(&rejection.records, records))
         };
         self.read(
-            |records| among(records).is_some(),
+            |records| first_among(records).is_some(),
             |request, body| {
                 let first = request.records.start;
-                let rejection = |index: u32| among(&(first + index..first + index + 1));
-                request.format.cut(body, &|index| rejection(index).is_some(), &mut |cut| {
-                    let Some(rejection) = rejection(cut.index) else { return Ok(()) };
+                let rejection_of = |index: u32| first_among(&(first + index..first + index + 1));
+                request.format.cut(body, &|index| rejection_of(index).is_some(), &mut |cut| {
+                    let Some(rejection) = rejection_of(cut.index) else { return Ok(()) };
                     each(RejectedRecord {
                         number: first + cut.index,
                         record: &cut.body,
@@ -63,133 +93,129 @@ impl BatchFile {
         )
     }
 
-    /// Like [`Self::rejected`], but sets the damage aside, so that the file can then be given up.
+    /// Like [`Self::rejected`], but sets any damage aside, so that the file may then be deleted.
     pub fn rejected_and_repair(
         &self,
         each: impl FnMut(RejectedRecord) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.rejected(each)?.into_iter().try_for_each(|bytes| self.set_aside(bytes))
+        self.set_aside_all(self.rejected(each)?)
     }
 
     /// Ends a batch in which no row waits: its file is deleted, or replaced by its dead letters.
     pub fn finish(&mut self) -> io::Result<()> {
         self.rewrite(|_| LetterAction::Keep)?;
-        if self.name.kind == FileKind::Batch && self.is_made() {
+        if self.name.kind == FileKind::Batch && self.has_file() {
             self.rename(FileKind::Dead)?;
         }
         Ok(())
     }
 
-    /// The new name needs no sync: recovery reads from the file itself what is left to do.
+    /// The new name needs no sync, since recovery reads from the file itself what is left to do.
     pub(super) fn rename(&mut self, kind: FileKind) -> io::Result<()> {
         let name = self.name.as_kind(kind);
         self.spill.disk.rename(&self.name.to_string(), &name.to_string())?;
         let mut inventory = self.spill.inventory();
-        inventory.remove(&std::mem::replace(&mut self.name, name));
-        inventory.update(&self.name, self.summary(), Default::default());
+        inventory.remove(&self.name);
+        self.name = name;
+        inventory.update(&self.name, self.summary(), RowCounts::default());
         Ok(())
     }
 
-    /// Replaces the file, in one step, by the dead letters that `verdict` keeps or replays. With
-    /// none left, it is deleted. No row may be waiting.
+    /// Replaces the file, in one step, by the dead letters that `choose` keeps or replays. If there
+    /// are none, the file is deleted. No row may be waiting.
     pub(super) fn rewrite(
         &mut self,
-        verdict: impl Fn(&RejectedRange) -> LetterAction,
+        choose: impl Fn(&RejectedRange) -> LetterAction,
     ) -> io::Result<()> {
-        let verdict = |rejection: &RejectedRange| {
-            if rejection.fate.is_letter() { verdict(rejection) } else { LetterAction::Drop }
+        let action = |rejection: &RejectedRange| {
+            if rejection.fate.is_dead_letter() { choose(rejection) } else { LetterAction::Drop }
         };
         self.close();
-        if self.progress.rejections.iter().all(|rejection| verdict(rejection) == LetterAction::Drop)
+        if self.progress.rejections.iter().all(|rejection| action(rejection) == LetterAction::Drop)
         {
             self.spill.remove(&self.name)?;
             self.len = 0;
             return Ok(());
         }
         let temporary = self.name.temporary();
-        let (progress, len) = self.write_letters(&temporary, verdict).inspect_err(|_| {
-            // It would only take room; the next start removes it if this cannot.
+        let (progress, len) = self.write_letters(&temporary, action).inspect_err(|_| {
+            // If this fails too, the next start removes the temporary file.
             let _ = self.spill.disk.remove(&temporary);
         })?;
         self.spill.disk.rename(&temporary, &self.name.to_string())?;
-        (self.progress, self.len) = (progress, len);
+        self.progress = progress;
+        self.len = len;
         self.spill.inventory().found(&self.name, self.summary());
         self.spill.disk.sync_names()
     }
 
+    /// Writes and syncs a file of dead letters. Returns its state and its length.
     fn write_letters(
         &self,
         to: &str,
-        verdict: impl Fn(&RejectedRange) -> LetterAction,
+        action: impl Fn(&RejectedRange) -> LetterAction,
     ) -> io::Result<(Progress, u64)> {
         let old = &self.progress.header;
         let header = FileHeader { created: old.created, ..FileHeader::new(old.table.clone()) };
         let file = self.spill.disk.open(to, Access::Create)?;
-        let mut out = BufWriter::new(FileCursor(&*file, 0));
+        let mut out = BufWriter::new(FileCursor::new(&*file, 0));
         frame::write_header(&mut out, &header)?;
-        let (mut packer, mut progress) = (Packer::new(&mut out, &header), Progress::new(header));
+        let mut writer = PackWriter::new(&mut out, &header);
+        let mut progress = Progress::new(header);
 
-        // The rows of a parked piece go back under its token, side by side and with no others.
-        let replayed = |rejection: &&RejectedRange| verdict(rejection) == LetterAction::Replay;
-        let token_of = |rejection: &RejectedRange| {
-            let (token, shard) = Some(rejection).filter(replayed)?.fate.parked()?;
-            Some((token.to_owned(), shard.to_owned()))
-        };
-        let tokens: BTreeSet<_> = self.progress.rejections.iter().map(token_of).collect();
+        // A piece is a range, and no other row may join its token. So the rows of each replayed piece
+        // are written side by side. All other rows form one more group.
+        let group_of = |rejection: &RejectedRange| ReplayedPiece::of(rejection, action(rejection));
+        let groups: BTreeSet<_> = self.progress.rejections.iter().map(group_of).collect();
         let mut pieces = Vec::new();
-        for token in tokens {
+        for group in groups {
             let start = progress.records();
             self.rejected_and_repair(|letter| {
-                let verdict = verdict(letter.rejection);
-                if verdict == LetterAction::Drop || token_of(letter.rejection) != token {
+                let action = action(letter.rejection);
+                if action == LetterAction::Drop || group_of(letter.rejection) != group {
                     return Ok(());
                 }
-                let entry = letter.as_entry(progress.records(), verdict);
-                match &entry {
+                let request = letter.as_request(progress.records(), action);
+                if matches!(request.format, Format::Json(_)) {
+                    writer.write_unpacked(&Entry::Request(request.clone()), letter.record)?;
+                } else {
                     // Other formats repeat a header with each record, which may be many times its size.
-                    Entry::Request(data) if !matches!(data.format, Format::Json(_)) => {
-                        packer.record(data, letter.record)?
-                    }
-                    _ => packer.unpacked(&entry, letter.record)?,
+                    writer.write_packed(&request, letter.record)?;
                 }
-                progress.apply(entry);
+                progress.apply(Entry::Request(request));
                 Ok(())
             })?;
-            let doubt = if token.is_some() { Doubt::Any } else { Doubt::None };
-            let (token, shard) = token.unzip();
-            let piece = Piece::new(&shard.unwrap_or_default(), start..progress.records());
-            pieces.push(Piece { doubt, token, ..piece });
+            let unsent = Piece::new(&Scope::Whole, start..progress.records());
+            pieces.push(match group {
+                Some(ReplayedPiece { token, shard }) => {
+                    Piece { doubt: Doubt::Any, token: Some(token), shard, ..unsent }
+                }
+                None => unsent,
+            });
         }
         if progress.waiting_rows() > 0 {
             let note = Entry::Pieces(pieces);
-            packer.unpacked(&note, &[])?;
+            writer.write_unpacked(&note, &[])?;
             progress.apply(note);
         }
-        progress.packed_bytes = packer.finish()?;
+        progress.packed_bytes = writer.finish()?;
         out.flush()?;
         file.sync()?;
-        Ok((progress, out.get_ref().1))
+        Ok((progress, out.get_ref().offset))
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LetterAction {
-    Keep,
-    Drop,
-    /// Under its piece's token, if it has one.
-    Replay,
-    ReplayUnderNewToken,
-}
-
 impl RejectedRecord<'_> {
-    fn as_entry(&self, number: u32, verdict: LetterAction) -> Entry {
-        let records = number..number + 1;
-        let rejection = || RejectedRange { records: records.clone(), ..self.rejection.clone() };
-        Entry::Request(RequestEntry {
-            rejected: (verdict == LetterAction::Keep).then(rejection).into_iter().collect(),
-            records,
-            unchecked: false,
-            ..self.request.alone(self.number, self.format.clone(), self.line)
-        })
+    /// This record as a request of its own with the record number `number`. It keeps its rejection
+    /// unless it is replayed.
+    fn as_request(&self, number: u32, action: LetterAction) -> RequestEntry {
+        let mut request = self.request.of_one_record(self.number, self.format.clone(), self.line);
+        request.records = number..number + 1;
+        request.unchecked = false;
+        if action == LetterAction::Keep {
+            let records = request.records.clone();
+            request.rejected.push(RejectedRange { records, ..self.rejection.clone() });
+        }
+        request
     }
 }

@@ -1,59 +1,57 @@
 //! The spill: what producers sent, one file for each batch, until ClickHouse has it.
 //!
-//! The files are the only record; there is no ledger beside them to disagree. These rules hold:
+//! The files are the only record. There is no ledger beside them that could disagree. These rules hold:
 //!
-//! - An entry counts only once it, and the name of a new file, are synced.
-//! - After a failed write or sync, the file is cut back to its synced length and takes no more data.
+//! - An entry counts only once it is synced, and so is the name of its file.
+//! - After a failed write or sync, the file is cut back to its synced length and takes no more requests.
 //! - A file changes only by gaining entries, or by being replaced whole through a rename.
-//! - Damage is copied to a file of its own before anything that it hides is given up.
+//! - Damaged bytes are copied to a file of their own before the rows in them are given up.
 //!
-//! `frame` has the layout and `entry` the meaning; `docs/spill.md` describes both. Everything here
-//! blocks.
+//! Only `format` spells the files, which `docs/spill.md` describes. Everything here blocks its thread.
 
 mod admission;
-mod batch;
-mod dead;
+mod batch_file;
+mod change_versions;
+mod dead_letter_lock;
 mod disk;
-mod entry;
 #[cfg(test)]
 pub mod faulty;
 #[cfg(test)]
 mod fixture_tests;
-mod frame;
+mod format;
 mod inventory;
 mod letters;
-mod name;
 mod packing;
 mod progress;
 mod recovery;
 #[cfg(test)]
 mod tests;
-mod versions;
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use admission::{Capacity, Full};
-pub use batch::{BatchFile, WriteFailed};
+pub use batch_file::{BatchFile, WriteFailed};
+use change_versions::VersionClock;
 use chsink_core::sync::lock;
-pub use dead::DeadLetterLock;
+pub use dead_letter_lock::{DeadLetterLock, ReplayTokens};
+use disk::{Access, FileCursor};
 pub use disk::{Directory, Disk, FileLock};
-pub use entry::{
-    ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RecordRange, RejectedRange, RequestEntry,
+pub use format::{
+    ALL_RECORDS, Checksummed, Definition, Doubt, Entry, Fate, FileKind, FileName, Piece, Placement,
+    RecordRange, RejectedRange, RequestEntry, Scope, ShardName, Token, UnreadableFile,
 };
-pub use frame::{Checksummed, UnreadableFile};
 pub use inventory::{Inventory, TableTotals};
 pub use letters::RejectedRecord;
-pub use name::{FileKind, FileName};
 pub use progress::RowCounts;
 
 pub struct Spill {
     disk: Box<dyn Disk>,
     inventory: Mutex<Inventory>,
-    /// The order of the newest batch, so that names rise even when the clock goes back.
-    newest: AtomicU64,
-    versions: versions::Clock,
+    /// The number in the newest batch's name. It makes names rise even when the clock goes back.
+    newest_order: AtomicU64,
+    version_clock: VersionClock,
 }
 
 impl Spill {
@@ -61,12 +59,12 @@ impl Spill {
         Arc::new(Self {
             disk: Box::new(disk),
             inventory: Mutex::default(),
-            newest: AtomicU64::new(0),
-            versions: versions::Clock::default(),
+            newest_order: AtomicU64::new(0),
+            version_clock: VersionClock::default(),
         })
     }
 
-    /// The right to write batches, unless another process has it.
+    /// Takes the right to write batches. Returns `None` if another process has it.
     pub fn try_lock(&self) -> io::Result<Option<FileLock>> {
         self.disk.try_lock("lock")
     }
@@ -87,19 +85,22 @@ impl Spill {
         Ok(names)
     }
 
-    /// Whether the disk takes a synced write.
+    /// Tests whether the disk takes a synced write.
     pub fn probe(&self) -> io::Result<()> {
-        let file = self.disk.open("probe", disk::Access::Create)?;
-        io::Write::write_all(&mut disk::FileCursor(&*file, 0), &[0; 4096])?;
+        let file = self.disk.open("probe", Access::Create)?;
+        FileCursor::new(&*file, 0).write_all(&[0; 4096])?;
         file.sync()?;
         self.disk.remove("probe")
     }
 
+    /// Deletes a file, which may be gone already.
     fn remove(&self, name: &FileName) -> io::Result<()> {
-        match self.disk.remove(&name.to_string()) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => self.inventory().lose(name),
+        if let Err(error) = self.disk.remove(&name.to_string())
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(error);
         }
+        self.inventory().lose(name);
         Ok(())
     }
 }

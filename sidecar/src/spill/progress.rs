@@ -1,11 +1,12 @@
-//! A batch's state, as its entries leave it. Live writes and recovery build it the same way.
+//! A batch's state, as its entries leave it. Writing and recovery build it in the same way.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use jiff::Timestamp;
 
-use super::entry::{
-    ALL_RECORDS, Doubt, Entry, Fate, FileHeader, Piece, Placement, RecordRange, RejectedRange,
+use super::format::FileHeader;
+use super::{
+    ALL_RECORDS, Doubt, Entry, Fate, Piece, RecordRange, RejectedRange, Scope, ShardName, Token,
 };
 
 pub struct Progress {
@@ -13,15 +14,15 @@ pub struct Progress {
     /// For each record, whether it is neither stored nor rejected.
     waiting: Vec<bool>,
     waiting_rows: u64,
-    /// In record order, and without overlap on any shard. Some may have nothing left to send.
+    /// In record order. No two of one shard overlap. Some may have nothing left to send.
     pieces: Vec<Piece>,
     /// Empty until the batch is placed.
-    shards: Vec<String>,
-    /// For each record, its place in `shards`.
-    indexes: Vec<u8>,
-    /// The records whose bytes the file has.
-    pub(super) held: u64,
-    /// What its packs hold, before compression.
+    shards: Vec<ShardName>,
+    /// For each record, an index into `shards`.
+    shard_indexes: Vec<u8>,
+    /// How many records' bytes are in the file.
+    pub(super) held_records: u64,
+    /// The size of the records in the file's packs, before compression.
     pub packed_bytes: u64,
     pub rejections: Vec<RejectedRange>,
     pub letters: LetterCounts,
@@ -33,16 +34,17 @@ pub struct Progress {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LetterCounts {
     pub count: u64,
-    /// Those that may be dropped for space.
+    /// How many of them their producers were told about. Only those may be dropped for space.
     pub told: u64,
     pub newest: Timestamp,
 }
 
-/// Rows that changed state.
+/// How many rows have entered each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RowCounts {
     pub accepted: u64,
     pub stored: u64,
+    /// Kept as dead letters, or set aside as damaged.
     pub dead: u64,
     pub skipped: u64,
     /// Those of `skipped` that were not rejected, but changed nothing.
@@ -71,105 +73,112 @@ impl AddAssign for RowCounts {
 
 impl Progress {
     pub fn new(header: FileHeader) -> Self {
-        let (waiting, shards, indexes, rejections, letters) = Default::default();
         Self {
             header,
-            waiting,
+            waiting: Vec::new(),
             waiting_rows: 0,
-            pieces: vec![Piece::new("", ALL_RECORDS)],
-            shards,
-            indexes,
-            held: 0,
+            pieces: vec![Piece::new(&Scope::Whole, ALL_RECORDS)],
+            shards: Vec::new(),
+            shard_indexes: Vec::new(),
+            held_records: 0,
             packed_bytes: 0,
-            rejections,
-            letters,
+            rejections: Vec::new(),
+            letters: LetterCounts::default(),
             is_of_letters: false,
         }
     }
 
+    /// Takes the file's next entry. Returns the rows whose state it changed.
     pub fn apply(&mut self, entry: Entry) -> RowCounts {
         let mut moved = RowCounts::default();
-        let rejected = match entry {
-            Entry::Request(data) => {
-                self.is_of_letters = data.format.is_one_record();
-                self.held += data.records.len() as u64;
-                moved = self.add(&data.records, &data.unchanging);
-                data.rejected
+        match entry {
+            Entry::Request(request) => {
+                self.is_of_letters = request.format.is_one_record();
+                self.held_records += request.records.len() as u64;
+                moved += self.accept(&request.records, &request.unchanging);
+                moved += self.reject(request.rejected);
             }
             Entry::Pack(pack) => {
                 self.is_of_letters = pack.letters;
-                self.held += u64::from(pack.held);
+                self.held_records += u64::from(pack.held);
                 self.packed_bytes += pack.bytes;
-                moved = self.add(&pack.records, &pack.unchanging);
-                pack.rejected
+                moved += self.accept(&pack.records, &pack.unchanging);
+                moved += self.reject(pack.rejected);
             }
-            Entry::Placed(Placement { shards, indexes, pieces }) => {
-                (self.shards, self.indexes) = (shards, indexes);
+            Entry::Placed(placement) => {
+                self.shards = placement.shards;
+                self.shard_indexes = placement.indexes;
                 self.pieces.clear();
-                self.replace(pieces);
-                Vec::new()
+                self.replace_pieces(placement.pieces);
             }
-            Entry::Pieces(pieces) => {
-                self.replace(pieces);
-                Vec::new()
-            }
-            Entry::Stored(records) => {
-                moved.stored = self.settle("", &records);
-                Vec::new()
-            }
-            // Damage has taken the placement, so which rows these were is not known.
+            Entry::Pieces(pieces) => self.replace_pieces(pieces),
+            Entry::Stored(records) => moved.stored = self.settle(&Scope::Whole, &records),
+            // The placement was damaged, so any of the rows may be those that this shard stored.
             Entry::StoredOn { .. } if !self.is_placed() => {
-                self.replace(vec![Piece { doubt: Doubt::Any, ..Piece::new("", ALL_RECORDS) }]);
-                Vec::new()
+                let whole = Piece::new(&Scope::Whole, ALL_RECORDS);
+                self.replace_pieces(vec![Piece { doubt: Doubt::Any, ..whole }]);
             }
             Entry::StoredOn { shard, records } => {
-                moved.stored = self.settle(&shard, &records);
-                Vec::new()
+                moved.stored = self.settle(&Scope::On(shard), &records);
             }
-            Entry::Rejected(rejected) => rejected,
-        };
+            Entry::Rejected(rejected) => moved = self.reject(rejected),
+        }
+        moved
+    }
+
+    fn accept(&mut self, records: &RecordRange, unchanging: &[RecordRange]) -> RowCounts {
+        // A damaged entry leaves a gap in the numbering. The records in that gap do not wait.
+        self.waiting.resize(self.waiting.len().max(records.start as usize), false);
+        let accepted = u64::from(records.end.saturating_sub(self.records()));
+        self.waiting.resize(self.waiting.len() + accepted as usize, true);
+        self.waiting_rows += accepted;
+        let unchanging = unchanging.iter().map(|records| self.settle(&Scope::Whole, records)).sum();
+        RowCounts { accepted, skipped: unchanging, unchanging, ..RowCounts::default() }
+    }
+
+    fn reject(&mut self, rejected: Vec<RejectedRange>) -> RowCounts {
+        let mut moved = RowCounts::default();
         for rejection in rejected {
-            let rows = self.settle("", &rejection.records);
-            *if rejection.fate == Fate::Skipped { &mut moved.skipped } else { &mut moved.dead } +=
-                rows;
-            if rejection.fate.is_letter() {
+            let rows = self.settle(&Scope::Whole, &rejection.records);
+            if rejection.fate == Fate::Skipped {
+                moved.skipped += rows;
+            } else {
+                moved.dead += rows;
+            }
+            if rejection.fate.is_dead_letter() {
                 self.letters.count += rows;
-                self.letters.told += if rejection.fate == Fate::Told { rows } else { 0 };
                 self.letters.newest = self.letters.newest.max(rejection.at);
+            }
+            if rejection.fate == Fate::Told {
+                self.letters.told += rows;
             }
             rejection.add_to(&mut self.rejections);
         }
         moved
     }
 
-    fn add(&mut self, records: &RecordRange, unchanging: &[RecordRange]) -> RowCounts {
-        // Records are missing from the numbering where an entry was damaged.
-        self.waiting.resize(self.waiting.len().max(records.start as usize), false);
-        let accepted = u64::from(records.end.saturating_sub(self.records()));
-        self.waiting.resize(self.waiting.len() + accepted as usize, true);
-        self.waiting_rows += accepted;
-        let unchanging = unchanging.iter().map(|records| self.settle("", records)).sum();
-        RowCounts { accepted, skipped: unchanging, unchanging, ..RowCounts::default() }
-    }
-
-    fn replace(&mut self, pieces: Vec<Piece>) {
+    fn replace_pieces(&mut self, pieces: Vec<Piece>) {
         let placed = self.is_placed();
-        let clash = |old: &Piece, new: &Piece| {
+        let replaces = |new: &Piece, old: &Piece| {
             overlap(&old.records, &new.records) && (!placed || old.shard == new.shard)
         };
-        self.pieces.retain(|old| !pieces.iter().any(|new| clash(old, new)));
+        self.pieces.retain(|old| !pieces.iter().any(|new| replaces(new, old)));
         self.pieces.extend(pieces);
         self.pieces.sort_by_key(|piece| piece.records.start);
     }
 
-    fn settle(&mut self, shard: &str, records: &RecordRange) -> u64 {
-        let settled: Vec<_> = self.waiting_on(shard, records).collect();
-        settled.iter().for_each(|record| self.waiting[*record as usize] = false);
+    /// Marks records as no longer waiting. Returns how many of them did wait.
+    fn settle(&mut self, scope: &Scope, records: &RecordRange) -> u64 {
+        let settled: Vec<_> = self.waiting_in(scope, records).collect();
+        for record in &settled {
+            self.waiting[*record as usize] = false;
+        }
         self.waiting_rows -= settled.len() as u64;
         settled.len() as u64
     }
 
-    fn clamp(&self, records: &RecordRange) -> std::ops::Range<usize> {
+    /// The part of `records` that the batch has.
+    fn clamp(&self, records: &RecordRange) -> Range<usize> {
         let end = self.waiting.len().min(records.end as usize);
         end.min(records.start as usize)..end
     }
@@ -191,81 +200,105 @@ impl Progress {
         !self.shards.is_empty()
     }
 
-    /// Whether a record is for `shard`. All are for the shard with no name, and for any until the
-    /// batch is placed.
-    pub fn is_on(&self, shard: &str) -> impl Fn(u32) -> bool + Clone + use<'_> {
-        let any = shard.is_empty() || !self.is_placed();
-        let index = self.shards.iter().position(|name| name == shard);
-        move |record| any || Some(self.index(record)) == index
+    /// A test of whether a record is in `scope`. Until the batch is placed, every record is.
+    pub fn is_in(&self, scope: &Scope) -> impl Fn(u32) -> bool + Clone + use<'_> {
+        let all = *scope == Scope::Whole || !self.is_placed();
+        let index = self.shards.iter().position(|shard| Some(shard) == scope.shard());
+        move |record| all || Some(self.shard_index(record)) == index
     }
 
-    fn index(&self, record: u32) -> usize {
-        let index = self.indexes.get(record as usize).map_or(0, |index| usize::from(*index));
+    fn shard_index(&self, record: u32) -> usize {
+        let index = self.shard_indexes.get(record as usize).map_or(0, |index| usize::from(*index));
         index.min(self.shards.len() - 1)
     }
 
-    /// The shards that rows wait for, and how many.
-    pub fn waiting_by_shard(&self) -> Vec<(String, u64)> {
+    /// The shards that rows wait for, each with the number of those rows.
+    pub fn waiting_by_shard(&self) -> Vec<(ShardName, u64)> {
         let mut rows = vec![0; self.shards.len()];
         if self.is_placed() {
-            self.waiting_on("", &ALL_RECORDS).for_each(|record| rows[self.index(record)] += 1);
+            for record in self.waiting_in(&Scope::Whole, &ALL_RECORDS) {
+                rows[self.shard_index(record)] += 1;
+            }
         }
         self.shards.iter().cloned().zip(rows).filter(|(_, rows)| *rows > 0).collect()
     }
 
-    /// The records among `records` that still wait for `shard`.
-    pub fn waiting_on(
+    /// The records among `records` that are in `scope` and still wait.
+    pub fn waiting_in(
         &self,
-        shard: &str,
+        scope: &Scope,
         records: &RecordRange,
     ) -> impl Iterator<Item = u32> + Clone + use<'_> {
-        let (span, is_on) = (self.clamp(records), self.is_on(shard));
-        let all = (span.start as u32..).zip(&self.waiting[span]);
-        all.filter_map(move |(record, waits)| (*waits && is_on(record)).then_some(record))
+        let span = self.clamp(records);
+        let in_scope = self.is_in(scope);
+        let numbered = (span.start as u32..).zip(&self.waiting[span]);
+        numbered.filter_map(move |(record, waits)| (*waits && in_scope(record)).then_some(record))
     }
 
-    /// The same records, as unbroken ranges.
-    pub fn runs_on(&self, shard: &str, records: &RecordRange) -> Vec<RecordRange> {
-        let mut runs: Vec<RecordRange> = Vec::new();
-        for record in self.waiting_on(shard, records) {
-            match runs.last_mut() {
-                Some(run) if run.end == record => run.end += 1,
-                _ => runs.push(record..record + 1),
+    pub fn any_waits(&self, scope: &Scope, records: &RecordRange) -> bool {
+        self.waiting_in(scope, records).next().is_some()
+    }
+
+    /// The records of `piece` that still wait.
+    pub fn waiting_of(&self, piece: &Piece) -> impl Iterator<Item = u32> + Clone + use<'_> {
+        self.waiting_in(&piece.scope(), &piece.records)
+    }
+
+    /// The records of [`Self::waiting_in`], as unbroken ranges.
+    pub fn waiting_ranges(&self, scope: &Scope, records: &RecordRange) -> Vec<RecordRange> {
+        let mut ranges: Vec<RecordRange> = Vec::new();
+        for record in self.waiting_in(scope, records) {
+            match ranges.last_mut() {
+                Some(range) if range.end == record => range.end += 1,
+                _ => ranges.push(record..record + 1),
             }
         }
-        runs
+        ranges
     }
 
-    /// For each record, whether it waits or was rejected, so that its bytes may be read again.
+    /// For each record, whether its bytes may be read again: it waits, or it was rejected.
     pub(super) fn needed(&self) -> Vec<bool> {
         let mut needed = self.waiting.clone();
-        self.rejections.iter().for_each(|it| needed[self.clamp(&it.records)].fill(true));
+        for rejection in &self.rejections {
+            needed[self.clamp(&rejection.records)].fill(true);
+        }
         needed
     }
 
-    /// The pieces with rows to send to `shard`, in order.
-    pub fn pieces(&self, shard: &str) -> impl Iterator<Item = Piece> {
-        let from = move |start: u32| {
-            let first = self.waiting_on(shard, &(start..u32::MAX)).next()?;
-            let mut own = self.pieces.iter().filter(|it| !self.is_placed() || it.shard == shard);
-            Some(match own.find(|piece| piece.records.end > first) {
-                Some(piece) if piece.records.start <= first => piece.clone(),
-                // The note that made this piece was damaged. Its range, and so its token, is as it
-                // was if its neighbour is known.
-                next => {
-                    let end = next.map_or(u32::MAX, |piece| piece.records.start);
-                    Piece { doubt: Doubt::Any, ..Piece::new(shard, first..end) }
-                }
-            })
-        };
-        std::iter::successors(from(0), move |piece| from(piece.records.end))
+    /// The pieces that have waiting rows in `scope`, in order.
+    pub fn pieces(&self, scope: &Scope) -> impl Iterator<Item = Piece> {
+        let first = self.first_piece_from(scope, 0);
+        std::iter::successors(first, move |piece| self.first_piece_from(scope, piece.records.end))
     }
 
-    /// Two shards may prove to be one server, so their tokens differ.
-    pub fn token(&self, Piece { records, token, shard, .. }: &Piece) -> String {
-        let dash = if shard.is_empty() { "" } else { "-" };
-        let own = || format!("{}-{}-{}{dash}{shard}", self.header.id, records.start, records.end);
-        token.clone().unwrap_or_else(own)
+    fn first_piece_from(&self, scope: &Scope, start: u32) -> Option<Piece> {
+        let first_waiting = self.waiting_in(scope, &(start..u32::MAX)).next()?;
+        let in_scope = |piece: &&Piece| !self.is_placed() || piece.shard.as_ref() == scope.shard();
+        let next =
+            self.pieces.iter().filter(in_scope).find(|piece| piece.records.end > first_waiting);
+        if let Some(piece) = next.filter(|piece| piece.records.start <= first_waiting) {
+            return Some(piece.clone());
+        }
+        // No piece has this record, so the note that made its piece was damaged. Filling the gap up to
+        // the next piece gives the lost piece's range back, and so its token, as far as that is known.
+        let end = next.map_or(u32::MAX, |piece| piece.records.start);
+        Some(Piece { doubt: Doubt::Any, ..Piece::new(scope, first_waiting..end) })
+    }
+
+    /// Divides a piece into two that have never been sent. `None` if it has fewer than two rows.
+    pub fn halves(&self, piece: &Piece) -> Option<Vec<Piece>> {
+        let mut waiting = self.waiting_of(piece);
+        let half = waiting.clone().count() / 2;
+        if half == 0 {
+            return None;
+        }
+        let middle = waiting.nth(half)?;
+        let halves = [piece.records.start..middle, middle..piece.records.end];
+        Some(halves.map(|records| Piece::new(&piece.scope(), records)).into())
+    }
+
+    pub fn token(&self, piece: &Piece) -> Token {
+        Token::of_piece(&self.header, piece)
     }
 }
 

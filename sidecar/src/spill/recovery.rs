@@ -9,10 +9,10 @@ use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
 use super::disk::{Access, FileCursor};
-use super::frame::{Frames, Scanned, UnreadableFile};
+use super::format::frame::{Frames, Scanned};
 use super::inventory::FileSummary;
 use super::progress::{LetterCounts, Progress};
-use super::{BatchFile, FileKind, FileName, Spill};
+use super::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
 
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.
@@ -20,6 +20,7 @@ impl Spill {
         Ok(self.scan(name)?.0)
     }
 
+    /// Returns the file's state, and the ranges of its bytes that are damaged.
     fn scan(
         self: &Arc<Self>,
         name: &FileName,
@@ -27,7 +28,8 @@ impl Spill {
         let file = self.disk.open(&name.to_string(), Access::Read)?;
         let mut len = file.len()?;
         let (header, mut frames) = Frames::open(&*file, len)?;
-        let (mut progress, mut damage) = (Progress::new(header), Vec::new());
+        let mut progress = Progress::new(header);
+        let mut damage = Vec::new();
         while let Some(found) = frames.next()? {
             match found {
                 Scanned::Entry(entry, _) => drop(progress.apply(entry)),
@@ -38,8 +40,8 @@ impl Spill {
         Ok((BatchFile::on_disk(self, name.clone(), progress, len), damage))
     }
 
-    /// Reads a file's state in order to work on it, as a batch for `table` if that is given.
-    /// `None` means that nothing is left of it: it is gone, empty, or has been set aside whole.
+    /// Reads a file's state in order to work on it, and sets its damage aside. `table` overrides the
+    /// table in its header. Returns `None` if the file is gone, was empty, or has been set aside whole.
     pub fn load(
         self: &Arc<Self>,
         name: &FileName,
@@ -50,7 +52,7 @@ impl Spill {
                 if let Some(table) = table {
                     batch.progress.header.table = table.clone();
                 }
-                damage.into_iter().try_for_each(|bytes| batch.set_aside(bytes))?;
+                batch.set_aside_all(damage)?;
                 self.inventory().found(name, batch.summary());
                 return Ok(Some(batch));
             }
@@ -78,21 +80,21 @@ impl Spill {
         })
     }
 
-    /// Takes stock of the batches that are not known yet or could not be read before, under the
-    /// spill's lock. `target` gives the table that a table's rows now go to. Returns the batches to
-    /// deliver, oldest first.
+    /// Adds batch files to the inventory, and returns those that can be delivered, each with its
+    /// table. `retarget` gives the table that a table's rows now go to. The caller holds the spill's lock.
     pub fn recover(
         self: &Arc<Self>,
         names: Vec<FileName>,
-        target: impl Fn(&TableId) -> TableId,
+        retarget: impl Fn(&TableId) -> TableId,
     ) -> Vec<(FileName, TableId)> {
         let recover = |name: FileName| {
-            self.newest.fetch_max(name.order(), Relaxed);
+            self.newest_order.fetch_max(name.order(), Relaxed);
             let batch = self.load_or_hold(&name)?;
-            let (table, mut inventory) = (target(&batch.progress.header.table), self.inventory());
+            let table = retarget(&batch.progress.header.table);
             if table != batch.progress.header.table {
+                let mut inventory = self.inventory();
                 inventory.remove(&name);
-                inventory.totals_mut(&batch.progress.header.table).moved.accepted -=
+                inventory.totals_mut(&batch.progress.header.table).rows.accepted -=
                     batch.progress.waiting_rows();
                 inventory.found(&name, FileSummary { table: table.clone(), ..batch.summary() });
             }
@@ -111,21 +113,21 @@ impl Spill {
         self.disk.list()?.iter().filter(of_kind).try_for_each(|file| self.disk.remove(file))
     }
 
-    /// Copies damaged bytes to a file of their own, once however often they are met.
+    /// Copies damaged bytes to a file of their own, unless that has been done before.
     pub(super) fn set_aside(
         &self,
         from: &FileName,
         bytes: Range<u64>,
         table: &TableId,
     ) -> io::Result<()> {
-        let name = from.damage(bytes.start);
+        let name = from.of_damage_at(bytes.start);
         if self.measure(&name).is_ok() {
             return Ok(());
         }
         let source = self.disk.open(&from.to_string(), Access::Read)?;
         let copy = self.disk.open(&name.temporary(), Access::Create)?;
-        let mut damaged = FileCursor(&*source, bytes.start).take(bytes.end - bytes.start);
-        let len = io::copy(&mut damaged, &mut FileCursor(&*copy, 0))?;
+        let mut damaged = FileCursor::new(&*source, bytes.start).take(bytes.end - bytes.start);
+        let len = io::copy(&mut damaged, &mut FileCursor::new(&*copy, 0))?;
         copy.sync()?;
         self.disk.rename(&name.temporary(), &name.to_string())?;
         self.disk.sync_names()?;
@@ -133,19 +135,22 @@ impl Spill {
 
         let mut inventory = self.inventory();
         inventory.totals_mut(table).damaged_entries += 1;
-        inventory
-            .found(&name, FileSummary { table: table.clone(), ..damage(len, Timestamp::now()) });
+        inventory.found(
+            &name,
+            FileSummary { table: table.clone(), ..summary_of_damage(len, Timestamp::now()) },
+        );
         Ok(())
     }
 
+    /// A file's length, and when it was last written.
     pub(super) fn measure(&self, name: &FileName) -> io::Result<(u64, Timestamp)> {
         let file = self.disk.open(&name.to_string(), Access::Read)?;
         Ok((file.len()?, file.modified()?))
     }
 }
 
-/// A file of damage is kept, and expires, as one dead letter.
-pub(super) fn damage(bytes: u64, found: Timestamp) -> FileSummary {
+/// A file of damaged bytes counts as one dead letter, and expires like one.
+pub(super) fn summary_of_damage(bytes: u64, found: Timestamp) -> FileSummary {
     let letters = LetterCounts { count: 1, told: 0, newest: found };
     FileSummary { bytes, created: found, letters, ..FileSummary::default() }
 }

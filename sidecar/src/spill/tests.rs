@@ -1,3 +1,5 @@
+//! Batch files under cuts, damage and power failures.
+
 use std::fs;
 use std::path::Path;
 
@@ -15,6 +17,10 @@ fn open(directory: &Path) -> Arc<Spill> {
     Spill::new(Directory::scratch(directory))
 }
 
+pub(super) fn on(shard: &str) -> Scope {
+    Scope::On(ShardName::of(shard))
+}
+
 fn rejection(record: u32, fate: Fate) -> RejectedRange {
     let cause =
         Cause { value: Some("300".into()), ..Cause::new("does not fit UInt8").in_column("id") };
@@ -26,19 +32,8 @@ fn three_requests(spill: &Arc<Spill>) -> (BatchFile, Vec<u64>) {
     let mut batch = BatchFile::new(spill, TableId::new("default", "events"));
     let append = |(body, records): (&str, RecordRange)| {
         let rejected = records.contains(&3).then(|| rejection(3, Fate::Told)).into_iter().collect();
-        let received_at = Timestamp::UNIX_EPOCH;
-        let data = RequestEntry {
-            records,
-            received_at,
-            format: Format::JSON,
-            first_line: 1,
-            source: None,
-            unchecked: false,
-            first_version: None,
-            unchanging: Vec::new(),
-            rejected,
-        };
-        batch.append(vec![(data, Checksummed::new(body.as_bytes()))]).unwrap();
+        let entry = RequestEntry { records, rejected, ..RequestEntry::new(Format::JSON, 1, None) };
+        batch.append(vec![(entry, Checksummed::new(body.as_bytes()))]).unwrap();
         batch.summary().bytes
     };
     let ends = BODIES.into_iter().zip([0..2, 2..5, 5..7]).map(append).collect();
@@ -47,9 +42,9 @@ fn three_requests(spill: &Arc<Spill>) -> (BatchFile, Vec<u64>) {
 
 fn waiting(batch: &BatchFile) -> Vec<String> {
     let mut found = Vec::new();
-    let read = batch.read_and_repair(&Piece::new("", ALL_RECORDS), |data, body| {
-        let waits = |index| batch.progress.waits(data.records.start + index);
-        data.format.cut(body, &waits, &mut |cut| {
+    let read = batch.read_and_repair(&Piece::new(&Scope::Whole, ALL_RECORDS), |entry, body| {
+        let waits = |index| batch.progress.waits(entry.records.start + index);
+        entry.format.cut(body, &waits, &mut |cut| {
             found.push(String::from_utf8_lossy(&cut.body).into_owned());
             Ok(())
         })
@@ -127,18 +122,18 @@ fn a_file_of_a_newer_format_is_kept_and_named() {
 }
 
 fn parked() -> Fate {
-    Fate::MaybeStored { token: Some("parked".into()), shard: String::new() }
+    Fate::MaybeStored { token: Some(Token("parked".into())), shard: None }
 }
 
 /// A batch with a note of each kind, in which records 5 and 6 wait.
 fn noted(spill: &Arc<Spill>) -> BatchFile {
     let (mut batch, _) = three_requests(spill);
-    let piece = |records, doubt| Piece { doubt, ..Piece::new("", records) };
+    let piece = |records, doubt| Piece { doubt, ..Piece::new(&Scope::Whole, records) };
     for note in [
         Entry::Pieces(vec![
             piece(0..2, Doubt::None),
             piece(2..5, Doubt::Any),
-            piece(5..u32::MAX, Doubt::Under(7)),
+            piece(5..u32::MAX, Doubt::Under(Definition(7))),
         ]),
         Entry::Rejected(vec![rejection(0, Fate::Skipped)]),
         Entry::Stored(0..2),
@@ -156,14 +151,18 @@ fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
     let mut batch = noted(&spill);
     batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
     batch.finish().unwrap();
-    DeadLetterLock::try_lock(&spill).unwrap().unwrap().revive(&mut batch, |_| true, true).unwrap();
+    DeadLetterLock::try_lock(&spill)
+        .unwrap()
+        .unwrap()
+        .revive(&mut batch, |_| true, ReplayTokens::Original)
+        .unwrap();
 
     let mut batch = open(directory.path()).peek(&batch.name).unwrap();
     assert_eq!(waiting(&batch), ids(&[300, 2, 4]));
-    let fresh = batch.progress.pieces("").next().unwrap();
+    let fresh = batch.progress.pieces(&Scope::Whole).next().unwrap();
     assert_eq!((&fresh.records, fresh.doubt, &fresh.token), (&(0..1), Doubt::None, &None));
     batch.note(&Entry::Stored(fresh.records)).unwrap();
-    let again = batch.progress.pieces("").next().unwrap();
+    let again = batch.progress.pieces(&Scope::Whole).next().unwrap();
     assert_eq!(
         (&again.records, again.doubt, batch.progress.token(&again).as_str()),
         (&(1..3), Doubt::Any, "parked")
@@ -185,9 +184,12 @@ fn files_of_format_version_1_open_whole() {
     assert_eq!(batch.progress.header.table, TableId::new("default", "events"));
     assert_eq!(waiting(&batch), ids(&[5, 6]));
     assert_eq!(letters(&batch)[1..], dead);
-    let piece = batch.progress.pieces("").next().unwrap();
-    assert_eq!(piece.doubt, Doubt::Under(7));
-    assert_eq!(batch.progress.token(&piece), "21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295");
+    let piece = batch.progress.pieces(&Scope::Whole).next().unwrap();
+    assert_eq!(piece.doubt, Doubt::Under(Definition(7)));
+    assert_eq!(
+        batch.progress.token(&piece).as_str(),
+        "21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295"
+    );
 
     let finished = only(FileKind::Dead);
     assert_eq!(letters(&finished), dead);
@@ -197,17 +199,17 @@ fn files_of_format_version_1_open_whole() {
 /// Even records are for the shard `a`, and odd ones for `b`.
 fn placed(records: u32) -> Entry {
     Entry::Placed(Placement {
-        shards: vec!["a".into(), "b".into()],
+        shards: vec![ShardName::of("a"), ShardName::of("b")],
         indexes: (0..records).map(|record| (record % 2) as u8).collect(),
-        pieces: ["a", "b"].map(|shard| Piece::new(shard, ALL_RECORDS)).into(),
+        pieces: ["a", "b"].map(|shard| Piece::new(&on(shard), ALL_RECORDS)).into(),
     })
 }
 
 #[test]
 fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v1");
-    let (name, directory) =
-        (&open(&fixture).list(FileKind::Batch).unwrap()[0], tempfile::tempdir().unwrap());
+    let name = &open(&fixture).list(FileKind::Batch).unwrap()[0];
+    let directory = tempfile::tempdir().unwrap();
     fs::copy(fixture.join(name.to_string()), directory.path().join(name.to_string())).unwrap();
     let mut batch = open(directory.path()).load(name, None).unwrap().unwrap();
     let before = (waiting(&batch), letters(&batch), batch.progress.header.id);
@@ -215,8 +217,11 @@ fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
 
     let batch = open(directory.path()).peek(name).unwrap();
     assert_eq!((waiting(&batch), letters(&batch), batch.progress.header.id), before);
-    assert_eq!(batch.progress.header.version, entry::VERSION);
-    assert_eq!(batch.progress.waiting_by_shard(), [("a".into(), 1), ("b".into(), 1)]);
+    assert_eq!(batch.progress.header.version, format::VERSION);
+    assert_eq!(
+        batch.progress.waiting_by_shard(),
+        [(ShardName::of("a"), 1), (ShardName::of("b"), 1)]
+    );
 }
 
 #[test]
@@ -224,7 +229,7 @@ fn damage_to_a_placement_costs_nothing_and_to_both_its_copies_leaves_doubt() {
     let directory = tempfile::tempdir().unwrap();
     let (mut batch, _) = three_requests(&open(directory.path()));
     batch.note(&placed(7)).unwrap();
-    batch.note(&Entry::stored(&Piece::new("a", ALL_RECORDS))).unwrap();
+    batch.note(&Entry::stored(&Piece::new(&on("a"), ALL_RECORDS))).unwrap();
     let path = directory.path().join(batch.name.to_string());
     let damage_one = || {
         let mut bytes = fs::read(&path).unwrap();
@@ -234,35 +239,41 @@ fn damage_to_a_placement_costs_nothing_and_to_both_its_copies_leaves_doubt() {
         open(directory.path()).peek(&batch.name).unwrap()
     };
     assert_eq!(waiting(&damage_one()), ids(&[1, 5]));
-    let doubts: Vec<_> = damage_one().progress.pieces("").map(|piece| piece.doubt).collect();
+    let doubts: Vec<_> =
+        damage_one().progress.pieces(&Scope::Whole).map(|piece| piece.doubt).collect();
     assert_eq!(doubts, [Doubt::Any]);
 }
 
 #[test]
 fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
     let state = |batch: &BatchFile| {
-        let pieces = batch.progress.pieces("b").map(|it| (batch.progress.token(&it), it.doubt));
+        let scope = on("b");
+        let pieces =
+            batch.progress.pieces(&scope).map(|piece| (batch.progress.token(&piece), piece.doubt));
         (waiting(batch), letters(batch), pieces.collect::<Vec<_>>())
     };
     for changes in 0..12 {
         let disk = faulty::FaultyDisk::new(changes.into());
         let (mut batch, _) = three_requests(&Spill::new(disk.clone()));
-        let (mut requests, body) = (Vec::new(), ids(&Vec::from_iter(7..2000)).join("\n"));
-        let read = batch.read_waiting(&(0..1), |data, _| {
-            requests.push(data.clone());
+        let mut requests = Vec::new();
+        let body = ids(&Vec::from_iter(7..2000)).join("\n");
+        let read = batch.read_waiting(|entry, _| {
+            requests.push(entry.clone());
             Ok(())
         });
         read.unwrap();
-        let data = RequestEntry { records: 7..2000, ..requests.remove(0) };
-        batch.append(vec![(data, Checksummed::new(body.as_bytes()))]).unwrap();
-        let halves = [0..900, 900..u32::MAX].map(|records| Piece::new("b", records));
-        let stored = |piece: &Piece| Entry::stored(piece);
-        for note in
-            [placed(2000), stored(&Piece::new("a", ALL_RECORDS)), Entry::Pieces(halves.to_vec())]
-        {
+        let entry = RequestEntry { records: 7..2000, ..requests.remove(0) };
+        batch.append(vec![(entry, Checksummed::new(body.as_bytes()))]).unwrap();
+        let halves = [0..900, 900..u32::MAX].map(|records| Piece::new(&on("b"), records));
+        for note in [
+            placed(2000),
+            Entry::stored(&Piece::new(&on("a"), ALL_RECORDS)),
+            Entry::Pieces(halves.to_vec()),
+        ] {
             batch.note(&note).unwrap();
         }
-        let (before, bytes) = (state(&batch), batch.summary().bytes);
+        let before = state(&batch);
+        let bytes = batch.summary().bytes;
 
         disk.state().changes_left = Some(changes);
         let packed = batch.pack().is_ok();

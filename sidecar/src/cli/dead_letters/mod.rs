@@ -91,7 +91,7 @@ impl Choice {
     fn has(&self, RejectedRange { cause, fate, .. }: &RejectedRange) -> bool {
         let matches =
             |text: &String| cause.cause.contains(text) || cause.column.as_ref() == Some(text);
-        fate.is_letter() && self.cause.as_ref().is_none_or(matches)
+        fate.is_dead_letter() && self.cause.as_ref().is_none_or(matches)
     }
 
     fn letters<'a>(&'a self, batch: &'a BatchFile) -> impl Iterator<Item = &'a RejectedRange> {

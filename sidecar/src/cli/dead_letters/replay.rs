@@ -13,12 +13,13 @@ use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
 
 use super::{Choice, Groups};
+use crate::catalog::{TableSnapshot, TableWatch};
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
 use crate::cli::target::{TargetArgs, validate};
+use crate::delivery::{self, Destination, Resources, require_changelog};
 use crate::runtime::memory::Budget;
-use crate::spill::{BatchFile, FileKind, RejectedRange};
-use crate::workers::{self, Shared, TableSnapshot, TableWatch, input, require_changelog};
+use crate::spill::{BatchFile, FileKind, RejectedRange, ReplayTokens};
 
 pub async fn run(
     choice: &Choice,
@@ -28,9 +29,9 @@ pub async fn run(
 ) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
     let lock = if dry_run { None } else { Some(choice.lock().await?) };
-    let shared = match &lock {
+    let resources = match &lock {
         Some((spill, _)) => {
-            Some(Arc::new(Shared::new(Arc::clone(spill), Budget::for_this_container())?))
+            Some(Arc::new(Resources::new(Arc::clone(spill), Budget::for_this_container())?))
         }
         None => None,
     };
@@ -53,7 +54,10 @@ pub async fn run(
         }
         if !tables.contains_key(table) {
             let snapshot = validate(&config, table).await?;
-            tables.insert(table.clone(), (snapshot, TableWatch::survey(&config, table).await));
+            tables.insert(
+                table.clone(),
+                (snapshot, Destination::new(TableWatch::read_once(&config, table).await)),
+            );
         }
         let (snapshot, target) = &tables[table];
         // Only a token that every table on the way remembers makes a second sending safe.
@@ -69,16 +73,16 @@ pub async fn run(
         }
         // Delivery would hold them too, but only once they were no longer letters.
         batch.rejected(|letter| match chosen(letter.rejection) {
-            true => require_changelog(letter.request, &snapshot.plan),
+            true => require_changelog(letter.request, &snapshot.plan).map_err(io::Error::other),
             false => Ok(()),
         })?;
-        let (Some((spill, dead)), Some(shared)) = (&lock, &shared) else {
+        let (Some((spill, dead)), Some(resources)) = (&lock, &resources) else {
             stored += all - left - rehearse(&batch, snapshot, chosen, &mut again)?;
             continue;
         };
 
         let (name, started) = (&batch.name, Timestamp::now());
-        let before = spill.inventory().totals(table).moved.stored;
+        let before = spill.inventory().totals(table).rows.stored;
         let load = || {
             if spill.inventory().get(name).is_some() { spill.load(name, None) } else { Ok(None) }
         };
@@ -86,16 +90,16 @@ pub async fn run(
         if let Some(interrupted) =
             spill.load(name, None)?.filter(|batch| batch.progress.waiting_rows() > 0)
         {
-            deliver(shared, target, interrupted).await?;
+            deliver(resources, target, interrupted).await?;
         }
         if let Some(mut batch) = load()? {
             let revived = dead.revive(
                 &mut batch,
                 |letter| chosen(letter) && letter.at < started,
-                !allow_duplicates,
+                if allow_duplicates { ReplayTokens::New } else { ReplayTokens::Original },
             );
             revived.with_context(|| format!("cannot rewrite {name}"))?;
-            deliver(shared, target, batch).await?;
+            deliver(resources, target, batch).await?;
         }
         if let Some(batch) = load()? {
             again.add_letters(
@@ -103,7 +107,7 @@ pub async fn run(
                 batch.progress.rejections.iter().filter(|letter| letter.at >= started),
             );
         }
-        stored += spill.inventory().totals(table).moved.stored - before;
+        stored += spill.inventory().totals(table).rows.stored - before;
     }
 
     choice.note_unfinished()?;
@@ -126,19 +130,17 @@ pub async fn run(
 }
 
 async fn deliver(
-    shared: &Arc<Shared>,
-    target: &Arc<TableWatch>,
+    resources: &Arc<Resources>,
+    target: &Arc<Destination>,
     batch: BatchFile,
 ) -> anyhow::Result<()> {
     let name = batch.name.clone();
-    let mut state = target.state();
     tokio::select! {
-        closed = workers::deliver(shared, target, batch) => {
+        closed = delivery::deliver(resources, target, batch) => {
             ensure!(closed, "the rows are stored, but {name} cannot be rewritten; check the volume");
             Ok(())
         }
-        Ok(state) = state.wait_for(|state| state.stalled().is_some()) => {
-            let problem = state.stalled().cloned().unwrap_or_default();
+        problem = target.await_stall() => {
             bail!("{}; `serve`, `drain` or another replay will finish this one", problem.message)
         }
     }
@@ -155,7 +157,7 @@ fn rehearse(
     batch.rejected(|letter| {
         let format = letter.format;
         let found = block.read(
-            BlockInput { format, ..input(letter.request, letter.record) },
+            BlockInput { format, ..letter.request.input(letter.record) },
             ReadLimits::NONE,
             |_| chosen(letter.rejection),
         );

@@ -11,10 +11,10 @@ use tokio::sync::{mpsc, watch};
 use super::Report;
 use super::mailbox::Mailbox;
 use super::piece::Piece;
+use crate::ingest::{self, Receipt, Refusal, Request};
 use crate::library::Error;
 use crate::library::error::explain;
-use crate::pipeline::feed::Feed;
-use crate::pipeline::{Receipt, Refusal, Request};
+use crate::sink::Feed;
 use crate::spill::RowCounts;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -97,8 +97,8 @@ impl Driver {
         let chunk = Chunk::new(piece.bytes.clone(), piece.form.format());
         // A dead letter's line is then its row's number, counting from one.
         let chunk = Chunk { first_line: first_row + 1, ..chunk };
-        let request = Request { chunk, source: None, memory: None };
-        let checked = self.feed.sink.check(&self.table.name, request).await?;
+        let request = Request::new(&self.table.name, chunk);
+        let checked = ingest::check(&self.feed.sink.lanes, request).await?;
         self.feed.commit_when_room(&self.table, &checked).await
     }
 
@@ -115,7 +115,7 @@ impl Driver {
                 let longest = self.feed.sink.config().spec.retry.max_delay.0;
                 tokio::time::sleep(2 * longest + 5 * POLL).await;
             }
-            self.feed.stalled(&self.table).await
+            self.feed.await_stall(&self.table).await
         };
         tokio::select! {
             () = delivered => Ok(()),
@@ -126,7 +126,7 @@ impl Driver {
     }
 
     fn moved(&self) -> RowCounts {
-        self.feed.sink.spill().inventory().totals(&self.table).moved
+        self.feed.rows(&self.table)
     }
 
     pub fn report(&self) -> Report {

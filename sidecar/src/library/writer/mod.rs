@@ -30,11 +30,11 @@ use serde::Serialize;
 use super::background::Background;
 use super::walk::WalkError;
 use super::{Error, json};
+use crate::catalog::{TableWatch, is_transient, read_table};
 use crate::config::Config;
-use crate::pipeline::feed::{Feed, may_pass, read_table};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::compute;
-use crate::workers::TableWatch;
+use crate::sink::Feed;
 
 /// Fixed, since the container's limit is the host's to share out.
 const MEMORY_BYTES: usize = 160 << 20;
@@ -67,19 +67,19 @@ impl Writer {
         let background = Background::start().await?;
         let start = async move {
             let read = match spill_dir {
-                Some(_) => TableWatch::survey(&config, &table).await.usable(),
+                Some(_) => TableWatch::read_once(&config, &table).await.usable(),
                 None => read_table(&config, &table).await,
             };
             let snapshot = match read {
                 Ok(snapshot) => Some(snapshot),
-                Err(problem) if spill_dir.is_some() && may_pass(&problem) => None,
+                Err(problem) if spill_dir.is_some() && is_transient(&problem) => None,
                 Err(problem) => return Err(Error::table(problem)),
             };
             let mailbox = Mailbox::new(Limits::of(&config.spec));
             let feed = Feed::start(config, spill_dir.as_deref(), Budget::new(MEMORY_BYTES)).await;
             let feed = feed.map_err(Error::config)?;
             if let Some(snapshot) = snapshot {
-                feed.sink.target(&table).assume(snapshot);
+                feed.sink.lanes.table(&table).adopt(snapshot);
             }
             Ok(Arc::new(Driver { feed, table, mailbox, settled: Default::default() }))
         };

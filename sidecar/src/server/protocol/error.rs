@@ -8,7 +8,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::statement::StatementError;
-use crate::pipeline::Refusal;
+use crate::ingest::Refusal;
 use crate::server::Failure;
 
 /// One of ClickHouse's codes: its number, its name, and the status that it comes with.

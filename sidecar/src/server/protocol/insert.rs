@@ -15,11 +15,11 @@ use super::format::{Family, Header, Wire};
 use super::question::last_read;
 use super::settings::{self, Reading};
 use super::statement::InsertStatement;
+use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
-use crate::pipeline::{Refusal, Request};
+use crate::ingest::{self, Refusal, Request};
 use crate::runtime::memory::Reservation;
 use crate::runtime::threads::compute;
-use crate::workers::TableSnapshot;
 
 /// A name and a type.
 type Column = (String, String);
@@ -83,13 +83,14 @@ pub async fn run(
             }
             None => chunk.format,
         };
-        Ok(chunk)
+        Ok::<_, ChunkError>(chunk)
     });
-    let chunk = chunk.await.map_err(Refusal::of_unreadable)?;
+    let chunk = chunk.await.map_err(Refusal::from)?;
 
-    let request = Request { chunk, source: None, memory: Some(memory) };
-    let checked = call.sink.check_untold(name, request).await?;
-    let rows = call.sink.commit(&checked).await?.accepted();
+    let request =
+        Request { memory: Some(memory), is_told_of_rejections: false, ..Request::new(name, chunk) };
+    let checked = ingest::check(&call.sink.lanes, request).await?;
+    let rows = ingest::commit(&call.sink.lanes, &checked).await?.accepted();
     Ok([("x-clickhouse-summary", summary(rows, bytes))].into_response())
 }
 

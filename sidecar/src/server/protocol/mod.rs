@@ -27,9 +27,9 @@ use format::Wire;
 use statement::{Statement, TableName};
 
 use super::{auth, body};
-use crate::pipeline::Sink;
 use crate::runtime::memory::Reservation;
 use crate::runtime::threads::{compute, join};
+use crate::sink::Sink;
 
 const OK: &str = "Ok.\n";
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
@@ -74,7 +74,7 @@ impl Call {
     async fn run(&self, body: Body) -> Result<Response, Exception> {
         let how = "the password of any user";
         auth::admit(&self.sink.config(), &self.headers, self.parameter("password"), how)?;
-        let mut memory = self.sink.request_memory();
+        let mut memory = self.sink.lanes.request_memory();
         let mut body = self.read_body(body, &mut memory).await?;
 
         // As in ClickHouse, the body goes on where the URL's part of the statement ends.

@@ -8,8 +8,8 @@ use super::Call;
 use super::answer::{Answer, Cell};
 use super::error::{Code, Exception};
 use super::statement::{Question, Select, SelectItem, StatementError, TableName};
+use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
-use crate::workers::TableSnapshot;
 
 const TEXT: &str = "String";
 
@@ -27,16 +27,16 @@ pub async fn last_read(
     table: &TableId,
     fresh: bool,
 ) -> Result<Arc<TableSnapshot>, Exception> {
-    let target = call.sink.target(table);
+    let target = call.sink.lanes.table(table);
     if fresh {
         target.fresh_plan().await;
     } else {
         target.plan_or_ask().await;
     }
-    let state = target.state();
-    let state = state.borrow();
-    state.snapshot.clone().ok_or_else(|| {
-        let why = state.problem().map_or("it has not been read yet", |problem| &problem.message);
+    let snapshot = target.replicas().leading.clone();
+    snapshot.ok_or_else(|| {
+        let problem = call.sink.lanes.problem(table);
+        let why = problem.as_ref().map_or("it has not been read yet", |problem| &problem.message);
         Code::NETWORK.because(format!("the request needs what ClickHouse says of {table}: {why}"))
     })
 }
@@ -44,7 +44,7 @@ pub async fn last_read(
 /// A reading of any table, for what it says of the server.
 async fn any_read(call: &Call) -> Result<Arc<TableSnapshot>, Exception> {
     let tables = call.sink.config().table_ids();
-    let known = tables.iter().find(|table| call.sink.target(table).plan().is_some());
+    let known = tables.iter().find(|table| call.sink.lanes.table(table).plan().is_some());
     last_read(call, known.or(tables.first()).ok_or(StatementError::NotAnswered)?, false).await
 }
 
@@ -121,8 +121,9 @@ async fn system_table(
     match (table.database.as_deref(), table.name.as_str()) {
         (Some("system"), "settings") => {
             let snapshot = any_read(call).await?;
-            let rows = snapshot.server.settings().into_iter().map(|[name, value, readonly]| {
-                vec![Cell::String(name), Cell::String(value), Cell::UInt8((readonly != "0").into())]
+            let rows = snapshot.server.settings().into_iter().map(|setting| {
+                let readonly = Cell::UInt8(setting.is_readonly().into());
+                vec![Cell::String(setting.name), Cell::String(setting.value), readonly]
             });
             let columns = [texts(&["name", "value"]), vec![("readonly".into(), "UInt8")]].concat();
             Ok(Answer { columns, rows: rows.collect() })

@@ -1,0 +1,185 @@
+//! One table's sealed batches: a queue and workers for each shard, so that no shard waits for another.
+//!
+//! Every batch starts in the queue of [`Scope::Whole`]. In a sink without `shards`, it is delivered
+//! from there. Otherwise that queue's worker places it, and each shard's work joins that shard's queue.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::{self, JoinSet};
+
+use super::sealed_batch::SealedBatch;
+use super::worker::Worker;
+use super::{Destination, Resources, ShardWork};
+use crate::config::Config;
+use crate::spill::{FileName, Scope};
+
+/// A shard with more work queued than this is behind. Its further work is not kept in memory, which
+/// the other shards need.
+const MAX_IN_MEMORY_PER_SHARD: usize = 2;
+
+pub struct Queues {
+    resources: Arc<Resources>,
+    destination: Arc<Destination>,
+    /// The work that waits for a worker, oldest first.
+    queued: BTreeMap<Scope, BTreeMap<FileName, ShardWork>>,
+    /// Each worker returns the further work that it has made by placing its batch.
+    workers: JoinSet<Vec<ShardWork>>,
+    assignments: HashMap<task::Id, Assignment>,
+    unfinished: BTreeMap<FileName, Unfinished>,
+    /// Batches of which some shards may have stored their rows.
+    packable: BTreeSet<FileName>,
+    packing: JoinSet<()>,
+}
+
+/// What a worker is working on.
+struct Assignment {
+    batch: FileName,
+    scope: Scope,
+}
+
+struct Unfinished {
+    batch: Arc<SealedBatch>,
+    /// How many [`ShardWork`]s of the batch are queued or with a worker.
+    work_left: usize,
+}
+
+impl Queues {
+    pub fn new(resources: Arc<Resources>, destination: Arc<Destination>) -> Self {
+        Self {
+            resources,
+            destination,
+            queued: BTreeMap::new(),
+            workers: JoinSet::new(),
+            assignments: HashMap::new(),
+            unfinished: BTreeMap::new(),
+            packable: BTreeSet::new(),
+            packing: JoinSet::new(),
+        }
+    }
+
+    pub fn push(&mut self, mut work: ShardWork) {
+        let name = work.batch.name.clone();
+        let new = Unfinished { batch: Arc::clone(&work.batch), work_left: 0 };
+        self.unfinished.entry(name.clone()).or_insert(new).work_left += 1;
+        let queue = self.queued.entry(work.scope.clone()).or_default();
+        if work.scope != Scope::Whole && queue.len() >= MAX_IN_MEMORY_PER_SHARD {
+            work.free_memory();
+        }
+        queue.insert(name, work);
+    }
+
+    /// For each batch that is not finished, a receiver that turns true when it is.
+    pub fn outcomes(&self) -> impl Iterator<Item = watch::Receiver<bool>> {
+        self.unfinished.values().map(|unfinished| unfinished.batch.outcome.finished.subscribe())
+    }
+
+    fn has_free_worker(&self, scope: &Scope, config: &Config) -> bool {
+        let table = config.table(&self.destination.table.id);
+        // A changelog's batches must be stored in order.
+        let is_changelog = table.is_some_and(|table| table.changelog.is_some());
+        let allowed = if is_changelog { 1 } else { config.spec.workers as usize };
+        self.assignments.values().filter(|assignment| assignment.scope == *scope).count() < allowed
+    }
+
+    /// Gives queued work to free workers.
+    pub fn dispatch(&mut self, config: &Config) {
+        for scope in self.queued.keys().cloned().collect::<Vec<_>>() {
+            while self.has_free_worker(&scope, config)
+                && let Some((batch, work)) =
+                    self.queued.get_mut(&scope).and_then(BTreeMap::pop_first)
+            {
+                let run =
+                    Worker::run(Arc::clone(&self.resources), Arc::clone(&self.destination), work);
+                let worker = self.workers.spawn(run).id();
+                self.assignments.insert(worker, Assignment { batch, scope: scope.clone() });
+            }
+        }
+        self.queued.retain(|_, queue| !queue.is_empty());
+        self.start_packing(config);
+    }
+
+    /// Whether some rows of a batch that was sealed now would be sent at once.
+    pub fn wants_batch(&self, config: &Config) -> bool {
+        let mut shards = config.shards.iter().filter(|shard| shard.weight > 0);
+        self.has_free_worker(&Scope::Whole, config)
+            && shards.any(|shard| self.has_free_worker(&shard.id.scope(), config))
+    }
+
+    /// Whether all work that is left, if any, waits for a shard whose last attempt failed.
+    pub fn is_only_failing_work_left(&self) -> bool {
+        self.assignments.values().all(|assignment| self.destination.is_failing(&assignment.scope))
+    }
+
+    /// Frees the columns that will not be sent soon, since other shards and tables need the memory.
+    pub fn free_stalled_memory(&mut self) {
+        for (scope, queue) in &mut self.queued {
+            if self.destination.is_stalled(scope) {
+                queue.values_mut().for_each(ShardWork::free_memory);
+            }
+        }
+    }
+
+    /// Packs one batch at a time. It starts only once the spill is a quarter full, so that a short
+    /// outage costs no rewriting.
+    fn start_packing(&mut self, config: &Config) {
+        if self.packable.is_empty()
+            || !self.packing.is_empty()
+            || self.resources.spill.inventory().used_bytes() < config.spec.spill.size.0 / 4
+        {
+            return;
+        }
+        let Some(name) = self.packable.iter().find(|name| !self.is_progressing(name)).cloned()
+        else {
+            return;
+        };
+        self.packable.remove(&name);
+        let Some(unfinished) = self.unfinished.get(&name) else { return };
+        let batch = Arc::clone(&unfinished.batch);
+        let spill = Arc::clone(&self.resources.spill);
+        let table = self.destination.table.id.clone();
+        self.packing.spawn(async move { batch.pack(&spill, &table).await });
+    }
+
+    /// Whether a worker is sending some of the batch to a shard that is not failing.
+    fn is_progressing(&self, name: &FileName) -> bool {
+        let mut assignments = self.assignments.values();
+        assignments
+            .any(|Assignment { batch, scope }| batch == name && !self.destination.is_failing(scope))
+    }
+
+    /// Returns once a worker is done or a batch is packed. Cancelling it loses nothing.
+    pub async fn next(&mut self) {
+        tokio::select! {
+            Some(done) = self.workers.join_next_with_id() => match done {
+                Ok((worker, further_work)) => self.worker_done(worker, further_work),
+                Err(error) => {
+                    self.assignments.remove(&error.id());
+                    tracing::error!(%error, "a worker died; its batch waits for the next start");
+                }
+            },
+            Some(_) = self.packing.join_next() => {}
+            else => std::future::pending().await,
+        }
+    }
+
+    fn worker_done(&mut self, worker: task::Id, further_work: Vec<ShardWork>) {
+        for work in further_work {
+            self.push(work);
+        }
+        let Some(Assignment { batch: name, .. }) = self.assignments.remove(&worker) else { return };
+        let Some(Unfinished { batch, work_left }) = self.unfinished.get_mut(&name) else { return };
+        *work_left -= 1;
+        if *work_left > 0 {
+            self.packable.insert(name);
+        } else if batch.is_finished() {
+            self.unfinished.remove(&name);
+            self.packable.remove(&name);
+        } else {
+            // A damaged note has made rows wait again for a shard that was done.
+            let again = ShardWork::from_file(batch, Scope::Whole);
+            self.push(again);
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Placing a batch: choosing the shard of each of its records. That is done once, and noted before any
+//! row is sent, so that no later change of the table or the spec can add rows to a token.
+
+use std::sync::Arc;
+
+use chsink_core::cause::Cause;
+use chsink_core::encoder::Block;
+use chsink_core::encoder::shard::CompiledShardKey;
+use chsink_crds::report::Problem;
+use jiff::Timestamp;
+
+use super::{EncodedRows, Worker, fate_of_bad_row};
+use crate::catalog::TableSnapshot;
+use crate::config::ConfiguredShard;
+use crate::delivery::ShardWork;
+use crate::delivery::reread::RereadError;
+use crate::delivery::sealed_batch::SharedFile;
+use crate::runtime::memory::Columns;
+use crate::runtime::threads::compute;
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RejectedRange, Scope};
+
+const MOVES_SHARD: &str =
+    "the change moves its row to another shard; send it as a deletion and an insert";
+
+impl Worker {
+    /// Places the batch, and returns the work of those shards whose columns are in memory. If the spec
+    /// has just changed, it places nothing.
+    pub(super) async fn place(&mut self, file: &SharedFile) -> Result<Vec<ShardWork>, Problem> {
+        let locked = file.lock().await;
+        let pieces: Vec<_> = locked.progress.pieces(&Scope::Whole).collect();
+        let records = locked.progress.records() as usize;
+        drop(locked);
+        if pieces != [Piece::new(&Scope::Whole, ALL_RECORDS)] {
+            self.free_memory();
+        }
+        let snapshot = self.snapshot_to_place_by().await?;
+        let config = self.table().config();
+        let table = &snapshot.table;
+        if !config.is_sharded() || config.table(table) != snapshot.config.table(table) {
+            return Ok(Vec::new());
+        }
+
+        // Without a key, the whole batch goes to one shard.
+        let shards = &config.shards;
+        let mut placement = Placement {
+            shards: config.shard_names().cloned().collect(),
+            indexes: vec![self.random_shard(shards) as u8; records],
+            pieces: Vec::new(),
+        };
+        let (unsent, sent): (Vec<_>, Vec<_>) = pieces
+            .into_iter()
+            .partition(|piece| piece.doubt == Doubt::None && piece.shard.is_none());
+        for piece in sent {
+            self.place_where_sent(file, piece, shards, &mut placement).await;
+        }
+        if let Some(key) = &snapshot.shard_key {
+            let placed = self.place_by_key(file, &snapshot, key, shards, &unsent, &mut placement);
+            placed.await.map_err(|error| self.reread_problem(error))?;
+        }
+
+        let mut scopes = used_scopes(&placement);
+        for piece in &unsent {
+            placement
+                .pieces
+                .extend(scopes.iter().map(|scope| Piece::new(scope, piece.records.clone())));
+        }
+        scopes.retain(|scope| !self.destination.is_failing(scope));
+        self.note(file, Entry::Placed(placement)).await;
+        Ok(self.divide_columns(file, scopes).await)
+    }
+
+    /// The last snapshot will do, unless rows must be encoded under it or no shard is known to work.
+    /// Then the table is read.
+    async fn snapshot_to_place_by(&self) -> Result<Arc<TableSnapshot>, Problem> {
+        let will_do = |snapshot: &Arc<TableSnapshot>| {
+            if snapshot.shard_key.is_some() {
+                self.rows.as_ref().is_some_and(|rows| rows.block.is_of(&snapshot.plan))
+            } else {
+                snapshot.config.shards.iter().any(|shard| self.takes_new_rows(shard))
+            }
+        };
+        match self.table().snapshot().filter(will_do) {
+            Some(snapshot) => Ok(snapshot),
+            None => self.table().read_any().await,
+        }
+    }
+
+    fn takes_new_rows(&self, shard: &ConfiguredShard) -> bool {
+        shard.weight > 0 && self.destination.is_healthy(&shard.id)
+    }
+
+    /// The index of a shard that is drawn by weight, from those that work if any does.
+    fn random_shard(&self, shards: &[ConfiguredShard]) -> usize {
+        let mut candidates: Vec<_> =
+            shards.iter().enumerate().filter(|(_, shard)| self.takes_new_rows(shard)).collect();
+        if candidates.is_empty() {
+            candidates = shards.iter().enumerate().collect();
+        }
+        let total_weight: u32 = candidates.iter().map(|(_, shard)| shard.weight).sum();
+        let mut slot = fastrand::u32(..total_weight);
+        for (index, shard) in candidates {
+            if slot < shard.weight {
+                return index;
+            }
+            slot -= shard.weight;
+        }
+        0
+    }
+
+    /// A piece that may be stored already goes whole, under its token, to the shard that knows that token.
+    async fn place_where_sent(
+        &mut self,
+        file: &SharedFile,
+        piece: Piece,
+        shards: &[ConfiguredShard],
+        placement: &mut Placement,
+    ) {
+        let Some(index) = shard_that_knows(&piece, shards) else {
+            return self.park_without_shard(file, &piece).await;
+        };
+        let end = placement.indexes.len().min(piece.records.end as usize);
+        placement.indexes[piece.records.start as usize..end].fill(index as u8);
+        let token = file.lock().await.progress.token(&piece);
+        let on_shard = Piece::new(&shards[index].id.scope(), piece.records);
+        placement.pieces.push(Piece { token: Some(token), doubt: piece.doubt, ..on_shard });
+    }
+
+    /// Sets the shard of each row of `pieces` by its key. The last piece's columns stay in `self.rows`.
+    async fn place_by_key(
+        &mut self,
+        file: &SharedFile,
+        snapshot: &TableSnapshot,
+        key: &CompiledShardKey,
+        shards: &[ConfiguredShard],
+        pieces: &[Piece],
+        placement: &mut Placement,
+    ) -> Result<(), RereadError> {
+        let mut pieces_left = pieces.to_vec();
+        while let Some(piece) = pieces_left.pop() {
+            let Some(block) = self.block_to_place(file, snapshot, &piece, &mut pieces_left).await?
+            else {
+                continue;
+            };
+            let key = key.clone();
+            let weights: Vec<_> = shards.iter().map(|shard| shard.weight).collect();
+            let (placed, block) = compute(move || (key.place(&block, &weights), block)).await;
+            self.rows = Some(EncodedRows { block, records: piece.records });
+
+            let at = Timestamp::now();
+            let fate = fate_of_bad_row(file, snapshot, Doubt::None).await;
+            let mut rejections = Vec::new();
+            for (record, index) in placed {
+                if let Some(index) = index {
+                    placement.indexes[record as usize] = index;
+                } else {
+                    let records = record..record + 1;
+                    let cause = Cause::new(MOVES_SHARD);
+                    RejectedRange { records, at, fate: fate.clone(), cause }
+                        .add_to(&mut rejections);
+                }
+            }
+            if !rejections.is_empty() {
+                self.note(file, Entry::Rejected(rejections)).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns of `piece`. If they cannot be had in one reading, this returns `None`, and adds the
+    /// piece or its halves to `pieces_left`.
+    async fn block_to_place(
+        &mut self,
+        file: &SharedFile,
+        snapshot: &TableSnapshot,
+        piece: &Piece,
+        pieces_left: &mut Vec<Piece>,
+    ) -> Result<Option<Block>, RereadError> {
+        let is_of_piece =
+            |rows: &EncodedRows| rows.block.is_of(&snapshot.plan) && rows.records == piece.records;
+        if let Some(rows) = self.rows.take().filter(is_of_piece) {
+            return Ok(Some(rows.block));
+        }
+        let reread = self.reread(file, piece, Doubt::None, snapshot).await?;
+        if !reread.overflowed && !reread.stopped {
+            return Ok(Some(reread.block));
+        }
+        let halves = file.lock().await.progress.halves(piece);
+        match halves {
+            Some(halves) if reread.overflowed => pieces_left.extend(halves),
+            _ => pieces_left.push(piece.clone()),
+        }
+        Ok(None)
+    }
+
+    /// Gives each of `scopes` the columns of its rows, if the whole batch's are in memory and there is
+    /// room for them.
+    async fn divide_columns(&mut self, file: &SharedFile, scopes: Vec<Scope>) -> Vec<ShardWork> {
+        let whole = self.rows.take().filter(|rows| rows.records == ALL_RECORDS);
+        self.free_memory();
+        let Some(EncodedRows { block: mut whole, .. }) = whole else { return Vec::new() };
+        let pool = self.resources.budget.columns.clone();
+        let batch = Arc::clone(&self.batch);
+        let file = Arc::clone(file);
+        let locked = Arc::clone(&file).lock_owned().await;
+        compute(move || {
+            let mut work = Vec::new();
+            for scope in scopes {
+                let in_scope = locked.progress.is_in(&scope);
+                let block =
+                    whole.take_where(|record| in_scope(record) && locked.progress.waits(record));
+                let mut memory = pool.reservation();
+                if memory.try_resize(block.memory()) {
+                    work.push(ShardWork {
+                        batch: Arc::clone(&batch),
+                        scope,
+                        file: Some(Arc::clone(&file)),
+                        columns: Some(Columns { block, memory }),
+                    });
+                }
+            }
+            work
+        })
+        .await
+    }
+
+    /// Parks a piece that may be stored on a shard that is unknown, or that the spec does not list.
+    /// Sending it to any other shard could store its rows twice.
+    pub(super) async fn park_without_shard(&mut self, file: &SharedFile, piece: &Piece) {
+        let (fate, cause) = match (&piece.token, &piece.shard) {
+            (Some(_), Some(shard)) => (
+                Fate::MaybeStored { token: piece.token.clone(), shard: piece.shard.clone() },
+                format!("it may be stored on shard {shard}, which the spec does not list"),
+            ),
+            _ => (Fate::IN_DOUBT, "it may be stored, but on which shard is not known".into()),
+        };
+        tracing::error!(table = %self.table().id, "a piece is parked as dead letters: {cause}");
+        self.reject(file, piece, fate, Cause::new(cause)).await;
+    }
+}
+
+/// The scope of each shard that some record is placed on.
+fn used_scopes(placement: &Placement) -> Vec<Scope> {
+    let mut is_used = vec![false; placement.shards.len()];
+    for index in &placement.indexes {
+        is_used[usize::from(*index)] = true;
+    }
+    let used = placement.shards.iter().zip(is_used).filter(|(_, is_used)| *is_used);
+    used.map(|(shard, _)| Scope::On(shard.clone())).collect()
+}
+
+/// For a piece that was sent before its batch was placed: the index of the shard that would know its
+/// token. `None` unless exactly one would.
+fn shard_that_knows(piece: &Piece, shards: &[ConfiguredShard]) -> Option<usize> {
+    let knows = |shard: &ConfiguredShard| match &piece.shard {
+        None => shards.len() == 1 || shard.urls.iter().any(|url| piece.urls.contains(url)),
+        Some(name) => piece.token.is_some() && shard.id.name() == Some(name),
+    };
+    let mut knowing = (0..shards.len()).filter(|index| knows(&shards[*index]));
+    let first = knowing.next();
+    if knowing.next().is_none() { first } else { None }
+}

@@ -1,0 +1,97 @@
+//! Accepting one body of Debezium's events, which may be for any of the sink's tables.
+
+use std::sync::Arc;
+
+use chsink_core::reader::changelog::debezium::{Routed, Routes};
+use chsink_core::reader::{Chunk, Format};
+use futures_util::future::join_all;
+
+use super::commit::require_room;
+use super::{CheckedRequest, Lanes, Receipt, Refusal, Request, check, commit};
+use crate::runtime::memory::Reservation;
+use crate::runtime::threads::compute;
+
+pub struct AcceptedChanges {
+    /// One for each table that got events.
+    pub receipts: Vec<Receipt>,
+    /// How many events were for no table.
+    pub unrouted: u64,
+}
+
+pub enum ChangesRefusal {
+    /// The body cannot be divided among the tables, for this reason.
+    Unroutable(String),
+    /// One table refused its events, so none of the body was accepted.
+    ByTable { table: String, refusal: Refusal },
+    /// The spill took none of the body.
+    BySpill(Refusal),
+    /// One table's events could not be written, but some of the body may have been accepted.
+    Partial { table: String, refusal: Refusal },
+}
+
+/// Routes, checks and commits the events in `body`, for which `body_memory` is reserved.
+pub async fn accept_changes(
+    lanes: &Lanes,
+    body: Vec<u8>,
+    body_memory: &Reservation,
+) -> Result<AcceptedChanges, ChangesRefusal> {
+    let config = lanes.config();
+    let routes = compute(move || Routes::of(&body, |name| config.has_debezium_table(name))).await;
+    let Routes { tables, unchanging, unlisted } = routes.map_err(ChangesRefusal::Unroutable)?;
+
+    let mut requests: Vec<Arc<CheckedRequest>> = Vec::new();
+    for (table, routed) in tables {
+        // Only one reservation may overdraw. If one of ours does, a new one would wait for it for ever.
+        let is_overdrawn =
+            body_memory.is_overdrawn() || requests.iter().any(|request| request.is_overdrawn());
+        let memory = (!is_overdrawn).then(|| lanes.request_memory());
+        requests.push(check_routed(lanes, table, routed, memory).await?);
+    }
+    let receipts = commit_all(lanes, &requests).await?;
+    let unrouted = unchanging + unlisted.events;
+    lanes.resources().meters.unrouted(unchanging, unlisted);
+    Ok(AcceptedChanges { receipts, unrouted })
+}
+
+async fn check_routed(
+    lanes: &Lanes,
+    table: String,
+    Routed { body, lines }: Routed,
+    memory: Option<Reservation>,
+) -> Result<Arc<CheckedRequest>, ChangesRefusal> {
+    let lines: Arc<[u64]> = lines.into();
+    let request = Request::new(&table, Chunk::new(body, Format::JSON));
+    let request = Request { memory, routed_lines: Some(Arc::clone(&lines)), ..request };
+    check(lanes, request).await.map_err(|mut refusal| {
+        // The producer knows only the lines of the whole body.
+        if let Refusal::BadRow(row) | Refusal::TooManyRejected(row) = &mut refusal {
+            row.line = lines[row.record as usize];
+        }
+        ChangesRefusal::ByTable { table, refusal }
+    })
+}
+
+async fn commit_all(
+    lanes: &Lanes,
+    requests: &[Arc<CheckedRequest>],
+) -> Result<Vec<Receipt>, ChangesRefusal> {
+    // Each table has its own files, so a table without room must be found before any is written.
+    if requests.len() > 1 {
+        require_room(lanes, requests).map_err(ChangesRefusal::BySpill)?;
+    }
+    let commits = join_all(requests.iter().map(|request| commit(lanes, request))).await;
+    let may_have_kept_some =
+        commits.iter().any(|commit| commit.as_ref().err().is_none_or(Refusal::may_have_kept_rows));
+
+    let mut receipts = Vec::new();
+    for (request, commit) in requests.iter().zip(commits) {
+        match commit {
+            Ok(receipt) => receipts.push(receipt),
+            Err(refusal) if may_have_kept_some => {
+                return Err(ChangesRefusal::Partial { table: request.table.name.clone(), refusal });
+            }
+            Err(refusal) => return Err(ChangesRefusal::BySpill(refusal)),
+        }
+    }
+    Ok(receipts)
+}

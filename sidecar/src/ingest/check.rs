@@ -1,0 +1,239 @@
+//! Reading a request's rows against its table, and deciding whether the request may be accepted.
+
+use std::sync::Arc;
+
+use chsink_core::encoder::{self, Block, Findings, Plan, ReadLimits, Rejected, Unacceptable};
+use chsink_core::reader::changelog::is_among;
+use chsink_core::reader::{Chunk, Format};
+use chsink_crds::report::Problem;
+use chsink_crds::spec::OnBadRow;
+
+use super::refusal::{MAX_REJECTED, MAX_UNCHECKED};
+use super::versions::assign_versions;
+use super::{CheckedRequest, Lanes, Refusal, Request};
+use crate::runtime::memory::{Columns, Reservation};
+use crate::runtime::spares::Spares;
+use crate::runtime::threads::compute;
+use crate::spill::{Checksummed, Fate, RejectedRange, RequestEntry};
+
+/// The first reading stops at this many rejected rows. Only a request that has more needs memory for
+/// as many as are allowed.
+const FIRST_READING_MAX_REJECTED: usize = 100;
+const BYTES_PER_REJECTED: usize = 1024;
+/// A request's columns are dropped if they take more than twice its body, and more than this.
+const MIN_BLOCK_LIMIT: usize = 8 << 20;
+/// JSON up to this size takes less time to read than to hand to another thread and back.
+const MAX_INLINE_BYTES: usize = 8 << 10;
+
+/// Holds each row to the table's schema, if that is known.
+///
+/// A changelog's records get their versions here. So if one request's changes follow another's, the
+/// caller must let that other be checked first.
+pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest>, Refusal> {
+    let Request { table: name, chunk, source, mut memory, is_told_of_rejections, routed_lines } =
+        request;
+    let config = lanes.config();
+    let table = config.table_id(&name);
+    let spec = config.table(&table).ok_or(Refusal::UnknownTable(name))?;
+    let policy = spec.on_bad_row;
+    let resources = lanes.resources();
+    let destination = lanes.of(&table).destination;
+    let mut plan = destination.table.plan_or_ask().await;
+
+    let Chunk { mut body, format, first_line, .. } = chunk;
+    let mut entry = RequestEntry::new(format, first_line, source);
+    if let Some(changelog) = spec.changelog {
+        body = assign_versions(&resources.spill, changelog.format, &mut entry, body).await?;
+    }
+    let mut limits = ReadLimits {
+        record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
+        rejected: FIRST_READING_MAX_REJECTED,
+        block_bytes: MIN_BLOCK_LIMIT.max(2 * body.len()).min(resources.budget.block_bytes),
+    };
+    let (block, spare_memory) = empty_block(&resources.spare_requests, plan.as_ref());
+    let mut read = read_body(body, &entry, block, limits).await?;
+
+    if !read.found.rejected.is_empty() {
+        // The table may have been altered to take these rows.
+        let fresh_plan = destination.table.fresh_plan().await;
+        let was_altered = fresh_plan.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr);
+        let must_read_on = read.found.stopped && policy != OnBadRow::Fail;
+        if was_altered || must_read_on {
+            read.block = None;
+            let body = read.body.bytes;
+            if let Some(memory) = &mut memory {
+                let max_rejected = MAX_REJECTED.min(body.len() / 2);
+                memory.resize_soon(2 * body.len() + max_rejected * BYTES_PER_REJECTED).await?;
+            }
+            plan = fresh_plan;
+            limits.rejected = MAX_REJECTED;
+            read = read_body(body, &entry, plan.clone().map(Block::new), limits).await?;
+        }
+    }
+    let ReadBody { body, found, block } = read;
+    let checking = match plan {
+        Some(_) => Checking::Done,
+        None => Checking::Postponed(destination.problem()),
+    };
+    judge(&found, policy, checking)?;
+
+    entry.records = 0..found.records;
+    entry.unchecked = plan.is_none();
+    let fate = fate(policy, is_told_of_rejections);
+    for Rejected { record, cause, .. } in &found.rejected {
+        let records = *record..record + 1;
+        let at = entry.received_at;
+        RejectedRange { records, at, fate: fate.clone(), cause: cause.clone() }
+            .add_to(&mut entry.rejected);
+    }
+    if let Some(memory) = &mut memory {
+        let block_bytes = block.as_ref().map_or(0, Block::memory);
+        memory
+            .try_resize(body.bytes.len() + block_bytes + found.rejected.len() * BYTES_PER_REJECTED);
+    }
+    Ok(Arc::new(CheckedRequest {
+        table,
+        entry,
+        body,
+        block,
+        rejected: found.rejected,
+        letter_bytes: if fate.is_dead_letter() { found.letter_bytes } else { 0 },
+        unknown_fields: found.unknown,
+        routed_lines,
+        memory,
+        spare_memory,
+        resources: Arc::clone(resources),
+    }))
+}
+
+/// Whether a request's rows were held to the table.
+enum Checking {
+    Done,
+    /// The table is not known, because of this problem if there is one. The rows were only counted.
+    Postponed(Option<Problem>),
+}
+
+/// Decides whether a request in which reading `found` this may be accepted.
+fn judge(found: &Findings, policy: OnBadRow, checking: Checking) -> Result<(), Refusal> {
+    let first_rejected = found.rejected.first().cloned().map(Box::new);
+    match (policy, checking, first_rejected) {
+        (OnBadRow::Fail, Checking::Postponed(problem), _) => Err(Refusal::Unchecked(problem)),
+        (OnBadRow::Fail, Checking::Done, Some(row)) => Err(Refusal::BadRow(row)),
+        (_, _, Some(row)) if found.stopped => Err(Refusal::TooManyRejected(row)),
+        (_, Checking::Postponed(_), _) if found.records > MAX_UNCHECKED => {
+            Err(Refusal::TooManyUnchecked)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What becomes of the rejected rows of a request that is accepted.
+fn fate(policy: OnBadRow, is_told_of_rejections: bool) -> Fate {
+    match policy {
+        OnBadRow::Skip => Fate::Skipped,
+        _ if is_told_of_rejections => Fate::Told,
+        _ => Fate::Untold,
+    }
+}
+
+/// A block for `plan`, if there is a plan. If the block is a spare, its reservation comes with it.
+fn empty_block(spares: &Spares, plan: Option<&Arc<Plan>>) -> (Option<Block>, Option<Reservation>) {
+    let Some(plan) = plan else { return (None, None) };
+    match spares.take(plan, ..) {
+        Some(Columns { block, memory }) => (Some(block), Some(memory)),
+        None => (Some(spares.new_block(plan)), None),
+    }
+}
+
+struct ReadBody {
+    body: Checksummed<Vec<u8>>,
+    found: Findings,
+    /// `None` if there was no block to read into, or if it grew beyond its limit.
+    block: Option<Block>,
+}
+
+/// Reads `body` into `block`. Without a block, the records are only counted.
+async fn read_body(
+    body: Vec<u8>,
+    entry: &RequestEntry,
+    mut block: Option<Block>,
+    limits: ReadLimits,
+) -> Result<ReadBody, Unacceptable> {
+    let is_quick = body.len() <= MAX_INLINE_BYTES && matches!(entry.format, Format::Json(_));
+    let entry = entry.clone();
+    let read = move || {
+        let body = Checksummed::new(body);
+        let input = entry.input(&body.bytes);
+        let found = match &mut block {
+            Some(block) => {
+                block.read(input, limits, |record| !is_among(&entry.unchanging, record))?
+            }
+            None => encoder::count(input, limits)?,
+        };
+        let block = block.filter(|_| !found.overflowed);
+        Ok(ReadBody { body, found, block })
+    };
+    if is_quick { read() } else { compute(read).await }
+}
+
+#[cfg(test)]
+mod tests {
+    use Checking::{Done, Postponed};
+    use OnBadRow::{DeadLetter, Fail, Skip};
+    use chsink_core::cause::Cause;
+    use chsink_crds::report::Reason;
+
+    use super::*;
+
+    fn good(records: u32) -> Findings {
+        Findings { records, ..Findings::default() }
+    }
+
+    fn one_bad() -> Findings {
+        let row = Rejected { record: 1, line: 2, cause: Cause::new("it is bad") };
+        Findings { rejected: vec![row], ..good(3) }
+    }
+
+    fn too_many_bad() -> Findings {
+        Findings { stopped: true, ..one_bad() }
+    }
+
+    #[test]
+    fn a_request_is_refused_only_for_these_findings() {
+        let down = || Postponed(Some(Reason::Unreachable.because("it is down")));
+        for (found, policy, checking, refusal) in [
+            (good(3), Fail, Done, None),
+            (good(MAX_UNCHECKED + 1), DeadLetter, Done, None),
+            (one_bad(), DeadLetter, Done, None),
+            (one_bad(), Skip, Done, None),
+            (one_bad(), Fail, Done, Some("onBadRow is Fail, and line 2: it is bad")),
+            (too_many_bad(), Fail, Done, Some("onBadRow is Fail, and line 2")),
+            (too_many_bad(), DeadLetter, Done, Some("rows are rejected; the first is on line 2")),
+            (too_many_bad(), Skip, down(), Some("rows are rejected; the first is on line 2")),
+            (good(MAX_UNCHECKED), DeadLetter, down(), None),
+            (one_bad(), DeadLetter, down(), None),
+            (good(MAX_UNCHECKED + 1), Skip, down(), Some("until the table's schema is known")),
+            (good(1), Fail, down(), Some("until they can be checked: it is down")),
+            (one_bad(), Fail, Postponed(None), Some("the table has not been read yet")),
+        ] {
+            let judged = judge(&found, policy, checking).err().map(|refusal| refusal.to_string());
+            match (&judged, refusal) {
+                (None, None) => {}
+                (Some(message), Some(part)) if message.contains(part) => {}
+                _ => panic!("{found:?} under {policy:?}: expected {refusal:?}, got {judged:?}"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_dead_letter_counts_as_told_only_if_its_producer_was() {
+        for (policy, is_told, expected) in [
+            (DeadLetter, true, Fate::Told),
+            (DeadLetter, false, Fate::Untold),
+            (Skip, true, Fate::Skipped),
+            (Skip, false, Fate::Skipped),
+        ] {
+            assert_eq!(fate(policy, is_told), expected, "{policy:?}, {is_told}");
+        }
+    }
+}

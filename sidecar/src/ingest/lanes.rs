@@ -1,0 +1,107 @@
+//! The lane of each table. No lane waits for another, so one table's trouble holds up no other table.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+
+use chsink_core::schema::TableId;
+use chsink_core::sync::lock;
+use chsink_crds::report::Problem;
+use futures_util::future::join_all;
+use tokio::sync::watch;
+
+use super::Lane;
+use crate::catalog::TableWatch;
+use crate::config::Config;
+use crate::delivery::Resources;
+use crate::runtime::memory::Reservation;
+
+pub struct Lanes {
+    resources: Arc<Resources>,
+    config: watch::Receiver<Arc<Config>>,
+    intake: Arc<Intake>,
+    by_table: Mutex<BTreeMap<TableId, Lane>>,
+}
+
+/// What stands in the way of every table's requests.
+#[derive(Default)]
+pub(super) struct Intake {
+    pub stopping: AtomicBool,
+    /// Why the last write of a request failed, until a write succeeds.
+    pub write_failure: Mutex<Option<String>>,
+}
+
+impl Lanes {
+    pub fn new(resources: Arc<Resources>, config: watch::Receiver<Arc<Config>>) -> Self {
+        Self { resources, config, intake: Arc::default(), by_table: Mutex::default() }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.config.borrow())
+    }
+
+    pub fn resources(&self) -> &Arc<Resources> {
+        &self.resources
+    }
+
+    /// Memory for a request to grow into as it is read.
+    pub fn request_memory(&self) -> Reservation {
+        self.resources.budget.requests.reservation()
+    }
+
+    /// A table's lane. It is started if there is none, and then lasts as long as the process.
+    pub fn of(&self, table: &TableId) -> Lane {
+        let mut lanes = lock(&self.by_table);
+        if let Some(lane) = lanes.get(table) {
+            return lane.clone();
+        }
+        let watch = TableWatch::new(table.clone(), self.config.clone());
+        let lane = Lane::start(Arc::clone(&self.resources), Arc::clone(&self.intake), watch);
+        lanes.insert(table.clone(), lane.clone());
+        lane
+    }
+
+    pub fn all(&self) -> Vec<Lane> {
+        lock(&self.by_table).values().cloned().collect()
+    }
+
+    /// What the catalog knows of a table.
+    pub fn table(&self, table: &TableId) -> Arc<TableWatch> {
+        Arc::clone(&self.of(table).destination.table)
+    }
+
+    /// Why rows do not reach some shard of a table.
+    pub fn problem(&self, table: &TableId) -> Option<Problem> {
+        self.of(table).destination.problem()
+    }
+
+    /// Returns once all that was accepted before the call is stored or rejected.
+    pub async fn flush(&self) {
+        join_all(self.all().iter().map(Lane::flush)).await;
+    }
+
+    /// Flushes each table and shard for as long as its attempts succeed.
+    pub async fn flush_healthy_shards(&self) {
+        join_all(self.all().iter().map(Lane::flush_healthy_shards)).await;
+    }
+
+    /// Refuses requests from now on. When this returns, no request is still being written.
+    pub async fn stop_accepting(&self) {
+        self.intake.stopping.store(true, SeqCst);
+        join_all(self.all().iter().map(Lane::hurry)).await;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.intake.stopping.load(SeqCst)
+    }
+
+    /// Why the last write of a request failed, unless the disk has worked since.
+    pub fn write_failure(&self) -> Option<String> {
+        lock(&self.intake.write_failure).clone()
+    }
+
+    pub fn clear_write_failure(&self) {
+        *lock(&self.intake.write_failure) = None;
+    }
+}

@@ -1,0 +1,29 @@
+//! From a request to a synced batch.
+//!
+//! Every way in, whether HTTP, `send` or the library's writer, takes the same steps:
+//!
+//! 1. It makes a [`Request`] for one table. `changes` makes several from one body.
+//! 2. [`check`] reads its rows against the table, which gives a [`CheckedRequest`].
+//! 3. [`commit`] has the table's lane write and sync it, which gives a [`Receipt`].
+//!
+//! Either step may end in a [`Refusal`] instead, and then nothing of the request is accepted.
+
+mod changes;
+mod check;
+mod commit;
+mod framing;
+mod lane;
+mod lanes;
+mod open_batch;
+mod refusal;
+mod request;
+mod versions;
+
+pub use changes::{AcceptedChanges, ChangesRefusal, accept_changes};
+pub use check::check;
+pub use commit::{Receipt, commit};
+pub use framing::chunk;
+pub use lane::Lane;
+pub use lanes::Lanes;
+pub use refusal::Refusal;
+pub use request::{CheckedRequest, Request};

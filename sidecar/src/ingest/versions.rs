@@ -1,0 +1,46 @@
+//! The versions of a changelog's records. They are fixed when the request is accepted, so that every
+//! later reading of it stores the same rows.
+
+use std::sync::Arc;
+
+use chsink_core::reader::changelog::{self, ChangelogSurvey};
+use chsink_crds::spec::ChangelogFormat;
+
+use super::Refusal;
+use crate::runtime::threads::{blocking, compute};
+use crate::spill::{RequestEntry, Spill, WriteFailed};
+
+/// There is a limit because each range is written to the spill.
+const MAX_UNCHANGING_RANGES: usize = 500_000;
+
+/// Gives `entry` versions above those of every request that was checked before, and marks its records
+/// that change nothing. Returns `body` as it was.
+pub(super) async fn assign_versions(
+    spill: &Arc<Spill>,
+    envelope: ChangelogFormat,
+    entry: &mut RequestEntry,
+    body: Vec<u8>,
+) -> Result<Vec<u8>, Refusal> {
+    if envelope == ChangelogFormat::Debezium {
+        entry.format.allow_tombstones();
+    }
+    let format = entry.format.clone();
+    let (survey, body) =
+        compute(move || (ChangelogSurvey::of(envelope, &format, &body), body)).await;
+    if survey.unchanging.len() > MAX_UNCHANGING_RANGES {
+        return Err(Refusal::TooLarge(format!(
+            "a request may hold {MAX_UNCHANGING_RANGES} tombstones; send less at once"
+        )));
+    }
+    // A record's time may not take the versions into the future. A new spill starts from the present,
+    // so its changes would lose to them.
+    let received_at = entry.received_at.as_nanosecond().try_into().unwrap_or(0);
+    let wanted = survey.latest.map_or(received_at, |latest| latest.min(received_at));
+    let count = changelog::version(0, survey.records);
+    let spill = Arc::clone(spill);
+    let first = blocking(move || spill.take_versions(wanted, count)).await;
+    let first = first.map_err(|error| Refusal::Write(WriteFailed::before_writing(error).into()))?;
+    entry.first_version = Some(first);
+    entry.unchanging = survey.unchanging;
+    Ok(body)
+}

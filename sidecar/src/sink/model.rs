@@ -1,0 +1,318 @@
+//! The sink against a model, under seeded faults: a disk that fails and loses power, a proxy
+//! that loses replies, and a real ClickHouse whose table keeps changing.
+//!
+//! In a cluster, each replica of each shard is a proxy to the same table, and the weights and the key
+//! change with every start.
+//!
+//! The model is what each producer was told. In the end every acknowledged row must be stored once
+//! or be a dead letter, no refused row may be stored, and no row at all may be stored twice.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chsink_core::reader::{Chunk, Format};
+use chsink_harness::{Database, Fault, Proxy};
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+
+use super::Sink;
+use crate::config::{ConfigSource, SpecOrigin};
+use crate::ingest::{self, Request};
+use crate::runtime::memory::Budget;
+use crate::spill::faulty::FaultyDisk;
+use crate::spill::{FileKind, Spill};
+
+const STEPS: usize = 70;
+/// Rows with this id are all alike, so only their tokens tell their batches apart.
+const TWIN: u64 = 0;
+
+/// A safeguard to take away, to show that the model notices its absence.
+#[derive(Clone, Copy, PartialEq)]
+enum Without {
+    Nothing,
+    Sync,
+    /// The table has no window, so that ClickHouse ignores tokens.
+    Tokens,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Told {
+    Accepted,
+    Refused,
+    Nothing,
+}
+
+struct SentRow {
+    told: Told,
+    /// It breaks a rule of the table as it is now, or as it may become.
+    suspect: bool,
+}
+
+struct World {
+    random: Rng,
+    database: Database,
+    /// One, or two replicas of one shard and then another shard.
+    proxies: Vec<Proxy>,
+    disk: FaultyDisk,
+    process: Option<(Arc<Sink>, Runtime)>,
+    rows: BTreeMap<u64, SentRow>,
+    twins: usize,
+}
+
+impl World {
+    fn new(seed: u64, without: Without, proxies: usize) -> Self {
+        let database = Database::create();
+        let window = if without == Without::Tokens { 0 } else { 10_000 };
+        database.query(&format!(
+            "CREATE TABLE t (id UInt64, sign Int8, n UInt16, CONSTRAINT positive CHECK sign > 0) \
+             ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id \
+             SETTINGS non_replicated_deduplication_window = {window}"
+        ));
+        let disk = FaultyDisk::new(seed);
+        disk.state().ignores_sync = without == Without::Sync;
+        let random = Rng::with_seed(seed);
+        let proxies = (0..proxies).map(|_| Proxy::start()).collect();
+        let mut world = Self {
+            random,
+            database,
+            proxies,
+            disk,
+            process: None,
+            rows: BTreeMap::new(),
+            twins: 0,
+        };
+        world.start();
+        world
+    }
+
+    fn start(&mut self) {
+        let (servers, key) = match &Vec::from_iter(self.proxies.iter().map(Proxy::url))[..] {
+            [a1, a2, b] => {
+                let weight = self.random.u8(..4);
+                let keys = ["id", "xxHash64(id)", "null"];
+                let a = format!("{{name: a, urls: ['{a1}', '{a2}'], weight: {weight}}}");
+                let shards = format!("shards: [{a}, {{name: b, urls: ['{b}']}}]");
+                (shards, self.random.choice(keys).unwrap())
+            }
+            urls => (format!("urls: {urls:?}"), "null"),
+        };
+        let spec = format!(
+            "{{clickhouse: {{{servers}, database: {}}}, tables: [{{name: t, shardBy: {key}}}], workers: {}, \
+             batch: {{maxRows: 12, maxWait: 5ms}}, retry: {{maxRetries: 2, baseDelay: 1ms, maxDelay: 10ms}}}}",
+            self.database.name(),
+            self.random.u8(1..=3),
+        );
+        let origin = SpecOrigin::Spec(serde_saphyr::from_str(&spec).unwrap());
+        let config = ConfigSource { origin, secrets_dir: None, serving: false }
+            .read()
+            .unwrap()
+            .build()
+            .unwrap();
+        // With the smaller budget, few batches keep their columns.
+        let budget = Budget::new(*self.random.choice(&[4 << 10, 16 << 20]).unwrap());
+        self.disk.state().failing = 0.0;
+        let spill = Spill::new(self.disk.clone());
+        let lock = spill.try_lock().unwrap().unwrap();
+        let runtime = Runtime::new().unwrap();
+        let start = Sink::start(config.into(), spill, lock, budget, Box::new(Clone::clone));
+        self.process = Some((runtime.block_on(start).unwrap(), runtime));
+    }
+
+    fn step(&mut self) {
+        let proxy = self.random.choice(&self.proxies).unwrap();
+        match self.random.u8(..20) {
+            0..10 => self.send(),
+            10 => self.disk.state().failing = *self.random.choice(&[0.0, 0.0, 0.1, 0.4]).unwrap(),
+            11 => proxy.fail_randomly(self.random.u64(..), 0.3, Fault::transient()),
+            12 => proxy.fail_inserts(Fault::LostReply),
+            13 => proxy.heal(),
+            14 => self.alter(),
+            15 | 16 => self.crash(),
+            _ => std::thread::sleep(Duration::from_millis(self.random.u64(..60))),
+        }
+        let (sink, _) = self.process.as_ref().unwrap();
+        for held in sink.holdings().values() {
+            let moved = held.totals.rows;
+            assert_eq!(
+                moved.accepted,
+                moved.stored + held.backlog.rows + moved.dead + moved.skipped
+            );
+        }
+    }
+
+    /// A few requests at once, so that they share a sync.
+    fn send(&mut self) {
+        let mut bodies = Vec::new();
+        let mut ids = Vec::new();
+        for _ in 0..self.random.u8(1..4) {
+            let first = self.rows.len() as u64 + 1;
+            ids.push(first..first + self.random.u64(1..6));
+            bodies.push(ids[ids.len() - 1].clone().map(|id| self.row(id)).collect());
+        }
+        for (told, ids) in self.offer(bodies).into_iter().zip(ids) {
+            for (_, row) in self.rows.range_mut(ids) {
+                row.told = told;
+            }
+        }
+    }
+
+    fn row(&mut self, id: u64) -> String {
+        let (sign, n) = match self.random.u8(..40) {
+            0 => (-1, 1),
+            1 => (1, -1),
+            2 | 3 => (1, 300),
+            _ => (1, 1),
+        };
+        self.rows.insert(id, SentRow { told: Told::Nothing, suspect: (sign, n) != (1, 1) });
+        format!("{{\"id\":{id},\"sign\":{sign},\"n\":{n},\"extra\":\"x\"}}\n")
+    }
+
+    fn offer(&self, bodies: Vec<String>) -> Vec<Told> {
+        let (sink, runtime) = self.process.as_ref().unwrap();
+        let offer = async |body: String| {
+            let chunk = Chunk::new(body.into(), Format::JSON);
+            let request = Request::new("t", chunk);
+            let checked = ingest::check(&sink.lanes, request).await.unwrap();
+            match ingest::commit(&sink.lanes, &checked).await {
+                Ok(_) => Told::Accepted,
+                Err(refusal) if refusal.may_have_kept_rows() => Told::Nothing,
+                Err(_) => Told::Refused,
+            }
+        };
+        runtime.block_on(futures_util::future::join_all(bodies.into_iter().map(offer)))
+    }
+
+    fn alter(&mut self) {
+        let changes = [
+            "ADD COLUMN IF NOT EXISTS extra String",
+            "DROP COLUMN IF EXISTS extra",
+            "MODIFY COLUMN n UInt8",
+            "MODIFY COLUMN n UInt16",
+        ];
+        self.database.query(&format!("ALTER TABLE t {}", self.random.choice(changes).unwrap()));
+    }
+
+    /// The process dies in the middle of whatever it is writing.
+    fn crash(&mut self) {
+        self.disk.state().changes_left = Some(self.random.u32(..10));
+        self.send();
+        self.disk = if self.random.u8(..4) == 0 {
+            self.disk.after_kill()
+        } else {
+            self.disk.after_power_cut()
+        };
+        self.process = None;
+        self.start();
+    }
+
+    fn flush(&self) {
+        let (sink, runtime) = self.process.as_ref().unwrap();
+        let flush =
+            async { tokio::time::timeout(Duration::from_secs(120), sink.lanes.flush()).await };
+        runtime.block_on(flush).unwrap_or_else(|_| panic!("stuck: {:?}", sink.report()));
+    }
+
+    /// Mends everything, and lets the sink finish.
+    fn settle(&mut self) {
+        self.proxies.iter().for_each(Proxy::heal);
+        self.disk.state().failing = 0.0;
+        self.flush();
+        for _ in 0..2 {
+            assert_eq!(self.offer(vec![format!("{{\"id\":{TWIN},\"sign\":1}}")]), [Told::Accepted]);
+            self.twins += 1;
+            self.flush();
+        }
+        // What a flush has confirmed must hold after one more power cut.
+        self.disk = self.disk.after_power_cut();
+        self.process = None;
+        self.start();
+        self.flush();
+    }
+
+    /// Each dead letter's id, and whether it is marked as maybe stored.
+    fn dead_letters(&self) -> Vec<(u64, bool)> {
+        let spill = Spill::new(self.disk.clone());
+        let mut letters = Vec::new();
+        assert_eq!(spill.list(FileKind::Batch).unwrap(), []);
+        for name in spill.list(FileKind::Dead).unwrap() {
+            let Ok(batch) = spill.peek(&name) else { continue };
+            let read = batch.rejected(|letter| {
+                let record: serde_json::Value = serde_json::from_slice(letter.record)?;
+                letters.push((
+                    record["id"].as_u64().unwrap(),
+                    letter.rejection.fate.is_maybe_stored(),
+                ));
+                Ok(())
+            });
+            read.unwrap();
+        }
+        letters
+    }
+
+    fn verdict(&self) -> Result<(), String> {
+        let stored = self.database.numbers("SELECT id FROM t");
+        let letters = self.dead_letters();
+        let copies = |id| stored.iter().filter(|&&stored| stored == id).count();
+        for (&id, SentRow { told, suspect }) in &self.rows {
+            let marks: Vec<_> =
+                letters.iter().filter(|letter| letter.0 == id).map(|letter| letter.1).collect();
+            let fault = match (told, copies(id), marks.as_slice()) {
+                (_, 2.., _) | (_, 1, [false]) | (_, _, [_, _, ..]) => "twice",
+                (Told::Accepted, 0, []) => "lost",
+                (Told::Refused, 1, _) | (Told::Refused, _, [_]) => "kept although refused",
+                (_, _, [false]) if !suspect => "rejected although good",
+                _ => continue,
+            };
+            return Err(format!(
+                "{fault}: row {id}, {told:?}, {} copies, letters {marks:?}",
+                copies(id)
+            ));
+        }
+        let twins = copies(TWIN);
+        if twins == self.twins {
+            Ok(())
+        } else {
+            Err(format!("{twins} of {} identical batches stored", self.twins))
+        }
+    }
+}
+
+fn run(seed: u64, without: Without, proxies: usize) -> Result<(), String> {
+    let mut world = World::new(seed, without, proxies);
+    for _ in 0..STEPS {
+        world.step();
+    }
+    world.settle();
+    world.verdict().map_err(|fault| format!("{fault} (seed {seed})"))
+}
+
+fn holds(proxies: usize) {
+    let seeds = std::env::var("CHSINK_TEST_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
+    (0..seeds).try_for_each(|seed| run(seed, Without::Nothing, proxies)).unwrap();
+}
+
+#[test]
+fn every_acknowledged_row_is_stored_once_or_kept_through_any_fault() {
+    holds(1);
+}
+
+#[test]
+fn the_same_holds_for_shards_and_replicas() {
+    holds(3);
+}
+
+/// Threads make a seed's run vary, so the first seed to show the fault is looked for.
+fn finds(fault: &str, without: Without) -> bool {
+    (0..30).any(|seed| run(seed, without, 1).is_err_and(|found| found.starts_with(fault)))
+}
+
+#[test]
+fn the_model_finds_a_lost_row_when_files_are_not_synced() {
+    assert!(finds("lost", Without::Sync));
+}
+
+#[test]
+fn the_model_finds_a_duplicate_when_tokens_have_no_effect() {
+    assert!(finds("twice", Without::Tokens));
+}

@@ -1,0 +1,61 @@
+//! Following the manifest and its Secrets while the sink runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chsink_core::sync::lock;
+use chsink_crds::report::{Problem, Reason};
+
+use super::Sink;
+use crate::config::{ConfigInput, ConfigSource};
+use crate::runtime::threads::blocking;
+
+/// The files are polled and not watched, since a kubelet swaps whole directories.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Puts each change of `source` in force, or records why the last good configuration stays.
+pub async fn follow_config(sink: Arc<Sink>, source: ConfigSource, mut in_force: ConfigInput) {
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let problem = reload(&sink, &source, &mut in_force).await.err();
+        let earlier = std::mem::replace(&mut *lock(&sink.config_problem), problem.clone());
+        if problem != earlier
+            && let Some(Problem { reason, message }) = problem
+        {
+            tracing::error!(
+                reason = reason.to_string(),
+                "the last good configuration stays: {message}"
+            );
+        }
+    }
+}
+
+async fn reload(
+    sink: &Sink,
+    source: &ConfigSource,
+    in_force: &mut ConfigInput,
+) -> Result<(), Problem> {
+    let invalid = |error: anyhow::Error| Reason::InvalidConfig.because(format!("{error:#}"));
+    let source = source.clone();
+    let input = blocking(move || source.read()).await.map_err(invalid)?;
+    if input == *in_force {
+        return Ok(());
+    }
+    let config = input.build().map_err(invalid)?;
+    // A working configuration is not given up for one that cannot work.
+    if let Some(missing) = config.missing_secret()
+        && sink.config().missing_secret().is_none()
+    {
+        return Err(missing.clone());
+    }
+    for warning in input.warnings() {
+        tracing::warn!("{warning}");
+    }
+    tracing::info!(generation = config.generation, "a new configuration is in force");
+    *in_force = input;
+    // A report must not show the new generation with the old one's problem.
+    *lock(&sink.config_problem) = None;
+    sink.config.send_replace(Arc::new(config));
+    sink.open_lanes();
+    Ok(())
+}

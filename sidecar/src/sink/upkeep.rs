@@ -1,0 +1,64 @@
+//! What is done once a second: measuring the spill's growth, freeing spare memory, and trying a
+//! failed disk and unreadable files again.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use chsink_core::sync::lock;
+
+use super::Sink;
+use crate::runtime::threads::blocking;
+use crate::spill::{FileKind, FileName};
+
+pub(super) const TICK: Duration = Duration::from_secs(1);
+const TICKS_OF_GROWTH: usize = 60;
+const TICKS_BETWEEN_RECOVERIES: usize = 60;
+
+/// The spill's size at each recent tick.
+#[derive(Default)]
+pub(super) struct SpillGrowth(Mutex<VecDeque<u64>>);
+
+impl SpillGrowth {
+    fn record(&self, bytes: u64) {
+        let mut sizes = lock(&self.0);
+        sizes.push_back(bytes);
+        if sizes.len() > TICKS_OF_GROWTH {
+            sizes.pop_front();
+        }
+    }
+
+    pub fn bytes_per_second(&self) -> u64 {
+        let sizes = lock(&self.0);
+        let (Some(first), Some(last)) = (sizes.front(), sizes.back()) else { return 0 };
+        let seconds = sizes.len().max(2) as u64 - 1;
+        last.saturating_sub(*first).div_ceil(seconds)
+    }
+}
+
+pub(super) async fn run(sink: Arc<Sink>) {
+    for tick in 1_usize.. {
+        let used_bytes = sink.spill().inventory().used_bytes();
+        sink.growth.record(used_bytes);
+        sink.lanes.resources().spare_requests.clear();
+        sink.lanes.resources().spare_batch.clear();
+        // After a failed write the pod is not ready, so no request will show that the disk works again.
+        if sink.lanes.write_failure().is_some() {
+            let spill = Arc::clone(sink.spill());
+            if blocking(move || spill.probe()).await.is_ok() {
+                sink.lanes.clear_write_failure();
+            }
+        }
+        if tick % TICKS_BETWEEN_RECOVERIES == 0 {
+            sink.recover(unreadable_batches(&sink)).await;
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}
+
+fn unreadable_batches(sink: &Sink) -> Vec<FileName> {
+    let inventory = sink.spill().inventory();
+    let unreadable =
+        inventory.of_kind(FileKind::Batch).filter(|(_, file)| file.unreadable.is_some());
+    unreadable.map(|(name, _)| name.clone()).collect()
+}

@@ -1,0 +1,257 @@
+//! One batch's file, from its first request to its last note.
+
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use chsink_core::schema::TableId;
+
+use super::disk::{Access, File, FileCursor};
+use super::format::frame::{self, Frames, Scanned};
+use super::format::pack::unpack;
+use super::format::{FileHeader, min_version};
+use super::inventory::FileSummary;
+use super::progress::{Progress, RowCounts, overlap};
+use super::{Checksummed, Entry, FileName, Piece, RecordRange, RequestEntry, Scope, Spill};
+
+/// The ranges of a file's bytes that failed their checksums.
+pub type Damage = Vec<Range<u64>>;
+
+pub struct BatchFile {
+    pub(super) spill: Arc<Spill>,
+    pub name: FileName,
+    pub progress: Progress,
+    /// The synced length. It is zero until the file is made.
+    pub(super) len: u64,
+    file: Option<Box<dyn File>>,
+    /// Whether this process has synced the file's name. An earlier process may have died before it did.
+    pub(super) is_name_synced: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("writing to the spill failed: {error}")]
+pub struct WriteFailed {
+    pub error: io::Error,
+    /// The entries are certainly not in the file, so they will never be delivered.
+    pub undone: bool,
+}
+
+impl WriteFailed {
+    /// A failure that came before any entry was written.
+    pub fn before_writing(error: io::Error) -> Self {
+        Self { error, undone: true }
+    }
+}
+
+impl BatchFile {
+    /// A new batch. Its file is made when its first entries are written.
+    pub fn new(spill: &Arc<Spill>, table: TableId) -> Self {
+        let header = FileHeader::new(table);
+        let now = u64::try_from(header.created.as_nanosecond()).unwrap_or(0);
+        let after = |newest: u64| now.max(newest.saturating_add(1));
+        let order = after(spill.newest_order.update(Relaxed, Relaxed, after));
+        Self::on_disk(spill, FileName::batch(order, header.id), Progress::new(header), 0)
+    }
+
+    pub(super) fn on_disk(
+        spill: &Arc<Spill>,
+        name: FileName,
+        progress: Progress,
+        len: u64,
+    ) -> Self {
+        Self { spill: Arc::clone(spill), name, progress, len, file: None, is_name_synced: false }
+    }
+
+    pub fn summary(&self) -> FileSummary {
+        let Progress { header, letters, .. } = &self.progress;
+        FileSummary {
+            table: header.table.clone(),
+            bytes: self.len,
+            created: header.created,
+            waiting_rows: self.progress.waiting_rows(),
+            waiting_by_shard: self.progress.waiting_by_shard(),
+            letters: *letters,
+            unreadable: None,
+        }
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.len > 0
+    }
+
+    /// Writes requests with one sync. Their records' numbers must follow on from the batch's.
+    pub fn append(
+        &mut self,
+        requests: Vec<(RequestEntry, Checksummed<&[u8]>)>,
+    ) -> Result<(), WriteFailed> {
+        let entries: Vec<_> =
+            requests.into_iter().map(|(request, body)| (Entry::Request(request), body)).collect();
+        self.write(&entries)?;
+        self.apply(entries.into_iter().map(|(entry, _)| entry));
+        Ok(())
+    }
+
+    /// Writes and syncs a note.
+    pub fn note(&mut self, note: &Entry) -> Result<(), WriteFailed> {
+        let leaves_none = |scope: &Scope, records| {
+            self.progress.waiting_in(scope, records).count() as u64 == self.progress.waiting_rows()
+        };
+        let copies = match note {
+            // The last rows need no note, since the file is about to go.
+            Entry::Stored(records) if leaves_none(&Scope::Whole, records) => 0,
+            Entry::StoredOn { shard, records }
+                if leaves_none(&Scope::On(shard.clone()), records) =>
+            {
+                0
+            }
+            Entry::Placed(_) => 2,
+            _ => 1,
+        };
+        if copies > 0 {
+            self.write(&vec![(note.clone(), Checksummed::default()); copies])?;
+        }
+        self.apply([note.clone()]);
+        Ok(())
+    }
+
+    /// Gives back the file's descriptor. The next write opens the file again.
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
+    fn apply(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        let mut moved = RowCounts::default();
+        for entry in entries {
+            moved += self.progress.apply(entry);
+        }
+        self.spill.inventory().update(&self.name, self.summary(), moved);
+    }
+
+    fn write(&mut self, entries: &[(Entry, Checksummed<&[u8]>)]) -> Result<(), WriteFailed> {
+        if entries.iter().any(|(entry, _)| min_version(entry) > self.progress.header.version) {
+            self.upgrade().map_err(WriteFailed::before_writing)?;
+        }
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.open().map_err(WriteFailed::before_writing)?,
+        };
+        match self.write_synced(&*file, entries) {
+            Ok(len) => {
+                self.len = len;
+                self.file = Some(file);
+                self.is_name_synced = true;
+                Ok(())
+            }
+            Err(error) => {
+                // After a failed sync, the new bytes may or may not reach the disk. So they are cut off.
+                let undone = file.set_len(self.len).and_then(|()| file.sync()).is_ok();
+                if !self.has_file() {
+                    // If this fails too, the next start deals with the file.
+                    let _ = self.spill.remove(&self.name);
+                }
+                Err(WriteFailed { error, undone })
+            }
+        }
+    }
+
+    fn open(&self) -> io::Result<Box<dyn File>> {
+        let access = if self.has_file() { Access::Write } else { Access::Create };
+        let file = self.spill.disk.open(&self.name.to_string(), access)?;
+        // A crash or a failed write may have left bytes after the synced length.
+        if file.len()? > self.len {
+            file.set_len(self.len)?;
+        }
+        Ok(file)
+    }
+
+    /// Returns the file's new length.
+    fn write_synced(
+        &self,
+        file: &dyn File,
+        entries: &[(Entry, Checksummed<&[u8]>)],
+    ) -> io::Result<u64> {
+        let header = &self.progress.header;
+        let mut out = BufWriter::with_capacity(1 << 16, FileCursor::new(file, self.len));
+        if !self.has_file() {
+            frame::write_header(&mut out, header)?;
+        }
+        for (entry, body) in entries {
+            frame::write(&mut out, frame::seed(header), entry, *body)?;
+        }
+        out.flush()?;
+        file.sync()?;
+        if !self.is_name_synced {
+            self.spill.disk.sync_names()?;
+        }
+        Ok(out.get_ref().offset)
+    }
+
+    /// Hands `each` the requests whose records are `wanted`, with their bodies, in order.
+    pub(super) fn read<E: From<io::Error>>(
+        &self,
+        wanted: impl Fn(&RecordRange) -> bool,
+        mut each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
+    ) -> Result<Damage, E> {
+        let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
+        // Another process may have packed the file since this one took its length.
+        let len = self.len.min(file.len()?);
+        let (_, mut frames) = Frames::open(&*file, len).map_err(io::Error::other)?;
+        let mut body = Vec::new();
+        let mut damage = Vec::new();
+        while let Some(scanned) = frames.next()? {
+            match scanned {
+                Scanned::Entry(Entry::Request(request), span) if wanted(&request.records) => {
+                    if frames.body(&span, &mut body)? {
+                        each(&request, &body)?;
+                    } else {
+                        damage.push(span.frame);
+                    }
+                }
+                Scanned::Entry(Entry::Pack(pack), span) if wanted(&pack.records) => {
+                    if frames.body(&span, &mut body)? {
+                        unpack(&body, |request, record| {
+                            if wanted(&request.records) { each(request, record) } else { Ok(()) }
+                        })?;
+                    } else {
+                        damage.push(span.frame);
+                    }
+                }
+                Scanned::Damage(bytes) => damage.push(bytes),
+                Scanned::Entry(..) | Scanned::Torn(_) => {}
+            }
+        }
+        Ok(damage)
+    }
+
+    /// Hands `each` the requests that have waiting rows. It changes nothing in the spill.
+    pub fn read_waiting(
+        &self,
+        each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
+    ) -> io::Result<Damage> {
+        self.read(|records| self.progress.any_waits(&Scope::Whole, records), each)
+    }
+
+    /// Hands `each` the requests that have waiting rows of `piece`. It then sets any damage aside, so
+    /// that the caller may give up the rows that it was not handed.
+    pub fn read_and_repair<E: From<io::Error>>(
+        &self,
+        piece: &Piece,
+        each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let scope = piece.scope();
+        let wanted = |records: &RecordRange| {
+            overlap(records, &piece.records) && self.progress.any_waits(&scope, records)
+        };
+        let damage = self.read(wanted, each)?;
+        Ok(self.set_aside_all(damage)?)
+    }
+
+    pub(super) fn set_aside(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.spill.set_aside(&self.name, bytes, &self.progress.header.table)
+    }
+
+    pub(super) fn set_aside_all(&self, damage: Damage) -> io::Result<()> {
+        damage.into_iter().try_for_each(|bytes| self.set_aside(bytes))
+    }
+}

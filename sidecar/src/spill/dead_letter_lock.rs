@@ -1,0 +1,174 @@
+//! Changing dead-letter files. They have a lock of their own, so that a person can work on them
+//! while the spill is being served.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::disk::{Access, FileCursor, FileLock};
+use super::letters::LetterAction;
+use super::recovery::summary_of_damage;
+use super::{BatchFile, Fate, FileKind, FileName, RejectedRange, Spill};
+
+/// The lock's file. A command that changes dead letters writes a new announcement into it.
+const LOCK: &str = "dead.lock";
+
+/// The right to change dead-letter files.
+pub struct DeadLetterLock {
+    spill: Arc<Spill>,
+    _lock: FileLock,
+}
+
+/// The tokens under which parked rows are replayed.
+#[derive(Clone, Copy)]
+pub enum ReplayTokens {
+    /// The tokens that they were sent under, so that ClickHouse discards what it has already.
+    Original,
+    /// New tokens, which may store the rows twice.
+    New,
+}
+
+#[derive(Clone, Copy)]
+enum Dropped {
+    Expired,
+    ForSpace,
+}
+
+impl DeadLetterLock {
+    pub fn try_lock(spill: &Arc<Spill>) -> io::Result<Option<Self>> {
+        Ok(spill.disk.try_lock(LOCK)?.map(|_lock| Self { spill: Arc::clone(spill), _lock }))
+    }
+
+    /// Tells a process that serves the spill to read the dead letters again, once this lock is free.
+    pub fn announce(&self) -> io::Result<()> {
+        let file = self.spill.disk.open(LOCK, Access::Write)?;
+        FileCursor::new(&*file, 0).write_all(uuid::Uuid::new_v4().as_bytes())
+    }
+
+    /// The last announcement. It is random, and only shows whether there has been another.
+    pub fn announcement(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        FileCursor::new(&*self.spill.disk.open(LOCK, Access::Read)?, 0).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads every dead-letter file into the inventory. A file whose replay was interrupted becomes a
+    /// batch again, and its new name is returned.
+    pub fn take_stock(&self) -> io::Result<Vec<FileName>> {
+        let spill = &self.spill;
+        spill.remove_temporaries(FileKind::Dead)?;
+        let known = |kind| {
+            spill.inventory().of_kind(kind).map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
+        for name in known(FileKind::Dead).iter().chain(&known(FileKind::Damaged)) {
+            if spill.measure(name).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+                spill.inventory().lose(name);
+            }
+        }
+        for name in spill.list(FileKind::Damaged)? {
+            if spill.inventory().get(&name).is_none() {
+                let (bytes, found) = spill.measure(&name)?;
+                spill.inventory().found(&name, summary_of_damage(bytes, found));
+            }
+        }
+        let mut interrupted = Vec::new();
+        for name in spill.list(FileKind::Dead)? {
+            let Some(mut batch) = spill.load_or_hold(&name) else { continue };
+            if batch.progress.waiting_rows() == 0 {
+                continue;
+            }
+            match batch.rename(FileKind::Batch) {
+                Ok(()) => interrupted.push(batch.name),
+                Err(error) => tracing::warn!(file = %name, %error, "cannot take over a replay"),
+            }
+        }
+        Ok(interrupted)
+    }
+
+    /// Makes the `chosen` letters wait again, as a batch to deliver while this lock is held.
+    pub fn revive(
+        &self,
+        batch: &mut BatchFile,
+        chosen: impl Fn(&RejectedRange) -> bool,
+        tokens: ReplayTokens,
+    ) -> io::Result<()> {
+        let replay = match tokens {
+            ReplayTokens::Original => LetterAction::Replay,
+            ReplayTokens::New => LetterAction::ReplayUnderNewToken,
+        };
+        batch.rewrite(|letter| if chosen(letter) { replay } else { LetterAction::Keep })
+    }
+
+    /// Deletes the `chosen` letters.
+    pub fn purge(
+        &self,
+        batch: &mut BatchFile,
+        chosen: impl Fn(&RejectedRange) -> bool,
+    ) -> io::Result<()> {
+        batch.rewrite(
+            |letter| if chosen(letter) { LetterAction::Drop } else { LetterAction::Keep },
+        )?;
+        self.spill.disk.sync_names()
+    }
+
+    /// Deletes the files whose newest letter is from before `expired`. Then, while the files take
+    /// more than `max_bytes`, drops the oldest letters that their producers were told about.
+    pub fn trim(&self, expired: Timestamp, max_bytes: u64) -> io::Result<()> {
+        let mut old = Vec::new();
+        let mut droppable = Vec::new();
+        let mut bytes = 0;
+        for (name, file) in self.spill.inventory().files() {
+            if name.kind == FileKind::Batch || file.unreadable.is_some() || file.waiting_rows > 0 {
+                continue;
+            }
+            if file.letters.newest < expired {
+                old.push(name.clone());
+            } else {
+                bytes += file.charge();
+                if file.letters.told > 0 {
+                    droppable.push(name.clone());
+                }
+            }
+        }
+        for name in old {
+            self.drop_letters(&name, Dropped::Expired)?;
+        }
+        for name in droppable {
+            if bytes <= max_bytes {
+                break;
+            }
+            bytes = bytes.saturating_sub(self.drop_letters(&name, Dropped::ForSpace)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the bytes that it freed.
+    fn drop_letters(&self, name: &FileName, why: Dropped) -> io::Result<u64> {
+        let Some(before) = self.spill.inventory().get(name).cloned() else { return Ok(0) };
+        match why {
+            Dropped::Expired => self.spill.remove(name)?,
+            Dropped::ForSpace => {
+                if let Some(mut batch) = self.spill.load(name, None).map_err(io::Error::other)? {
+                    self.purge(&mut batch, |letter| letter.fate == Fate::Told)?;
+                }
+            }
+        }
+        let mut inventory = self.spill.inventory();
+        let freed =
+            before.charge().saturating_sub(inventory.get(name).map_or(0, |file| file.charge()));
+        let totals = inventory.totals_mut(&before.table);
+        let (letters, reason) = match why {
+            Dropped::Expired => {
+                totals.letters_expired += before.letters.count;
+                (before.letters.count, "expired")
+            }
+            Dropped::ForSpace => {
+                totals.letters_dropped_for_space += before.letters.told;
+                (before.letters.told, "space")
+            }
+        };
+        tracing::warn!(table = %before.table, letters, reason, "dead letters were dropped");
+        Ok(freed)
+    }
+}

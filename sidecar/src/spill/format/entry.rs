@@ -1,0 +1,175 @@
+//! A file's header and entries, each of which is written as JSON.
+
+use std::ops::Range;
+
+use chsink_core::encoder::BlockInput;
+use chsink_core::reader::{Format, changelog};
+use chsink_core::schema::TableId;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::pack::Pack;
+use super::{Piece, RejectedRange, ShardName, VERSION};
+
+/// Records are numbered through the whole file, from zero.
+pub type RecordRange = Range<u32>;
+
+/// Whatever a batch holds. It is also the range of a batch's first piece, and so part of a token.
+pub const ALL_RECORDS: RecordRange = 0..u32::MAX;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileHeader {
+    pub version: u32,
+    /// Random. Tokens are made from this, never from content, so equal batches are both stored.
+    pub id: Uuid,
+    pub table: TableId,
+    pub created: Timestamp,
+}
+
+impl FileHeader {
+    pub fn new(table: TableId) -> Self {
+        Self { version: VERSION, id: Uuid::new_v4(), table, created: Timestamp::now() }
+    }
+}
+
+/// Requests and packs come first in a file. The other entries are notes, which say what became of
+/// their records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Entry {
+    #[serde(rename = "data")]
+    Request(RequestEntry),
+    Pack(Pack),
+    /// Written before any shard's piece is sent. It is written twice, since it cannot be worked out
+    /// again if it is damaged.
+    Placed(Placement),
+    /// Written before these pieces are sent. They replace the pieces of their shard that they overlap.
+    Pieces(Vec<Piece>),
+    /// ClickHouse confirmed these records.
+    Stored(RecordRange),
+    /// ClickHouse confirmed those of these records that are placed on this shard.
+    StoredOn {
+        shard: ShardName,
+        records: RecordRange,
+    },
+    Rejected(Vec<RejectedRange>),
+}
+
+impl Entry {
+    /// The note that ClickHouse has confirmed `piece`.
+    pub fn stored(piece: &Piece) -> Self {
+        let records = piece.records.clone();
+        match piece.shard.clone() {
+            Some(shard) => Self::StoredOn { shard, records },
+            None => Self::Stored(records),
+        }
+    }
+}
+
+/// One request. Its body follows it in the file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestEntry {
+    pub records: RecordRange,
+    pub received_at: Timestamp,
+    pub format: Format,
+    pub first_line: u64,
+    /// The file that `send` read the request from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The request was accepted before the table's schema was known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
+    /// The records that were rejected as the request was accepted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<RejectedRange>,
+    /// In a changelog, the version of the first record. Each record takes two versions, one for each
+    /// half of an update.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_version: Option<u64>,
+    /// In a changelog, the records that change nothing, such as tombstones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchanging: Vec<RecordRange>,
+}
+
+impl RequestEntry {
+    /// A request that was received just now, and whose records are not counted yet.
+    pub fn new(format: Format, first_line: u64, source: Option<String>) -> Self {
+        Self {
+            records: 0..0,
+            received_at: Timestamp::now(),
+            format,
+            first_line,
+            source,
+            unchecked: false,
+            rejected: Vec::new(),
+            first_version: None,
+            unchanging: Vec::new(),
+        }
+    }
+
+    /// The request and its body, as the encoder takes them.
+    pub fn input<'a>(&'a self, body: &'a [u8]) -> BlockInput<'a> {
+        BlockInput {
+            body,
+            format: &self.format,
+            received_at: self.received_at.as_nanosecond() as i64,
+            first_record: self.records.start,
+            first_line: self.first_line,
+            first_version: self.first_version,
+        }
+    }
+
+    /// Numbers the records from `first`, where they were numbered from zero.
+    pub fn renumber(&mut self, first: u32) {
+        let rejected = self.rejected.iter_mut().map(|rejection| &mut rejection.records);
+        for records in rejected.chain(&mut self.unchanging).chain([&mut self.records]) {
+            *records = records.start + first..records.end + first;
+        }
+    }
+
+    /// A request that holds only `record`. It stores the same row as it would have in this request.
+    pub(in crate::spill) fn of_one_record(&self, record: u32, format: Format, line: u64) -> Self {
+        let version = |first| changelog::version(first, record - self.records.start);
+        Self {
+            records: record..record + 1,
+            received_at: self.received_at,
+            format,
+            first_line: line,
+            source: self.source.clone(),
+            unchecked: self.unchecked,
+            rejected: Vec::new(),
+            first_version: self.first_version.map(version),
+            unchanging: Vec::new(),
+        }
+    }
+}
+
+/// The shard of each record. It never changes once it is written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub shards: Vec<ShardName>,
+    /// For each record, an index into `shards`.
+    #[serde(with = "compressed")]
+    pub indexes: Vec<u8>,
+    /// These replace all earlier pieces.
+    pub pieces: Vec<Piece>,
+}
+
+/// Bytes as Base64 of zstd.
+mod compressed {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        let bytes = zstd::bulk::compress(bytes, 1).map_err(ser::Error::custom)?;
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        let bytes =
+            BASE64_STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)?;
+        zstd::decode_all(&*bytes).map_err(de::Error::custom)
+    }
+}

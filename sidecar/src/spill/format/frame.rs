@@ -1,0 +1,251 @@
+//! How entries lie in a file, and how reading gets past damage.
+//!
+//! A frame is a head of six little-endian words (magic, the lengths of its JSON and its body, their
+//! checksums, and a checksum of those), then the JSON, then the body. A file is its header's frame
+//! twice, then a frame for each entry. The checksum of an entry's head is seeded from the batch's id,
+//! so that nothing in a producer's body can pass for a frame.
+
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, FileHeader, VERSION};
+use crate::spill::disk::{File, FileCursor};
+
+/// Its first byte occurs in no UTF-8 text, which keeps the search for a frame quick.
+const MAGIC: [u8; 4] = *b"\xffCHS";
+const HEAD_BYTES: u64 = 24;
+const HEADER_SEED: u32 = 0;
+/// How much is read at once while searching past damage.
+const WINDOW_BYTES: usize = 4096;
+
+/// The seed of the head checksums of a file's entries.
+pub fn seed(header: &FileHeader) -> u32 {
+    crc32fast::hash(header.id.as_bytes()) | 1
+}
+
+/// A body with its checksum. That is computed early, so that the task that writes the file need not.
+#[derive(Clone, Copy, Default)]
+pub struct Checksummed<B> {
+    pub bytes: B,
+    checksum: u32,
+}
+
+impl<B: AsRef<[u8]>> Checksummed<B> {
+    pub fn new(bytes: B) -> Self {
+        Self { checksum: crc32fast::hash(bytes.as_ref()), bytes }
+    }
+
+    pub fn borrowed(&self) -> Checksummed<&[u8]> {
+        Checksummed { bytes: self.bytes.as_ref(), checksum: self.checksum }
+    }
+}
+
+pub fn write_header(out: &mut impl Write, header: &FileHeader) -> io::Result<()> {
+    write(out, HEADER_SEED, header, Checksummed::default())?;
+    write(out, HEADER_SEED, header, Checksummed::default())
+}
+
+/// Writes one frame.
+pub fn write(
+    out: &mut impl Write,
+    seed: u32,
+    content: &impl Serialize,
+    body: Checksummed<&[u8]>,
+) -> io::Result<()> {
+    let json = serde_json::to_vec(content)?;
+    let len = |bytes: &[u8]| u32::try_from(bytes.len()).map_err(io::Error::other);
+    let words = [len(&json)?, len(body.bytes)?, crc32fast::hash(&json), body.checksum];
+    let words = words.map(u32::to_le_bytes);
+    let checksum = head_checksum(seed, &words);
+    for part in [&MAGIC, words.as_flattened(), &checksum, &json, body.bytes] {
+        out.write_all(part)?;
+    }
+    Ok(())
+}
+
+fn head_checksum(seed: u32, words: &[[u8; 4]]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+    hasher.update(words.as_flattened());
+    hasher.finalize().to_le_bytes()
+}
+
+/// Where a frame lies in its file. Its body has not been read or checked.
+#[derive(Clone)]
+pub struct FrameSpan {
+    pub frame: Range<u64>,
+    body_len: u32,
+    body_checksum: u32,
+}
+
+/// What comes next in a file.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one exists at a time, and is nearly always an entry"
+)]
+pub enum Scanned {
+    Entry(Entry, FrameSpan),
+    /// Bytes that are not a sound entry.
+    Damage(Range<u64>),
+    /// From this offset on, the file holds a write that never finished, and so was never acknowledged.
+    Torn(u64),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadableFile {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The process died while it was making the file.
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file's header is damaged")]
+    Damaged,
+    #[error("the file has format version {0}, from a newer chsink; this one reads {VERSION}")]
+    Newer(u32),
+}
+
+/// What lies at some offset.
+enum FrameAt {
+    /// A sound head and JSON.
+    Whole(Vec<u8>, FrameSpan),
+    /// The file ends within the frame.
+    Cut,
+    Bad,
+}
+
+/// Reads a file's frames in order, passing over bodies unless they are asked for.
+pub struct Frames<'a> {
+    reader: BufReader<FileCursor<'a>>,
+    /// Where `reader` is.
+    position: u64,
+    /// Where the next frame starts.
+    next: u64,
+    len: u64,
+    seed: u32,
+}
+
+impl<'a> Frames<'a> {
+    pub fn open(file: &'a dyn File, len: u64) -> Result<(FileHeader, Self), UnreadableFile> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+
+        let reader = BufReader::new(FileCursor::new(file, 0));
+        let mut frames = Self { reader, position: 0, next: 0, len, seed: HEADER_SEED };
+        let Some((json, first)) = frames.search(0)? else {
+            return Err(if frames.is_torn(0)? {
+                UnreadableFile::Empty
+            } else {
+                UnreadableFile::Damaged
+            });
+        };
+        let Versioned { version } =
+            serde_json::from_slice(&json).map_err(|_| UnreadableFile::Damaged)?;
+        if version > VERSION {
+            return Err(UnreadableFile::Newer(version));
+        }
+        let header = serde_json::from_slice(&json).map_err(|_| UnreadableFile::Damaged)?;
+        // The two copies of the header are equally long, so either shows where the entries start.
+        frames.next = 2 * (first.frame.end - first.frame.start);
+        if frames.next > len {
+            return Err(UnreadableFile::Empty);
+        }
+        frames.seed = seed(&header);
+        Ok((header, frames))
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Scanned>> {
+        let start = self.next;
+        if start >= self.len {
+            return Ok(None);
+        }
+        if let FrameAt::Whole(json, span) = self.frame_at(start)? {
+            self.next = span.frame.end;
+            return Ok(Some(match serde_json::from_slice(&json) {
+                Ok(entry) => Scanned::Entry(entry, span),
+                Err(_) => Scanned::Damage(span.frame),
+            }));
+        }
+        let resumed = self.search(start + 1)?.map(|(_, span)| span.frame.start);
+        self.next = resumed.unwrap_or(self.len);
+        let torn = resumed.is_none() && self.is_torn(start)?;
+        Ok(Some(if torn { Scanned::Torn(start) } else { Scanned::Damage(start..self.next) }))
+    }
+
+    /// The bytes from the next frame on.
+    pub fn rest(&self) -> impl Read + use<'a> {
+        FileCursor::new(self.reader.get_ref().file, self.next).take(self.len - self.next)
+    }
+
+    /// Reads a frame's body into `body`, and returns whether it is intact.
+    pub fn body(&mut self, span: &FrameSpan, body: &mut Vec<u8>) -> io::Result<bool> {
+        self.read(span.frame.end - u64::from(span.body_len), span.body_len.into(), body)?;
+        Ok(crc32fast::hash(body) == span.body_checksum)
+    }
+
+    fn read(&mut self, offset: u64, len: u64, into: &mut Vec<u8>) -> io::Result<()> {
+        self.reader.seek_relative(offset as i64 - self.position as i64)?;
+        into.resize(len as usize, 0);
+        self.position = offset + len;
+        self.reader.read_exact(into)
+    }
+
+    fn frame_at(&mut self, start: u64) -> io::Result<FrameAt> {
+        if start + HEAD_BYTES > self.len {
+            return Ok(FrameAt::Cut);
+        }
+        let mut bytes = Vec::new();
+        self.read(start, HEAD_BYTES, &mut bytes)?;
+        let [MAGIC, words @ .., checksum] = bytes.as_chunks().0 else { return Ok(FrameAt::Bad) };
+        let &[json_len, body_len, json_checksum, body_checksum] = words else {
+            return Ok(FrameAt::Bad);
+        };
+        if *checksum != head_checksum(self.seed, words) {
+            return Ok(FrameAt::Bad);
+        }
+        let [json_len, body_len, json_checksum, body_checksum] =
+            [json_len, body_len, json_checksum, body_checksum].map(u32::from_le_bytes);
+        let end = start + HEAD_BYTES + u64::from(json_len) + u64::from(body_len);
+        if end > self.len {
+            return Ok(FrameAt::Cut);
+        }
+        self.read(start + HEAD_BYTES, json_len.into(), &mut bytes)?;
+        Ok(if crc32fast::hash(&bytes) == json_checksum {
+            FrameAt::Whole(bytes, FrameSpan { frame: start..end, body_len, body_checksum })
+        } else {
+            FrameAt::Bad
+        })
+    }
+
+    /// The first whole frame at or after `from`.
+    fn search(&mut self, from: u64) -> io::Result<Option<(Vec<u8>, FrameSpan)>> {
+        let mut window = Vec::new();
+        for start in (from..self.len).step_by(WINDOW_BYTES) {
+            self.read(start, (self.len - start).min(WINDOW_BYTES as u64), &mut window)?;
+            for offset in memchr::memchr_iter(MAGIC[0], &window) {
+                if let FrameAt::Whole(json, span) = self.frame_at(start + offset as u64)? {
+                    return Ok(Some((json, span)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the rest of the file is an unfinished write. That leaves either the start of a frame,
+    /// or zeros where the file had already grown.
+    fn is_torn(&mut self, from: u64) -> io::Result<bool> {
+        if let FrameAt::Cut = self.frame_at(from)? {
+            return Ok(true);
+        }
+        let mut window = Vec::new();
+        for start in (from..self.len).step_by(WINDOW_BYTES) {
+            self.read(start, (self.len - start).min(WINDOW_BYTES as u64), &mut window)?;
+            if window.iter().any(|&byte| byte != 0) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,25 @@
+//! The spill's format: the names of its files, the bytes in them, and the tokens made from them.
+//!
+//! Every later release must read what these types write, and so must it read the types that they
+//! hold: `Format` with its options, `Cause` and `TableId`. So nothing may be renamed or removed, and
+//! `tests.rs` pins the JSON of it all. An addition that an older release would misread needs a new
+//! [`VERSION`], a rule in [`min_version`], a fixture, and a line in `docs/spill.md`.
+
+mod entry;
+pub(super) mod frame;
+mod name;
+pub(super) mod pack;
+mod piece;
+mod rejection;
+mod shard;
+#[cfg(test)]
+mod tests;
+mod version;
+
+pub use entry::{ALL_RECORDS, Entry, FileHeader, Placement, RecordRange, RequestEntry};
+pub use frame::{Checksummed, UnreadableFile};
+pub use name::{FileKind, FileName};
+pub use piece::{Definition, Doubt, Piece, Token};
+pub use rejection::{Fate, RejectedRange};
+pub use shard::{Scope, ShardName};
+pub use version::{VERSION, min_version};

@@ -1,0 +1,76 @@
+//! The format's version, and which version each entry needs.
+//!
+//! A release leaves alone any file whose header has a newer version than it knows. So a header must
+//! have at least the [`min_version`] of each of its entries.
+//!
+//! These functions name every variant and field, so that an addition does not compile until it has
+//! been given a version here.
+
+use chsink_core::reader::{Format, Framing};
+
+use super::{Entry, Fate, Piece, RejectedRange, RequestEntry};
+
+/// The version that new files get.
+pub const VERSION: u32 = 2;
+
+/// The oldest version whose release reads `entry` rightly.
+pub fn min_version(entry: &Entry) -> u32 {
+    match entry {
+        Entry::Request(request) => of_request(request),
+        Entry::Pieces(pieces) => pieces.iter().map(of_piece).fold(1, u32::max),
+        Entry::Stored(_) => 1,
+        Entry::Rejected(rejected) => of_rejections(rejected),
+        Entry::Pack(_) | Entry::Placed(_) | Entry::StoredOn { .. } => 2,
+    }
+}
+
+fn of_request(request: &RequestEntry) -> u32 {
+    let RequestEntry {
+        records: _,
+        received_at: _,
+        format,
+        first_line: _,
+        source: _,
+        unchecked: _,
+        rejected,
+        first_version,
+        unchanging,
+    } = request;
+    let of_changelog = if first_version.is_some() || !unchanging.is_empty() { 2 } else { 1 };
+    of_format(format).max(of_rejections(rejected)).max(of_changelog)
+}
+
+fn of_format(format: &Format) -> u32 {
+    match format {
+        Format::Json(
+            Framing::Stream
+            | Framing::Part
+            | Framing::ArrayPart
+            | Framing::ArrayEnd
+            | Framing::OneRecord,
+        ) => 1,
+        Format::Json(Framing::ByteLines | Framing::OneByteLine)
+        | Format::JsonEvents(_)
+        | Format::Values(_)
+        | Format::Binary(_)
+        | Format::Csv(_)
+        | Format::Arrow(_)
+        | Format::Yson(_) => 2,
+        Format::Named { names: _, format } => of_format(format).max(2),
+    }
+}
+
+fn of_piece(piece: &Piece) -> u32 {
+    // Version 1 has no `urls`, but it has no shards either, so it loses nothing by ignoring them.
+    let Piece { records: _, doubt: _, token: _, shard, urls: _ } = piece;
+    if shard.is_some() { 2 } else { 1 }
+}
+
+fn of_rejections(rejected: &[RejectedRange]) -> u32 {
+    let of_rejection = |RejectedRange { records: _, at: _, fate, cause: _ }: &_| match fate {
+        Fate::Told | Fate::Untold | Fate::Skipped | Fate::Damaged => 1,
+        Fate::MaybeStored { token: _, shard: None } => 1,
+        Fate::MaybeStored { token: _, shard: Some(_) } => 2,
+    };
+    rejected.iter().map(of_rejection).fold(1, u32::max)
+}
