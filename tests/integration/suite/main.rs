@@ -21,6 +21,7 @@ mod extremes;
 mod fuzz_seeds;
 mod guarantee;
 mod help;
+mod imports;
 mod ingest;
 mod insert_formats;
 mod kills;
