@@ -4,6 +4,7 @@ pub mod changes;
 mod check;
 pub mod engine;
 pub mod escapes;
+pub mod lexer;
 pub mod sql;
 mod type_code;
 mod type_name;

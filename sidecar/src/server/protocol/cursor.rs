@@ -1,47 +1,49 @@
-//! The words of a statement, taken one at a time, since what follows an INSERT is not SQL.
+//! Reads the names, values and parameters of a client's statement, and says where it is wrong.
 
 use chsink_core::cause::excerpt;
 use chsink_core::schema::escapes;
+use chsink_core::schema::lexer::Lexer;
 
 use super::statement::{MAX_BYTES, StatementError};
 
-/// Gives the value of `{name:Type}`.
+/// Gives the value of the parameter `{name:Type}` by its name, or `None` if the request has none.
 pub type ParameterLookup<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
 
+/// A position in a statement.
 pub struct StatementCursor<'a> {
-    rest: &'a [u8],
-    len: usize,
+    lexer: Lexer<'a>,
     parameters: ParameterLookup<'a>,
-    substituted: usize,
+    /// The total length of the parameters' values that have been substituted so far.
+    substituted_bytes: usize,
 }
 
 impl<'a> StatementCursor<'a> {
     pub fn new(text: &'a [u8], parameters: ParameterLookup<'a>) -> Self {
-        Self { rest: text, len: text.len(), parameters, substituted: 0 }
+        Self { lexer: Lexer::for_statement(text), parameters, substituted_bytes: 0 }
     }
 
+    /// How many bytes have been read.
     pub fn position(&self) -> usize {
-        self.len - self.rest.len()
+        self.lexer.offset()
     }
 
+    /// A syntax error at the next byte. Messages count bytes from 1.
     pub fn expected(&self, expected: &'static str) -> StatementError {
         StatementError::Syntax { position: self.position() + 1, expected }
     }
 
-    /// Takes this word, in any case, if it comes next.
-    pub fn keyword(&mut self, keyword: &str) -> bool {
-        let found = self.peek_word().eq_ignore_ascii_case(keyword.as_bytes());
-        self.rest = &self.rest[if found { keyword.len() } else { 0 }..];
-        found
+    /// Takes `keyword`, in any case, if it comes next. Returns whether it did.
+    pub fn take_keyword(&mut self, keyword: &str) -> bool {
+        self.lexer.take_keyword(keyword)
     }
 
-    pub fn expect(&mut self, keyword: &'static str) -> Result<(), StatementError> {
-        if self.keyword(keyword) { Ok(()) } else { Err(self.expected(keyword)) }
+    pub fn expect_keyword(&mut self, keyword: &'static str) -> Result<(), StatementError> {
+        if self.take_keyword(keyword) { Ok(()) } else { Err(self.expected(keyword)) }
     }
 
-    pub fn symbol(&mut self, symbol: u8) -> bool {
-        self.skip_space();
-        self.rest.strip_prefix(&[symbol]).map(|rest| self.rest = rest).is_some()
+    /// Takes `symbol` if it comes next. Returns whether it did.
+    pub fn take_symbol(&mut self, symbol: u8) -> bool {
+        self.lexer.take_symbol(symbol)
     }
 
     pub fn expect_symbol(
@@ -49,138 +51,97 @@ impl<'a> StatementCursor<'a> {
         symbol: u8,
         expected: &'static str,
     ) -> Result<(), StatementError> {
-        if self.symbol(symbol) { Ok(()) } else { Err(self.expected(expected)) }
+        if self.take_symbol(symbol) { Ok(()) } else { Err(self.expected(expected)) }
     }
 
     pub fn expect_end(&mut self) -> Result<(), StatementError> {
-        self.skip_space();
-        if self.rest.is_empty() { Ok(()) } else { Err(self.expected("the end")) }
+        if self.peek_byte().is_none() { Ok(()) } else { Err(self.expected("the end")) }
     }
 
-    /// Takes what ClickHouse takes between a format's name and the data.
-    pub fn end_line(&mut self) -> Result<(), StatementError> {
-        let spaces = self.rest.iter().take_while(|byte| b" \t\x0c".contains(byte)).count();
-        self.rest = match &self.rest[spaces..] {
+    /// Skips what ClickHouse skips between a format's name and the data: blanks, and then at most
+    /// one line break.
+    pub fn skip_to_data(&mut self) -> Result<(), StatementError> {
+        let rest = self.lexer.rest();
+        let blanks = rest.iter().take_while(|byte| b" \t\x0c".contains(byte)).count();
+        let line_break = match &rest[blanks..] {
             [b';', ..] => return Err(self.expected("the data, with no ';' before it")),
-            [b'\r', b'\n', data @ ..] | [b'\r' | b'\n', data @ ..] | data => data,
+            [b'\r', b'\n', ..] => 2,
+            [b'\r' | b'\n', ..] => 1,
+            _ => 0,
         };
+        self.lexer.advance(blanks + line_break);
         Ok(())
     }
 
-    pub fn number<T: std::str::FromStr>(&mut self) -> Option<T> {
-        let word = self.peek_word();
-        let number = str::from_utf8(word).ok()?.parse().ok()?;
-        self.rest = &self.rest[word.len()..];
-        Some(number)
+    /// Takes the next word if it is a number that fits in a `T`.
+    pub fn take_number<T: std::str::FromStr>(&mut self) -> Option<T> {
+        self.lexer.take_number()
     }
 
+    /// Takes a name, which may be bare, quoted or a parameter.
     pub fn name(&mut self) -> Result<String, StatementError> {
-        self.skip_space();
-        match self.rest {
-            [quote @ (b'`' | b'"'), ..] => self.quoted(*quote),
-            [b'{', ..] => self.parameter().map(String::from),
-            _ => self.bare(self.peek_word_len(), "a name"),
+        match self.peek_byte() {
+            Some(b'`' | b'"') => self.quoted(),
+            Some(b'{') => self.parameter().map(String::from),
+            _ => self.word("a name").map(String::from),
         }
     }
 
-    /// A string, a number or a word, as text.
+    /// Takes a string, a parameter, a number or a word, and returns it as text.
     pub fn value(&mut self) -> Result<String, StatementError> {
-        self.skip_space();
-        match self.rest {
-            [b'\'', ..] => self.quoted(b'\''),
-            [b'{', ..] => self.parameter().map(|value| unescaped(value.as_bytes())),
-            rest => {
-                let within = |byte: &&u8| is_letter(byte) || b"+-.".contains(byte);
-                self.bare(rest.iter().take_while(within).count(), "a value")
+        match self.peek_byte() {
+            Some(b'\'') => self.quoted(),
+            Some(b'{') => {
+                let mut value = Vec::new();
+                escapes::unescape(self.parameter()?.as_bytes(), &mut value);
+                Ok(String::from_utf8_lossy(&value).into())
             }
+            _ => self.bare_value(),
         }
     }
 
-    fn bare(&mut self, len: usize, expected: &'static str) -> Result<String, StatementError> {
-        let (word, rest) = self.rest.split_at(len);
-        self.rest = rest;
-        if len > 0 {
-            Ok(String::from_utf8_lossy(word).into())
-        } else {
-            Err(self.expected(expected))
+    /// Takes a word or a number. A number such as `-1.5` is several lexemes, so this reads bytes.
+    fn bare_value(&mut self) -> Result<String, StatementError> {
+        let is_in_value = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_$+-.".contains(byte);
+        let rest = self.lexer.rest();
+        let len = rest.iter().take_while(is_in_value).count();
+        if len == 0 {
+            return Err(self.expected("a value"));
         }
+        self.lexer.advance(len);
+        Ok(String::from_utf8_lossy(&rest[..len]).into())
     }
 
-    fn quoted(&mut self, quote: u8) -> Result<String, StatementError> {
-        let (mut escaped, mut rest) = (Vec::new(), &self.rest[1..]);
-        loop {
-            let taken: &[u8];
-            (taken, rest) = match rest {
-                [] => return Err(self.expected("a closing quote")),
-                [b'\\', _, ..] => rest.split_at(2),
-                [first, second, after @ ..] if [*first, *second] == [quote; 2] => {
-                    (&rest[..1], after)
-                }
-                [first, after @ ..] if *first == quote => {
-                    self.rest = after;
-                    return Ok(unescaped(&escaped));
-                }
-                _ => rest.split_at(1),
-            };
-            escaped.extend_from_slice(taken);
-        }
+    fn word(&mut self, expected: &'static str) -> Result<&'a str, StatementError> {
+        self.lexer.take_word().ok_or_else(|| self.expected(expected))
     }
 
+    fn quoted(&mut self) -> Result<String, StatementError> {
+        self.lexer.take_quoted().ok_or_else(|| self.expected("a closing quote"))
+    }
+
+    /// Takes `{name:Type}`, and returns the parameter's value as the request gives it.
     fn parameter(&mut self) -> Result<&'a str, StatementError> {
         const FORM: &str = "{name:Identifier} or {name:String}";
-        self.symbol(b'{');
-        self.skip_space();
-        let name = self.bare(self.peek_word_len(), FORM)?;
-        let typed = self.symbol(b':') && (self.keyword("Identifier") || self.keyword("String"));
-        if !(typed && self.symbol(b'}')) {
+        self.take_symbol(b'{');
+        let name = self.word(FORM)?;
+        self.expect_symbol(b':', FORM)?;
+        if !(self.take_keyword("Identifier") || self.take_keyword("String")) {
             return Err(self.expected(FORM));
         }
-        let value = (self.parameters)(&name);
-        let value = value.ok_or_else(|| StatementError::Parameter(excerpt(name.as_bytes())))?;
-        // A statement may repeat it thousands of times.
-        self.substituted += value.len();
-        if self.substituted > MAX_BYTES { Err(StatementError::TooLong) } else { Ok(value) }
+        self.expect_symbol(b'}', FORM)?;
+
+        let Some(value) = (self.parameters)(name) else {
+            return Err(StatementError::Parameter(excerpt(name.as_bytes())));
+        };
+        // A short statement can repeat a long parameter thousands of times.
+        self.substituted_bytes += value.len();
+        if self.substituted_bytes > MAX_BYTES { Err(StatementError::TooLong) } else { Ok(value) }
     }
 
-    fn peek_word(&mut self) -> &'a [u8] {
-        self.skip_space();
-        &self.rest[..self.peek_word_len()]
+    /// Skips white space and comments, and returns the next byte without taking it.
+    fn peek_byte(&mut self) -> Option<u8> {
+        self.lexer.skip_space();
+        self.lexer.rest().first().copied()
     }
-
-    fn peek_word_len(&self) -> usize {
-        self.rest.iter().take_while(|byte| is_letter(byte)).count()
-    }
-
-    /// Skips white space and comments.
-    fn skip_space(&mut self) {
-        let mut depth = 0_usize;
-        loop {
-            self.rest = match (self.rest, depth) {
-                ([b'/', b'*', rest @ ..], _) => {
-                    depth += 1;
-                    rest
-                }
-                ([b'*', b'/', rest @ ..], 1..) => {
-                    depth -= 1;
-                    rest
-                }
-                ([_, rest @ ..], 1..) => rest,
-                ([b'-', b'-', rest @ ..] | [b'#', b' ' | b'!', rest @ ..], _) => {
-                    &rest[memchr::memchr(b'\n', rest).unwrap_or(rest.len())..]
-                }
-                ([space, rest @ ..], _) if space.is_ascii_whitespace() => rest,
-                _ => return,
-            };
-        }
-    }
-}
-
-fn is_letter(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_$".contains(byte)
-}
-
-fn unescaped(escaped: &[u8]) -> String {
-    let mut text = Vec::new();
-    escapes::unescape(escaped, &mut text);
-    String::from_utf8_lossy(&text).into()
 }

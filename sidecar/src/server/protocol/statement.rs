@@ -1,22 +1,25 @@
-//! The statements that chsink understands. Nothing here does I/O, and no text of a statement is
-//! ever passed on.
+//! Parses the statements that chsink understands. Nothing here does I/O, and no text of a statement
+//! is ever passed on to ClickHouse.
 
 use super::cursor::{ParameterLookup, StatementCursor};
 
-/// ClickHouse's own `max_query_size`. An INSERT's data does not count.
+/// The longest statement, which is ClickHouse's default `max_query_size`. An INSERT's data does not
+/// count.
 pub const MAX_BYTES: usize = 256 << 10;
-/// Of a question's items, and of its conditions. Each costs something in every row of the answer.
-const MOST_LISTED: usize = 32;
-/// For the names of all of the items, which JSON repeats in every row.
-const MOST_NAME_BYTES: usize = 1024;
+/// The most items that a SELECT may have, and the most conditions. Each costs work in every row of
+/// the answer.
+const MAX_LIST_LEN: usize = 32;
+/// The limit on the total length of a SELECT's item names, which JSON repeats in every row.
+const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Statement {
     Insert(InsertStatement),
-    /// With the format that it asks for.
+    /// A question, and the format that it asks for, if it names one.
     Question(Question, Option<String>),
 }
 
+/// A table as a statement names it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct TableName {
     pub database: Option<String>,
@@ -26,13 +29,16 @@ pub struct TableName {
 #[derive(Debug, PartialEq, Eq)]
 pub struct InsertStatement {
     pub table: TableName,
+    /// `None` if the statement lists no columns, or lists `*`.
     pub columns: Option<Vec<String>>,
+    /// Each setting's name and value.
     pub settings: Vec<(String, String)>,
     pub format: String,
-    /// Where its data begins.
+    /// The offset in the parsed text at which the data begins.
     pub data_start: usize,
 }
 
+/// A read that clients make before they insert, and that chsink answers itself.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Question {
     Describe(TableName),
@@ -41,11 +47,12 @@ pub enum Question {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Select {
-    /// Each with the name that the answer gives it.
+    /// Each item, with the name of its column in the answer.
     pub items: Vec<(SelectItem, String)>,
     pub from: Option<TableName>,
-    /// Columns, and the text that each must equal.
+    /// Each condition's column, and the text that the column must equal.
     pub conditions: Vec<(String, String)>,
+    /// The column after ORDER BY.
     pub order: Option<String>,
     pub limit: Option<usize>,
 }
@@ -54,10 +61,11 @@ pub struct Select {
 pub enum SelectItem {
     Number(u8),
     Column(String),
-    /// One without arguments.
+    /// The name of a function that is called without arguments.
     Function(String),
 }
 
+/// Why a statement is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StatementError {
     #[error("the statement has a syntax error at byte {position}: expected {expected}")]
@@ -75,17 +83,18 @@ pub enum StatementError {
     NotAnswered,
 }
 
-/// Reads the statement at the start of `text`, of which twice [`MAX_BYTES`] are enough.
+/// Parses the statement at the start of `text`. Only the first `2 * MAX_BYTES` bytes are looked at,
+/// so a caller need not pass more.
 pub fn parse<'a>(
     text: &'a [u8],
     parameters: ParameterLookup<'a>,
 ) -> Result<Statement, StatementError> {
     let mut cursor = StatementCursor::new(&text[..text.len().min(2 * MAX_BYTES)], parameters);
-    let statement = if cursor.keyword("INSERT") {
+    let statement = if cursor.take_keyword("INSERT") {
         insert(&mut cursor).map(Statement::Insert)
     } else {
-        // It may well be sound SQL.
-        question(&mut cursor).map_err(|unreadable| match unreadable {
+        // What this small grammar cannot parse may still be valid SQL, so it is no syntax error.
+        question(&mut cursor).map_err(|error| match error {
             StatementError::Syntax { .. } => StatementError::NotAnswered,
             other => other,
         })
@@ -93,120 +102,167 @@ pub fn parse<'a>(
     if cursor.position() > MAX_BYTES { Err(StatementError::TooLong) } else { statement }
 }
 
+/// Parses what follows the word INSERT, up to the data.
 fn insert(cursor: &mut StatementCursor) -> Result<InsertStatement, StatementError> {
-    cursor.expect("INTO")?;
-    cursor.keyword("TABLE");
-    if cursor.keyword("FUNCTION") {
+    cursor.expect_keyword("INTO")?;
+    cursor.take_keyword("TABLE");
+    if cursor.take_keyword("FUNCTION") {
         return Err(StatementError::InsertFrom("a table function"));
     }
-    let (table, mut columns) = (table_name(cursor)?, None);
-    if cursor.symbol(b'(') {
-        if cursor.keyword("SELECT") {
-            return Err(StatementError::InsertFrom("SELECT"));
-        }
-        if !cursor.symbol(b'*') {
-            columns = Some(list(cursor, column_name)?);
-        }
-        cursor.expect_symbol(b')', "',' or ')'")?;
-    }
+    let table = table_name(cursor)?;
+    let columns = insert_columns(cursor)?;
     let settings = settings(cursor)?;
-    let format = if cursor.keyword("VALUES") {
-        "Values".into()
-    } else if cursor.keyword("FORMAT") {
-        let format = cursor.name()?;
-        cursor.end_line()?;
-        format
-    } else {
-        let source = ["SELECT", "WITH", "FROM"].into_iter().find(|word| cursor.keyword(word));
-        return Err(source.map_or(cursor.expected("VALUES or FORMAT"), StatementError::InsertFrom));
-    };
+    let format = insert_format(cursor)?;
     Ok(InsertStatement { table, columns, settings, format, data_start: cursor.position() })
 }
 
+/// Parses an INSERT's list of columns. `None` if there is no list, or if the list is `(*)`.
+fn insert_columns(cursor: &mut StatementCursor) -> Result<Option<Vec<String>>, StatementError> {
+    if !cursor.take_symbol(b'(') {
+        return Ok(None);
+    }
+    if cursor.take_keyword("SELECT") {
+        return Err(StatementError::InsertFrom("SELECT"));
+    }
+    let columns = if cursor.take_symbol(b'*') { None } else { Some(list(cursor, column_name)?) };
+    cursor.expect_symbol(b')', "',' or ')'")?;
+    Ok(columns)
+}
+
+/// Parses `VALUES` or `FORMAT name`, and returns the format's name.
+fn insert_format(cursor: &mut StatementCursor) -> Result<String, StatementError> {
+    if cursor.take_keyword("VALUES") {
+        return Ok("Values".into());
+    }
+    if cursor.take_keyword("FORMAT") {
+        let format = cursor.name()?;
+        cursor.skip_to_data()?;
+        return Ok(format);
+    }
+    for source in ["SELECT", "WITH", "FROM"] {
+        if cursor.take_keyword(source) {
+            return Err(StatementError::InsertFrom(source));
+        }
+    }
+    Err(cursor.expected("VALUES or FORMAT"))
+}
+
 fn question(cursor: &mut StatementCursor) -> Result<Statement, StatementError> {
-    let question = if cursor.keyword("DESCRIBE") || cursor.keyword("DESC") {
-        cursor.keyword("TABLE");
+    let question = if cursor.take_keyword("DESCRIBE") || cursor.take_keyword("DESC") {
+        cursor.take_keyword("TABLE");
         Question::Describe(table_name(cursor)?)
     } else {
-        cursor.expect("SELECT")?;
+        cursor.expect_keyword("SELECT")?;
         Question::Select(select(cursor)?)
     };
+    // Settings may come before or after FORMAT. They do not change the answer.
     settings(cursor)?;
-    let format = cursor.keyword("FORMAT").then(|| cursor.name()).transpose()?;
+    let format = clause(cursor, "FORMAT", |cursor| cursor.name())?;
     settings(cursor)?;
-    cursor.symbol(b';');
+    cursor.take_symbol(b';');
     cursor.expect_end()?;
     Ok(Statement::Question(question, format))
 }
 
+/// Parses what follows the word SELECT.
 fn select(cursor: &mut StatementCursor) -> Result<Select, StatementError> {
-    let items = list(cursor, item)?;
+    let items = list(cursor, select_item)?;
+    let from = clause(cursor, "FROM", table_name)?;
+    let conditions = clause(cursor, "WHERE", conditions)?.unwrap_or_default();
 
-    let from = cursor.keyword("FROM").then(|| table_name(cursor)).transpose()?;
-    let mut conditions = Vec::new();
-    while cursor.keyword(if conditions.is_empty() { "WHERE" } else { "AND" }) {
-        conditions.push(equation(cursor)?);
-    }
     let name_bytes: usize = items.iter().map(|(_, name)| name.len()).sum();
-    if items.len().max(conditions.len()) > MOST_LISTED || name_bytes > MOST_NAME_BYTES {
+    if items.len().max(conditions.len()) > MAX_LIST_LEN || name_bytes > MAX_NAME_BYTES {
         return Err(StatementError::NotAnswered);
     }
-    let order = cursor.keyword("ORDER").then(|| cursor.expect("BY").and_then(|()| cursor.name()));
-    let order = order.transpose()?;
-    let limit = cursor.keyword("LIMIT").then(|| cursor.number().ok_or(StatementError::NotAnswered));
-    Ok(Select { items, from, conditions, order, limit: limit.transpose()? })
+
+    let order = clause(cursor, "ORDER", |cursor| {
+        cursor.expect_keyword("BY")?;
+        cursor.name()
+    })?;
+    let limit =
+        clause(cursor, "LIMIT", |cursor| cursor.take_number().ok_or(StatementError::NotAnswered))?;
+    Ok(Select { items, from, conditions, order, limit })
 }
 
-fn item(cursor: &mut StatementCursor) -> Result<(SelectItem, String), StatementError> {
-    let (item, name) = if let Some(number) = cursor.number() {
-        (SelectItem::Number(number), number.to_string())
+/// Parses one item of a SELECT, and returns it with the name of its column in the answer.
+fn select_item(cursor: &mut StatementCursor) -> Result<(SelectItem, String), StatementError> {
+    let item = if let Some(number) = cursor.take_number() {
+        SelectItem::Number(number)
     } else {
         let name = cursor.name()?;
-        if cursor.symbol(b'(') {
+        if cursor.take_symbol(b'(') {
             cursor.expect_symbol(b')', "')'")?;
-            (SelectItem::Function(name.clone()), format!("{name}()"))
+            SelectItem::Function(name)
         } else {
-            (SelectItem::Column(name.clone()), name)
+            SelectItem::Column(name)
         }
     };
-    Ok((item, if cursor.keyword("AS") { cursor.name()? } else { name }))
+    let alias = clause(cursor, "AS", |cursor| cursor.name())?;
+    let name = alias.unwrap_or_else(|| match &item {
+        SelectItem::Number(number) => number.to_string(),
+        SelectItem::Function(name) => format!("{name}()"),
+        SelectItem::Column(name) => name.clone(),
+    });
+    Ok((item, name))
+}
+
+/// Parses `a = 1 AND b = 2`.
+fn conditions(cursor: &mut StatementCursor) -> Result<Vec<(String, String)>, StatementError> {
+    let mut conditions = vec![name_and_value(cursor)?];
+    while cursor.take_keyword("AND") {
+        conditions.push(name_and_value(cursor)?);
+    }
+    Ok(conditions)
 }
 
 fn table_name(cursor: &mut StatementCursor) -> Result<TableName, StatementError> {
     let first = cursor.name()?;
-    Ok(match cursor.symbol(b'.') {
-        true => TableName { database: Some(first), name: cursor.name()? },
-        false => TableName { database: None, name: first },
-    })
+    if cursor.take_symbol(b'.') {
+        Ok(TableName { database: Some(first), name: cursor.name()? })
+    } else {
+        Ok(TableName { database: None, name: first })
+    }
 }
 
-/// A part of a Nested column has a dot, which need not be quoted.
+/// Parses a column's name. The name of a part of a Nested column has a dot, and need not be quoted.
 fn column_name(cursor: &mut StatementCursor) -> Result<String, StatementError> {
     let mut name = cursor.name()?;
-    while cursor.symbol(b'.') {
+    while cursor.take_symbol(b'.') {
         name.push('.');
         name += &cursor.name()?;
     }
     Ok(name)
 }
 
+/// Parses a SETTINGS clause, if one comes next.
 fn settings(cursor: &mut StatementCursor) -> Result<Vec<(String, String)>, StatementError> {
-    if cursor.keyword("SETTINGS") { list(cursor, equation) } else { Ok(Vec::new()) }
+    if cursor.take_keyword("SETTINGS") { list(cursor, name_and_value) } else { Ok(Vec::new()) }
 }
 
-fn equation(cursor: &mut StatementCursor) -> Result<(String, String), StatementError> {
+/// Parses `name = value`.
+fn name_and_value(cursor: &mut StatementCursor) -> Result<(String, String), StatementError> {
     let name = cursor.name()?;
     cursor.expect_symbol(b'=', "'='")?;
     Ok((name, cursor.value()?))
 }
 
+/// Parses an optional clause that starts with `keyword`. `None` if something else comes next.
+fn clause<T>(
+    cursor: &mut StatementCursor,
+    keyword: &str,
+    parse_body: fn(&mut StatementCursor) -> Result<T, StatementError>,
+) -> Result<Option<T>, StatementError> {
+    if cursor.take_keyword(keyword) { parse_body(cursor).map(Some) } else { Ok(None) }
+}
+
+/// Parses one or more items that are separated by commas.
 fn list<T>(
     cursor: &mut StatementCursor,
-    item: fn(&mut StatementCursor) -> Result<T, StatementError>,
+    parse_item: fn(&mut StatementCursor) -> Result<T, StatementError>,
 ) -> Result<Vec<T>, StatementError> {
-    let mut items = vec![item(cursor)?];
-    while cursor.symbol(b',') {
-        items.push(item(cursor)?);
+    let mut items = vec![parse_item(cursor)?];
+    while cursor.take_symbol(b',') {
+        items.push(parse_item(cursor)?);
     }
     Ok(items)
 }
@@ -220,6 +276,7 @@ mod tests {
         parse(text.as_bytes(), &parameters)
     }
 
+    /// Parses an INSERT, and returns it with its data.
     fn insert(text: &str) -> (InsertStatement, &str) {
         let Ok(Statement::Insert(insert)) = read(text) else { panic!("{:?}", read(text)) };
         let data = &text[insert.data_start..];
@@ -238,7 +295,8 @@ mod tests {
         );
         assert_eq!(insert.columns.unwrap(), ["a", "b`c", "n.x"]);
         assert_eq!(insert.settings, [("x".into(), "-1.5".into()), ("y".into(), "it's".into())]);
-        assert_eq!((insert.format.as_str(), data), ("csv", "1"));
+        assert_eq!(insert.format, "csv");
+        assert_eq!(data, "1");
     }
 
     #[test]
@@ -247,6 +305,7 @@ mod tests {
         assert_eq!(insert("INSERT INTO t (*) FORMAT JSONEachRow {}").1, "{}");
         assert_eq!(insert("INSERT INTO t FORMAT TSV\n-- x").1, "-- x");
         assert_eq!(insert("INSERT INTO t VALUES(1)").1, "(1)");
+        assert_eq!(insert("INSERT INTO t FORMAT CSVé").1, "é");
     }
 
     #[test]
