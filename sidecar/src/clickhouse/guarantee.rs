@@ -83,7 +83,7 @@ impl Survey<'_> {
         described: &Description,
     ) -> Result<(), ClickHouseError> {
         self.next.extend(described.views());
-        let arguments = sql::call(&described.engine_full).map(|(_, arguments, _)| arguments);
+        let arguments = sql::parse_call(&described.engine_full).map(|call| call.arguments);
         let arguments = arguments.unwrap_or_default();
         self.spreads |= described.is_replicated() || described.engine == "Distributed";
         if !self.spreads && described.is_local() {

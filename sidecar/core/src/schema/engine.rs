@@ -1,13 +1,15 @@
 //! A table's engine and keys, which say how its rows replace and cancel one another.
 
+use super::lexer::{Lexeme, Lexer};
 use super::{TableId, sql};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Engine {
     pub table: TableId,
-    /// Such as `ReplicatedReplacingMergeTree`.
+    /// The engine's name, such as `ReplicatedReplacingMergeTree`.
     pub name: String,
-    /// The columns that its arguments name. `None` where a grant hides them.
+    /// The columns that the engine's arguments name. `None` if the user's grants hide the
+    /// arguments.
     pub columns: Option<Vec<String>>,
     pub sorting_key: String,
     pub partition_key: String,
@@ -15,32 +17,37 @@ pub struct Engine {
     pub expressions: Vec<Expression>,
 }
 
+/// The expression that gives a column its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Expression {
     pub column: String,
-    /// Such as `DEFAULT` or `MATERIALIZED`.
+    /// The keyword before the expression, such as `DEFAULT` or `MATERIALIZED`.
     pub kind: String,
     pub sql: String,
 }
 
 impl Engine {
-    /// The columns among the arguments in `engine_full`. A replica's path and name are literals.
+    /// The columns among the engine's arguments in `engine_full`. A replica's path and name are
+    /// literals, so they are left out. `None` if `engine_full` cannot be read, as when it is
+    /// hidden.
     pub fn columns_in(engine_full: &str) -> Option<Vec<String>> {
-        let (_, arguments, _) = sql::call(engine_full)?;
-        Some(arguments.into_iter().flat_map(names_in).collect())
+        let call = sql::parse_call(engine_full)?;
+        Some(call.arguments.into_iter().flat_map(names_in).collect())
     }
 
     /// The name without `Replicated` or `Shared`, which change nothing about what rows mean.
     pub fn family(&self) -> &str {
-        let plain = ["Replicated", "Shared"].iter().find_map(|form| self.name.strip_prefix(form));
-        plain.unwrap_or(&self.name)
+        let family =
+            ["Replicated", "Shared"].iter().find_map(|prefix| self.name.strip_prefix(prefix));
+        family.unwrap_or(&self.name)
     }
 
-    /// The column that is the engine's argument at `place`.
-    pub fn column(&self, place: usize) -> Option<&str> {
-        self.columns.as_ref()?.get(place).map(String::as_str)
+    /// The column at `index` among those that the engine's arguments name.
+    pub fn column(&self, index: usize) -> Option<&str> {
+        self.columns.as_ref()?.get(index).map(String::as_str)
     }
 
+    /// The expression of `column`. `None` if the column has none.
     pub fn expression(&self, column: &str) -> Option<&Expression> {
         self.expressions.iter().find(|expression| expression.column == column)
     }
@@ -48,19 +55,27 @@ impl Engine {
 
 /// The names in an expression that are neither functions nor literals. A name with dots comes with
 /// each of its prefixes, since `a.b` may be a column or a part of `a`.
-pub fn names_in(mut expression: &str) -> Vec<String> {
-    let (mut names, mut dotted) = (Vec::<String>::new(), false);
-    while let Some(first) = expression.chars().next() {
-        let taken = sql::take_name(expression).filter(|_| !first.is_whitespace());
-        let Some((name, rest)) = taken else {
-            (expression, dotted) = (&expression[first.len_utf8()..], false);
-            continue;
+pub fn names_in(expression: &str) -> Vec<String> {
+    let mut names = Vec::<String>::new();
+    let mut lexer = Lexer::new(expression);
+    // Whether the lexemes just before this one were a word or a quoted name, and a dot.
+    let mut continues_path = false;
+    while let Some(lexeme) = lexer.next() {
+        let is_symbol = matches!(lexeme, Lexeme::Symbol(_));
+        let is_function = lexer.rest().starts_with(b"(");
+        let name = match lexeme {
+            Lexeme::Word(word) if word.starts_with(|c: char| c.is_ascii_digit()) => None,
+            Lexeme::Word(_) | Lexeme::QuotedName(_) if !is_function => lexeme.into_text(),
+            _ => None,
         };
-        if first != '\'' && !first.is_ascii_digit() && !rest.starts_with('(') {
-            let path = names.last().filter(|_| dotted).map(|before| format!("{before}.{name}"));
-            names.push(path.unwrap_or(name));
+        if let Some(name) = name {
+            let path = match names.last() {
+                Some(prefix) if continues_path => format!("{prefix}.{name}"),
+                _ => name,
+            };
+            names.push(path);
         }
-        (expression, dotted) = rest.strip_prefix('.').map_or((rest, false), |rest| (rest, true));
+        continues_path = !is_symbol && lexer.take_symbol(b'.');
     }
     names
 }
@@ -82,5 +97,6 @@ mod tests {
     #[test]
     fn functions_and_literals_are_not_names() {
         assert_eq!(names_in("toDate(ts, 'a b'), id % 10, t.x"), ["ts", "id", "t", "t.x"]);
+        assert_eq!(names_in("a AND (f(`b c`.d).e - -1.5)"), ["a", "AND", "b c", "b c.d", "e"]);
     }
 }

@@ -36,7 +36,9 @@ fn parse(name: &str, depth: u32) -> Type {
 }
 
 fn parse_known(text: &str, depth: u32) -> Option<Type> {
-    let (name, arguments, "") = sql::call(text.trim())? else { return None };
+    let sql::SqlCall { name, arguments, rest: "" } = sql::parse_call(text.trim())? else {
+        return None;
+    };
     let inner = |text: &str| Box::new(parse(text, depth));
     let zone = |arguments: &[&str]| Some(sql::take_name(arguments.first()?)?.0);
     let decimal = |precision, scale: &str| Type::decimal(precision, scale.parse().ok()?);

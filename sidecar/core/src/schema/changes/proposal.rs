@@ -39,7 +39,7 @@ impl ChangelogTable<'_> {
             keys.is_ok_and(|keys| !keys.is_empty() && keys.iter().all(|key| is_data(key.column)))
         };
         let tuple = format!("tuple({})", engine.sorting_key);
-        let parts = sql::call(&tuple).map(|(_, parts, _)| parts).unwrap_or_default();
+        let parts = sql::parse_call(&tuple).map(|call| call.arguments).unwrap_or_default();
         let mut order: Vec<_> = parts.into_iter().filter(is_sound).map(String::from).collect();
         let data = self.row_columns().filter(|column| is_data(&column.name));
         for column in data.take(if summing { usize::MAX } else { order.is_empty().into() }) {
