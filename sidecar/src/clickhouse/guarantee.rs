@@ -1,15 +1,17 @@
-//! Whether a retried insert can store rows twice, in the table or in any table that it feeds, and
-//! whether other servers get them.
+//! Finds out whether a retried insert can store rows twice, in the table or in any table that it
+//! feeds, and whether the rows reach other servers.
 
 use std::collections::BTreeSet;
 
 use chsink_core::schema::engine::names_in;
+use chsink_core::schema::lexer::{Lexeme, Lexer};
 use chsink_core::schema::{TableId, sql};
 use chsink_crds::report::{Guarantee, GuaranteeLevel};
 use serde::Deserialize;
 
 use super::{ClickHouseError, Client, ColumnInfo, Description, InsertSettings};
 
+/// The deduplication window that messages suggest for a table that has none.
 const SUGGESTED_WINDOW: u32 = 1000;
 
 /// What becomes of an insert's rows.
@@ -22,101 +24,123 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// Examines `table`, and every table that its rows reach through views and Distributed tables.
     pub async fn read(
         client: &Client,
         table: &TableId,
         description: &Description,
         settings: &InsertSettings,
     ) -> Result<Self, ClickHouseError> {
-        let (gaps, windows, next, spreads, unreplicated) = Default::default();
-        let mut survey = Survey { client, settings, gaps, windows, next, spreads, unreplicated };
-        for (name, pin) in &settings.forbidden {
-            let user = client.user();
-            survey
-                .gaps
-                .push(format!("the profile of user {user} forbids {name} = {pin}; allow it"));
-        }
+        let mut survey = StorageSurvey::new(client, settings);
+        survey.note_forbidden_settings();
         survey.visit(table, description).await?;
         let deduplicates = survey.gaps.is_empty() && !description.forwards();
+        survey.visit_fed_tables(table).await?;
 
-        let mut seen = BTreeSet::from([table.clone()]);
-        while let Some(fed) = survey.next.pop() {
-            if !seen.insert(fed.clone()) {
-                continue;
-            }
-            match Description::read(client, &fed).await? {
-                Some(description) => survey.visit(&fed, &description).await?,
-                None => survey.gaps.push(format!(
-                    "the rows also reach {fed}, which this server does not show to user {user}; \
-                 if it is there, run GRANT SHOW TABLES, SHOW COLUMNS ON {fed} TO {user}",
-                    user = client.user()
-                )),
-            }
-        }
-        let (level, reasons) = match (survey.gaps.is_empty(), survey.windows.is_empty()) {
-            (true, true) => (GuaranteeLevel::Deduplicated, vec![format!("{table} stores no rows")]),
-            (true, false) => (GuaranteeLevel::Deduplicated, survey.windows),
-            (false, _) => (GuaranteeLevel::AtLeastOnce, survey.gaps),
-        };
-        let guarantee = Guarantee { level, reason: reasons.join(". ") };
+        let guarantee = survey.guarantee(table);
         Ok(Self { guarantee, deduplicates, unreplicated: survey.unreplicated })
     }
 }
 
-struct Survey<'a> {
+/// A walk over the tables that an insert's rows reach, and what it has found so far.
+struct StorageSurvey<'a> {
     client: &'a Client,
     settings: &'a InsertSettings,
-    /// Each way in which a retry can duplicate, with its fix.
+    /// Each way in which a retry can store rows twice, with its fix.
     gaps: Vec<String>,
+    /// For each table that deduplicates, a sentence on how long it remembers an insert.
     windows: Vec<String>,
-    /// Tables that get the rows too.
-    next: Vec<TableId>,
-    /// A table on the way takes the rows to other servers.
-    spreads: bool,
+    /// The tables that also get the rows, and are still to be visited.
+    pending: Vec<TableId>,
+    /// Whether a table visited so far takes the rows to other servers.
+    reaches_other_servers: bool,
+    /// The first table found that keeps the rows on this server alone.
     unreplicated: Option<TableId>,
 }
 
-impl Survey<'_> {
+impl<'a> StorageSurvey<'a> {
+    fn new(client: &'a Client, settings: &'a InsertSettings) -> Self {
+        Self {
+            client,
+            settings,
+            gaps: Vec::new(),
+            windows: Vec::new(),
+            pending: Vec::new(),
+            reaches_other_servers: false,
+            unreplicated: None,
+        }
+    }
+
+    /// Notes a gap for each setting that deduplication needs and the user's profile forbids.
+    fn note_forbidden_settings(&mut self) {
+        let user = self.client.user();
+        for (name, value) in &self.settings.forbidden {
+            self.gaps
+                .push(format!("the profile of user {user} forbids {name} = {value}; allow it"));
+        }
+    }
+
+    /// Visits each table that gets rows from `first`, directly or not, once.
+    async fn visit_fed_tables(&mut self, first: &TableId) -> Result<(), ClickHouseError> {
+        let mut seen = BTreeSet::from([first.clone()]);
+        while let Some(fed) = self.pending.pop() {
+            if !seen.insert(fed.clone()) {
+                continue;
+            }
+            match Description::read(self.client, &fed).await? {
+                Some(description) => self.visit(&fed, &description).await?,
+                None => self.gaps.push(format!(
+                    "the rows also reach {fed}, which this server does not show to user {user}; \
+                     if it is there, run GRANT SHOW TABLES, SHOW COLUMNS ON {fed} TO {user}",
+                    user = self.client.user()
+                )),
+            }
+        }
+        Ok(())
+    }
+
+    /// The guarantee for inserts into `table`, once every table has been visited.
+    fn guarantee(&self, table: &TableId) -> Guarantee {
+        if !self.gaps.is_empty() {
+            return Guarantee { level: GuaranteeLevel::AtLeastOnce, reason: self.gaps.join(". ") };
+        }
+        let reason = if self.windows.is_empty() {
+            format!("{table} stores no rows")
+        } else {
+            self.windows.join(". ")
+        };
+        Guarantee { level: GuaranteeLevel::Deduplicated, reason }
+    }
+
+    /// Notes what one table does with a repeated insert, and which tables it feeds.
     async fn visit(
         &mut self,
         table: &TableId,
-        described: &Description,
+        description: &Description,
     ) -> Result<(), ClickHouseError> {
-        self.next.extend(described.views());
-        let arguments = sql::parse_call(&described.engine_full).map(|call| call.arguments);
-        let arguments = arguments.unwrap_or_default();
-        self.spreads |= described.is_replicated() || described.engine == "Distributed";
-        if !self.spreads && described.is_local() {
+        self.pending.extend(description.views());
+        self.reaches_other_servers |=
+            description.is_replicated() || description.engine == "Distributed";
+        if !self.reaches_other_servers && description.is_local() {
             self.unreplicated.get_or_insert_with(|| table.clone());
         }
-        match described.engine.as_str() {
+        match description.engine.as_str() {
             "Null" => {}
-            _ if described.create_table_query.is_empty() => self.gaps.push(format!(
+            _ if description.create_table_query.is_empty() => self.gaps.push(format!(
                 "the definition of {table} is hidden; run GRANT SHOW COLUMNS ON {table} TO {}",
                 self.client.user()
             )),
-            "MaterializedView" => self.next.push(view_target(table, described)),
-            "Distributed" => {
-                let local = named_table(table, arguments.get(1..).unwrap_or_default());
-                let random = arguments.get(3).map_or(self.settings.picks_random_shard, |key| {
-                    is_unsteady(key) || unsteady_defaults(described, key).next().is_some()
-                });
-                if random {
-                    self.gaps.push(format!(
-                        "{table} shards at random, so a retry can reach other shards; recreate it \
-                         with a key made from the row, as in CREATE OR REPLACE TABLE {table} AS \
-                         {local} ENGINE = Distributed({}, cityHash64(COLUMN))",
-                        arguments[..3.min(arguments.len())].join(", ")
-                    ));
-                }
-                self.next.push(local);
-            }
+            "MaterializedView" => self.pending.push(view_target(table, description)),
+            "Distributed" => self.visit_distributed(table, description),
             "Buffer" => self.gaps.push(format!(
                 "{table} is a Buffer table, which ignores tokens and loses its rows in a crash; \
                  chsink batches already, so name {} in the spec instead",
-                named_table(table, &arguments)
+                named_table(table, &engine_arguments(description))
             )),
-            engine if engine.ends_with("MergeTree") => self.merge_tree(table, described).await?,
+            engine if engine.ends_with("MergeTree") => {
+                self.check_window(table, description).await?;
+                self.check_partition_key(table, description);
+            }
             engine => self.gaps.push(format!(
                 "{table} has the engine {engine}, which does not deduplicate; use a MergeTree"
             )),
@@ -124,124 +148,178 @@ impl Survey<'_> {
         Ok(())
     }
 
-    async fn merge_tree(
-        &mut self,
-        table: &TableId,
-        described: &Description,
-    ) -> Result<(), ClickHouseError> {
-        let replicated = described.is_replicated();
-        let (setting, defaults) = match replicated {
-            true => ("replicated_deduplication_window", "replicated_merge_tree_settings"),
-            false => ("non_replicated_deduplication_window", "merge_tree_settings"),
+    /// Notes a gap if a retry can reach other shards, and queues the table that the shards hold.
+    fn visit_distributed(&mut self, table: &TableId, description: &Description) {
+        // The arguments are the cluster, the database, the table and, optionally, the sharding key.
+        let arguments = engine_arguments(description);
+        let local = named_table(table, arguments.get(1..).unwrap_or_default());
+        let shards_at_random = match arguments.get(3) {
+            Some(key) => is_volatile(key) || volatile_defaults(description, key).next().is_some(),
+            None => self.settings.picks_random_shard,
         };
-        let window = match own_setting(&described.engine_full, setting) {
-            None => self.server_default(defaults, setting).await?,
-            own => own,
-        };
-        match window {
-            Some(0) | None if window.is_some() || !replicated => self.gaps.push(format!(
-                "{table} does not deduplicate, so a retry can store rows twice; \
-                 run ALTER TABLE {table} MODIFY SETTING {setting} = {SUGGESTED_WINDOW}"
-            )),
-            _ => {
-                let parts = window
-                    .map_or("the server's default number of".into(), |n| format!("its last {n}"));
-                let time =
-                    if replicated { ", for replicated_deduplication_window_seconds" } else { "" };
-                self.windows.push(format!("{table} remembers {parts} parts{time}"));
-            }
-        }
-
-        for info in unsteady_defaults(described, &described.partition_key) {
-            let ColumnInfo {
-                name: column, default_kind: kind, default_expression: expression, ..
-            } = info;
+        if shards_at_random {
             self.gaps.push(format!(
-                "{table} is partitioned by {0}, and its default {expression} can put a retry in \
-                 another partition; fill the column with `from: $received_at` or from the rows, \
-                 and run ALTER TABLE {table} MODIFY COLUMN {0} REMOVE {kind}",
-                sql::shown(column)
+                "{table} shards at random, so a retry can reach other shards; recreate it \
+                 with a key made from the row, as in CREATE OR REPLACE TABLE {table} AS \
+                 {local} ENGINE = Distributed({}, cityHash64(COLUMN))",
+                arguments[..3.min(arguments.len())].join(", ")
             ));
         }
+        self.pending.push(local);
+    }
+
+    /// Notes how many parts a MergeTree remembers, or a gap if it remembers none.
+    async fn check_window(
+        &mut self,
+        table: &TableId,
+        description: &Description,
+    ) -> Result<(), ClickHouseError> {
+        let replicated = description.is_replicated();
+        let setting = if replicated {
+            "replicated_deduplication_window"
+        } else {
+            "non_replicated_deduplication_window"
+        };
+        let defaults_table =
+            if replicated { "replicated_merge_tree_settings" } else { "merge_tree_settings" };
+        let window = match table_setting(&description.engine_full, setting) {
+            Some(window) => Some(window),
+            None => self.server_default(defaults_table, setting).await?,
+        };
+
+        // Where the window is unknown, assume ClickHouse's default: only replicated tables have one.
+        let deduplicates = window.map_or(replicated, |parts| parts > 0);
+        if !deduplicates {
+            self.gaps.push(format!(
+                "{table} does not deduplicate, so a retry can store rows twice; \
+                 run ALTER TABLE {table} MODIFY SETTING {setting} = {SUGGESTED_WINDOW}"
+            ));
+            return Ok(());
+        }
+        let how_many = match window {
+            Some(parts) => format!("its last {parts}"),
+            None => "the server's default number of".into(),
+        };
+        let how_long =
+            if replicated { ", for replicated_deduplication_window_seconds" } else { "" };
+        self.windows.push(format!("{table} remembers {how_many} parts{how_long}"));
         Ok(())
     }
 
-    /// `None` where the user may not read it.
+    /// Notes a gap for each default that can put a retry in another partition, where the table
+    /// would not know it for a repeat.
+    fn check_partition_key(&mut self, table: &TableId, description: &Description) {
+        for column in volatile_defaults(description, &description.partition_key) {
+            let name = sql::shown(&column.name);
+            let kind = &column.default_kind;
+            let expression = &column.default_expression;
+            self.gaps.push(format!(
+                "{table} is partitioned by {name}, and its default {expression} can put a retry in \
+                 another partition; fill the column with `from: $received_at` or from the rows, \
+                 and run ALTER TABLE {table} MODIFY COLUMN {name} REMOVE {kind}"
+            ));
+        }
+    }
+
+    /// The value of `setting` in the system table `defaults_table`. `None` if the user may not read
+    /// that table, or if it has no number for the setting.
     async fn server_default(
         &self,
-        defaults: &str,
+        defaults_table: &str,
         setting: &str,
     ) -> Result<Option<u64>, ClickHouseError> {
         #[derive(Deserialize)]
-        struct Row {
+        struct SettingRow {
             value: String,
         }
-        let select = format!("SELECT value FROM system.{defaults} WHERE name = '{setting}'");
-        match self.client.rows::<Row>(&select).await {
+        let select = format!("SELECT value FROM system.{defaults_table} WHERE name = '{setting}'");
+        match self.client.rows::<SettingRow>(&select).await {
             Err(error) if error.is_denied() => Ok(None),
             rows => Ok(rows?.pop().and_then(|row| row.value.parse().ok())),
         }
     }
 }
 
-fn own_setting(engine_full: &str, name: &str) -> Option<u64> {
-    let (_, settings) = engine_full.rsplit_once(" SETTINGS ")?;
-    let value =
-        settings.split(", ").find_map(|setting| setting.strip_prefix(name)?.strip_prefix(" = "))?;
-    sql::take_name(value)?.0.parse().ok()
+/// The text of each of the engine's arguments.
+fn engine_arguments(description: &Description) -> Vec<&str> {
+    sql::parse_call(&description.engine_full).map(|call| call.arguments).unwrap_or_default()
 }
 
-/// The columns of `key` whose default can be another value the second time.
-fn unsteady_defaults<'a>(
-    described: &'a Description,
+/// The number that the table's own SETTINGS clause gives the setting `name`, if it gives one.
+fn table_setting(engine_full: &str, name: &str) -> Option<u64> {
+    let lexemes: Vec<_> = Lexer::new(engine_full).collect();
+    let clause_start = lexemes.iter().rposition(|lexeme| *lexeme == Lexeme::Word("SETTINGS"))?;
+    let value = lexemes[clause_start..].windows(3).find_map(|window| match window {
+        [Lexeme::Word(setting), Lexeme::Symbol('='), value] if *setting == name => Some(value),
+        _ => None,
+    })?;
+    value.clone().into_text()?.parse().ok()
+}
+
+/// The columns in the expression `key` whose default can have another value on a retry.
+fn volatile_defaults<'a>(
+    description: &'a Description,
     key: &str,
 ) -> impl Iterator<Item = &'a ColumnInfo> {
     let names = names_in(key);
-    let columns = described.columns.iter();
-    columns.filter(move |it| is_unsteady(&it.default_expression) && names.contains(&it.name))
-}
-
-/// Whether an expression can give another value the second time.
-fn is_unsteady(expression: &str) -> bool {
-    let called = expression.split('(').rev().skip(1);
-    let mut functions =
-        called.filter_map(|text| text.rsplit(|c: char| !c.is_alphanumeric()).next());
-    functions.any(|name| {
-        let name = name.to_lowercase();
-        name == "today"
-            || ["rand", "now", "generate", "rownumber"].iter().any(|start| name.starts_with(start))
+    let columns = description.columns.iter();
+    columns.filter(move |column| {
+        is_volatile(&column.default_expression) && names.contains(&column.name)
     })
 }
 
-/// The table that an engine's arguments `database, table` name.
-fn named_table(beside: &TableId, arguments: &[&str]) -> TableId {
-    let name = |index: usize| {
-        arguments.get(index).and_then(|text| sql::take_name(text)).map(|(name, _)| name)
-    };
+/// Whether an expression calls a function that can have another value on a retry.
+fn is_volatile(expression: &str) -> bool {
+    let lexemes: Vec<_> = Lexer::new(expression).collect();
+    lexemes.windows(2).any(|pair| match pair {
+        [Lexeme::Word(function), Lexeme::Symbol('(')] => is_volatile_function(function),
+        _ => false,
+    })
+}
+
+/// Judges a function by the part of its name after the last `_`, so that a user's own function
+/// such as `shard_rand` counts too.
+fn is_volatile_function(name: &str) -> bool {
+    const PREFIXES: [&str; 4] = ["rand", "now", "generate", "rownumber"];
+    let last_part = name.rsplit('_').next().unwrap_or(name).to_lowercase();
+    last_part == "today" || PREFIXES.iter().any(|prefix| last_part.starts_with(prefix))
+}
+
+/// The table that the arguments `database, table` of `owner`'s engine name. An empty database and
+/// `currentDatabase()` both mean the database of `owner`.
+fn named_table(owner: &TableId, arguments: &[&str]) -> TableId {
+    let name = |index: usize| Some(sql::take_name(arguments.get(index)?)?.0);
     let database = name(0).filter(|database| !database.is_empty() && database != "currentDatabase");
     TableId {
-        database: database.unwrap_or_else(|| beside.database.clone()),
+        database: database.unwrap_or_else(|| owner.database.clone()),
         name: name(1).unwrap_or_default(),
     }
 }
 
-fn view_target(view: &TableId, described: &Description) -> TableId {
-    if !described.target_table.is_empty() {
-        return TableId::new(&described.target_database, &described.target_table);
+/// The table in which a materialized view stores its rows.
+fn view_target(view: &TableId, description: &Description) -> TableId {
+    if !description.target_table.is_empty() {
+        return TableId::new(&description.target_database, &description.target_table);
     }
-    // Older servers say it only in the statement.
-    let qualified = |text| {
-        let (database, rest) = sql::take_name(text)?;
-        let (name, rest) = sql::take_name(rest.strip_prefix('.')?)?;
-        Some((TableId { database, name }, rest))
-    };
-    let statement = described.create_table_query.strip_prefix("CREATE MATERIALIZED VIEW ");
-    let named =
-        statement.and_then(qualified).and_then(|(_, rest)| qualified(rest.strip_prefix(" TO ")?));
-    named.map_or_else(
-        || TableId::new(&view.database, &format!(".inner_id.{}", described.uuid)),
-        |(to, _)| to,
-    )
+    // Older servers name the target only in the statement. A view without TO has an inner table.
+    target_in_statement(&description.create_table_query)
+        .unwrap_or_else(|| TableId::new(&view.database, &format!(".inner_id.{}", description.uuid)))
+}
+
+/// The table after TO in `CREATE MATERIALIZED VIEW database.view TO database.table`.
+fn target_in_statement(statement: &str) -> Option<TableId> {
+    let mut lexer = Lexer::new(statement.strip_prefix("CREATE MATERIALIZED VIEW ")?);
+    let _view = take_table_id(&mut lexer)?;
+    if lexer.take_keyword("TO") { take_table_id(&mut lexer) } else { None }
+}
+
+/// Takes `database.table`.
+fn take_table_id(lexer: &mut Lexer) -> Option<TableId> {
+    let database = lexer.next()?.into_text()?;
+    if !lexer.take_symbol(b'.') {
+        return None;
+    }
+    Some(TableId { database, name: lexer.next()?.into_text()? })
 }
 
 #[cfg(test)]
@@ -252,25 +330,37 @@ mod tests {
     fn a_replicated_window_is_not_read_from_a_setting_with_a_longer_name() {
         let engine = "ReplicatedMergeTree ORDER BY a SETTINGS non_replicated_deduplication_window = 5, \
                       replicated_deduplication_window_seconds = 60";
-        assert_eq!(own_setting(engine, "replicated_deduplication_window"), None);
-        assert_eq!(own_setting(engine, "non_replicated_deduplication_window"), Some(5));
+        assert_eq!(table_setting(engine, "replicated_deduplication_window"), None);
+        assert_eq!(table_setting(engine, "non_replicated_deduplication_window"), Some(5));
     }
 
     #[test]
-    fn only_functions_make_an_expression_unsteady() {
-        assert!(is_unsteady("toDate(now64(3))") && is_unsteady("a + rand()"));
-        assert!(!is_unsteady("cityHash64(random_id, now)"));
+    fn a_setting_may_be_quoted_and_is_not_read_from_within_a_string() {
+        let engine = "MergeTree ORDER BY a SETTINGS w = '7', disk = 'x SETTINGS w = 1, v = 2'";
+        assert_eq!(table_setting(engine, "w"), Some(7));
+        assert_eq!(table_setting(engine, "v"), None);
+        assert_eq!(table_setting("MergeTree ORDER BY a TTL t WHERE w = 1", "w"), None);
+    }
+
+    #[test]
+    fn only_functions_make_an_expression_volatile() {
+        for expression in ["toDate(now64(3))", "a + rand()", "shard_rand(4)"] {
+            assert!(is_volatile(expression), "{expression}");
+        }
+        for expression in ["cityHash64(random_id, now)", "concat(a, 'now()')"] {
+            assert!(!is_volatile(expression), "{expression}");
+        }
     }
 
     #[test]
     fn an_older_server_names_a_view_s_target_in_its_statement() {
         let target = |statement: &str| {
-            let described = Description {
+            let description = Description {
                 create_table_query: statement.into(),
                 uuid: "u".into(),
                 ..Default::default()
             };
-            view_target(&TableId::new("d", "v"), &described)
+            view_target(&TableId::new("d", "v"), &description)
         };
         assert_eq!(
             target("CREATE MATERIALIZED VIEW d.`v TO x` TO e.`t 1` (a Int8) AS"),
