@@ -187,7 +187,7 @@ impl<'a> StorageSurvey<'a> {
             None => self.server_default(defaults_table, setting).await?,
         };
 
-        // Where the window is unknown, assume ClickHouse's default: only replicated tables have one.
+        // If the window is unknown, assume ClickHouse's default: only replicated tables have one.
         let deduplicates = window.map_or(replicated, |parts| parts > 0);
         if !deduplicates {
             self.gaps.push(format!(

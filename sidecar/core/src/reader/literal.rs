@@ -1,9 +1,10 @@
-//! One value as ClickHouse's SQL writes it, such as `[(1, 'a'), NULL]`, or as JSON.
+//! Reads one value that is written as in ClickHouse's SQL, such as `[(1, 'a'), NULL]`, or as JSON.
 
 use super::json_text::{write_bare, write_unquoted};
 use super::{MAX_DEPTH, Malformed, Scalar, Shape, Source, json};
 use crate::schema::escapes::unquote;
 
+/// Why text is not a literal value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LiteralError {
     #[error("expected a literal value; expressions and function calls are not evaluated")]
@@ -16,12 +17,14 @@ pub enum LiteralError {
     Colon,
 }
 
+/// Where a [`Literal`] is in its text, and which brackets are open there.
 #[derive(Clone, Copy, Default)]
 pub struct LiteralPosition {
-    at: usize,
+    offset: usize,
+    /// How many brackets are open.
     depth: u32,
-    /// A bit for each open bracket, the innermost lowest, that is set if it is round.
-    round: u128,
+    /// One bit for each open bracket, with the innermost lowest. The bit is set for a `(`.
+    round_brackets: u128,
 }
 
 /// A cursor over `text`.
@@ -29,43 +32,50 @@ pub struct LiteralPosition {
 pub struct Literal<T> {
     pub text: T,
     position: LiteralPosition,
-    /// A list or map was just entered, so no comma comes before what follows.
-    first: bool,
+    /// Whether a list or map was just entered, so that no comma comes before the next member.
+    just_entered: bool,
+    /// Holds the last string or key that had to be decoded.
     scratch: Vec<u8>,
 }
 
 impl<T: AsRef<[u8]>> Literal<T> {
     pub fn new(text: T) -> Self {
-        Self { text, position: LiteralPosition::default(), first: false, scratch: Vec::new() }
+        Self {
+            text,
+            position: LiteralPosition::default(),
+            just_entered: false,
+            scratch: Vec::new(),
+        }
     }
 
     pub fn offset(&self) -> usize {
-        self.position.at
+        self.position.offset
     }
 
-    /// Goes to a value that is inside no other.
-    pub fn seek(&mut self, at: usize) {
-        self.rewind(LiteralPosition { at, ..LiteralPosition::default() });
+    /// Moves to the value at `offset`, which must not be within a list or map.
+    pub fn seek(&mut self, offset: usize) {
+        self.rewind(LiteralPosition { offset, ..LiteralPosition::default() });
     }
 
-    /// Passes over the start of [`Self::rest`].
+    /// Passes over the first `len` bytes of [`Self::rest`].
     pub fn advance(&mut self, len: usize) {
-        self.position.at += len;
+        self.position.offset += len;
     }
 
+    /// How many lists and maps the cursor is within.
     pub fn depth(&self) -> u32 {
         self.position.depth
     }
 
-    /// What is left, from the next byte that is not white space.
+    /// Skips white space, and returns the text that is left.
     pub fn rest(&mut self) -> &[u8] {
         let text = self.text.as_ref();
-        let rest = text.get(self.position.at..).unwrap_or_default().trim_ascii_start();
-        self.position.at = text.len() - rest.len();
+        let rest = text.get(self.position.offset..).unwrap_or_default().trim_ascii_start();
+        self.position.offset = text.len() - rest.len();
         rest
     }
 
-    /// Whether all of the text is one list or map. Leaves the cursor at its start.
+    /// Whether all of the text is one list or map. Leaves the cursor at the start of the text.
     pub fn is_one_container(&mut self) -> bool {
         self.seek(0);
         let container = matches!(self.shape(), Shape::List | Shape::Map);
@@ -74,24 +84,27 @@ impl<T: AsRef<[u8]>> Literal<T> {
         whole
     }
 
+    /// Takes `byte` if it comes next. Returns whether it did.
     fn take(&mut self, byte: u8) -> bool {
         let found = self.rest().first() == Some(&byte);
-        self.position.at += usize::from(found);
+        self.position.offset += usize::from(found);
         found
     }
 
+    /// Moves to the next member of a list or map, and returns `true`. At the bracket `close`,
+    /// leaves the list or map and returns `false`. A comma may come before the bracket.
     fn next_member(&mut self, close: u8) -> Result<bool, Malformed> {
-        let separated = std::mem::take(&mut self.first) || self.take(b',');
+        let separated = std::mem::take(&mut self.just_entered) || self.take(b',');
         if self.take(close) {
             self.position.depth = self.position.depth.saturating_sub(1);
-            self.position.round >>= 1;
+            self.position.round_brackets >>= 1;
             return Ok(false);
         }
         if separated { Ok(true) } else { Err(LiteralError::Separator.into()) }
     }
 
-    /// Takes a value and puts what `write` makes of it in `scratch`.
-    fn written(
+    /// Lets `write` take a value and write it as text, and keeps that text in `scratch`.
+    fn write_to_scratch(
         &mut self,
         write: impl FnOnce(&mut Self, &mut Vec<u8>) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
@@ -109,14 +122,14 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
         match self.rest() {
             [b'[' | b'(', ..] => Shape::List,
             [b'{', ..] => Shape::Map,
-            rest if word(rest).eq_ignore_ascii_case(b"null") => Shape::Null,
+            rest if leading_word(rest).eq_ignore_ascii_case(b"null") => Shape::Null,
             _ => Shape::Scalar,
         }
     }
 
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
         self.rest();
-        let rest = &self.text.as_ref()[self.position.at..];
+        let rest = &self.text.as_ref()[self.position.offset..];
         let (scalar, len) = match rest {
             [b'\'', text @ ..] => {
                 let len = unquote(text, b'\'', &mut self.scratch).ok_or(LiteralError::String)?;
@@ -126,14 +139,17 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
                 let len = json::unescape(text, &mut self.scratch)?;
                 (Scalar::Text(&self.scratch), 1 + len)
             }
-            _ => (unquoted(word(rest)).ok_or(LiteralError::Value)?, word(rest).len()),
+            _ => (
+                parse_word(leading_word(rest)).ok_or(LiteralError::Value)?,
+                leading_word(rest).len(),
+            ),
         };
-        self.position.at += len;
+        self.position.offset += len;
         Ok(scalar)
     }
 
     fn text(&mut self) -> Result<&[u8], Malformed> {
-        self.written(write_unquoted)?;
+        self.write_to_scratch(write_unquoted)?;
         Ok(&self.scratch)
     }
 
@@ -142,23 +158,27 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
     }
 
     fn enter(&mut self) -> Result<(), Malformed> {
-        let round = self.rest().first() == Some(&b'(');
-        let LiteralPosition { at, depth, round: outer } = self.position;
-        self.position =
-            LiteralPosition { at: at + 1, depth: depth + 1, round: outer << 1 | u128::from(round) };
-        self.first = true;
+        let is_round = self.rest().first() == Some(&b'(');
+        let LiteralPosition { offset, depth, round_brackets } = self.position;
+        self.position = LiteralPosition {
+            offset: offset + 1,
+            depth: depth + 1,
+            round_brackets: round_brackets << 1 | u128::from(is_round),
+        };
+        self.just_entered = true;
         if depth >= MAX_DEPTH { Err(Malformed::TooDeep) } else { Ok(()) }
     }
 
     fn next_item(&mut self) -> Result<bool, Malformed> {
-        self.next_member(if self.position.round & 1 == 1 { b')' } else { b']' })
+        let is_round = self.position.round_brackets & 1 == 1;
+        self.next_member(if is_round { b')' } else { b']' })
     }
 
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
         if !self.next_member(b'}')? {
             return Ok(None);
         }
-        self.written(|this, text| this.scalar().map(|key| write_bare(key, text)))?;
+        self.write_to_scratch(|this, text| this.scalar().map(|key| write_bare(key, text)))?;
         if self.take(b':') { Ok(Some(&self.scratch)) } else { Err(LiteralError::Colon.into()) }
     }
 
@@ -167,16 +187,19 @@ impl<T: AsRef<[u8]>> Source for Literal<T> {
     }
 
     fn rewind(&mut self, mark: LiteralPosition) {
-        (self.position, self.first) = (mark, false);
+        self.position = mark;
+        self.just_entered = false;
     }
 }
 
-fn word(text: &[u8]) -> &[u8] {
-    let within = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-._".contains(byte);
-    &text[..text.iter().take_while(within).count()]
+/// The number or constant at the start of `text`, not yet checked. It may be empty.
+fn leading_word(text: &[u8]) -> &[u8] {
+    let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-._".contains(byte);
+    &text[..text.iter().take_while(is_in_word).count()]
 }
 
-fn unquoted(word: &[u8]) -> Option<Scalar<'_>> {
+/// Parses NULL, a boolean or a number. `None` for any other word.
+fn parse_word(word: &[u8]) -> Option<Scalar<'_>> {
     let constants =
         [("null", Scalar::Null), ("true", Scalar::Bool(true)), ("false", Scalar::Bool(false))];
     if let Some((_, constant)) =
@@ -188,6 +211,7 @@ fn unquoted(word: &[u8]) -> Option<Scalar<'_>> {
         return Some(Scalar::Int(number));
     }
     let number = fast_float2::parse(word).ok()?;
+    // A number keeps its digits, so that none is lost to rounding. Only `inf` and `nan` have none.
     let has_digits = word.iter().any(u8::is_ascii_digit);
     Some(if has_digits { Scalar::Number(word) } else { Scalar::Float(number) })
 }
@@ -197,8 +221,10 @@ mod tests {
     use super::*;
     use crate::reader::json_text;
 
+    /// The list or map in `text`, as JSON. `None` if `text` is anything else.
     fn json(text: &str) -> Option<String> {
-        let (mut literal, mut json) = (Literal::new(text.as_bytes()), Vec::new());
+        let mut literal = Literal::new(text.as_bytes());
+        let mut json = Vec::new();
         literal.is_one_container().then(|| {
             json_text::write(&mut literal, &mut json).unwrap();
             String::from_utf8(json).unwrap()

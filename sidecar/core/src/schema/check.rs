@@ -1,4 +1,4 @@
-//! Holds the spec's columns to the live table.
+//! Checks that the live table has the columns that the spec expects.
 
 use std::fmt;
 
@@ -18,33 +18,41 @@ impl fmt::Display for Mismatch {
 
 /// What is wrong with each of the spec's columns that the table lacks or declares otherwise.
 pub fn check(table: &spec::Table, schema: &TableSchema) -> Vec<String> {
-    let difference = |wanted: &spec::Column| {
-        let name = sql::shown(&wanted.name);
-        let Some(live) = schema.columns.iter().find(|live| live.name == wanted.name) else {
-            let typed = wanted.r#type.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-            return Some(format!("expected column {name}{typed}, found only {}", names(schema)));
-        };
-        if live.kind == ColumnKind::Computed {
-            return Some(format!(
-                "column {name}: expected one that takes values, found MATERIALIZED or ALIAS"
-            ));
-        }
-        let expected = wanted.r#type.as_ref()?;
-        (!Type::parse(expected).describes(&Type::parse(&live.type_name)))
-            .then(|| format!("column {name}: expected {expected}, found {}", live.type_name))
-    };
-    table.columns.iter().filter_map(difference).chain(collector(table, schema)).collect()
+    let columns = table.columns.iter().filter_map(|wanted| column_problem(wanted, schema));
+    columns.chain(unknown_fields_column_problem(table, schema)).collect()
 }
 
-/// What is wrong with the `unknownFieldsColumn`.
-fn collector(table: &spec::Table, schema: &TableSchema) -> Option<String> {
+/// How the live table differs from one of the spec's columns. `None` if it does not.
+fn column_problem(wanted: &spec::Column, schema: &TableSchema) -> Option<String> {
+    let name = sql::shown(&wanted.name);
+    let Some(live) = schema.columns.iter().find(|live| live.name == wanted.name) else {
+        let of_type = wanted.r#type.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        return Some(format!(
+            "expected column {name}{of_type}, found only {}",
+            column_names(schema)
+        ));
+    };
+    if live.kind == ColumnKind::Computed {
+        return Some(format!(
+            "column {name}: expected one that takes values, found MATERIALIZED or ALIAS"
+        ));
+    }
+    let expected = wanted.r#type.as_ref()?;
+    if Type::parse(expected).describes(&Type::parse(&live.type_name)) {
+        return None;
+    }
+    Some(format!("column {name}: expected {expected}, found {}", live.type_name))
+}
+
+/// What is wrong with the `unknownFieldsColumn`. `None` if nothing is, or if the spec names none.
+fn unknown_fields_column_problem(table: &spec::Table, schema: &TableSchema) -> Option<String> {
     let name = table.unknown_fields_column.as_ref()?;
     let why = match schema.columns.iter().find(|live| live.name == *name) {
-        None => format!("expected such a column, found only {}", names(schema)),
+        None => format!("expected such a column, found only {}", column_names(schema)),
         Some(live) if live.kind == ColumnKind::Computed => {
             "expected a column that takes values, found MATERIALIZED or ALIAS".into()
         }
-        Some(live) if !collects(&Type::parse(&live.type_name).plain()) => {
+        Some(live) if !can_collect_fields(&Type::parse(&live.type_name).plain()) => {
             format!("expected a String, a Map with String keys or JSON, found {}", live.type_name)
         }
         _ if table.columns.iter().any(|column| column.name == *name && column.from.is_some()) => {
@@ -58,20 +66,23 @@ fn collector(table: &spec::Table, schema: &TableSchema) -> Option<String> {
     Some(format!("unknownFieldsColumn {}: {why}", sql::shown(name)))
 }
 
-fn collects(of: &Type) -> bool {
+/// Whether a column of this type can hold a row's unknown fields without dropping any.
+fn can_collect_fields(of: &Type) -> bool {
     let drops_fields = |of: &Type| matches!(of, Type::Other(_) | Type::Tuple(_));
     match of {
-        Type::Nullable(of) => collects(of),
+        Type::Nullable(of) => can_collect_fields(of),
         Type::Map(key, value) => **key == Type::String && !value.holds(&drops_fields),
         _ => matches!(of, Type::String | Type::Json(_)),
     }
 }
 
-fn names(schema: &TableSchema) -> String {
-    const MOST: usize = 30;
-    let mut names: Vec<_> = schema.columns.iter().take(MOST).map(|c| sql::shown(&c.name)).collect();
-    if schema.columns.len() > MOST {
-        names.push(format!("and {} more", schema.columns.len() - MOST));
+/// The table's columns as a list for a message. A long list is cut short.
+fn column_names(schema: &TableSchema) -> String {
+    const MAX_SHOWN: usize = 30;
+    let shown = schema.columns.iter().take(MAX_SHOWN);
+    let mut names: Vec<_> = shown.map(|column| sql::shown(&column.name)).collect();
+    if schema.columns.len() > MAX_SHOWN {
+        names.push(format!("and {} more", schema.columns.len() - MAX_SHOWN));
     }
     names.join(", ")
 }

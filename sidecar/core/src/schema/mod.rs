@@ -1,4 +1,4 @@
-//! What a ClickHouse table looks like, and whether it is what the spec expects.
+//! Describes ClickHouse's tables, types and SQL, and checks a table against the spec.
 
 pub mod changes;
 mod check;
@@ -18,7 +18,7 @@ pub use engine::Engine;
 use serde::{Deserialize, Serialize};
 pub use types::{Element, Geo, INTERVAL_UNITS, JsonParameters, Type};
 
-/// A live table's columns.
+/// A table's columns and engine, as they were read from the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableSchema {
     pub columns: Vec<TableColumn>,
@@ -38,11 +38,11 @@ pub struct TableColumn {
 /// Where a column's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnKind {
-    /// The row, else the type's default.
+    /// The value comes from the row, or else is the type's default.
     Plain,
-    /// The row, else an expression: DEFAULT and EPHEMERAL.
+    /// The value comes from the row, or else from an expression: DEFAULT and EPHEMERAL.
     Defaulted,
-    /// Always an expression: MATERIALIZED and ALIAS.
+    /// The value always comes from an expression: MATERIALIZED and ALIAS.
     Computed,
 }
 
@@ -52,14 +52,20 @@ impl TableSchema {
         self.columns.iter().filter(|column| column.kind != ColumnKind::Computed)
     }
 
-    /// A table in UTC from names and types; a type that ends in ` DEFAULT` has one.
+    /// A table in UTC, made from each column's name and type. A type that ends in ` DEFAULT` makes
+    /// its column [`ColumnKind::Defaulted`].
     pub fn of(columns: &[(&str, &str)]) -> Self {
-        let column = |&(name, declared): &(&str, &str)| {
-            let (type_name, kind) = match declared.strip_suffix(" DEFAULT") {
-                Some(type_name) => (type_name, ColumnKind::Defaulted),
-                None => (declared, ColumnKind::Plain),
-            };
-            TableColumn { name: name.into(), type_name: type_name.into(), kind }
+        let column = |&(name, declared): &(&str, &str)| match declared.strip_suffix(" DEFAULT") {
+            Some(type_name) => TableColumn {
+                name: name.into(),
+                type_name: type_name.into(),
+                kind: ColumnKind::Defaulted,
+            },
+            None => TableColumn {
+                name: name.into(),
+                type_name: declared.into(),
+                kind: ColumnKind::Plain,
+            },
         };
         Self {
             columns: columns.iter().map(column).collect(),
@@ -81,6 +87,7 @@ impl TableId {
         Self { database: database.into(), name: name.into() }
     }
 
+    /// The name for a statement, with both parts quoted. `Display` quotes only where it must.
     pub fn sql(&self) -> String {
         format!("{}.{}", sql::identifier(&self.database), sql::identifier(&self.name))
     }

@@ -1,48 +1,52 @@
-//! Types as text, read and written as ClickHouse spells them.
+//! Parses and prints the names of types, as ClickHouse spells them.
 
 use std::fmt;
 
+use super::sql::SqlCall;
 use super::{Element, Geo, INTERVAL_UNITS, JsonParameters, Type, sql};
 
 impl Type {
-    /// Any text gives a type; what is not understood is [`Type::Other`].
+    /// Parses a type's name. This never fails: what is not understood becomes [`Type::Other`].
     pub fn parse(name: &str) -> Self {
         parse(name, 0)
     }
 
-    /// `None` for parameters that ClickHouse refuses.
+    /// A Decimal. `None` for parameters that ClickHouse refuses.
     pub(super) fn decimal(precision: u32, scale: u32) -> Option<Self> {
         ((1..=76).contains(&precision) && scale <= precision)
             .then_some(Self::Decimal { precision, scale })
     }
 
+    /// A FixedString. `None` for a length that ClickHouse refuses.
     pub(super) fn fixed_string(len: usize) -> Option<Self> {
         (1..1 << 24).contains(&len).then_some(Self::FixedString(len))
     }
 
+    /// An Enum, with its members sorted. `None` if it has no members.
     pub(super) fn enumeration(bits: u32, mut members: Vec<(String, i16)>) -> Option<Self> {
         members.sort_by_key(|(_, number)| *number);
         (!members.is_empty()).then_some(Self::Enum { bits, members })
     }
 
+    /// A Variant. `None` for a number of members that ClickHouse refuses.
     pub(super) fn variant(members: Vec<Self>) -> Option<Self> {
         (1..=255).contains(&members.len()).then_some(Self::Variant(members))
     }
 }
 
+/// Parses a type that is within `depth` others.
 fn parse(name: &str, depth: u32) -> Type {
-    let known = (depth < Type::MAX_DEPTH).then(|| parse_known(name, depth + 1)).flatten();
+    let known = if depth < Type::MAX_DEPTH { parse_known(name, depth + 1) } else { None };
     known.unwrap_or_else(|| Type::Other(name.trim().into()))
 }
 
+/// `None` if the outermost type is not one that chsink knows, or has parameters that it cannot use.
 fn parse_known(text: &str, depth: u32) -> Option<Type> {
-    let sql::SqlCall { name, arguments, rest: "" } = sql::parse_call(text.trim())? else {
-        return None;
-    };
+    let SqlCall { name, arguments, rest: "" } = sql::parse_call(text.trim())? else { return None };
     let inner = |text: &str| Box::new(parse(text, depth));
     let zone = |arguments: &[&str]| Some(sql::take_name(arguments.first()?)?.0);
     let decimal = |precision, scale: &str| Type::decimal(precision, scale.parse().ok()?);
-    let digits = |scale: &str| scale.parse().ok().filter(|scale| *scale <= 9);
+    let time_scale = |scale: &str| scale.parse().ok().filter(|scale| *scale <= 9);
     Some(match (name.as_str(), arguments.as_slice()) {
         ("Nothing", []) => Type::Nothing,
         ("BFloat16", []) => Type::BFloat16,
@@ -64,11 +68,11 @@ fn parse_known(text: &str, depth: u32) -> Option<Type> {
         ("DateTime", rest) => Type::DateTime { zone: zone(rest) },
         ("DateTime64", []) => Type::DateTime64 { scale: 3, zone: None },
         ("DateTime64", [scale, rest @ ..]) => {
-            Type::DateTime64 { scale: digits(scale)?, zone: zone(rest) }
+            Type::DateTime64 { scale: time_scale(scale)?, zone: zone(rest) }
         }
         ("Time", []) => Type::Time,
         ("Time64", []) => Type::Time64 { scale: 3 },
-        ("Time64", [scale]) => Type::Time64 { scale: digits(scale)? },
+        ("Time64", [scale]) => Type::Time64 { scale: time_scale(scale)? },
         ("UUID", []) => Type::Uuid,
         ("IPv4", []) => Type::Ipv4,
         ("IPv6", []) => Type::Ipv6,
@@ -79,11 +83,11 @@ fn parse_known(text: &str, depth: u32) -> Option<Type> {
         }
         ("Array", [of]) => Type::Array(inner(of)),
         ("Map", [key, value]) => Type::Map(inner(key), inner(value)),
-        ("Tuple", parts) => Type::Tuple(elements(parts, depth)?),
-        ("Nested", parts) => Type::Nested(elements(parts, depth)?),
+        ("Tuple", arguments) => Type::Tuple(elements(arguments, depth)?),
+        ("Nested", arguments) => Type::Nested(elements(arguments, depth)?),
         ("Variant", members) => Type::variant(members.iter().map(|of| *inner(of)).collect())?,
         ("Dynamic", []) => Type::DYNAMIC,
-        ("Dynamic", [most]) => Type::Dynamic { max_types: setting(most, "max_types")? },
+        ("Dynamic", [limit]) => Type::Dynamic { max_types: setting(limit, "max_types")? },
         ("JSON", parameters) => Type::Json(Box::new(json(parameters, depth)?)),
         ("QBit", [of, len]) => Type::QBit { of: inner(of), dimension: len.parse().ok()? },
         (name, []) => integer(name).or_else(|| interval(name)).or_else(|| geo(name))?,
@@ -111,6 +115,7 @@ fn geo(name: &str) -> Option<Type> {
         .find(|geo| geo.to_string() == name)
 }
 
+/// Parses members of the form `'name' = number`.
 fn enumeration(bits: u32, members: &[&str]) -> Option<Type> {
     let member = |text: &&str| {
         let (name, rest) = sql::take_name(text)?;
@@ -119,19 +124,23 @@ fn enumeration(bits: u32, members: &[&str]) -> Option<Type> {
     Type::enumeration(bits, members.iter().map(member).collect::<Option<_>>()?)
 }
 
-fn elements(parts: &[&str], depth: u32) -> Option<Vec<Element>> {
+/// Parses the elements of a Tuple or Nested. `None` if only some of them have names.
+fn elements(arguments: &[&str], depth: u32) -> Option<Vec<Element>> {
     let element = |text: &&str| {
-        let (name, rest) = sql::take_name(text)?;
-        Some(match rest.trim_start().starts_with(char::is_alphabetic) {
-            true => Element { name: Some(name), of: parse(rest, depth) },
-            false => Element { name: None, of: parse(text, depth) },
-        })
+        let (first_word, rest) = sql::take_name(text)?;
+        // The first word is the element's name if a type follows it.
+        if rest.trim_start().starts_with(char::is_alphabetic) {
+            Some(Element { name: Some(first_word), of: parse(rest, depth) })
+        } else {
+            Some(Element { name: None, of: parse(text, depth) })
+        }
     };
-    let elements = parts.iter().map(element).collect::<Option<Vec<_>>>()?;
-    let alike = elements.windows(2).all(|two| two[0].name.is_some() == two[1].name.is_some());
-    alike.then_some(elements)
+    let elements = arguments.iter().map(element).collect::<Option<Vec<_>>>()?;
+    let named = elements.iter().filter(|element| element.name.is_some()).count();
+    (named == 0 || named == elements.len()).then_some(elements)
 }
 
+/// Parses `name = value`. `None` if `text` is anything else.
 fn setting<N: std::str::FromStr>(text: &str, name: &str) -> Option<N> {
     text.strip_prefix(name)?.trim_start().strip_prefix('=')?.trim().parse().ok()
 }
@@ -139,10 +148,10 @@ fn setting<N: std::str::FromStr>(text: &str, name: &str) -> Option<N> {
 fn json(parameters: &[&str], depth: u32) -> Option<JsonParameters> {
     let mut json = JsonParameters::default();
     for text in parameters {
-        if let Some(most) = setting(text, "max_dynamic_paths") {
-            json.max_paths = most;
-        } else if let Some(most) = setting(text, "max_dynamic_types") {
-            json.max_types = most;
+        if let Some(limit) = setting(text, "max_dynamic_paths") {
+            json.max_paths = limit;
+        } else if let Some(limit) = setting(text, "max_dynamic_types") {
+            json.max_types = limit;
         } else if let Some(pattern) = text.strip_prefix("SKIP REGEXP ") {
             json.skipped_patterns.push(sql::take_name(pattern)?.0);
         } else if let Some(path) = text.strip_prefix("SKIP ") {
@@ -155,6 +164,7 @@ fn json(parameters: &[&str], depth: u32) -> Option<JsonParameters> {
     Some(json.sorted())
 }
 
+/// Takes a JSON path such as `a.b` off the front of `text`. Returns it, and the text after it.
 fn take_path(text: &str) -> Option<(String, &str)> {
     let (mut path, mut rest) = sql::take_name(text)?;
     while let Some((step, after)) = rest.strip_prefix('.').and_then(sql::take_name) {
@@ -172,29 +182,34 @@ impl JsonParameters {
         self
     }
 
+    /// The text of each parameter that differs from its default, in the order that ClickHouse
+    /// prints.
     fn parameters(&self) -> Vec<String> {
-        let (usual, mut all) = (Self::default(), Vec::new());
-        if self.max_types != usual.max_types {
+        let defaults = Self::default();
+        let mut all = Vec::new();
+        if self.max_types != defaults.max_types {
             all.push(format!("max_dynamic_types={}", self.max_types));
         }
-        if self.max_paths != usual.max_paths {
+        if self.max_paths != defaults.max_paths {
             all.push(format!("max_dynamic_paths={}", self.max_paths));
         }
-        all.extend(self.typed.iter().map(|(path, of)| format!("{} {of}", part_name(path))));
-        all.extend(self.skipped.iter().map(|path| format!("SKIP {}", part_name(path))));
+        all.extend(self.typed.iter().map(|(path, of)| format!("{} {of}", inner_name(path))));
+        all.extend(self.skipped.iter().map(|path| format!("SKIP {}", inner_name(path))));
         let pattern = |pattern: &String| format!("SKIP REGEXP {}", sql::literal(pattern));
         all.extend(self.skipped_patterns.iter().map(pattern));
         all
     }
 }
 
-/// The words here would be read as keywords within a type's parameters.
-fn part_name(name: &str) -> String {
-    let keyword = ["skip", "regexp", "null"].iter().any(|word| name.eq_ignore_ascii_case(word));
-    if keyword { sql::identifier(name) } else { sql::shown(name) }
+/// Spells the name of a Tuple's element or of a JSON path. A name that would be read as a keyword
+/// within a type's parameters is quoted.
+fn inner_name(name: &str) -> String {
+    let is_keyword = ["skip", "regexp", "null"].iter().any(|word| name.eq_ignore_ascii_case(word));
+    if is_keyword { sql::identifier(name) } else { sql::shown(name) }
 }
 
-fn call(
+/// Writes `name(a, b)`.
+fn write_call(
     f: &mut fmt::Formatter<'_>,
     name: impl fmt::Display,
     arguments: impl IntoIterator<Item = impl ToString>,
@@ -206,7 +221,7 @@ fn call(
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.name {
-            Some(name) => write!(f, "{} {}", part_name(name), self.of),
+            Some(name) => write!(f, "{} {}", inner_name(name), self.of),
             None => self.of.fmt(f),
         }
     }
@@ -228,7 +243,7 @@ impl fmt::Display for Type {
             Self::Enum { bits, members } => {
                 let member =
                     |(name, number): &(String, _)| format!("{} = {number}", sql::literal(name));
-                call(f, format_args!("Enum{bits}"), members.iter().map(member))
+                write_call(f, format_args!("Enum{bits}"), members.iter().map(member))
             }
             Self::Date => f.write_str("Date"),
             Self::Date32 => f.write_str("Date32"),
@@ -251,15 +266,15 @@ impl fmt::Display for Type {
             }
             Self::Array(of) => write!(f, "Array({of})"),
             Self::Map(key, value) => write!(f, "Map({key}, {value})"),
-            Self::Tuple(elements) => call(f, "Tuple", elements),
-            Self::Nested(elements) => call(f, "Nested", elements),
+            Self::Tuple(elements) => write_call(f, "Tuple", elements),
+            Self::Nested(elements) => write_call(f, "Nested", elements),
             Self::Geo(geo) => write!(f, "{geo:?}"),
-            Self::Variant(members) => call(f, "Variant", members),
+            Self::Variant(members) => write_call(f, "Variant", members),
             Self::Dynamic { max_types: Self::MAX_TYPES } => f.write_str("Dynamic"),
             Self::Dynamic { max_types } => write!(f, "Dynamic(max_types={max_types})"),
             Self::Json(json) => match json.parameters().as_slice() {
                 [] => f.write_str("JSON"),
-                parameters => call(f, "JSON", parameters),
+                parameters => write_call(f, "JSON", parameters),
             },
             Self::QBit { of, dimension } => write!(f, "QBit({of}, {dimension})"),
             Self::Other(name) => f.write_str(name),
@@ -271,6 +286,7 @@ impl fmt::Display for Type {
 pub(super) mod tests {
     use super::*;
 
+    /// Types as ClickHouse spells them.
     pub const NAMES: [&str; 11] = [
         "Tuple(UInt256, Int8, BFloat16, Decimal(76, 2), Decimal(9, 2), FixedString(3), Tuple())",
         "Array(Map(LowCardinality(String), Nullable(DateTime64(3, 'Asia/Tokyo'))))",
@@ -292,6 +308,12 @@ pub(super) mod tests {
             assert!(!parsed.holds(&|of| matches!(of, Type::Other(_))), "{name}");
             assert_eq!(parsed.to_string(), name);
         }
+    }
+
+    #[test]
+    fn an_enum_s_members_may_be_escaped_in_any_way_that_clickhouse_takes() {
+        let parsed = Type::parse(r"Enum8('it''s' = 1, 'caf\xc3\xa9' = 2, '\d' = 3)");
+        assert_eq!(parsed.to_string(), r"Enum8('it\'s' = 1, 'café' = 2, '\\d' = 3)");
     }
 
     #[test]

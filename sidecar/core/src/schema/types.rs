@@ -1,5 +1,6 @@
 //! ClickHouse's types. Their names are in `type_name`, and their binary codes in `type_code`.
 
+/// A ClickHouse data type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// The type of a bare NULL or of an empty list's items. No table holds it.
@@ -18,7 +19,7 @@ pub enum Type {
     Bool,
     String,
     FixedString(usize),
-    /// Members are in order of their numbers.
+    /// Each member is a name and a number. The members are sorted by number.
     Enum {
         bits: u32,
         members: Vec<(String, i16)>,
@@ -32,7 +33,7 @@ pub enum Type {
         scale: u32,
         zone: Option<String>,
     },
-    /// Seconds, in an Int32.
+    /// A count of seconds, in an Int32.
     Time,
     Time64 {
         scale: u32,
@@ -69,7 +70,7 @@ pub enum Type {
     Other(String),
 }
 
-/// In order of their binary codes.
+/// The units of the Interval types, in order of their binary codes.
 pub const INTERVAL_UNITS: [&str; 11] = [
     "Nanosecond",
     "Microsecond",
@@ -84,14 +85,14 @@ pub const INTERVAL_UNITS: [&str; 11] = [
     "Year",
 ];
 
-/// A part of a Tuple. Either all of its parts have a name, or none has.
+/// An element of a Tuple. Either all of a Tuple's elements have a name, or none has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Element {
     pub name: Option<String>,
     pub of: Type,
 }
 
-/// Each is named as ClickHouse names it.
+/// The geometric types. Each variant has ClickHouse's name, since `Debug` is what spells the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Geo {
     LineString,
@@ -116,7 +117,7 @@ impl Geo {
         Self::MultiPoint,
     ];
 
-    /// The type that it is another name for.
+    /// The type for which this one is another name.
     pub fn underlying(self) -> Type {
         let list = |of| Type::Array(Box::new(Type::Geo(of)));
         match self {
@@ -130,29 +131,40 @@ impl Geo {
     }
 }
 
-/// The parameters of a JSON type.
+/// The parameters of a JSON type. Each list is sorted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct JsonParameters {
+    /// The parameter `max_dynamic_paths`.
     pub max_paths: usize,
+    /// The parameter `max_dynamic_types`.
     pub max_types: u8,
-    /// Each list is sorted.
+    /// The paths that are declared with a type.
     pub typed: Vec<(String, Type)>,
+    /// The paths after `SKIP`.
     pub skipped: Vec<String>,
+    /// The patterns after `SKIP REGEXP`.
     pub skipped_patterns: Vec<String>,
 }
 
 impl Default for JsonParameters {
     fn default() -> Self {
-        let (typed, skipped, skipped_patterns) = Default::default();
-        Self { max_paths: 1024, max_types: Type::MAX_TYPES, typed, skipped, skipped_patterns }
+        Self {
+            max_paths: 1024,
+            max_types: Type::MAX_TYPES,
+            typed: Vec::new(),
+            skipped: Vec::new(),
+            skipped_patterns: Vec::new(),
+        }
     }
 }
 
 impl Type {
-    /// How many types a Dynamic keeps apart, unless it says otherwise.
+    /// The default for how many types a Dynamic, or a path of a JSON, stores separately.
     pub const MAX_TYPES: u8 = 32;
+    /// `Dynamic` without parameters.
     pub const DYNAMIC: Self = Self::Dynamic { max_types: Self::MAX_TYPES };
-    /// A type that nests deeper is not read. Clients send types too.
+    /// A type that nests deeper than this is not parsed. Clients send types too, and must not be
+    /// able to overflow the stack.
     pub(super) const MAX_DEPTH: u32 = 64;
 
     /// The type that holds the same values, without the wrappers and other names that only change
@@ -176,7 +188,7 @@ impl Type {
         }
     }
 
-    /// The types that it is made of. A JSON's typed paths are not among them.
+    /// The types directly within this one. A JSON's typed paths are not among them.
     fn parts(&self) -> Vec<&Self> {
         match self {
             Self::Nullable(of)
@@ -193,7 +205,7 @@ impl Type {
         }
     }
 
-    /// Whether it, or a type within it, passes `test`.
+    /// Whether this type, or a type at any depth within it, passes `test`.
     pub fn holds(&self, test: &dyn Fn(&Self) -> bool) -> bool {
         test(self) || self.parts().into_iter().any(|part| part.holds(test))
     }
@@ -206,18 +218,26 @@ impl Type {
             (Self::DateTime64 { scale, zone: None }, Self::DateTime64 { scale: live, .. }) => {
                 scale == live
             }
-            (Self::Nullable(a), Self::Nullable(b))
-            | (Self::LowCardinality(a), Self::LowCardinality(b))
-            | (Self::Array(a), Self::Array(b)) => a.describes(b),
-            (Self::Map(a, x), Self::Map(b, y)) => a.describes(b) && x.describes(y),
-            (Self::Tuple(a), Self::Tuple(b)) | (Self::Nested(a), Self::Nested(b)) => {
-                a.len() == b.len()
-                    && a.iter().zip(b).all(|(a, b)| a.name == b.name && a.of.describes(&b.of))
+            (Self::Nullable(wanted), Self::Nullable(live))
+            | (Self::LowCardinality(wanted), Self::LowCardinality(live))
+            | (Self::Array(wanted), Self::Array(live)) => wanted.describes(live),
+            (Self::Map(key, value), Self::Map(live_key, live_value)) => {
+                key.describes(live_key) && value.describes(live_value)
             }
-            (Self::Variant(a), Self::Variant(b)) => {
-                a.len() == b.len() && b.iter().all(|b| a.iter().any(|a| a.describes(b)))
+            (Self::Tuple(wanted), Self::Tuple(live))
+            | (Self::Nested(wanted), Self::Nested(live)) => {
+                let agree = |(wanted, live): (&Element, &Element)| {
+                    wanted.name == live.name && wanted.of.describes(&live.of)
+                };
+                wanted.len() == live.len() && wanted.iter().zip(live).all(agree)
             }
-            (Self::Other(a), Self::Other(b)) => a.replace(' ', "") == b.replace(' ', ""),
+            (Self::Variant(wanted), Self::Variant(live)) => {
+                let is_wanted = |member| wanted.iter().any(|wanted| wanted.describes(member));
+                wanted.len() == live.len() && live.iter().all(is_wanted)
+            }
+            (Self::Other(wanted), Self::Other(live)) => {
+                wanted.replace(' ', "") == live.replace(' ', "")
+            }
             _ => self == live,
         }
     }

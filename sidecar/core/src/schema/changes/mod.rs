@@ -1,4 +1,4 @@
-//! Whether a table can represent changes, and which of its columns do that.
+//! Decides whether a table can represent a changelog's changes, and which of its columns do that.
 
 mod keys;
 mod proposal;
@@ -8,29 +8,28 @@ pub use keys::KeyColumn;
 
 use super::{ColumnKind, TableColumn, TableSchema, Type, sql};
 
-/// How a table takes a change. `C` names a column.
+/// How a table represents a change. `C` identifies a column, by its name or its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeStrategy<C> {
+    /// A ReplacingMergeTree: the row with the highest version wins, and may be marked as deleted.
     Replacing {
         version: C,
         deleted: C,
-        /// The spec says that the events carry the version, so none is made up.
+        /// Whether the spec says that the events carry the version, so that chsink makes none up.
         own_version: bool,
     },
-    Collapsing {
-        sign: C,
-    },
-    Versioned {
-        sign: C,
-        version: C,
-    },
-    Summing {
-        weight: C,
-    },
+    /// A CollapsingMergeTree: a row with the sign -1 cancels one with the sign 1.
+    Collapsing { sign: C },
+    /// A VersionedCollapsingMergeTree: a row cancels one of the opposite sign and the same version.
+    Versioned { sign: C, version: C },
+    /// A SummingMergeTree: the weights of equal rows are added up.
+    Summing { weight: C },
+    /// A table that merges nothing: every change is a row, with a column for its operation.
     History,
 }
 
 impl<C> ChangeStrategy<C> {
+    /// The same strategy with each column converted by `map`. `None` if `map` fails for any.
     pub fn try_map<D>(self, mut map: impl FnMut(C) -> Option<D>) -> Option<ChangeStrategy<D>> {
         Some(match self {
             Self::Replacing { version, deleted, own_version } => ChangeStrategy::Replacing {
@@ -47,7 +46,8 @@ impl<C> ChangeStrategy<C> {
         })
     }
 
-    /// The column that says what the change does, which no field fills.
+    /// The column that says what a change does, which no field of the row fills. `None` for a
+    /// history.
     pub fn marker(self) -> Option<C> {
         match self {
             Self::Replacing { deleted: marker, .. }
@@ -59,49 +59,54 @@ impl<C> ChangeStrategy<C> {
     }
 }
 
+/// The part that a table's columns play in representing changes.
 pub struct Roles<'a> {
     pub strategy: ChangeStrategy<&'a str>,
-    /// What a retraction must supply to meet the row that it retracts.
+    /// The columns that a retraction must supply to meet the row that it retracts.
     pub keys: Vec<KeyColumn<&'a str>>,
 }
 
-/// A live table, with the spec's word on it.
+/// A live table, and what the spec says about it.
 #[derive(Clone, Copy)]
 struct ChangelogTable<'a> {
     spec: &'a spec::Table,
     schema: &'a TableSchema,
 }
 
-/// The error says why the table cannot represent changes, and ends in a table that can.
+/// Finds how the table represents changes. The error says why it cannot, and what to do: in most
+/// cases it ends with the definition of a table that can.
 pub fn roles<'a>(spec: &'a spec::Table, schema: &'a TableSchema) -> Result<Roles<'a>, String> {
-    let (table, id) = (ChangelogTable { spec, schema }, &schema.engine.table);
-    match schema.engine.family() {
-        "Distributed" => Err(
+    if schema.engine.family() == "Distributed" {
+        return Err(
             "a changelog needs the tables behind a Distributed one; list them in clickhouse.shards"
                 .into(),
-        ),
-        _ if schema.engine.columns.is_none() => Err(format!(
-            "a changelog needs the engine's arguments, which are hidden; grant SHOW COLUMNS ON {id}"
-        )),
-        _ => table
-            .strategy()
-            .and_then(|strategy| Ok(Roles { strategy, keys: table.keys(strategy)? }))
-            .map_err(|why| {
-                format!(
-                    "it cannot represent changes, since {why}; this table can: {}",
-                    table.proposal()
-                )
-            }),
+        );
     }
+    if schema.engine.columns.is_none() {
+        let id = &schema.engine.table;
+        return Err(format!(
+            "a changelog needs the engine's arguments, which are hidden; grant SHOW COLUMNS ON {id}"
+        ));
+    }
+    let table = ChangelogTable { spec, schema };
+    table.roles().map_err(|why| {
+        format!("it cannot represent changes, since {why}; this table can: {}", table.proposal())
+    })
 }
 
 impl<'a> ChangelogTable<'a> {
+    fn roles(self) -> Result<Roles<'a>, String> {
+        let strategy = self.strategy()?;
+        Ok(Roles { strategy, keys: self.keys(strategy)? })
+    }
+
+    /// The strategy that the engine and its arguments allow. The error says why there is none.
     fn strategy(self) -> Result<ChangeStrategy<&'a str>, String> {
         let engine = &self.schema.engine;
         let columns: Vec<_> = engine.columns.iter().flatten().map(String::as_str).collect();
         let strategy = match (engine.family(), columns.as_slice()) {
             ("ReplacingMergeTree", &[version, deleted]) => {
-                let own_version = self.has_own(version);
+                let own_version = self.events_supply(version);
                 if !own_version && !self.column(version).is_some_and(holds_versions) {
                     return Err(format!(
                         "its version column {} is too narrow, or computed (if every event carries \
@@ -125,7 +130,7 @@ impl<'a> ChangelogTable<'a> {
                     "its engine must sum one column, a signed integer for the weight".into()
                 );
             }
-            ("MergeTree" | "Null", _) if self.tells_operations() => ChangeStrategy::History,
+            ("MergeTree" | "Null", _) if self.records_operations() => ChangeStrategy::History,
             ("MergeTree" | "Null", _) => {
                 return Err("a deletion would look like any other row (to keep a history, fill a \
                             column with `from: $operation`)"
@@ -133,8 +138,8 @@ impl<'a> ChangelogTable<'a> {
             }
             _ => return Err(format!("the engine {} does not apply them", engine.name)),
         };
-        let computed = |name: &&str| self.column(name).is_none_or(is_computed);
-        match columns.into_iter().find(computed) {
+        let takes_no_values = |name: &&str| self.column(name).is_none_or(is_computed);
+        match columns.into_iter().find(takes_no_values) {
             Some(name) => Err(format!("its column {} takes no values", sql::shown(name))),
             None => Ok(strategy),
         }
@@ -144,26 +149,28 @@ impl<'a> ChangelogTable<'a> {
         self.schema.columns.iter().find(|column| column.name == name)
     }
 
-    fn listed(self, name: &str) -> Option<&'a spec::Column> {
+    fn spec_column(self, name: &str) -> Option<&'a spec::Column> {
         self.spec.columns.iter().find(|column| column.name == name)
     }
 
-    /// Whether the spec says where each event has this column's value.
-    fn has_own(self, name: &str) -> bool {
-        self.listed(name).is_some_and(|column| column.required || column.from.is_some())
+    /// Whether the spec says that each event supplies this column's value.
+    fn events_supply(self, name: &str) -> bool {
+        self.spec_column(name).is_some_and(|column| column.required || column.from.is_some())
     }
 
-    /// Whether the column takes something about the change or the request, and not of the row.
-    fn is_stamped(self, name: &str) -> bool {
-        let from = self.listed(name).and_then(|column| column.from.as_deref());
+    /// Whether the column is filled with a fact about the change or the request, such as
+    /// `$received_at`, and not from the row.
+    fn is_metadata(self, name: &str) -> bool {
+        let from = self.spec_column(name).and_then(|column| column.from.as_deref());
         from.is_some_and(|from| from.starts_with('$'))
     }
 
-    fn tells_operations(self) -> bool {
-        let tells = |column: &spec::Column| {
+    /// Whether some column records what each change does.
+    fn records_operations(self) -> bool {
+        let records = |column: &spec::Column| {
             matches!(column.from.as_deref(), Some("$operation" | "$weight"))
         };
-        self.spec.columns.iter().any(tells)
+        self.spec.columns.iter().any(records)
     }
 }
 
@@ -171,12 +178,14 @@ fn is_computed(column: &TableColumn) -> bool {
     column.kind == ColumnKind::Computed
 }
 
+/// Whether the column takes values, and is wide enough for the versions that chsink makes up.
 fn holds_versions(column: &TableColumn) -> bool {
     let of = Type::parse(&column.type_name).plain();
     !is_computed(column)
         && matches!(of, Type::Int { bits: 64.., .. } | Type::DateTime64 { scale: 9, .. })
 }
 
+/// Whether the column takes values, and negative weights too.
 fn holds_weights(column: &TableColumn) -> bool {
     let of = Type::parse(&column.type_name).plain();
     !is_computed(column) && matches!(of, Type::Int { signed: true, .. })

@@ -1,103 +1,161 @@
-//! The definition of a table that is like this one, and can represent changes.
+//! Proposes the definition of a table that is like the live one, but can represent changes.
 
 use super::{ChangeStrategy, ChangelogTable, holds_versions, holds_weights, is_computed};
 use crate::schema::{TableColumn, sql};
 
+/// A column that the proposed engine takes as an argument.
+struct EngineColumn {
+    name: String,
+    /// The type with which to declare the column. `None` if the live column can stay as it is.
+    new_type: Option<&'static str>,
+}
+
 impl ChangelogTable<'_> {
-    /// A Summing table stays one, since nothing else keeps weights. Any other becomes Replacing.
+    /// The CREATE TABLE statement. A SummingMergeTree stays one, since no other engine keeps
+    /// weights. Any other table becomes a ReplacingMergeTree.
     pub(super) fn proposal(self) -> String {
         let engine = &self.schema.engine;
-        let summing = engine.family() == "SummingMergeTree";
-        let replacing = engine.family() == "ReplacingMergeTree";
-        let roles = if summing {
-            vec![self.role(engine.column(0), "_weight", "Int64", holds_weights)]
-        } else {
-            let argument = |place| engine.column(place).filter(|_| replacing);
-            let fits =
-                |it: &TableColumn| holds_versions(it) || self.has_own(&it.name) && !is_computed(it);
-            vec![
-                self.role(argument(0), "_version", "UInt64", fits),
-                self.role(argument(1), "_deleted", "UInt8", |column| !is_computed(column)),
-            ]
-        };
-        let has_role = |name: &str| roles.iter().any(|(role, _)| role == name);
-
-        let kept = self.schema.columns.iter().filter(|column| {
-            !roles.iter().any(|(name, new)| *name == column.name && new.is_some())
-        });
-        let added = roles
-            .iter()
-            .filter_map(|(name, new)| Some(format!("{} {}", sql::shown(name), (*new)?)));
-        let columns: Vec<_> = kept.map(|column| self.declaration(column)).chain(added).collect();
-
-        // The engine's own columns, such as a sign, are no part of a row.
-        let is_data = |name: &str| {
-            !has_role(name) && (summing || engine.columns.iter().flatten().all(|it| it != name))
-        };
-        let is_sound = |part: &&str| {
-            let keys = self.keys_of(part, ChangeStrategy::History, "");
-            keys.is_ok_and(|keys| !keys.is_empty() && keys.iter().all(|key| is_data(key.column)))
-        };
-        let tuple = format!("tuple({})", engine.sorting_key);
-        let parts = sql::parse_call(&tuple).map(|call| call.arguments).unwrap_or_default();
-        let mut order: Vec<_> = parts.into_iter().filter(is_sound).map(String::from).collect();
-        let data = self.row_columns().filter(|column| is_data(&column.name));
-        for column in data.take(if summing { usize::MAX } else { order.is_empty().into() }) {
-            let name = sql::shown(&column.name);
-            order.extend((!order.contains(&name)).then_some(name));
-        }
-
-        let replicated = engine.name.starts_with("Replicated");
-        let mut settings = Vec::new();
-        settings.extend(
-            (engine.name == engine.family())
-                .then_some("non_replicated_deduplication_window = 1000"),
-        );
-        let nullable = |column: &TableColumn| {
-            column.type_name.contains("Nullable")
-                && order.iter().any(|part| part.contains(&column.name))
-        };
-        settings
-            .extend(self.schema.columns.iter().any(nullable).then_some("allow_nullable_key = 1"));
+        let engine_columns = self.engine_columns();
+        let arguments: Vec<_> =
+            engine_columns.iter().map(|column| sql::shown(&column.name)).collect();
+        let sorting_key = self.proposed_sorting_key(&engine_columns);
         format!(
-            "CREATE TABLE {} ({}) ENGINE = {}{}MergeTree({}) ORDER BY ({}){}{}",
+            "CREATE TABLE {} ({}) ENGINE = {}{}MergeTree({}) ORDER BY ({}){}",
             engine.table,
-            columns.join(", "),
-            if replicated { "Replicated" } else { "" },
-            if summing { "Summing" } else { "Replacing" },
-            roles.iter().map(|(name, _)| sql::shown(name)).collect::<Vec<_>>().join(", "),
-            order.join(", "),
-            if settings.is_empty() { "" } else { " SETTINGS " },
-            settings.join(", "),
+            self.declarations(&engine_columns).join(", "),
+            if engine.name.starts_with("Replicated") { "Replicated" } else { "" },
+            if self.is_summing() { "Summing" } else { "Replacing" },
+            arguments.join(", "),
+            sorting_key.join(", "),
+            self.settings_clause(&sorting_key),
         )
     }
 
-    /// The column for a role, with its type unless it can stay as it is.
-    fn role(
+    fn is_summing(self) -> bool {
+        self.schema.engine.family() == "SummingMergeTree"
+    }
+
+    /// The arguments of the proposed engine: a weight, or else a version and a deletion flag.
+    fn engine_columns(self) -> Vec<EngineColumn> {
+        let engine = &self.schema.engine;
+        if self.is_summing() {
+            return vec![self.engine_column(engine.column(0), "_weight", "Int64", holds_weights)];
+        }
+        let is_replacing = engine.family() == "ReplacingMergeTree";
+        let argument = |index| engine.column(index).filter(|_| is_replacing);
+        let fits_version = |column: &TableColumn| {
+            holds_versions(column) || (self.events_supply(&column.name) && !is_computed(column))
+        };
+        vec![
+            self.engine_column(argument(0), "_version", "UInt64", fits_version),
+            self.engine_column(argument(1), "_deleted", "UInt8", |column| !is_computed(column)),
+        ]
+    }
+
+    /// Chooses the column for one argument of the engine. The `current` column stays if it `fits`,
+    /// and is declared anew if the spec does not list it. Otherwise a column is added, with a name
+    /// made from `new_name` that the table does not have yet.
+    fn engine_column(
         self,
-        now: Option<&str>,
-        fresh: &str,
-        type_name: &'static str,
+        current: Option<&str>,
+        new_name: &str,
+        new_type: &'static str,
         fits: impl Fn(&TableColumn) -> bool,
-    ) -> (String, Option<&'static str>) {
-        match now.and_then(|name| self.column(name)) {
-            Some(column) if fits(column) => (column.name.clone(), None),
-            Some(column) if self.listed(&column.name).is_none() => {
-                (column.name.clone(), Some(type_name))
+    ) -> EngineColumn {
+        match current.and_then(|name| self.column(name)) {
+            Some(column) if fits(column) => {
+                EngineColumn { name: column.name.clone(), new_type: None }
+            }
+            Some(column) if self.spec_column(&column.name).is_none() => {
+                EngineColumn { name: column.name.clone(), new_type: Some(new_type) }
             }
             _ => {
-                let mut name = String::from(fresh);
+                let mut name = String::from(new_name);
                 while self.column(&name).is_some() {
                     name.push('_');
                 }
-                (name, Some(type_name))
+                EngineColumn { name, new_type: Some(new_type) }
             }
         }
     }
 
+    /// The declarations of the live columns that stay, and then of the engine's new columns.
+    fn declarations(self, engine_columns: &[EngineColumn]) -> Vec<String> {
+        let is_declared_anew = |name: &str| {
+            engine_columns.iter().any(|column| column.name == name && column.new_type.is_some())
+        };
+        let kept = self.schema.columns.iter().filter(|column| !is_declared_anew(&column.name));
+        let mut declarations: Vec<_> = kept.map(|column| self.declaration(column)).collect();
+        for EngineColumn { name, new_type } in engine_columns {
+            if let Some(new_type) = new_type {
+                declarations.push(format!("{} {new_type}", sql::shown(name)));
+            }
+        }
+        declarations
+    }
+
     fn declaration(self, column: &TableColumn) -> String {
-        let expression = self.schema.engine.expression(&column.name);
-        let default = expression.map(|it| format!(" {} {}", it.kind, it.sql)).unwrap_or_default();
+        let default = match self.schema.engine.expression(&column.name) {
+            Some(expression) => format!(" {} {}", expression.kind, expression.sql),
+            None => String::new(),
+        };
         format!("{} {}{default}", sql::shown(&column.name), column.type_name)
+    }
+
+    /// The parts of the live sorting key that depend only on the row's data. A SummingMergeTree
+    /// adds all other data columns. Any other table adds the first one if no part is left.
+    fn proposed_sorting_key(self, engine_columns: &[EngineColumn]) -> Vec<String> {
+        let engine = &self.schema.engine;
+        // An engine's own columns, such as a sign, are not data. A SummingMergeTree's other summed
+        // columns are.
+        let is_data = |name: &str| {
+            let is_proposed_argument = engine_columns.iter().any(|column| column.name == name);
+            let is_live_argument = engine.columns.iter().flatten().any(|column| column == name);
+            !is_proposed_argument && (self.is_summing() || !is_live_argument)
+        };
+        let depends_only_on_data = |part: &&str| {
+            let keys = self.keys_of(part, ChangeStrategy::History, "sorting key");
+            keys.is_ok_and(|keys| !keys.is_empty() && keys.iter().all(|key| is_data(key.column)))
+        };
+
+        let as_call = format!("tuple({})", engine.sorting_key);
+        let live_parts = sql::parse_call(&as_call).map(|call| call.arguments).unwrap_or_default();
+        let mut parts: Vec<_> =
+            live_parts.into_iter().filter(depends_only_on_data).map(String::from).collect();
+
+        let data_columns = self.row_columns().filter(|column| is_data(&column.name));
+        let mut data_names = data_columns.map(|column| sql::shown(&column.name));
+        if self.is_summing() {
+            for name in data_names {
+                if !parts.contains(&name) {
+                    parts.push(name);
+                }
+            }
+        } else if parts.is_empty() {
+            parts.extend(data_names.next());
+        }
+        parts
+    }
+
+    /// The SETTINGS clause with a space before it, or nothing if the table needs no settings.
+    fn settings_clause(self, sorting_key: &[String]) -> String {
+        let engine = &self.schema.engine;
+        let mut settings = Vec::new();
+        let is_unreplicated = engine.name == engine.family();
+        if is_unreplicated {
+            settings.push("non_replicated_deduplication_window = 1000");
+        }
+        let is_nullable_key = |column: &TableColumn| {
+            column.type_name.contains("Nullable")
+                && sorting_key.iter().any(|part| part.contains(&column.name))
+        };
+        if self.schema.columns.iter().any(is_nullable_key) {
+            settings.push("allow_nullable_key = 1");
+        }
+        if settings.is_empty() {
+            String::new()
+        } else {
+            format!(" SETTINGS {}", settings.join(", "))
+        }
     }
 }
