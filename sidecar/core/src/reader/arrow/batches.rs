@@ -1,4 +1,4 @@
-//! An input's record batches, under the schema and the dictionaries that came before each.
+//! Reads an input's record batches, each under the schema and the dictionaries that came before it.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,170 +7,195 @@ use arrow_schema::{Field, Fields};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::array::Array;
-use super::buffer::{Bits, Buffer};
-use super::decode::Decoder;
-use super::limits::{Allowance, MOST_BYTES, too_many_bytes};
-use super::messages::{Encoded, Input, Message, Messages};
-use super::types::{DEFAULTS_KEY, Layout, Type, flat};
-use super::{Unreadable, damaged, write};
+use super::buffer::{ArrowBuffer, Bits};
+use super::decode::BatchDecoder;
+use super::limits::{ExpansionBudget, MAX_BYTES, too_many_bytes};
+use super::messages::{EncodedBatch, IpcInput, IpcMessage, IpcMessages};
+use super::types::{ArrayLayout, ArrowType, DEFAULTS_KEY, flat};
+use super::{IpcError, damaged, write};
 
-pub struct Schema {
-    /// A struct of the columns.
-    sent: Rc<Type>,
-    /// The same for rows that are cut out.
-    pub flat: Rc<Type>,
+/// A stream's schema as it was sent, and in the [flat] form in which rows are cut out.
+pub struct StreamSchema {
+    /// The type of a row as it was sent: a struct of the columns.
+    sent: Rc<ArrowType>,
+    /// The type of a row that is cut out.
+    pub flat: Rc<ArrowType>,
     pub flat_fields: Fields,
+    /// The schema message for `flat_fields`, which starts a stream of rows that are cut out.
     pub flat_message: Vec<u8>,
 }
 
-pub struct Batch<'a> {
-    pub schema: Rc<Schema>,
+/// A record batch that has been checked.
+pub struct DecodedBatch<'a> {
+    pub schema: Rc<StreamSchema>,
+    /// A struct of the columns.
     pub rows: Rc<Array<'a>>,
+    /// The [weight](Array::weigh) of all rows.
     pub weight: u64,
 }
 
-pub type Dictionaries<'a> = HashMap<i64, Dictionary<'a>>;
+/// A stream's dictionaries, by id.
+pub type Dictionaries<'a> = HashMap<i64, StreamDictionary<'a>>;
 
-pub struct Dictionary<'a> {
-    sent: Rc<Type>,
-    /// Flat, so that a delta is added in place.
+pub struct StreamDictionary<'a> {
+    /// The type of the values as they are sent.
+    sent: Rc<ArrowType>,
+    /// The values so far. They are kept flat, so that a delta can be added in place.
     pub values: Rc<Array<'a>>,
     weight: u64,
 }
 
-/// What one message came to.
-pub enum Step<'a> {
-    Batch(Batch<'a>),
-    Other,
-    End,
+/// What reading one message gave.
+pub enum MessageOutcome<'a> {
+    Rows(DecodedBatch<'a>),
+    /// A schema, a dictionary or the end of one stream.
+    NoRows,
+    EndOfInput,
 }
 
-pub struct Batches<'a> {
-    pub messages: Messages<'a>,
-    allowance: Allowance,
-    stream: Option<Stream<'a>>,
+pub struct DecodedBatches<'a> {
+    pub messages: IpcMessages<'a>,
+    budget: ExpansionBudget,
+    /// `None` before the first schema, and between two streams.
+    stream: Option<IpcStream<'a>>,
 }
 
-struct Stream<'a> {
-    schema: Rc<Schema>,
+/// What the messages of the current stream have defined so far.
+struct IpcStream<'a> {
+    schema: Rc<StreamSchema>,
     dictionaries: Dictionaries<'a>,
+    /// The weight of all dictionaries together.
     dictionary_weight: u64,
-    /// Each column's [`DEFAULTS_KEY`], until the first batch takes it.
+    /// Each column's bitmap from [`DEFAULTS_KEY`]. Only the first batch has them, and it empties
+    /// this list.
     defaults: Vec<Option<Vec<u8>>>,
 }
 
-impl<'a> Batches<'a> {
-    pub fn new(input: Input<'a>, allowance: Allowance) -> Self {
-        Self { messages: Messages::new(input), allowance, stream: None }
+impl<'a> DecodedBatches<'a> {
+    pub fn new(input: IpcInput<'a>, budget: ExpansionBudget) -> Self {
+        Self { messages: IpcMessages::new(input), budget, stream: None }
     }
 
-    /// The batch before should be dropped first, or a delta copies its whole dictionary.
-    pub fn step(&mut self) -> Result<Step<'a>, Unreadable> {
-        let Some(message) = self.messages.next()? else { return Ok(Step::End) };
-        self.allowance.begin_message();
+    /// Reads one message. Drop the previous batch first: while a batch shares a dictionary, a delta
+    /// must copy all of it.
+    pub fn step(&mut self) -> Result<MessageOutcome<'a>, IpcError> {
+        let Some(message) = self.messages.next()? else { return Ok(MessageOutcome::EndOfInput) };
+        self.budget.begin_message();
         match (message, &mut self.stream) {
-            (Message::Schema(schema), _) => self.stream = Some(Stream::new(schema.fields)?),
-            (Message::EndOfStream, _) => self.stream = None,
+            (IpcMessage::Schema(schema), _) => self.stream = Some(IpcStream::new(schema.fields)?),
+            (IpcMessage::EndOfStream, _) => self.stream = None,
             (_, None) => return Err(damaged("a batch comes before its schema")),
-            (Message::Rows(encoded), Some(stream)) => {
-                return stream.batch(encoded, &mut self.allowance).map(Step::Batch);
+            (IpcMessage::Rows(encoded), Some(stream)) => {
+                return stream.decode_batch(encoded, &mut self.budget).map(MessageOutcome::Rows);
             }
-            (Message::Dictionary { id, delta, values }, Some(stream)) => {
-                stream.define(id, delta, values, &mut self.allowance)?;
+            (IpcMessage::Dictionary { id, is_delta, values }, Some(stream)) => {
+                stream.update_dictionary(id, is_delta, values, &mut self.budget)?;
             }
         }
-        Ok(Step::Other)
+        Ok(MessageOutcome::NoRows)
     }
 
-    pub fn next(&mut self) -> Result<Option<Batch<'a>>, Unreadable> {
+    /// Returns the next record batch, or `None` at the end of the input.
+    pub fn next(&mut self) -> Result<Option<DecodedBatch<'a>>, IpcError> {
         loop {
             match self.step()? {
-                Step::Batch(batch) => return Ok(Some(batch)),
-                Step::Other => {}
-                Step::End => return Ok(None),
+                MessageOutcome::Rows(batch) => return Ok(Some(batch)),
+                MessageOutcome::NoRows => {}
+                MessageOutcome::EndOfInput => return Ok(None),
             }
         }
     }
 }
 
-impl<'a> Stream<'a> {
-    fn new(fields: Fields) -> Result<Self, Unreadable> {
-        let rows = |fields: &Fields| Type::of(&Field::new_struct("", fields.clone(), false));
-        let sent = rows(&fields)?;
+impl<'a> IpcStream<'a> {
+    fn new(fields: Fields) -> Result<Self, IpcError> {
+        let row_type =
+            |fields: &Fields| ArrowType::compile(&Field::new_struct("", fields.clone(), false));
+        let sent = row_type(&fields)?;
         let flat_fields: Fields = fields.iter().map(|field| flat(field)).collect();
         let mut dictionaries = HashMap::new();
         find_dictionaries(&sent, &mut dictionaries)?;
-        let defaults =
+        let default_bits =
             |field: &Field| BASE64_STANDARD.decode(field.metadata().get(DEFAULTS_KEY)?).ok();
         Ok(Self {
-            schema: Rc::new(Schema {
+            schema: Rc::new(StreamSchema {
                 sent,
-                flat: rows(&flat_fields)?,
+                flat: row_type(&flat_fields)?,
                 flat_message: write::schema_message(flat_fields.clone()),
                 flat_fields,
             }),
             dictionaries,
             dictionary_weight: 0,
-            defaults: fields.iter().map(|field| defaults(field)).collect(),
+            defaults: fields.iter().map(|field| default_bits(field)).collect(),
         })
     }
 
-    fn batch(
+    fn decode_batch(
         &mut self,
-        encoded: Encoded<'a>,
-        allowance: &mut Allowance,
-    ) -> Result<Batch<'a>, Unreadable> {
-        let decoder = Decoder { encoded, dictionaries: &self.dictionaries, allowance };
+        encoded: EncodedBatch<'a>,
+        budget: &mut ExpansionBudget,
+    ) -> Result<DecodedBatch<'a>, IpcError> {
+        let decoder = BatchDecoder { encoded, dictionaries: &self.dictionaries, budget };
         let mut rows = decoder.rows(&self.schema.sent)?;
         for (column, bits) in rows.members.iter_mut().zip(self.defaults.drain(..)) {
             if let Some(bits) = bits.filter(|bits| bits.len() == rows.len.div_ceil(8)) {
-                Rc::make_mut(column).given = Bits(Buffer::Owned(bits));
+                Rc::make_mut(column).not_default = Bits(ArrowBuffer::Owned(bits));
             }
         }
-        let weight = allowance.spend_weight(|left| rows.weigh(0..rows.len, left))?;
-        Ok(Batch { schema: Rc::clone(&self.schema), rows: rows.into(), weight })
+        let weight = budget.spend_weight(|remaining| rows.weigh(0..rows.len, remaining))?;
+        Ok(DecodedBatch { schema: Rc::clone(&self.schema), rows: rows.into(), weight })
     }
 
-    fn define(
+    /// Replaces the values of dictionary `id`, or adds to them if `is_delta`.
+    fn update_dictionary(
         &mut self,
         id: i64,
-        delta: bool,
-        encoded: Encoded<'a>,
-        allowance: &mut Allowance,
-    ) -> Result<(), Unreadable> {
+        is_delta: bool,
+        encoded: EncodedBatch<'a>,
+        budget: &mut ExpansionBudget,
+    ) -> Result<(), IpcError> {
         let unknown = || damaged("a dictionary belongs to no field");
         let sent = &self.dictionaries.get(&id).ok_or_else(unknown)?.sent;
         let values =
-            Decoder { encoded, dictionaries: &self.dictionaries, allowance }.array(sent)?;
+            BatchDecoder { encoded, dictionaries: &self.dictionaries, budget }.array(sent)?;
         // Even an empty dictionary costs an array for each of its types.
-        let arrays = sent.count * size_of::<Array>() as u64;
-        let weight = allowance
-            .spend_weight(|left| values.weigh(0..values.len, left).saturating_add(arrays))?;
+        let overhead = sent.type_count * size_of::<Array>() as u64;
+        let weight = budget.spend_weight(|remaining| {
+            values.weigh(0..values.len, remaining).saturating_add(overhead)
+        })?;
 
         let dictionary = self.dictionaries.get_mut(&id).ok_or_else(unknown)?;
-        if !delta {
+        if !is_delta {
             self.dictionary_weight -= std::mem::take(&mut dictionary.weight);
-            dictionary.values = Array::empty(&dictionary.values.of).into();
+            dictionary.values = Array::empty(&dictionary.values.value_type).into();
         }
-        dictionary.weight += weight - arrays;
-        self.dictionary_weight += weight - arrays;
-        if self.dictionary_weight > MOST_BYTES {
-            return Err(too_many_bytes(MOST_BYTES));
+        dictionary.weight += weight - overhead;
+        self.dictionary_weight += weight - overhead;
+        if self.dictionary_weight > MAX_BYTES {
+            return Err(too_many_bytes(MAX_BYTES));
         }
         Rc::make_mut(&mut dictionary.values).extend(&values, 0..values.len);
         Ok(())
     }
 }
 
-/// Each starts empty, since a column of nulls need not wait for its dictionary.
-fn find_dictionaries(of: &Type, found: &mut Dictionaries) -> Result<(), Unreadable> {
-    if let Layout::Dictionary { id } = of.layout {
-        let (sent, kept) = (of.member(1), of.member(2));
-        let new =
-            || Dictionary { sent: Rc::clone(sent), values: Array::empty(kept).into(), weight: 0 };
-        if found.entry(id).or_insert_with(new).values.of != *kept {
+/// Adds every dictionary within `value_type` to `found`. Each starts empty and not absent, because
+/// a column of only nulls may come before its dictionary.
+fn find_dictionaries(value_type: &ArrowType, found: &mut Dictionaries) -> Result<(), IpcError> {
+    if let ArrayLayout::Dictionary { id } = value_type.layout {
+        let sent = value_type.member(1);
+        let kept = value_type.member(2);
+        let empty = || StreamDictionary {
+            sent: Rc::clone(sent),
+            values: Array::empty(kept).into(),
+            weight: 0,
+        };
+        if found.entry(id).or_insert_with(empty).values.value_type != *kept {
             return Err(damaged("fields of different types share a dictionary"));
         }
     }
-    of.members.iter().try_for_each(|member| find_dictionaries(&member.of, found))
+    for member in &value_type.members {
+        find_dictionaries(&member.value_type, found)?;
+    }
+    Ok(())
 }

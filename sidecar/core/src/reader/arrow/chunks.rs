@@ -1,17 +1,18 @@
-//! Input into bodies.
+//! Makes chunks of an Arrow input: one of a request's whole body, or many of a file or pipe.
 
 use std::io::Read;
 use std::rc::Rc;
 
-use super::array::Array;
-use super::batches::{Batch, Batches, Schema, Step};
-use super::limits::{Allowance, MOST_BYTES};
-use super::messages::Input;
+use super::array::{Array, FittingRows};
+use super::batches::{DecodedBatch, DecodedBatches, MessageOutcome, StreamSchema};
+use super::limits::{ExpansionBudget, MAX_BYTES};
+use super::messages::IpcInput;
 use super::{Options, write};
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, RecordTooLarge};
 
-/// Rows of a few bytes would otherwise make a chunk with more than may be rejected at once.
-const MOST_ROWS: u64 = 1 << 16;
+/// The limit on a chunk's rows. Without it, a chunk of tiny rows could hold more rows than may be
+/// rejected at once.
+const MAX_CHUNK_ROWS: u64 = 1 << 16;
 
 /// Checks all of `body` against the limits, and keeps it as it was sent.
 pub fn whole(body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
@@ -19,48 +20,58 @@ pub fn whole(body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkEr
 }
 
 fn check(body: &[u8], chunk_limits: &ChunkLimits) -> Result<(), ChunkError> {
-    let mut batches =
-        Batches::new(Input::body(body), Allowance::for_body(chunk_limits.request_bytes));
-    let (most, mut line) = (record_limit(chunk_limits), 1);
-    while let Some(Batch { rows, weight, .. }) = batches.next()? {
-        let mut row = if weight > most { 0 } else { rows.len };
+    let budget = ExpansionBudget::for_body(chunk_limits.request_bytes);
+    let mut batches = DecodedBatches::new(IpcInput::body(body), budget);
+    let max_weight = record_limit(chunk_limits);
+    let mut line = 1;
+    while let Some(DecodedBatch { rows, weight, .. }) = batches.next()? {
+        // If the whole batch is within the limit for one record, each of its rows is too.
+        let mut row = if weight > max_weight { 0 } else { rows.len };
         while row < rows.len {
-            match rows.fitting(row, rows.len - row, most) {
-                (0, _) => return Err(too_large(line + row as u64, chunk_limits)),
-                (count, _) => row += count,
+            let fitting = rows.fitting(row, rows.len - row, max_weight);
+            if fitting.count == 0 {
+                return Err(too_large(line + row as u64, chunk_limits));
             }
+            row += fitting.count;
         }
         line += rows.len as u64;
     }
     Ok(())
 }
 
-/// Each chunk is a stream of one flat record batch. Its size is then what its rows really take, so
-/// the limits on a batch hold however the input was batched or encoded.
+/// Cuts `input` into chunks, each a stream of one flat record batch. A chunk's size is then what
+/// its rows really take, so the limits on a batch hold however the input was batched or encoded.
 pub fn chunks<'a>(
     input: impl Read + 'a,
     chunk_limits: &'a ChunkLimits,
 ) -> impl Iterator<Item = Result<Chunk, ChunkError>> + 'a {
-    let allowance = Allowance::for_each_message(chunk_limits.request_bytes);
-    let batches = Batches::new(Input::pipe(input), allowance);
+    let budget = ExpansionBudget::for_each_message(chunk_limits.request_bytes);
+    let batches = DecodedBatches::new(IpcInput::pipe(input), budget);
     Chunks { batches, chunk_limits, batch: None, open: None, line: 1, ended: false, error: None }
 }
 
 struct Chunks<'a> {
-    batches: Batches<'a>,
+    batches: DecodedBatches<'a>,
     chunk_limits: &'a ChunkLimits,
-    /// With the first of its rows that is in no chunk yet.
-    batch: Option<(Batch<'a>, usize)>,
-    open: Option<Open<'a>>,
-    /// Of the open chunk's first row.
+    batch: Option<BatchInProgress<'a>>,
+    open: Option<OpenArrowChunk<'a>>,
+    /// The number of the open chunk's first row, counted from 1.
     line: u64,
     ended: bool,
-    /// It follows the rows that were read before it.
+    /// An error that is held back until the rows that were read before it have been returned.
     error: Option<ChunkError>,
 }
 
-struct Open<'a> {
-    schema: Rc<Schema>,
+/// The record batch whose rows are being copied into chunks.
+struct BatchInProgress<'a> {
+    batch: DecodedBatch<'a>,
+    /// The first row that is in no chunk yet.
+    next_row: usize,
+}
+
+/// The chunk that is being filled.
+struct OpenArrowChunk<'a> {
+    schema: Rc<StreamSchema>,
     rows: Array<'a>,
     weight: u64,
 }
@@ -73,7 +84,7 @@ impl Iterator for Chunks<'_> {
             self.error = self.fill().err();
             self.ended |= self.error.is_some();
         }
-        let Some(Open { schema, rows, .. }) = self.open.take() else {
+        let Some(OpenArrowChunk { schema, rows, .. }) = self.open.take() else {
             return self.error.take().map(Err);
         };
         let chunk = Chunk::new(write::stream(&schema, &rows), Format::Arrow(Options::Ipc));
@@ -87,52 +98,63 @@ impl Chunks<'_> {
     /// Adds rows to the open chunk until it is full, or the input pauses or ends.
     fn fill(&mut self) -> Result<(), ChunkError> {
         let chunk_limits = self.chunk_limits;
-        let most_rows = chunk_limits.batch_rows.clamp(1, MOST_ROWS) as usize;
-        let most_weight = chunk_limits.batch_bytes.min(chunk_limits.chunk_bytes as u64);
-        let most_weight = most_weight.min(record_limit(chunk_limits));
+        let max_rows = chunk_limits.batch_rows.clamp(1, MAX_CHUNK_ROWS) as usize;
+        let max_weight = chunk_limits.batch_bytes.min(chunk_limits.chunk_bytes as u64);
+        let max_weight = max_weight.min(record_limit(chunk_limits));
         loop {
-            self.batch.take_if(|(batch, next)| *next == batch.rows.len);
-            let Some((batch, next)) = &mut self.batch else {
+            self.batch.take_if(|current| current.next_row == current.batch.rows.len);
+            let Some(BatchInProgress { batch, next_row }) = &mut self.batch else {
                 if self.open.is_some() && chunk_limits.live && !self.batches.messages.is_ready() {
                     return Ok(());
                 }
                 match self.batches.step()? {
-                    Step::Batch(batch) => self.batch = Some((batch, 0)),
-                    Step::Other => {}
-                    Step::End => break,
+                    MessageOutcome::Rows(batch) => {
+                        self.batch = Some(BatchInProgress { batch, next_row: 0 });
+                    }
+                    MessageOutcome::NoRows => {}
+                    MessageOutcome::EndOfInput => break,
                 }
                 continue;
             };
-            let (held, used) = match &self.open {
-                Some(open) if open.schema.flat_message != batch.schema.flat_message => {
+            // A chunk has only one schema.
+            if let Some(open) = &self.open
+                && open.schema.flat_message != batch.schema.flat_message
+            {
+                return Ok(());
+            }
+            let held_rows = self.open.as_ref().map_or(0, |open| open.rows.len);
+            let held_weight = self.open.as_ref().map_or(0, |open| open.weight);
+            let wanted = (max_rows - held_rows).min(batch.rows.len - *next_row);
+            let mut fitting =
+                batch.rows.fitting(*next_row, wanted, max_weight.saturating_sub(held_weight));
+            if fitting.count == 0 {
+                if held_rows > 0 {
                     return Ok(());
                 }
-                Some(open) => (open.rows.len, open.weight),
-                None => (0, 0),
-            };
-            let wanted = (most_rows - held).min(batch.rows.len - *next);
-            let fit = match batch.rows.fitting(*next, wanted, most_weight.saturating_sub(used)) {
-                (0, _) if held > 0 => return Ok(()),
-                (0, _) => batch.rows.fitting(*next, 1, record_limit(chunk_limits)),
-                fit => fit,
-            };
-            let (count @ 1.., weight) = fit else { return Err(too_large(self.line, chunk_limits)) };
-            let open = self.open.get_or_insert_with(|| Open {
+                // A row that is larger than a chunk gets a chunk of its own.
+                fitting = batch.rows.fitting(*next_row, 1, record_limit(chunk_limits));
+            }
+            let FittingRows { count, weight } = fitting;
+            if count == 0 {
+                return Err(too_large(self.line, chunk_limits));
+            }
+            let open = self.open.get_or_insert_with(|| OpenArrowChunk {
                 schema: Rc::clone(&batch.schema),
                 rows: Array::empty(&batch.schema.flat),
                 weight: 0,
             });
-            open.rows.extend(&batch.rows, *next..*next + count);
+            open.rows.extend(&batch.rows, *next_row..*next_row + count);
             open.weight += weight;
-            *next += count;
+            *next_row += count;
         }
         self.ended = true;
         Ok(())
     }
 }
 
+/// The limit on the weight of one row.
 fn record_limit(chunk_limits: &ChunkLimits) -> u64 {
-    (MOST_BYTES / 2).min(chunk_limits.record_bytes as u64)
+    (MAX_BYTES / 2).min(chunk_limits.record_bytes as u64)
 }
 
 fn too_large(line: u64, chunk_limits: &ChunkLimits) -> ChunkError {

@@ -1,79 +1,89 @@
-//! How much a few bytes of input may stand for.
+//! Limits how much data a few bytes of input may stand for.
 //!
-//! Compression multiplies bytes. Dictionaries, runs, views and nulls multiply rows, whose
-//! [weight](super::array::Array::weigh) is what they would take without those.
+//! Compression multiplies bytes. Dictionaries, runs, views and nulls multiply rows. The
+//! [weight](super::array::Array::weigh) of rows is the size that they would have without those.
 
-use super::Unreadable;
+use super::IpcError;
 
-/// The most that is held in memory as a record batch, and as a stream's dictionaries.
-pub const MOST_BYTES: u64 = 1 << 30;
-/// The most that one message's metadata may take.
-pub const MOST_METADATA: u64 = 16 << 20;
-/// The most values in one array. It also keeps every product of a length and a width in range.
-pub const MOST_VALUES: u64 = i32::MAX as u64;
+/// The limit on one record batch in memory, and also on all dictionaries of a stream.
+pub const MAX_BYTES: u64 = 1 << 30;
+/// The limit on the metadata of one message.
+pub const MAX_METADATA_BYTES: u64 = 16 << 20;
+/// The limit on the values of one array. It also keeps a length times a width from overflowing.
+pub const MAX_VALUES: u64 = i32::MAX as u64;
 /// A body's rows may weigh this many times `maxRequestBytes`.
-const REQUESTS: u64 = 4;
-/// A record batch of an endless input may weigh this many times its own bytes on top of that.
-const TIMES_ITS_BYTES: u64 = 256;
+const WEIGHT_PER_REQUEST_BYTE: u64 = 4;
+/// In an input of unlimited length, a record batch may also weigh this many times its own bytes.
+const WEIGHT_PER_BATCH_BYTE: u64 = 256;
 
+/// Counts decompressed bytes and weight, each against its limit.
 #[derive(Clone, Copy)]
-pub struct Allowance {
-    most_bytes: u64,
-    most_weight: u64,
-    /// It holds for each message, not for all of them together.
-    renewed: bool,
-    bytes: u64,
-    weight: u64,
+pub struct ExpansionBudget {
+    max_bytes: u64,
+    max_weight: u64,
+    /// Whether the limits hold for each message. Otherwise they hold for all messages together.
+    is_per_message: bool,
+    spent_bytes: u64,
+    spent_weight: u64,
 }
 
-impl Allowance {
-    /// Enough for any body that was accepted, under any configuration.
-    pub const MOST: Self = Self {
-        most_bytes: MOST_BYTES,
-        most_weight: MOST_VALUES,
-        renewed: false,
-        bytes: 0,
-        weight: 0,
+impl ExpansionBudget {
+    /// A budget that suffices for any body that was accepted, under any configuration.
+    pub const MAX: Self = Self {
+        max_bytes: MAX_BYTES,
+        max_weight: MAX_VALUES,
+        is_per_message: false,
+        spent_bytes: 0,
+        spent_weight: 0,
     };
 
+    /// The budget for all messages of one request's body.
     pub fn for_body(request_bytes: usize) -> Self {
-        let most_bytes = MOST_BYTES.min(request_bytes as u64);
-        Self { most_bytes, most_weight: MOST_VALUES.min(REQUESTS * most_bytes), ..Self::MOST }
+        let max_bytes = MAX_BYTES.min(request_bytes as u64);
+        Self {
+            max_bytes,
+            max_weight: MAX_VALUES.min(WEIGHT_PER_REQUEST_BYTE * max_bytes),
+            ..Self::MAX
+        }
     }
 
+    /// The budget for an input of unlimited length, which starts afresh with each message.
     pub fn for_each_message(request_bytes: usize) -> Self {
-        Self { most_bytes: MOST_BYTES, renewed: true, ..Self::for_body(request_bytes) }
+        Self { max_bytes: MAX_BYTES, is_per_message: true, ..Self::for_body(request_bytes) }
     }
 
     pub fn begin_message(&mut self) {
-        if self.renewed {
-            (self.bytes, self.weight) = (0, 0);
+        if self.is_per_message {
+            self.spent_bytes = 0;
+            self.spent_weight = 0;
         }
     }
 
     /// Counts a buffer at its size after decompression.
-    pub fn spend_bytes(&mut self, bytes: u64) -> Result<(), Unreadable> {
-        self.bytes = self.bytes.saturating_add(bytes);
-        if self.bytes > self.most_bytes {
-            return Err(too_many_bytes(self.most_bytes));
+    pub fn spend_bytes(&mut self, bytes: u64) -> Result<(), IpcError> {
+        self.spent_bytes = self.spent_bytes.saturating_add(bytes);
+        if self.spent_bytes > self.max_bytes {
+            return Err(too_many_bytes(self.max_bytes));
         }
         Ok(())
     }
 
-    /// Counts what `weigh` finds, which is told how much is left.
-    pub fn spend_weight(&mut self, weigh: impl FnOnce(u64) -> u64) -> Result<u64, Unreadable> {
-        let most = self.most_weight + if self.renewed { TIMES_ITS_BYTES * self.bytes } else { 0 };
-        let weight = weigh(most.saturating_sub(self.weight));
-        self.weight = self.weight.saturating_add(weight);
-        if self.weight > most {
-            return Err(Unreadable::TooLarge(format!(
-                "takes more than {most} bytes with its dictionaries, runs, views and nulls spelt out"
+    /// Counts and returns the weight that `weigh` finds. `weigh` is given the weight that remains,
+    /// so that it can stop early.
+    pub fn spend_weight(&mut self, weigh: impl FnOnce(u64) -> u64) -> Result<u64, IpcError> {
+        let extra = if self.is_per_message { WEIGHT_PER_BATCH_BYTE * self.spent_bytes } else { 0 };
+        let limit = self.max_weight + extra;
+        let weight = weigh(limit.saturating_sub(self.spent_weight));
+        self.spent_weight = self.spent_weight.saturating_add(weight);
+        if self.spent_weight > limit {
+            return Err(IpcError::TooLarge(format!(
+                "takes more than {limit} bytes with its dictionaries, runs, views and nulls spelt out"
             )));
         }
         Ok(weight)
     }
 }
 
-pub fn too_many_bytes(limit: u64) -> Unreadable {
-    Unreadable::TooLarge(format!("takes more than {limit} bytes at once after decompression"))
+pub fn too_many_bytes(limit: u64) -> IpcError {
+    IpcError::TooLarge(format!("takes more than {limit} bytes at once after decompression"))
 }

@@ -1,8 +1,11 @@
-//! Arrow IPC streams and files.
+//! Reads Arrow IPC streams and files.
 //!
 //! Only the metadata is parsed by the Arrow crates. Their decoder trusts lengths and offsets enough
 //! to panic or exhaust memory on damaged input, so the buffers are checked here, once per batch,
 //! and then read where they lie.
+//!
+//! `messages` splits the input into messages, `decode` turns a message into checked arrays,
+//! `batches` keeps the schema and dictionaries between messages, and `cursor` offers the rows.
 
 mod array;
 mod batches;
@@ -21,24 +24,26 @@ mod write;
 
 use std::io;
 
-use batches::Batches;
+use batches::DecodedBatches;
 pub use chunks::{chunks, whole};
-use limits::Allowance;
-use messages::Input;
+use limits::ExpansionBudget;
+use messages::IpcInput;
 use serde::{Deserialize, Serialize};
 pub use types::{DEFAULTS_KEY, EXTENSION_KEY, JSON_EXTENSION, TYPE_KEY};
 
 use super::{ChunkError, Layout, Records};
 
+/// What an Arrow body holds. The spill stores these names, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Options {
     /// A file, or any number of streams.
     Ipc,
-    /// A stream of one row that was cut from another.
+    /// A stream of exactly one row, which was cut out of another body.
     Record,
 }
 
+/// Why one row cannot be read. The other rows are not affected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ArrowError {
     #[error("a map's key is null")]
@@ -47,7 +52,7 @@ pub enum ArrowError {
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        cursor::Cursor::new(Batches::new(Input::body(body), Allowance::MOST))
+        cursor::ArrowCursor::new(DecodedBatches::new(IpcInput::body(body), ExpansionBudget::MAX))
     }
 
     fn is_one_record(&self) -> bool {
@@ -59,38 +64,39 @@ impl Layout for Options {
     }
 }
 
-/// Why an input cannot be read on.
+/// Why the rest of an input cannot be read.
 #[derive(Debug, thiserror::Error)]
-enum Unreadable {
+enum IpcError {
+    /// Holds the advice that ends the message.
     #[error("the input is not an Arrow IPC stream or file{0}")]
     NotArrow(&'static str),
     #[error("the Arrow input is cut short; send all of it")]
-    Cut,
+    CutShort,
     #[error("the Arrow input is damaged: {0}")]
     Damaged(String),
     #[error("the Arrow input is big-endian; write it as little-endian")]
     BigEndian,
     #[error(
-        "the Arrow field {field:?} has the type {name}, which ClickHouse has no type for; \
+        "the Arrow field {field:?} has the type {type_name}, which ClickHouse has no type for; \
          drop the field, or cast it to a duration or a struct"
     )]
-    Type { field: String, name: String },
+    UnsupportedType { field: String, type_name: String },
     #[error("the Arrow input {0}; send fewer rows at once, or write smaller record batches")]
     TooLarge(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-fn damaged(what: impl ToString) -> Unreadable {
-    Unreadable::Damaged(what.to_string())
+fn damaged(what: impl ToString) -> IpcError {
+    IpcError::Damaged(what.to_string())
 }
 
-impl From<Unreadable> for ChunkError {
-    fn from(why: Unreadable) -> Self {
-        match why {
-            Unreadable::Io(error) => Self::Io(error),
-            Unreadable::TooLarge(_) => Self::InputTooLarge(why.to_string()),
-            _ => Self::Unreadable(why.to_string()),
+impl From<IpcError> for ChunkError {
+    fn from(error: IpcError) -> Self {
+        match error {
+            IpcError::Io(error) => Self::Io(error),
+            IpcError::TooLarge(_) => Self::InputTooLarge(error.to_string()),
+            _ => Self::Unreadable(error.to_string()),
         }
     }
 }

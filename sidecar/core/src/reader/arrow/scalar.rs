@@ -1,13 +1,14 @@
-//! One value of an array as a scalar.
+//! Reads one value of an array as a scalar.
 
 use super::array::Array;
-use super::types::{Layout, Meaning};
+use super::types::{ArrayLayout, Meaning};
 use crate::reader::integers::{decimal, signed, unsigned, wide};
 use crate::reader::{Scalar, Ticks, Want};
 
-const DAY: i64 = 86_400;
+const SECONDS_PER_DAY: i64 = 86_400;
 
-/// `row` must be one that [`Array::find`] gave.
+/// `array` and `row` must come from [`Array::find`]. A value that has to be written out as text
+/// borrows `scratch`.
 #[inline]
 pub fn scalar<'b>(
     array: &'b Array,
@@ -17,9 +18,9 @@ pub fn scalar<'b>(
 ) -> Scalar<'b> {
     let bytes = array.bytes(row);
     let ticks = |scale| Ticks { count: signed(bytes), scale };
-    let day_of = |scale: u8| signed(bytes).div_euclid(DAY * 10_i64.pow(scale.into()));
-    match (array.of.meaning, want) {
-        (Meaning::Bool, _) if array.of.layout == Layout::Bits => {
+    let day_of = |scale: u8| signed(bytes).div_euclid(SECONDS_PER_DAY * 10_i64.pow(scale.into()));
+    match (array.value_type.meaning, want) {
+        (Meaning::Bool, _) if array.value_type.layout == ArrayLayout::Bits => {
             Scalar::Bool(array.data[row / 8] >> (row % 8) & 1 == 1)
         }
         (Meaning::Bool, _) => Scalar::Bool(bytes != [0]),
@@ -29,7 +30,7 @@ pub fn scalar<'b>(
             i64::try_from(number).map_or(Scalar::UInt(number), Scalar::Int)
         }
         (Meaning::Float, _) => match (bytes.len(), unsigned(bytes)) {
-            (2, bits) => Scalar::Float32(half(bits as u16)),
+            (2, bits) => Scalar::Float32(float16_to_f32(bits as u16)),
             (4, bits) => Scalar::Float32(f32::from_bits(bits as u32)),
             (_, bits) => Scalar::Float(f64::from_bits(bits)),
         },
@@ -42,11 +43,13 @@ pub fn scalar<'b>(
             Scalar::Text(scratch)
         }
         (Meaning::Days, _) => Scalar::Date(signed(bytes)),
-        (Meaning::Midnight, Want::Date) => Scalar::Date(day_of(3)),
-        (Meaning::Midnight, Want::DateTime | Want::Integer) => Scalar::Instant(ticks(3)),
-        (Meaning::Midnight, _) if signed(bytes) % (1000 * DAY) == 0 => Scalar::Date(day_of(3)),
-        (Meaning::Midnight, _) => Scalar::Instant(ticks(3)),
-        // Without a zone it is the date as written, which the server's zone must not move.
+        (Meaning::DateMillis, Want::Date) => Scalar::Date(day_of(3)),
+        (Meaning::DateMillis, Want::DateTime | Want::Integer) => Scalar::Instant(ticks(3)),
+        (Meaning::DateMillis, _) if signed(bytes) % (1000 * SECONDS_PER_DAY) == 0 => {
+            Scalar::Date(day_of(3))
+        }
+        (Meaning::DateMillis, _) => Scalar::Instant(ticks(3)),
+        // A timestamp without a zone gives its date as written. The server's zone must not move it.
         (Meaning::Instant { scale, zoned: false }, Want::Date) => Scalar::Date(day_of(scale)),
         (Meaning::Instant { scale, .. }, _) => Scalar::Instant(ticks(scale)),
         (Meaning::Clock { scale }, _) => Scalar::Clock(ticks(scale)),
@@ -54,7 +57,7 @@ pub fn scalar<'b>(
     }
 }
 
-fn half(bits: u16) -> f32 {
+fn float16_to_f32(bits: u16) -> f32 {
     <arrow_array::types::Float16Type as arrow_array::ArrowPrimitiveType>::Native::from_bits(bits)
         .to_f32()
 }

@@ -1,4 +1,4 @@
-//! The reader against arrays that the Arrow crates write.
+//! Tests the reader against arrays that the Arrow crates write.
 
 use std::sync::Arc;
 
@@ -21,7 +21,8 @@ fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
         Arc::new(DictionaryArray::<Int8Type>::from_iter([Some("b"), None, Some("a")]));
     let members = || UnionFields::try_new([9, 4], [field("i", &ints), field("w", &words)]).unwrap();
     let union = |offsets: Option<Vec<i32>>| -> ArrayRef {
-        let (ids, arrays) = (vec![4, 9, 9].into(), vec![ints.clone(), words.clone()]);
+        let ids = vec![4, 9, 9].into();
+        let arrays = vec![ints.clone(), words.clone()];
         Arc::new(UnionArray::try_new(members(), ids, offsets.map(Into::into), arrays).unwrap())
     };
     let lists: ArrayRef =
@@ -32,8 +33,11 @@ fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
     let mut maps = MapBuilder::new(None, Int8Builder::new(), StringViewBuilder::new());
     maps.keys().append_value(5);
     maps.values().append_value("more than twelve bytes");
-    [true, false, true].into_iter().for_each(|valid| maps.append(valid).unwrap());
-    let (starts, sizes) = (vec![2, 0, 0].into(), vec![1, 3, 0].into());
+    for valid in [true, false, true] {
+        maps.append(valid).unwrap();
+    }
+    let starts = vec![2, 0, 0].into();
+    let sizes = vec![1, 3, 0].into();
     let views =
         LargeListViewArray::new(field("v", &words).into(), starts, sizes, words.clone(), None);
     let fixed = [Some(b"ab"), None, Some(b"cd")].into_iter();
@@ -71,6 +75,7 @@ fn columns() -> Vec<(ArrayRef, [&'static str; 3])> {
     ]
 }
 
+/// The rows of each of [`inputs`], as JSON.
 fn expected() -> Vec<String> {
     let columns = columns();
     let row = |row: usize| {
@@ -90,19 +95,23 @@ fn inputs() -> Vec<Vec<u8>> {
         let options = IpcWriteOptions::try_new(8, false, arrow_ipc::MetadataVersion::V5).unwrap();
         let options = options.try_with_compression(codec).unwrap();
         let mut out = StreamWriter::try_new_with_options(vec![], &batch.schema(), options).unwrap();
-        (0..2).for_each(|_| out.write(&batch).unwrap());
+        for _ in 0..2 {
+            out.write(&batch).unwrap();
+        }
         out.into_inner().unwrap()
     };
     let mut file = FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
-    (0..2).for_each(|_| file.write(&batch).unwrap());
+    for _ in 0..2 {
+        file.write(&batch).unwrap();
+    }
     let codecs = [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)];
     codecs.map(stream).into_iter().chain([file.into_inner().unwrap()]).collect()
 }
 
-/// Each record as JSON, read from where it lies. Cut out, it must read the same.
-struct Rows;
+/// Reads each record as JSON, and checks that it reads the same once it is cut out of its body.
+struct ArrowRowsAsJson;
 
-impl Consumer for Rows {
+impl Consumer for ArrowRowsAsJson {
     type Output = Vec<String>;
 
     fn consume(self, mut records: impl Records) -> Vec<String> {
@@ -121,14 +130,14 @@ impl Consumer for Rows {
 }
 
 fn rows(Chunk { body, format, .. }: Chunk) -> Vec<String> {
-    format.read(&body, Rows)
+    format.read(&body, ArrowRowsAsJson)
 }
 
 fn chunk_limits(chunk_bytes: usize) -> ChunkLimits {
     ChunkLimits { request_bytes: 1 << 14, ..ChunkLimits::of_size(chunk_bytes) }
 }
 
-/// The rows that come before any error, and whether one came.
+/// Reads `input` in chunks. Returns the rows before any error, and whether there was an error.
 fn in_chunks(input: &[u8], chunk_limits: &ChunkLimits) -> (Vec<String>, bool) {
     let mut all = Vec::new();
     for chunk in chunks(input, chunk_limits) {
@@ -151,7 +160,8 @@ fn every_layout_reads_the_same_whole_in_chunks_and_alone() {
 
 #[test]
 fn a_chunk_is_a_stream_that_the_arrow_crates_read() {
-    let (input, chunk_limits) = (inputs().remove(0), chunk_limits(1 << 20));
+    let input = inputs().remove(0);
+    let chunk_limits = chunk_limits(1 << 20);
     let chunk = chunks(&input[..], &chunk_limits).next().unwrap().unwrap();
     let batches = arrow_ipc::reader::StreamReader::try_new(&chunk.body[..], None).unwrap();
     assert_eq!(Vec::from_iter(batches.map(|batch| batch.unwrap().num_rows())), [6]);
@@ -159,19 +169,23 @@ fn a_chunk_is_a_stream_that_the_arrow_crates_read() {
 
 #[test]
 fn a_stream_that_is_cut_gives_only_its_whole_batches() {
-    let (input, expected, mut clean) = (inputs().remove(0), expected(), 0);
+    let input = inputs().remove(0);
+    let expected = expected();
+    let mut clean_ends = 0;
     for len in 1..input.len() {
         let (read, failed) = in_chunks(&input[..len], &chunk_limits(1 << 20));
         assert!(read.len() % 3 == 0 && expected.starts_with(&read), "{len}");
         assert_eq!(whole(input[..len].into(), &chunk_limits(1)).is_err(), failed, "{len}");
-        clean += usize::from(!failed);
+        clean_ends += usize::from(!failed);
     }
-    assert_eq!(clean, 8, "it may end after its schema, five dictionaries or two batches");
+    assert_eq!(clean_ends, 8, "it may end after its schema, five dictionaries or two batches");
 }
 
 #[test]
 fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
-    let (mut random, inputs, mut accepted) = (fastrand::Rng::with_seed(5), inputs(), 0);
+    let mut random = fastrand::Rng::with_seed(5);
+    let inputs = inputs();
+    let mut accepted = 0;
     for round in 0..400 {
         let mut input = inputs[round % inputs.len()].clone();
         for _ in 0..random.usize(1..3) {
@@ -195,26 +209,33 @@ fn damaged_input_is_refused_or_reads_the_same_in_every_way() {
 
 #[test]
 fn a_mark_holds_from_anywhere_within_its_value() {
-    /// Reads a value in part or whole, and then again from its mark. Counts the values that it met.
+    /// Reads a value in part or whole, and then again from its mark. Returns how many values it
+    /// visited.
     fn walk(records: &mut impl Records, random: &mut fastrand::Rng) -> usize {
-        let (mark, mut first, mut again, mut met) = (records.mark(), Vec::new(), Vec::new(), 1);
+        let mark = records.mark();
+        let mut first = Vec::new();
+        let mut again = Vec::new();
+        let mut visited = 1;
         json_text::write(records, &mut first).unwrap();
         records.rewind(mark);
         let shape = records.shape();
         if matches!(shape, Shape::List | Shape::Map) {
             records.enter().unwrap();
-            while match shape {
-                Shape::List => records.next_item().unwrap(),
-                _ => records.next_key().unwrap().is_some(),
-            } && random.u8(..10) > 0
-            {
-                met += walk(records, random);
+            loop {
+                let has_next = match shape {
+                    Shape::List => records.next_item().unwrap(),
+                    _ => records.next_key().unwrap().is_some(),
+                };
+                if !has_next || random.u8(..10) == 0 {
+                    break;
+                }
+                visited += walk(records, random);
             }
         }
         records.rewind(mark);
         json_text::write(records, &mut again).unwrap();
         assert_eq!(again, first);
-        met
+        visited
     }
     let texts = [r#"{"a": [1, {"b": []}], "c": 2}"#, "[[3], 4]"];
     let json = Field::new("j", arrow_schema::DataType::Utf8, true);
@@ -225,7 +246,8 @@ fn a_mark_holds_from_anywhere_within_its_value() {
     input.write(&RecordBatch::try_new(schema, arrays.into()).unwrap()).unwrap();
     let input = input.into_inner().unwrap();
 
-    let (mut records, mut random) = (Options::Ipc.open(&input), fastrand::Rng::with_seed(5));
+    let mut records = Options::Ipc.open(&input);
+    let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..7 {
         assert!(records.begin());
         assert!((0..20).map(|_| walk(&mut records, &mut random)).sum::<usize>() > 100);

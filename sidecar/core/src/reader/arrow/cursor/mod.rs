@@ -1,4 +1,5 @@
-//! Record batches, read a row at a time: the cursor's place among a row's lists and maps.
+//! The cursor that reads record batches a row at a time, and its position among a row's lists and
+//! maps.
 
 mod records;
 mod source;
@@ -7,41 +8,46 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::array::Array;
-use super::batches::{Batch, Batches};
-use super::types::{Meaning, Member};
-use crate::reader::literal::Literal;
+use super::batches::{DecodedBatch, DecodedBatches};
+use super::types::{ArrowMember, Meaning};
+use crate::reader::literal::{Literal, LiteralPosition};
 
-pub struct Cursor<'a> {
-    batches: Batches<'a>,
-    batch: Option<Batch<'a>>,
-    /// The rows of the batches before.
-    earlier: u64,
-    /// The rows of this batch that were begun.
-    begun: usize,
-    /// The batch, then each list and map around `place`. One that has been left stays until
-    /// another is entered at its depth, and so do the marks within it.
-    frames: Vec<Frame<'a>>,
-    place: Place,
-    /// The text of a JSON value, whose lists and maps are read like any others.
+pub struct ArrowCursor<'a> {
+    batches: DecodedBatches<'a>,
+    batch: Option<DecodedBatch<'a>>,
+    /// How many rows the earlier batches had.
+    rows_before_batch: u64,
+    /// How many rows of this batch have been begun, the current row included.
+    rows_begun: usize,
+    /// A frame for the batch, then one for each list and map around `position`. A frame that the
+    /// cursor has left stays until another is entered at its depth, so marks within it stay valid
+    /// that long.
+    frames: Vec<ArrowFrame<'a>>,
+    position: ArrowPosition,
+    /// A cursor over the text of a JSON value, so that its lists and maps are read like any others.
     json: Literal<Vec<u8>>,
-    /// It has been stepped into.
+    /// Whether the cursor has stepped into `json`.
     in_json: bool,
     scratch: Vec<u8>,
+    /// Why the rest of the body cannot be read.
     failure: Option<String>,
 }
 
-struct Frame<'a> {
+/// A batch, list, map or struct that the cursor has entered.
+struct ArrowFrame<'a> {
     /// A list's items, a map's entries, or a struct.
     array: Rc<Array<'a>>,
-    holds: Holds,
+    contents: FrameContents,
+    /// The index after the last item, entry or field.
     end: usize,
-    outer: Place,
+    /// Where the cursor returns to when it leaves this frame.
+    outer: ArrowPosition,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Holds {
+enum FrameContents {
     Items,
-    /// Each is counted twice, as its key and as its value.
+    /// Each entry takes two indexes: an even one for its key, and the next for its value.
     Entries,
     Fields {
         row: usize,
@@ -49,72 +55,101 @@ enum Holds {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct ArrowPosition {
+    /// The index of the innermost frame.
     frame: usize,
-    /// The item or field after the current one.
+    /// The index of the item or field after the current one.
     next: usize,
 }
 
-/// The value at `place`, unless it is null.
+/// A place to come back to.
+#[derive(Clone, Copy)]
+pub struct ArrowMark {
+    position: ArrowPosition,
+    /// The place within the JSON value at `position`, if the cursor has stepped into it.
+    in_json: Option<LiteralPosition>,
+}
+
+/// The array and row that hold the value at `position`, or `None` if the value is null.
 #[inline(always)]
-fn find<'b, 'a>(frames: &'b [Frame<'a>], place: Place) -> Option<(&'b Rc<Array<'a>>, usize)> {
-    let (frame, index) = (frames.get(place.frame)?, place.next.checked_sub(1)?);
-    match frame.holds {
-        Holds::Fields { row } => frame.array.members[index].find(row),
-        Holds::Entries => frame.array.members[index % 2].find(index / 2),
-        Holds::Items => frame.array.find(index),
+fn find<'b, 'a>(
+    frames: &'b [ArrowFrame<'a>],
+    position: ArrowPosition,
+) -> Option<(&'b Rc<Array<'a>>, usize)> {
+    let frame = frames.get(position.frame)?;
+    let index = position.next.checked_sub(1)?;
+    match frame.contents {
+        FrameContents::Fields { row } => frame.array.members[index].find(row),
+        FrameContents::Entries => frame.array.members[index % 2].find(index / 2),
+        FrameContents::Items => frame.array.find(index),
     }
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(batches: Batches<'a>) -> Self {
-        let (frames, place, json, scratch) = Default::default();
-        let (batch, earlier, begun, in_json, failure) = (None, 0, 0, false, None);
-        Self { batches, batch, earlier, begun, frames, place, json, in_json, scratch, failure }
+impl<'a> ArrowCursor<'a> {
+    pub fn new(batches: DecodedBatches<'a>) -> Self {
+        Self {
+            batches,
+            batch: None,
+            rows_before_batch: 0,
+            rows_begun: 0,
+            frames: Vec::new(),
+            position: ArrowPosition::default(),
+            json: Literal::default(),
+            in_json: false,
+            scratch: Vec::new(),
+            failure: None,
+        }
     }
 
-    /// The bytes of the next value, for a shortcut that takes values of this meaning.
+    /// The meaning and bytes of the next value. `None` if it is null or lies within JSON text.
     #[inline(always)]
     fn peek(&self) -> Option<(Meaning, &[u8])> {
-        let (array, row) = find(&self.frames, self.place).filter(|_| !self.in_json)?;
-        Some((array.of.meaning, array.bytes(row)))
+        let (array, row) = find(&self.frames, self.position).filter(|_| !self.in_json)?;
+        Some((array.value_type.meaning, array.bytes(row)))
     }
 
+    /// Copies the next value's text into `json`, and moves to its start.
     fn load_json(&mut self) {
         self.json.text.clear();
-        self.json
-            .text
-            .extend(find(&self.frames, self.place).map_or(&[][..], |(a, row)| a.bytes(row)));
+        if let Some((array, row)) = find(&self.frames, self.position) {
+            self.json.text.extend(array.bytes(row));
+        }
         self.json.seek(0);
     }
 
-    fn push(&mut self, array: Rc<Array<'a>>, holds: Holds, within: Range<usize>) {
-        self.frames.truncate(self.place.frame + 1);
-        self.frames.push(Frame { array, holds, end: within.end, outer: self.place });
-        self.place = Place { frame: self.frames.len() - 1, next: within.start };
+    /// Steps into the indexes `within` of `array`.
+    fn push(&mut self, array: Rc<Array<'a>>, contents: FrameContents, within: Range<usize>) {
+        self.frames.truncate(self.position.frame + 1);
+        self.frames.push(ArrowFrame { array, contents, end: within.end, outer: self.position });
+        self.position = ArrowPosition { frame: self.frames.len() - 1, next: within.start };
     }
 
-    /// Moves to the next value of the list or map, or out of it.
+    /// Moves to the next value of the list or map. If there is none, steps out and returns false.
     #[inline(always)]
     fn advance(&mut self) -> bool {
-        let Some(frame) = self.frames.get(self.place.frame) else { return false };
-        let more = self.place.next < frame.end;
+        let Some(frame) = self.frames.get(self.position.frame) else { return false };
+        let more = self.position.next < frame.end;
         if more {
-            self.place.next += 1
+            self.position.next += 1;
         } else {
-            self.place = frame.outer
+            self.position = frame.outer;
         }
         more
     }
 
-    /// The next field of a struct, unless it stands for a DEFAULT and so is left out.
+    /// The next field of the current struct. `None` if there is no such field, or if its value asks
+    /// for the DEFAULT, in which case the field is left out of the row.
     #[inline(always)]
-    fn next_field(&self) -> Option<&Member> {
-        let (frame, index) = (self.frames.get(self.place.frame)?, self.place.next);
-        let (Holds::Fields { row }, false) = (frame.holds, self.in_json) else { return None };
+    fn next_field(&self) -> Option<&ArrowMember> {
+        let frame = self.frames.get(self.position.frame)?;
+        let index = self.position.next;
+        let FrameContents::Fields { row } = frame.contents else { return None };
+        if self.in_json {
+            return None;
+        }
         let column = frame.array.members.get(index)?;
-        (column.given.get(row) || column.find(row).is_some())
-            .then(|| &frame.array.of.members[index])
+        let is_present = column.not_default.get(row) || column.find(row).is_some();
+        is_present.then(|| &frame.array.value_type.members[index])
     }
 }
 
@@ -127,7 +162,7 @@ mod tests {
     use arrow_ipc::writer::StreamWriter;
     use arrow_schema::Field;
 
-    use super::super::{Allowance, Input};
+    use super::super::{ExpansionBudget, IpcInput};
     use super::*;
     use crate::reader::{Records, Source};
 
@@ -142,7 +177,8 @@ mod tests {
         stream.write(&batch).unwrap();
         let body = stream.into_inner().unwrap();
 
-        let mut cursor = Cursor::new(Batches::new(Input::body(&body), Allowance::MOST));
+        let mut cursor =
+            ArrowCursor::new(DecodedBatches::new(IpcInput::body(&body), ExpansionBudget::MAX));
         assert!(cursor.begin());
         assert_eq!(cursor.text().unwrap().len(), r#"{"c":[]}"#.len() + 4 * 1000 - 1);
         assert_eq!(cursor.frames.len(), 4);

@@ -1,20 +1,18 @@
-//! A row's values, as the columns take them.
+//! Offers a row's values to the columns.
 
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Cursor, Holds, Place, find};
+use super::{ArrowCursor, ArrowMark, ArrowPosition, FrameContents, find};
 use crate::reader::arrow::ArrowError;
 use crate::reader::arrow::scalar::scalar;
-use crate::reader::arrow::types::{Layout, Meaning};
+use crate::reader::arrow::types::{ArrayLayout, Meaning};
 use crate::reader::integers::{signed, unsigned};
-use crate::reader::{
-    KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text, literal,
-};
+use crate::reader::{KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
 
-impl Cursor<'_> {
+impl ArrowCursor<'_> {
     /// Puts the next value's text in `scratch`.
-    fn render(&mut self) -> Result<(), Malformed> {
+    fn write_text_to_scratch(&mut self) -> Result<(), Malformed> {
         let mut text = std::mem::take(&mut self.scratch);
         text.clear();
         let written = json_text::write_unquoted(self, &mut text);
@@ -22,22 +20,22 @@ impl Cursor<'_> {
         written
     }
 
-    /// Takes the key that is the next value, and moves to its entry's value.
-    fn entry_key(&mut self) -> Result<&[u8], Malformed> {
-        let key = self.place;
+    /// Takes a map entry's key as text, and moves to the entry's value.
+    fn take_entry_key(&mut self) -> Result<&[u8], Malformed> {
+        let key = self.position;
         let (meaning, _) = self.peek().ok_or(ArrowError::NullKey)?;
         if let Meaning::Text | Meaning::Bytes = meaning {
-            self.place.next += 1;
+            self.position.next += 1;
             return Ok(find(&self.frames, key).map_or(&[], |(keys, row)| keys.bytes(row)));
         }
-        self.render()?;
-        self.place.next += 1;
+        self.write_text_to_scratch()?;
+        self.position.next += 1;
         Ok(&self.scratch)
     }
 }
 
-impl Source for Cursor<'_> {
-    type Mark = (Place, Option<literal::LiteralPosition>);
+impl Source for ArrowCursor<'_> {
+    type Mark = ArrowMark;
 
     #[inline]
     fn shape(&mut self) -> Shape {
@@ -60,7 +58,7 @@ impl Source for Cursor<'_> {
 
     #[inline]
     fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
-        match find(&self.frames, self.place) {
+        match find(&self.frames, self.position) {
             _ if self.in_json => self.json.scalar(),
             Some((array, row)) => Ok(scalar(array, row, want, &mut self.scratch)),
             None => Ok(Scalar::Null),
@@ -71,7 +69,7 @@ impl Source for Cursor<'_> {
         if let Some((Meaning::Text | Meaning::Json | Meaning::Bytes, _)) = self.peek() {
             return Ok(self.peek().map_or(&[], |(_, bytes)| bytes));
         }
-        self.render()?;
+        self.write_text_to_scratch()?;
         Ok(&self.scratch)
     }
 
@@ -81,17 +79,18 @@ impl Source for Cursor<'_> {
 
     #[inline]
     fn enter(&mut self) -> Result<(), Malformed> {
-        let (array, row) = find(&self.frames, self.place).ok_or(Malformed::NotAnObject)?;
-        match array.of.meaning {
-            Meaning::Map if array.of.layout == Layout::Struct => {
-                self.push(Rc::clone(array), Holds::Fields { row }, 0..array.members.len());
+        let (array, row) = find(&self.frames, self.position).ok_or(Malformed::NotAnObject)?;
+        match array.value_type.meaning {
+            Meaning::Map if array.value_type.layout == ArrayLayout::Struct => {
+                self.push(Rc::clone(array), FrameContents::Fields { row }, 0..array.members.len());
             }
             Meaning::Map => {
                 let Range { start, end } = array.span(row..row + 1);
-                self.push(Rc::clone(&array.members[0]), Holds::Entries, 2 * start..2 * end);
+                self.push(Rc::clone(&array.members[0]), FrameContents::Entries, 2 * start..2 * end);
             }
             Meaning::List => {
-                self.push(Rc::clone(&array.members[0]), Holds::Items, array.span(row..row + 1));
+                let items = array.span(row..row + 1);
+                self.push(Rc::clone(&array.members[0]), FrameContents::Items, items);
             }
             Meaning::Json => {
                 if !std::mem::replace(&mut self.in_json, true) {
@@ -121,27 +120,34 @@ impl Source for Cursor<'_> {
             return Ok(key.map(|()| &self.scratch[..]));
         }
         loop {
-            let (Place { frame, next }, given) = (self.place, self.next_field().is_some());
+            let ArrowPosition { frame, next } = self.position;
+            let is_present_field = self.next_field().is_some();
             if !self.advance() {
                 return Ok(None);
-            } else if given {
-                return Ok(Some(self.frames[frame].array.of.members[next].name.as_bytes()));
-            } else if self.frames[frame].holds == Holds::Entries {
-                return self.entry_key().map(Some);
             }
+            if is_present_field {
+                return Ok(Some(self.frames[frame].array.value_type.members[next].name.as_bytes()));
+            }
+            if self.frames[frame].contents == FrameContents::Entries {
+                return self.take_entry_key().map(Some);
+            }
+            // This field of a struct asks for the DEFAULT, so it is left out.
         }
     }
 
     #[inline(always)]
     fn mark(&self) -> Self::Mark {
-        (self.place, self.in_json.then(|| self.json.mark()))
+        ArrowMark { position: self.position, in_json: self.in_json.then(|| self.json.mark()) }
     }
 
     #[inline(always)]
-    fn rewind(&mut self, (place, in_json): Self::Mark) {
-        let moved =
-            !self.in_json || (place.frame, place.next) != (self.place.frame, self.place.next);
-        (self.place, self.in_json) = (place, in_json.is_some());
+    fn rewind(&mut self, ArrowMark { position, in_json }: Self::Mark) {
+        // `json` may hold another value's text by now.
+        let moved = !self.in_json
+            || position.frame != self.position.frame
+            || position.next != self.position.next;
+        self.position = position;
+        self.in_json = in_json.is_some();
         if let Some(mark) = in_json {
             if moved {
                 self.load_json();
@@ -151,33 +157,35 @@ impl Source for Cursor<'_> {
     }
 
     fn declared_type(&mut self) -> Option<&str> {
-        find(&self.frames, self.place).filter(|_| !self.in_json)?.0.of.declared.as_deref()
+        let (array, _) = find(&self.frames, self.position).filter(|_| !self.in_json)?;
+        array.value_type.declared_type.as_deref()
     }
 
     fn fixed_binary(&mut self, width: usize) -> Option<&[u8]> {
-        let (array, row) = find(&self.frames, self.place).filter(|_| !self.in_json)?;
-        (array.of.meaning == Meaning::Bytes && array.of.layout == Layout::Fixed(width))
-            .then(|| array.bytes(row))
+        let (array, row) = find(&self.frames, self.position).filter(|_| !self.in_json)?;
+        let is_match = array.value_type.meaning == Meaning::Bytes
+            && array.value_type.layout == ArrayLayout::Fixed(width);
+        is_match.then(|| array.bytes(row))
     }
 
     fn has_typed_keys(&mut self) -> bool {
-        let map = find(&self.frames, self.place).filter(|_| !self.in_json);
-        map.is_some_and(|(map, _)| matches!(map.of.layout, Layout::List(_)))
+        let map = find(&self.frames, self.position).filter(|_| !self.in_json);
+        map.is_some_and(|(map, _)| matches!(map.value_type.layout, ArrayLayout::List(_)))
     }
 
     #[inline]
     fn short_key(&mut self) -> Option<ShortKey> {
         let key = self.next_field()?.key?;
-        self.place.next += 1;
+        self.position.next += 1;
         Some(key)
     }
 
     #[inline(always)]
     fn key_is(&mut self, known: &KnownKey) -> bool {
-        let same =
+        let is_match =
             self.next_field().is_some_and(|field| field.key.is_some() && field.key == known.short);
-        self.place.next += usize::from(same);
-        same
+        self.position.next += usize::from(is_match);
+        is_match
     }
 
     #[inline(always)]
