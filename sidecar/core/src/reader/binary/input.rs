@@ -1,12 +1,13 @@
-//! Bytes that are taken from the front. No length is believed beyond the bytes that are there.
+//! Takes values from the front of some bytes. No length is trusted beyond the bytes that are there.
 
-use super::{BinaryError, MOST_COLUMNS};
+use super::{BinaryError, MAX_COLUMNS};
 use crate::schema::varint::take_varint;
 
+/// The bytes that have not been taken yet.
 #[derive(Clone, Copy, Default)]
-pub struct Input<'a>(pub &'a [u8]);
+pub struct BinaryInput<'a>(pub &'a [u8]);
 
-impl<'a> Input<'a> {
+impl<'a> BinaryInput<'a> {
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], BinaryError> {
         self.0.split_off(..len).ok_or(BinaryError::Cut)
     }
@@ -20,6 +21,7 @@ impl<'a> Input<'a> {
         self.0.split_off_first().copied().ok_or(BinaryError::Cut)
     }
 
+    /// Takes a byte that must be 0 or 1.
     pub fn flag(&mut self) -> Result<bool, BinaryError> {
         match self.byte()? {
             flag @ (0 | 1) => Ok(flag == 1),
@@ -34,16 +36,18 @@ impl<'a> Input<'a> {
         usize::try_from(number).map_err(|_| BinaryError::Damaged)
     }
 
+    /// Takes a varint.
     pub fn count(&mut self) -> Result<usize, BinaryError> {
         take_varint(&mut self.0).ok_or(BinaryError::Cut)
     }
 
+    /// Takes a varint length and that many bytes, and returns the bytes.
     pub fn string(&mut self) -> Result<&'a [u8], BinaryError> {
         let len = self.count()?;
         self.take(len)
     }
 
-    /// Takes a value of `width` bytes, or else a string, and returns its content.
+    /// Takes a value of `width` bytes, or a string if `width` is `None`, and returns its content.
     pub fn value(&mut self, width: Option<usize>) -> Result<&'a [u8], BinaryError> {
         match width {
             Some(width) => self.take(width),
@@ -51,7 +55,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Returns what `read` takes.
+    /// Runs `read`, and returns the bytes that it took.
     pub fn span<T>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<T, BinaryError>,
@@ -62,10 +66,12 @@ impl<'a> Input<'a> {
     }
 
     pub fn column_count(&mut self) -> Result<usize, BinaryError> {
-        Some(self.count()?).filter(|count| *count <= MOST_COLUMNS).ok_or(BinaryError::Header)
+        let count = self.count()?;
+        if count <= MAX_COLUMNS { Ok(count) } else { Err(BinaryError::Header) }
     }
 
-    /// Takes a name or a type, out of the bytes that a header may still have.
+    /// Takes a name or a type. Its bytes are subtracted from `budget`, which is what the header may
+    /// still take.
     pub fn header_text(&mut self, budget: &mut usize) -> Result<String, BinaryError> {
         let text = self.string()?;
         *budget = budget.checked_sub(1 + text.len()).ok_or(BinaryError::Header)?;

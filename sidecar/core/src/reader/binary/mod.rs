@@ -1,51 +1,57 @@
-//! ClickHouse's own binary formats: Native and the RowBinary family.
+//! Reads ClickHouse's own binary formats: Native and the RowBinary family.
 //!
-//! There is one cursor, over RowBinary. A Native block is turned into that a row at a time.
+//! There is only one cursor, and it reads RowBinary. A Native block is converted to RowBinary a row
+//! at a time.
 
 mod cursor;
 mod input;
 mod leaf;
 mod native;
-mod nodes;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod types;
 mod walk;
 
-use input::Input;
+use input::BinaryInput;
 use serde::{Deserialize, Serialize};
 
 use super::{Chunk, ChunkError, Format, Layout, Records};
 use crate::cause::excerpt;
 
-/// A name and a type.
-type Column = (String, String);
+/// A column's name and the name of its type. The spill stores it as this pair.
+type NameAndType = (String, String);
 
-const MOST_COLUMNS: usize = 10_000;
-/// For the names and types of one header.
-const MOST_HEADER_BYTES: usize = 1 << 20;
-/// In place of a JSON value's number of paths, it says that a string of JSON follows. That is our
-/// addition to RowBinary, for rows that came as Native.
-const JSON_TEXT: usize = u32::MAX as usize;
+const MAX_COLUMNS: usize = 10_000;
+/// The limit on all names and types of one header together.
+const MAX_HEADER_BYTES: usize = 1 << 20;
+/// In place of a JSON value's number of paths, this number says that a string of JSON follows. It
+/// is chsink's own addition to RowBinary, for rows that came as Native.
+const JSON_TEXT_MARKER: usize = u32::MAX as usize;
 
+/// What a binary body holds. The spill stores these names, so they must not change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
-    /// The body is Native blocks, each of which names its columns.
+    /// Whether the body is Native blocks, each of which names its columns. Otherwise it is
+    /// RowBinary rows without a header.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     native: bool,
-    /// Otherwise it is RowBinary rows of these columns, without a header.
+    /// The columns of a RowBinary body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    columns: Vec<Column>,
-    /// A byte before each value says whether it is left out.
+    columns: Vec<NameAndType>,
+    /// Whether each column's value has a byte before it that says if the value is left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     defaults: bool,
+    /// Whether a JSON value is sent as a string of JSON text, and not as its paths.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     json_as_string: bool,
+    /// Whether the body is exactly one row, which was cut out of another body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
 }
 
+/// Why a row, or the rest of a body, cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BinaryError {
     #[error("the data ends too soon, or a length in it is wrong")]
@@ -68,7 +74,7 @@ pub enum BinaryError {
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        rows::Rows::new(body, self)
+        rows::BinaryRecords::new(body, self)
     }
 
     fn is_one_record(&self) -> bool {
@@ -80,51 +86,56 @@ impl Layout for Options {
     }
 }
 
+/// Makes one chunk of a body of Native blocks.
 pub fn native(body: Vec<u8>) -> Chunk {
     Chunk::new(body, Format::Binary(Options { native: true, ..Options::default() }))
 }
 
-/// What a RowBinary body begins with, and the table's columns where that is not enough.
+/// The header that a RowBinary body begins with. A header without types comes with the table's
+/// columns.
 pub enum RowBinaryHeader {
-    None(Vec<Column>),
-    Names(Vec<Column>),
+    None(Vec<NameAndType>),
+    Names(Vec<NameAndType>),
     NamesAndTypes,
 }
 
-/// Moves the header into the options, so that the rows read the same after any `ALTER`.
+/// Makes one chunk of a RowBinary body. The header moves into the chunk's options, so that the rows
+/// read the same after any `ALTER`.
 pub fn row_binary(
     mut body: Vec<u8>,
     header: RowBinaryHeader,
     defaults: bool,
     json_as_string: bool,
 ) -> Result<Chunk, ChunkError> {
-    let unreadable = |fault| ChunkError::Unreadable(format!("cannot read the header: {fault}"));
-    let mut input = Input(&body);
-    let mut budget = MOST_HEADER_BYTES;
-    let mut texts = |input: &mut Input, count| -> Result<Vec<String>, ChunkError> {
+    let unreadable = |error| ChunkError::Unreadable(format!("cannot read the header: {error}"));
+    let mut input = BinaryInput(&body);
+    let mut budget = MAX_HEADER_BYTES;
+    let mut take_texts = |input: &mut BinaryInput, count| -> Result<Vec<String>, ChunkError> {
         (0..count).map(|_| input.header_text(&mut budget).map_err(unreadable)).collect()
     };
     let columns = match header {
         RowBinaryHeader::None(columns) => columns,
         RowBinaryHeader::Names(known) => {
             let count = input.column_count().map_err(unreadable)?;
-            let typed = |name: String| {
-                known.iter().find(|(known, _)| *known == name).cloned().ok_or_else(|| {
-                    let name = excerpt(name.as_bytes());
-                    ChunkError::Unreadable(format!(
-                        "the header names {name:?}, which is not a column to fill"
-                    ))
-                })
-            };
-            texts(&mut input, count)?.into_iter().map(typed).collect::<Result<_, _>>()?
+            let with_type = |name: String| find_column(&known, &name);
+            take_texts(&mut input, count)?.into_iter().map(with_type).collect::<Result<_, _>>()?
         }
         RowBinaryHeader::NamesAndTypes => {
             let count = input.column_count().map_err(unreadable)?;
-            let names = texts(&mut input, count)?;
-            names.into_iter().zip(texts(&mut input, count)?).collect()
+            let names = take_texts(&mut input, count)?;
+            let types = take_texts(&mut input, count)?;
+            names.into_iter().zip(types).collect()
         }
     };
     body.drain(..body.len() - input.0.len());
     let options = Options { columns, defaults, json_as_string, ..Options::default() };
     Ok(Chunk::new(body, Format::Binary(options)))
+}
+
+fn find_column(columns: &[NameAndType], name: &str) -> Result<NameAndType, ChunkError> {
+    let found = columns.iter().find(|(known, _)| known == name);
+    found.cloned().ok_or_else(|| {
+        let name = excerpt(name.as_bytes());
+        ChunkError::Unreadable(format!("the header names {name:?}, which is not a column to fill"))
+    })
 }

@@ -1,57 +1,68 @@
-//! A body's rows as records.
+//! Offers the rows of a Native or RowBinary body as records.
 
 use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use super::cursor::{Cursor, Place};
-use super::native::Blocks;
-use super::{BinaryError, Column, Options};
+use super::cursor::{RowBinaryCursor, RowBinaryPosition};
+use super::native::NativeBlocks;
+use super::types::BinaryTypes;
+use super::{BinaryError, NameAndType, Options};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Format, Malformed, Records, Scalar, Shape, Source, Want, json_text};
 use crate::schema::Type;
 
-pub struct Rows<'a> {
+pub struct BinaryRecords<'a> {
     options: &'a Options,
-    cursor: Cursor<'a>,
-    /// Their rows come to the cursor one at a time. Without them it has the whole body.
-    blocks: Option<Blocks<'a>>,
+    cursor: RowBinaryCursor<'a>,
+    /// The blocks of a Native body, whose rows go to the cursor one at a time. `None` for
+    /// RowBinary, where the cursor holds the whole body.
+    blocks: Option<NativeBlocks<'a>>,
     body_len: usize,
+    /// Where the current row lies in the cursor's bytes.
     span: Range<usize>,
-    begun: u64,
+    /// How many rows have been begun, the current row included.
+    rows_begun: u64,
+    /// Why the rest of the body cannot be read.
     unfinished: Option<String>,
     scratch: Vec<u8>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> BinaryRecords<'a> {
     pub fn new(body: &'a [u8], options: &'a Options) -> Self {
         Self {
             options,
-            cursor: Cursor::new(if options.native { &[] } else { body }, options),
-            blocks: options.native.then(|| Blocks::new(body)),
+            cursor: RowBinaryCursor::new(if options.native { &[] } else { body }, options),
+            blocks: options.native.then(|| NativeBlocks::new(body)),
             body_len: body.len(),
             span: 0..0,
-            begun: 0,
+            rows_begun: 0,
             unfinished: None,
             scratch: Vec::new(),
         }
     }
 
-    fn columns(&self) -> &[Column] {
+    fn columns(&self) -> &[NameAndType] {
         self.blocks.as_ref().map_or(&self.options.columns, |blocks| &blocks.header)
     }
 
-    /// Finds the next row, and where it ends.
+    /// Moves the cursor to the next row, and finds where that ends. Returns false after the last
+    /// row.
     fn find_row(&mut self) -> Result<bool, BinaryError> {
-        let Cursor { bytes, nodes, .. } = &mut self.cursor;
+        let RowBinaryCursor { bytes, types, .. } = &mut self.cursor;
         let start = match &mut self.blocks {
-            Some(blocks) => match blocks.next_row(nodes, bytes.to_mut())? {
-                true => 0,
-                false => return Ok(false),
-            },
+            Some(blocks) => {
+                if !blocks.next_row(types, bytes.to_mut())? {
+                    return Ok(false);
+                }
+                0
+            }
             None if self.span.end == self.body_len => return Ok(false),
             None if self.options.columns.is_empty() => return Err(BinaryError::Header),
-            None if self.begun == 0 => nodes.set_row(&self.options.columns).map(|()| 0)?,
+            None if self.rows_begun == 0 => {
+                types.set_row(&self.options.columns)?;
+                0
+            }
             None => self.span.end,
         };
         self.cursor.seek(start);
@@ -64,23 +75,25 @@ impl<'a> Rows<'a> {
         Ok(true)
     }
 
-    fn say_why(&self, fault: BinaryError) -> String {
-        let unknown = |(_, of): &&Column| {
-            fault == BinaryError::Type && super::nodes::Nodes::new().named(of).is_err()
+    /// The message for an error that stops the body. It names the column if that has a type that
+    /// cannot be read.
+    fn describe_error(&self, error: BinaryError) -> String {
+        let has_unknown_type = |(_, type_name): &&NameAndType| {
+            error == BinaryError::Type && BinaryTypes::new().id_of_name(type_name).is_err()
         };
-        match self.columns().iter().find(unknown) {
-            Some((name, of)) => format!(
+        match self.columns().iter().find(has_unknown_type) {
+            Some((name, type_name)) => format!(
                 "column {:?} has the type {}, which chsink cannot read; leave the column out",
                 excerpt(name.as_bytes()),
-                excerpt(of.as_bytes())
+                excerpt(type_name.as_bytes())
             ),
-            None => format!("cannot read row {}: {fault}", self.begun + 1),
+            None => format!("cannot read row {}: {error}", self.rows_begun + 1),
         }
     }
 }
 
-impl Source for Rows<'_> {
-    type Mark = Place;
+impl Source for BinaryRecords<'_> {
+    type Mark = RowBinaryPosition;
 
     fn shape(&mut self) -> Shape {
         self.cursor.shape()
@@ -118,11 +131,11 @@ impl Source for Rows<'_> {
         self.cursor.next_key()
     }
 
-    fn mark(&self) -> Place {
+    fn mark(&self) -> RowBinaryPosition {
         self.cursor.mark()
     }
 
-    fn rewind(&mut self, mark: Place) {
+    fn rewind(&mut self, mark: RowBinaryPosition) {
         self.cursor.rewind(mark);
     }
 
@@ -131,18 +144,18 @@ impl Source for Rows<'_> {
     }
 
     fn plain_text(&mut self) -> Option<&[u8]> {
-        let Scalar::Text(text) = self.cursor.scalar_of(|of| matches!(of, Type::String))? else {
-            return None;
-        };
-        Some(text)
+        match self.cursor.scalar_if(|value_type| matches!(value_type, Type::String))? {
+            Scalar::Text(text) => Some(text),
+            _ => None,
+        }
     }
 }
 
-impl Records for Rows<'_> {
+impl Records for BinaryRecords<'_> {
     fn begin(&mut self) -> bool {
         let found = self.find_row();
-        self.unfinished = found.err().map(|fault| self.say_why(fault));
-        self.begun += 1;
+        self.unfinished = found.err().map(|error| self.describe_error(error));
+        self.rows_begun += 1;
         found == Ok(true)
     }
 
@@ -159,7 +172,7 @@ impl Records for Rows<'_> {
     }
 
     fn lines_before(&mut self, _: &Range<usize>) -> u64 {
-        self.begun - 1
+        self.rows_begun - 1
     }
 
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {

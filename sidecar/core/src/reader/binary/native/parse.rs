@@ -1,179 +1,254 @@
-//! Finding the parts of a Native column: first what all of them begin with, then their values.
+//! Finds the parts of a Native column. The prefixes of all its parts come first, and then their
+//! values.
 
 use super::super::BinaryError;
-use super::super::input::Input;
-use super::super::nodes::{Id, Kind, Nodes};
-use super::column::{Column, Dictionary};
+use super::super::input::BinaryInput;
+use super::super::types::{BinaryLayout, BinaryTypes, TypeIndex};
+use super::column::{
+    NULL_DISCRIMINATOR, NativeColumn, NativeDictionary, NativeJsonPath, NativeVariantMember,
+};
 use crate::reader::MAX_DEPTH;
 use crate::schema::Type;
 
-/// What each part of a column takes of a header's bytes, which bounds their number.
+/// Each part of a column is charged this much of the header's budget, which bounds the number of
+/// parts.
 const BYTES_PER_PART: usize = 8;
-/// The member of a Dynamic for the types that have none of their own.
-const SHARED: &str = "SharedVariant";
-/// In the flags of a LowCardinality column.
+/// The member of a Dynamic that holds the values whose types have no member of their own.
+const SHARED_MEMBER: &str = "SharedVariant";
+/// A flag of a LowCardinality column: it needs a dictionary that blocks share.
 const GLOBAL_KEYS: usize = 1 << 8;
+/// A flag of a LowCardinality column: the block holds its keys.
 const OWN_KEYS: usize = 1 << 9;
 
-pub struct Parser<'a, 'b> {
-    pub input: &'b mut Input<'a>,
-    pub nodes: &'b mut Nodes,
-    /// The bytes that the block's header may still have.
+pub struct NativeParser<'a, 'b> {
+    pub input: &'b mut BinaryInput<'a>,
+    pub types: &'b mut BinaryTypes,
+    /// How many more bytes the block's header may take.
     pub budget: usize,
 }
 
-impl<'a> Parser<'a, '_> {
+impl<'a> NativeParser<'a, '_> {
+    /// Takes a name or a type.
     pub fn text(&mut self) -> Result<String, BinaryError> {
         self.input.header_text(&mut self.budget)
     }
 
-    pub fn column(&mut self, id: Id, rows: usize) -> Result<Column<'a>, BinaryError> {
-        let mut column = self.empty(id, 0)?;
+    /// Takes a whole column of type `id`.
+    pub fn column(&mut self, id: TypeIndex, rows: usize) -> Result<NativeColumn<'a>, BinaryError> {
+        let mut column = self.take_prefix(id, 0)?;
         fill(&mut column, rows, self.input)?;
         Ok(column)
     }
 
+    /// Takes a number that picks a serialization. It must be among `known`.
     fn version(&mut self, known: &[usize]) -> Result<usize, BinaryError> {
-        Some(self.input.number(8)?)
-            .filter(|version| known.contains(version))
-            .ok_or(BinaryError::Serialization)
+        let version = self.input.number(8)?;
+        if known.contains(&version) { Ok(version) } else { Err(BinaryError::Serialization) }
     }
 
     fn texts(&mut self) -> Result<Vec<String>, BinaryError> {
         (0..self.input.count()?).map(|_| self.text()).collect()
     }
 
-    /// Takes a column's prefix, and makes it without values.
-    fn empty(&mut self, id: Id, depth: u32) -> Result<Column<'a>, BinaryError> {
+    /// Takes a column's prefix, and returns the column without values.
+    fn take_prefix(&mut self, id: TypeIndex, depth: u32) -> Result<NativeColumn<'a>, BinaryError> {
         self.budget = self.budget.checked_sub(BYTES_PER_PART).ok_or(BinaryError::Header)?;
-        let depth =
-            Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH).ok_or(BinaryError::Depth)?;
-        let none = Input::default();
-        Ok(match &self.nodes[id].kind {
-            Kind::Null => return Err(BinaryError::Type),
-            Kind::Leaf { width, .. } => Column::Plain { values: none, width: *width },
-            &Kind::Nullable(of) => {
-                Column::Nullable { nulls: none, values: self.empty(of, depth)?.into() }
+        if depth >= MAX_DEPTH {
+            return Err(BinaryError::Depth);
+        }
+        let depth = depth + 1;
+        let no_values = BinaryInput::default();
+        Ok(match &self.types[id].layout {
+            BinaryLayout::Null => return Err(BinaryError::Type),
+            BinaryLayout::Leaf { width, .. } => {
+                NativeColumn::Plain { values: no_values, width: *width }
             }
-            &Kind::LowCardinality(of) => self.dictionary(of)?,
-            &Kind::Array(of) => list(self.empty(of, depth)?),
-            &Kind::Map(key, value) => list(Column::Tuple(self.all(vec![key, value], depth)?)),
-            Kind::Tuple { items, .. } => Column::Tuple(self.all(items.clone(), depth)?),
-            Kind::Variant(members) => {
-                let members = members.clone();
-                self.version(&[0])?;
-                let members = (0..=u8::MAX).map(|index| vec![index]).zip(self.all(members, depth)?);
-                Column::Variant { choices: none, members: members.collect(), null: u8::MAX }
+            &BinaryLayout::Nullable(inner) => NativeColumn::Nullable {
+                nulls: no_values,
+                values: self.take_prefix(inner, depth)?.into(),
+            },
+            &BinaryLayout::LowCardinality(inner) => self.dictionary(inner)?,
+            &BinaryLayout::Array(inner) => list(self.take_prefix(inner, depth)?),
+            &BinaryLayout::Map(key, value) => {
+                list(NativeColumn::Tuple(self.take_prefixes(vec![key, value], depth)?))
             }
-            Kind::Dynamic => self.dynamic(depth)?,
-            Kind::Json(_) => self.json(id, depth)?,
-            &Kind::QBit(of, dimension) => match self.nodes[of].kind {
-                Kind::Leaf { width: Some(width @ ..=8), .. } if dimension > 0 => {
-                    Column::QBit { planes: vec![none; 8 * width], dimension }
+            BinaryLayout::Tuple { items, .. } => {
+                NativeColumn::Tuple(self.take_prefixes(items.clone(), depth)?)
+            }
+            BinaryLayout::Variant(members) => self.variant(members.clone(), depth)?,
+            BinaryLayout::Dynamic => self.dynamic(depth)?,
+            BinaryLayout::Json(_) => self.json(id, depth)?,
+            &BinaryLayout::QBit(inner, dimension) => match self.types[inner].layout {
+                BinaryLayout::Leaf { width: Some(width @ ..=8), .. } if dimension > 0 => {
+                    NativeColumn::QBit { planes: vec![no_values; 8 * width], dimension }
                 }
                 _ => return Err(BinaryError::Type),
             },
         })
     }
 
-    fn all(&mut self, ids: Vec<Id>, depth: u32) -> Result<Vec<Column<'a>>, BinaryError> {
-        ids.into_iter().map(|id| self.empty(id, depth)).collect()
+    fn take_prefixes(
+        &mut self,
+        ids: Vec<TypeIndex>,
+        depth: u32,
+    ) -> Result<Vec<NativeColumn<'a>>, BinaryError> {
+        ids.into_iter().map(|id| self.take_prefix(id, depth)).collect()
     }
 
-    fn dictionary(&mut self, of: Id) -> Result<Column<'a>, BinaryError> {
+    fn variant(
+        &mut self,
+        member_types: Vec<TypeIndex>,
+        depth: u32,
+    ) -> Result<NativeColumn<'a>, BinaryError> {
+        self.version(&[0])?;
+        let columns = self.take_prefixes(member_types, depth)?;
+        let member = |(index, column)| NativeVariantMember { prefix: vec![index], column };
+        let members = (0..=u8::MAX).zip(columns).map(member).collect();
+        Ok(NativeColumn::Variant {
+            discriminators: BinaryInput::default(),
+            members,
+            null: NULL_DISCRIMINATOR,
+        })
+    }
+
+    fn dictionary(&mut self, inner: TypeIndex) -> Result<NativeColumn<'a>, BinaryError> {
         self.version(&[1])?;
-        let key = if let Kind::Nullable(key) = self.nodes[of].kind { key } else { of };
-        let Kind::Leaf { width, .. } = self.nodes[key].kind else { return Err(BinaryError::Type) };
-        Ok(Column::Dictionary(Dictionary {
+        let key =
+            if let BinaryLayout::Nullable(key) = self.types[inner].layout { key } else { inner };
+        let BinaryLayout::Leaf { width, .. } = self.types[key].layout else {
+            return Err(BinaryError::Type);
+        };
+        Ok(NativeColumn::Dictionary(NativeDictionary {
             key_width: width,
-            nullable: key != of,
+            nullable: key != inner,
             ..Default::default()
         }))
     }
 
-    fn dynamic(&mut self, depth: u32) -> Result<Column<'a>, BinaryError> {
+    fn dynamic(&mut self, depth: u32) -> Result<NativeColumn<'a>, BinaryError> {
         if self.version(&[1, 2])? == 1 {
+            // Version 1 has a further count before that of the types, which is not needed.
             self.input.count()?;
         }
         let mut names = self.texts()?;
-        names.push(SHARED.into());
+        names.push(SHARED_MEMBER.into());
         names.sort();
         self.version(&[0])?;
-        let mut member = |name: &String| {
-            if name == SHARED {
-                return Ok((Vec::new(), Column::Shared(Input::default())));
-            }
-            let (id, mut code) = (self.nodes.named(name)?, Vec::new());
-            Type::parse(name).write_code(&mut code);
-            Ok((code, self.empty(id, depth)?))
-        };
-        let members = names.iter().map(&mut member).collect::<Result<_, _>>()?;
-        Ok(Column::Variant { choices: Input::default(), members, null: 0 })
+        let members =
+            names.iter().map(|name| self.dynamic_member(name, depth)).collect::<Result<_, _>>()?;
+        // Zero is the code of the type Nothing.
+        Ok(NativeColumn::Variant { discriminators: BinaryInput::default(), members, null: 0 })
     }
 
-    fn json(&mut self, id: Id, depth: u32) -> Result<Column<'a>, BinaryError> {
+    fn dynamic_member(
+        &mut self,
+        name: &str,
+        depth: u32,
+    ) -> Result<NativeVariantMember<'a>, BinaryError> {
+        let mut prefix = Vec::new();
+        if name == SHARED_MEMBER {
+            // Each shared value holds its own type's code.
+            return Ok(NativeVariantMember {
+                prefix,
+                column: NativeColumn::Shared(BinaryInput::default()),
+            });
+        }
+        let id = self.types.id_of_name(name)?;
+        Type::parse(name).write_code(&mut prefix);
+        Ok(NativeVariantMember { prefix, column: self.take_prefix(id, depth)? })
+    }
+
+    fn json(&mut self, id: TypeIndex, depth: u32) -> Result<NativeColumn<'a>, BinaryError> {
         match self.version(&[0, 1, 2])? {
-            1 => return Ok(Column::JsonText(Input::default())),
+            1 => return Ok(NativeColumn::JsonText(BinaryInput::default())),
+            // Version 0 has a further count before that of the paths, which is not needed.
             0 => drop(self.input.count()?),
             _ => {}
         }
-        let Kind::Json(typed) = &self.nodes[id].kind else { return Err(BinaryError::Type) };
-        let (typed, dynamic, mut paths) = (typed.clone(), self.texts()?, Vec::new());
-        for (path, of) in typed {
-            paths.push((path, false, self.empty(of, depth)?));
+        let BinaryLayout::Json(typed) = &self.types[id].layout else {
+            return Err(BinaryError::Type);
+        };
+        let typed = typed.clone();
+        let dynamic = self.texts()?;
+        let mut paths = Vec::new();
+        for (path, inner) in typed {
+            let column = self.take_prefix(inner, depth)?;
+            paths.push(NativeJsonPath { path, is_dynamic: false, column });
         }
         for path in dynamic {
-            paths.push((path, true, self.dynamic(depth)?));
+            let column = self.dynamic(depth)?;
+            paths.push(NativeJsonPath { path, is_dynamic: true, column });
         }
-        let path = Column::Plain { values: Input::default(), width: None };
-        let shared = list(Column::Tuple(vec![path, Column::Shared(Input::default())]));
-        Ok(Column::Json { paths, shared: shared.into() })
+        let path = NativeColumn::Plain { values: BinaryInput::default(), width: None };
+        let shared =
+            list(NativeColumn::Tuple(vec![path, NativeColumn::Shared(BinaryInput::default())]));
+        Ok(NativeColumn::Json { paths, shared: shared.into() })
     }
 }
 
-fn list(items: Column) -> Column {
-    Column::List { ends: Input::default(), start: 0, items: items.into() }
+fn list(items: NativeColumn) -> NativeColumn {
+    NativeColumn::List { ends: BinaryInput::default(), start: 0, items: items.into() }
 }
 
-fn strings<'a>(count: usize, input: &mut Input<'a>) -> Result<Input<'a>, BinaryError> {
-    input.span(|input| (0..count).try_for_each(|_| input.string().map(drop))).map(Input)
+/// Takes `count` strings, and returns them with their lengths.
+fn strings<'a>(count: usize, input: &mut BinaryInput<'a>) -> Result<BinaryInput<'a>, BinaryError> {
+    let skip_strings = |input: &mut BinaryInput<'a>| {
+        for _ in 0..count {
+            input.string()?;
+        }
+        Ok(())
+    };
+    input.span(skip_strings).map(BinaryInput)
 }
 
-/// Takes the bytes of `count` values.
+/// Takes the bytes of `count` values, and gives them to `column`.
 fn fill<'a>(
-    column: &mut Column<'a>,
+    column: &mut NativeColumn<'a>,
     count: usize,
-    input: &mut Input<'a>,
+    input: &mut BinaryInput<'a>,
 ) -> Result<(), BinaryError> {
     match column {
         _ if count == 0 => {}
-        Column::Plain { values, width: Some(width) } => *values = input.values(count, *width)?,
-        Column::Plain { values, .. } | Column::Shared(values) | Column::JsonText(values) => {
+        NativeColumn::Plain { values, width: Some(width) } => {
+            *values = input.values(count, *width)?;
+        }
+        NativeColumn::Plain { values, .. }
+        | NativeColumn::Shared(values)
+        | NativeColumn::JsonText(values) => {
             *values = strings(count, input)?;
         }
-        Column::Nullable { nulls, values } => {
+        NativeColumn::Nullable { nulls, values } => {
             *nulls = input.values(count, 1)?;
             fill(values, count, input)?;
         }
-        Column::Dictionary(dictionary) => fill_dictionary(dictionary, count, input)?,
-        Column::List { ends, items, .. } => {
+        NativeColumn::Dictionary(dictionary) => fill_dictionary(dictionary, count, input)?,
+        NativeColumn::List { ends, items, .. } => {
             *ends = input.values(count, 8)?;
-            fill(items, Input(&ends.0[ends.0.len() - 8..]).number(8)?, input)?;
+            let item_count = BinaryInput(&ends.0[ends.0.len() - 8..]).number(8)?;
+            fill(items, item_count, input)?;
         }
-        Column::Tuple(items) => items.iter_mut().try_for_each(|item| fill(item, count, input))?,
-        Column::Variant { choices, members, .. } => {
-            *choices = input.values(count, 1)?;
-            let mut counts = [0; 256];
-            choices.0.iter().for_each(|choice| counts[usize::from(*choice)] += 1);
-            for ((_, member), count) in members.iter_mut().zip(counts) {
-                fill(member, count, input)?;
+        NativeColumn::Tuple(items) => {
+            for item in items {
+                fill(item, count, input)?;
             }
         }
-        Column::Json { paths, shared } => {
-            paths.iter_mut().try_for_each(|(.., column)| fill(column, count, input))?;
+        NativeColumn::Variant { discriminators, members, .. } => {
+            *discriminators = input.values(count, 1)?;
+            let mut counts = [0; 256];
+            for discriminator in discriminators.0 {
+                counts[usize::from(*discriminator)] += 1;
+            }
+            for (member, count) in members.iter_mut().zip(counts) {
+                fill(&mut member.column, count, input)?;
+            }
+        }
+        NativeColumn::Json { paths, shared } => {
+            for path in paths {
+                fill(&mut path.column, count, input)?;
+            }
             fill(shared, count, input)?;
         }
-        Column::QBit { planes, dimension } => {
+        NativeColumn::QBit { planes, dimension } => {
             for plane in planes {
                 *plane = input.values(count, dimension.div_ceil(8))?;
             }
@@ -183,27 +258,30 @@ fn fill<'a>(
 }
 
 fn fill_dictionary<'a>(
-    dictionary: &mut Dictionary<'a>,
+    dictionary: &mut NativeDictionary<'a>,
     count: usize,
-    input: &mut Input<'a>,
+    input: &mut BinaryInput<'a>,
 ) -> Result<(), BinaryError> {
-    let (flags, keys) = (input.number(8)?, input.number(8)?);
-    if flags & (GLOBAL_KEYS | OWN_KEYS) != OWN_KEYS || flags & 0xff > 3 {
+    let flags = input.number(8)?;
+    let key_count = input.number(8)?;
+    let index_width_log2 = flags & 0xff;
+    if flags & (GLOBAL_KEYS | OWN_KEYS) != OWN_KEYS || index_width_log2 > 3 {
         return Err(BinaryError::Serialization);
     }
-    dictionary.index_width = 1 << (flags & 0xff);
+    dictionary.index_width = 1 << index_width_log2;
     dictionary.keys = match dictionary.key_width {
-        Some(width) => input.values(keys, width)?.0,
+        Some(width) => input.values(key_count, width)?.0,
         None => {
-            let (all, len) =
-                (strings(keys, input)?, keys.min(1 << (8 * dictionary.index_width).min(31)));
-            let mut rest = all;
-            let start = |_| {
-                let start = (all.0.len() - rest.0.len()) as u32;
+            let keys = strings(key_count, input)?;
+            // No start is kept for a key that an index of this width cannot name.
+            let reachable = key_count.min(1 << (8 * dictionary.index_width).min(31));
+            let mut rest = keys;
+            let take_start = |_| {
+                let start = (keys.0.len() - rest.0.len()) as u32;
                 rest.string().map(|_| start)
             };
-            dictionary.starts = (0..len).map(start).collect::<Result<_, _>>()?;
-            all.0
+            dictionary.starts = (0..reachable).map(take_start).collect::<Result<_, _>>()?;
+            keys.0
         }
     };
     if input.number(8)? != count {
