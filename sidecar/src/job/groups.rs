@@ -1,4 +1,4 @@
-//! The groups of a reduce.
+//! Reads the input of a reduce as groups of rows.
 
 use std::io::Read;
 
@@ -7,9 +7,12 @@ use super::{Error, Reader, Row};
 /// The groups that are left, from [`Reader::groups`] or [`Reader::groups_by`].
 pub struct Groups<'r, R> {
     reader: &'r mut Reader<R>,
+    /// The columns that make up a group's key.
     columns: Vec<String>,
-    /// The current group's key as a YSON map. The row that it came from leaves the buffer.
+    /// The current group's key as a YSON map. It is a copy, because the row that it came from
+    /// leaves the buffer while the group is read.
     key: Vec<u8>,
+    /// Whether the current group may have rows left.
     in_group: bool,
 }
 
@@ -24,14 +27,14 @@ impl<'r, R: Read> Groups<'r, R> {
         Self { reader, columns, key: Vec::new(), in_group: false }
     }
 
-    /// The next group, or `None` at the end of the input. Rows of the last one that were not read
-    /// are passed over.
+    /// The next group, or `None` at the end of the input. Any unread rows of the previous group are
+    /// skipped.
     pub fn next_group(&mut self) -> Result<Option<Group<'_, R>>, Error> {
         while self.in_group {
             self.in_group = self.reader.next_row_of_group()?.is_some();
         }
-        self.reader.pass_key_switches()?;
-        let Some(first) = self.reader.peek()?.and_then(|found| self.reader.row(found)) else {
+        self.reader.skip_key_switches()?;
+        let Some(first) = self.reader.peek()?.and_then(|event| self.reader.row(event)) else {
             return Ok(None);
         };
         self.in_group = true;

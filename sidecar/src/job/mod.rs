@@ -45,18 +45,18 @@ use chsink_core::reader::yson::{StreamItem, StreamPosition, YsonStream, YsonStre
 pub use groups::{Group, Groups};
 pub use row::Row;
 
-const BUFFER_BYTES: usize = 1 << 20;
-const RECORD_BYTES: usize = 256 << 20;
+const DEFAULT_BUFFER_BYTES: usize = 1 << 20;
+const DEFAULT_MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// Why input cannot be read, or a row is not what it was asked to be.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The input itself failed. The same call may be made again, and loses nothing.
+    /// Reading from the input failed. No data is lost, and the same call may be made again.
     #[error("cannot read the input: {0}")]
     Io(#[from] io::Error),
-    /// A record is over [`Reader::max_record_bytes`], or a length in it is corrupt. Every later call
-    /// gives the same error.
+    /// A record is over [`Reader::max_record_bytes`], or a length in it is corrupt. Every later
+    /// call gives the same error.
     #[error(
         "record too large: the one at byte {offset} is over {limit} bytes, or a length in it is \
          corrupt; the limit is max_record_bytes"
@@ -80,7 +80,8 @@ pub enum Error {
     Mismatch(String),
 }
 
-/// What comes next in the input. The other control records show in each row's indexes.
+/// What comes next in the input. Control records other than key switches are not events: they set
+/// the indexes of the rows after them.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// A row.
@@ -89,18 +90,24 @@ pub enum Event<'a> {
     KeySwitch,
 }
 
-/// Reads a job's input. It has a buffer of its own, so the input needs none.
+/// Reads a job's input. The reader has its own buffer, so the input need not be buffered.
 pub struct Reader<R> {
     stream: YsonStream<R>,
-    at: StreamPosition,
-    /// The event that was found and not yet given out.
-    ahead: Option<Found>,
+    /// The position after the last item that was taken from the stream.
+    position: StreamPosition,
+    /// The event that has been found but not yet returned.
+    pending: Option<PendingEvent>,
 }
 
-/// An event without its borrow.
+/// An [`Event`] that does not borrow from the buffer.
 #[derive(Clone, Copy)]
-enum Found {
-    Row { start: u64, before: StreamPosition },
+enum PendingEvent {
+    Row {
+        /// The row's offset. The row ends at the reader's position.
+        start: u64,
+        /// The position before the row, which has the row's indexes.
+        before: StreamPosition,
+    },
     KeySwitch,
 }
 
@@ -115,9 +122,9 @@ impl<R: Read> Reader<R> {
     /// Reads `input`.
     pub fn new(input: R) -> Self {
         Self {
-            stream: YsonStream::new(input, BUFFER_BYTES, RECORD_BYTES),
-            at: StreamPosition::default(),
-            ahead: None,
+            stream: YsonStream::new(input, DEFAULT_BUFFER_BYTES, DEFAULT_MAX_RECORD_BYTES),
+            position: StreamPosition::default(),
+            pending: None,
         }
     }
 
@@ -137,14 +144,14 @@ impl<R: Read> Reader<R> {
 
     /// The next row or key switch, or `None` at the end of the input.
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, Error> {
-        let found = self.peek()?;
-        self.ahead = None;
-        Ok(found.map(|found| self.row(found).map_or(Event::KeySwitch, Event::Row)))
+        let event = self.peek()?;
+        self.pending = None;
+        Ok(event.map(|event| self.row(event).map_or(Event::KeySwitch, Event::Row)))
     }
 
     /// The next row, whatever its group, or `None` at the end of the input.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
-        self.pass_key_switches()?;
+        self.skip_key_switches()?;
         self.next_row_of_group()
     }
 
@@ -162,50 +169,61 @@ impl<R: Read> Reader<R> {
         Groups::new(self, columns.into_iter().map(|column| column.as_ref().into()).collect())
     }
 
-    fn pass_key_switches(&mut self) -> Result<(), Error> {
-        while let Some(Found::KeySwitch) = self.peek()? {
-            self.ahead = None;
+    fn skip_key_switches(&mut self) -> Result<(), Error> {
+        while let Some(PendingEvent::KeySwitch) = self.peek()? {
+            self.pending = None;
         }
         Ok(())
     }
 
-    /// The next row, unless a key switch comes first. That is left in place.
+    /// The next row, or `None` if a key switch or the end comes first. The key switch is not taken.
     fn next_row_of_group(&mut self) -> Result<Option<Row<'_>>, Error> {
         self.peek()?;
-        let found = self.ahead.take_if(|found| matches!(found, Found::Row { .. }));
-        Ok(found.and_then(|found| self.row(found)))
+        let event = self.pending.take_if(|event| matches!(event, PendingEvent::Row { .. }));
+        Ok(event.and_then(|event| self.row(event)))
     }
 
-    fn row(&self, found: Found) -> Option<Row<'_>> {
-        let Found::Row { start, before } = found else { return None };
-        Some(Row { raw: self.stream.bytes(start..self.at.offset), indexes: before.indexes })
+    /// Borrows the row of `event` from the buffer. `None` if the event is a key switch.
+    fn row(&self, event: PendingEvent) -> Option<Row<'_>> {
+        let PendingEvent::Row { start, before } = event else { return None };
+        Some(Row { raw: self.stream.bytes(start..self.position.offset), indexes: before.indexes })
     }
 
-    fn peek(&mut self) -> Result<Option<Found>, Error> {
-        while self.ahead.is_none() {
-            let (before, offset) = (self.at, self.at.offset);
-            match self.stream.take(&mut self.at).map_err(|failure| self.error(failure, offset))? {
-                Some((StreamItem::Row, start)) => self.ahead = Some(Found::Row { start, before }),
-                Some((StreamItem::KeySwitch, _)) => self.ahead = Some(Found::KeySwitch),
-                Some((StreamItem::Control | StreamItem::Gap, _)) => {}
-                Some((StreamItem::BrokenRow(fault), start)) => {
-                    self.at = before;
-                    return Err(self.error(YsonStreamError::Malformed(fault), start));
+    /// Finds the next event without taking it. `None` at the end of the input.
+    fn peek(&mut self) -> Result<Option<PendingEvent>, Error> {
+        while self.pending.is_none() {
+            let before = self.position;
+            let offset = before.offset;
+            let item =
+                self.stream.take(&mut self.position).map_err(|error| self.error(error, offset))?;
+            match item {
+                Some((StreamItem::Row, start)) => {
+                    self.pending = Some(PendingEvent::Row { start, before });
                 }
-                None if self.stream.wait(offset, offset)? => {}
-                None => break,
+                Some((StreamItem::KeySwitch, _)) => self.pending = Some(PendingEvent::KeySwitch),
+                Some((StreamItem::Control | StreamItem::Gap, _)) => {}
+                Some((StreamItem::BrokenRow(error), start)) => {
+                    // Stay before the row, so that every later call gives the same error.
+                    self.position = before;
+                    return Err(self.error(YsonStreamError::Malformed(error), start));
+                }
+                None => {
+                    if !self.stream.wait(offset, offset)? {
+                        break;
+                    }
+                }
             }
         }
-        Ok(self.ahead)
+        Ok(self.pending)
     }
 
-    fn error(&self, failure: YsonStreamError, offset: u64) -> Error {
-        match failure {
+    fn error(&self, error: YsonStreamError, offset: u64) -> Error {
+        match error {
             YsonStreamError::TooLarge => {
                 Error::RecordTooLarge { offset, limit: self.stream.record_bytes }
             }
-            YsonStreamError::Malformed(fault) => {
-                Error::Malformed { offset, reason: fault.to_string() }
+            YsonStreamError::Malformed(error) => {
+                Error::Malformed { offset, reason: error.to_string() }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! YSON values into Rust's, through serde.
+//! Deserializes YSON values into Rust values, through serde.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -15,52 +15,56 @@ use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::Error;
 
+/// Why a value does not fit the Rust type that it is read as.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{reason}", if path.is_empty() { String::new() } else { format!("column {path}: ") })]
-pub struct Mismatch {
+pub struct ValueMismatch {
+    /// The keys that lead to the value, joined by dots. It is empty for the row itself.
     path: String,
     reason: String,
 }
 
-type Result<T> = std::result::Result<T, Mismatch>;
+type Result<T> = std::result::Result<T, ValueMismatch>;
 
-impl Mismatch {
-    pub fn of(reason: impl Display) -> Self {
+impl ValueMismatch {
+    pub fn new(reason: impl Display) -> Self {
         Self { path: String::new(), reason: reason.to_string() }
     }
 
+    /// Puts `key` at the start of the path.
     pub fn within(self, key: &[u8]) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
         Self { path: format!("{}{dot}{}", excerpt(key).escape_debug(), self.path), ..self }
     }
 }
 
-impl de::Error for Mismatch {
+impl de::Error for ValueMismatch {
     fn custom<T: Display>(reason: T) -> Self {
-        Self::of(reason)
+        Self::new(reason)
     }
 }
 
-impl From<YsonError> for Mismatch {
-    fn from(fault: YsonError) -> Self {
-        Self::of(fault)
+impl From<YsonError> for ValueMismatch {
+    fn from(error: YsonError) -> Self {
+        Self::new(error)
     }
 }
 
-impl From<Mismatch> for Error {
-    fn from(mismatch: Mismatch) -> Self {
+impl From<ValueMismatch> for Error {
+    fn from(mismatch: ValueMismatch) -> Self {
         Self::Mismatch(mismatch.to_string())
     }
 }
 
-/// The value that a cursor is at.
-pub struct Value<'c, 'de> {
+/// Deserializes the value that a cursor is at.
+pub struct YsonDeserializer<'c, 'de> {
     cursor: &'c mut YsonCursor<'de>,
-    /// It is what an `Option` holds. If it is optional too, a list of one item wraps it.
+    /// Whether the value is the content of an `Option`. If that content is optional too, it is
+    /// wrapped in a list of one item.
     in_option: bool,
 }
 
-impl<'c, 'de> Value<'c, 'de> {
+impl<'c, 'de> YsonDeserializer<'c, 'de> {
     pub fn new(cursor: &'c mut YsonCursor<'de>) -> Self {
         Self { cursor, in_option: false }
     }
@@ -73,17 +77,20 @@ impl<'c, 'de> Value<'c, 'de> {
         Some(string.decode())
     }
 
-    /// Hands `read` the members of the list or map that is next, all of which it must take.
-    fn members<T>(self, read: impl FnOnce(&mut Members<'_, 'de>) -> Result<T>) -> Result<T> {
+    /// Enters the next list or map and lets `read` take its members. It is an error if any are
+    /// left.
+    fn members<T>(self, read: impl FnOnce(&mut YsonMembers<'_, 'de>) -> Result<T>) -> Result<T> {
         let close = if self.cursor.shape() == Shape::Map { b'}' } else { b']' };
         self.cursor.enter()?;
         let mut members =
-            Members { cursor: self.cursor, close, key: RawString::Plain(b""), ended: false };
+            YsonMembers { cursor: self.cursor, close, key: RawString::Plain(b""), ended: false };
         let value = read(&mut members)?;
-        members.end().map(|()| value)
+        members.end()?;
+        Ok(value)
     }
 }
 
+/// Offers a string as text if it is UTF-8, and otherwise as bytes.
 fn visit_string<'de, V: Visitor<'de>>(string: Cow<'de, [u8]>, visitor: V) -> Result<V::Value> {
     match string {
         Cow::Borrowed(bytes) => match str::from_utf8(bytes) {
@@ -97,8 +104,8 @@ fn visit_string<'de, V: Visitor<'de>>(string: Cow<'de, [u8]>, visitor: V) -> Res
     }
 }
 
-impl<'de> Deserializer<'de> for Value<'_, 'de> {
-    type Error = Mismatch;
+impl<'de> Deserializer<'de> for YsonDeserializer<'_, 'de> {
+    type Error = ValueMismatch;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.cursor.shape() {
@@ -117,7 +124,10 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.cursor.shape() {
-            Shape::Null => self.cursor.skip().map(|()| visitor.visit_none())?,
+            Shape::Null => {
+                self.cursor.skip()?;
+                visitor.visit_none()
+            }
             Shape::List if self.in_option => {
                 self.members(|items| items.item()?.deserialize_option(visitor))
             }
@@ -149,7 +159,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         self.deserialize_seq(visitor)
     }
 
-    /// A dict is a list of pairs.
+    /// YTsaurus sends a dict as a list of `[key;value]` pairs.
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.cursor.shape() {
             Shape::List => self.members(|pairs| visitor.visit_map(pairs)),
@@ -176,7 +186,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         }
     }
 
-    /// A variant's index is signed, and serde takes only an unsigned one.
+    /// YSON gives a variant's index as a signed integer, and serde takes only an unsigned one.
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let mut past = *self.cursor;
         let Ok(YsonToken::Int(index @ 0..)) = past.token() else {
@@ -197,51 +207,55 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 }
 
-/// The inside of a list or a map.
-struct Members<'c, 'de> {
+/// The members of a list or a map that has been entered.
+struct YsonMembers<'c, 'de> {
     cursor: &'c mut YsonCursor<'de>,
+    /// The bracket that ends the list or map.
     close: u8,
-    /// The last one of a map, for messages.
+    /// The last key that was taken from a map, for error messages.
     key: RawString<'de>,
     ended: bool,
 }
 
-impl<'de> Members<'_, 'de> {
+impl<'de> YsonMembers<'_, 'de> {
     fn has_next(&mut self) -> Result<bool> {
         self.ended = self.ended || !self.cursor.next_member(self.close)?;
         Ok(!self.ended)
     }
 
-    fn item(&mut self) -> Result<Value<'_, 'de>> {
-        match self.has_next()? {
-            true => Ok(Value::new(self.cursor)),
-            false => Err(Mismatch::of("a list has fewer items than its type")),
+    fn item(&mut self) -> Result<YsonDeserializer<'_, 'de>> {
+        if !self.has_next()? {
+            return Err(ValueMismatch::new("a list has fewer items than its type"));
         }
+        Ok(YsonDeserializer::new(self.cursor))
     }
 
     fn end(&mut self) -> Result<()> {
-        match self.has_next()? {
-            true => Err(Mismatch::of("a list has more items than its type")),
-            false => Ok(()),
+        if self.has_next()? {
+            return Err(ValueMismatch::new("a list has more items than its type"));
         }
+        Ok(())
     }
 
-    /// The inside of the pair that a dict is in.
-    fn pair(&mut self) -> Members<'_, 'de> {
-        Members { cursor: self.cursor, close: b']', key: self.key, ended: false }
+    /// The members of the dict's pair that the cursor has entered.
+    fn pair(&mut self) -> YsonMembers<'_, 'de> {
+        YsonMembers { cursor: self.cursor, close: b']', key: self.key, ended: false }
     }
 }
 
-impl<'de> SeqAccess<'de> for Members<'_, 'de> {
-    type Error = Mismatch;
+impl<'de> SeqAccess<'de> for YsonMembers<'_, 'de> {
+    type Error = ValueMismatch;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.has_next()?.then(|| seed.deserialize(Value::new(self.cursor))).transpose()
+        if !self.has_next()? {
+            return Ok(None);
+        }
+        seed.deserialize(YsonDeserializer::new(self.cursor)).map(Some)
     }
 }
 
-impl<'de> MapAccess<'de> for Members<'_, 'de> {
-    type Error = Mismatch;
+impl<'de> MapAccess<'de> for YsonMembers<'_, 'de> {
+    type Error = ValueMismatch;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         if !self.has_next()? {
@@ -250,10 +264,10 @@ impl<'de> MapAccess<'de> for Members<'_, 'de> {
         if self.close == b'}' {
             let mut at_key = *self.cursor;
             self.key = self.cursor.key()?;
-            return seed.deserialize(Value::new(&mut at_key)).map(Some);
+            return seed.deserialize(YsonDeserializer::new(&mut at_key)).map(Some);
         }
         if self.cursor.shape() != Shape::List {
-            return Err(Mismatch::of("a dict needs [key;value] pairs"));
+            return Err(ValueMismatch::new("a dict needs [key;value] pairs"));
         }
         self.cursor.enter()?;
         seed.deserialize(self.pair().item()?).map(Some)
@@ -261,17 +275,18 @@ impl<'de> MapAccess<'de> for Members<'_, 'de> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
         if self.close == b'}' {
-            let value = seed.deserialize(Value::new(self.cursor));
+            let value = seed.deserialize(YsonDeserializer::new(self.cursor));
             return value.map_err(|mismatch| mismatch.within(&self.key.decode()));
         }
         let mut pair = self.pair();
         let value = seed.deserialize(pair.item()?)?;
-        pair.end().map(|()| value)
+        pair.end()?;
+        Ok(value)
     }
 }
 
-impl<'de> EnumAccess<'de> for &mut Members<'_, 'de> {
-    type Error = Mismatch;
+impl<'de> EnumAccess<'de> for &mut YsonMembers<'_, 'de> {
+    type Error = ValueMismatch;
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
@@ -279,8 +294,8 @@ impl<'de> EnumAccess<'de> for &mut Members<'_, 'de> {
     }
 }
 
-impl<'de> VariantAccess<'de> for &mut Members<'_, 'de> {
-    type Error = Mismatch;
+impl<'de> VariantAccess<'de> for &mut YsonMembers<'_, 'de> {
+    type Error = ValueMismatch;
 
     fn unit_variant(self) -> Result<()> {
         IgnoredAny::deserialize(self.item()?).map(drop)

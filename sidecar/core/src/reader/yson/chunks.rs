@@ -1,4 +1,4 @@
-//! Cuts a stream into bodies of whole groups, each for one table.
+//! Cuts a stream into chunks of whole groups, each for one table.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
@@ -11,7 +11,8 @@ pub fn chunks<'a>(
     chunk_limits: &'a ChunkLimits,
 ) -> impl Iterator<Item = Result<Chunk, ChunkError>> + 'a {
     Chunks {
-        // No YSON starts with the bytes of a byte-order mark, so binary passes as it is.
+        // No YSON starts with the bytes of a byte-order mark, so `utf8` leaves binary input as it
+        // is.
         stream: YsonStream::new(utf8(input), chunk_limits.chunk_bytes, chunk_limits.record_bytes),
         chunk_limits,
         start: StreamPosition::default(),
@@ -20,9 +21,9 @@ pub fn chunks<'a>(
         at: StreamPosition::default(),
         text: None,
         has_control: false,
-        oversized: false,
+        in_oversized_group: false,
         table_changed_at: 0,
-        parts: VecDeque::new(),
+        spans: VecDeque::new(),
         failure: None,
         finished: false,
     }
@@ -31,89 +32,101 @@ pub fn chunks<'a>(
 struct Chunks<'a, R> {
     stream: YsonStream<R>,
     chunk_limits: &'a ChunkLimits,
-    /// Where the next cut begins, and on which line.
+    /// Where the next cut begins. A cut gives one chunk, or one for each table that has rows in it.
     start: StreamPosition,
+    /// The line of `start`. In binary input, a line is a row.
     line: u64,
-    /// The last place where it may end.
+    /// The latest position at which the next cut may end.
     boundary: StreamPosition,
     /// How far the stream has been read.
     at: StreamPosition,
-    /// It is known from the first record on.
+    /// Whether the input is text. `None` before the first record.
     text: Option<bool>,
+    /// Whether any control record has been read.
     has_control: bool,
-    /// The group that is being read fits no batch, so it may be cut at any row. Input without key
-    /// switches is one such group.
-    oversized: bool,
+    /// Whether the current group is too large for a batch, and so may be cut at any row. Input
+    /// without key switches is one group.
+    in_oversized_group: bool,
+    /// The offset after the last control record that changed the table.
     table_changed_at: u64,
-    /// What the last cut gave. The stream still holds their bytes.
-    parts: VecDeque<Part>,
+    /// The chunks of the last cut that have not been returned. The stream still holds their bytes.
+    spans: VecDeque<YsonChunkSpan>,
+    /// An error that is held back until the chunks before it have been returned.
     failure: Option<ChunkError>,
     finished: bool,
 }
 
-enum Halt {
+/// Why no more can be read.
+enum YsonHalt {
     End,
     Io(io::Error),
     Record(YsonStreamError),
 }
 
-struct Part {
+/// Where a chunk lies in the stream.
+struct YsonChunkSpan {
     start: StreamPosition,
     end: u64,
     line: u64,
-    /// Rows of other tables may lie among its own.
-    shared: bool,
+    /// Whether rows of other tables may lie among the chunk's own.
+    has_other_tables: bool,
 }
 
 impl<R: Read> Iterator for Chunks<'_, R> {
     type Item = Result<Chunk, ChunkError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.parts.is_empty() && !self.finished {
+        while self.spans.is_empty() && !self.finished {
             let halt = self.read_to_boundary().err();
             self.finished = halt.is_some();
             self.cut(if self.finished { self.at } else { self.boundary });
             self.failure = halt.and_then(|halt| self.explain(halt));
         }
-        match self.parts.pop_front() {
-            Some(part) => Some(Ok(self.chunk(part))),
+        match self.spans.pop_front() {
+            Some(span) => Some(Ok(self.chunk(span))),
             None => self.failure.take().map(Err),
         }
     }
 }
 
 impl<R: Read> Chunks<'_, R> {
-    /// Reads until it is time to cut at the boundary.
-    fn read_to_boundary(&mut self) -> Result<(), Halt> {
+    /// Reads until it is time to cut at `boundary`: the cut is large enough, the next item would
+    /// not fit a batch, or the input has paused.
+    fn read_to_boundary(&mut self) -> Result<(), YsonHalt> {
         let &ChunkLimits { live, chunk_bytes, batch_rows, batch_bytes, .. } = self.chunk_limits;
         while self.boundary.offset - self.start.offset < chunk_bytes.max(1) as u64 {
             let mut after = self.at;
-            let Some((item, start)) = self.stream.take(&mut after).map_err(Halt::Record)? else {
+            let Some((item, start)) = self.stream.take(&mut after).map_err(YsonHalt::Record)?
+            else {
                 if live && self.stream.paused && self.boundary.rows > self.start.rows {
                     break;
                 }
-                if self.stream.wait(self.at.offset, self.start.offset).map_err(Halt::Io)? {
+                if self.stream.wait(self.at.offset, self.start.offset).map_err(YsonHalt::Io)? {
                     continue;
                 }
-                return Err(Halt::End);
+                return Err(YsonHalt::End);
             };
-            if after.rows - self.start.rows > batch_rows
-                || after.offset - self.start.offset > batch_bytes
-            {
+            let exceeds_batch = after.rows - self.start.rows > batch_rows
+                || after.offset - self.start.offset > batch_bytes;
+            if exceeds_batch {
                 if self.boundary.offset > self.start.offset {
                     break;
                 }
-                if !self.oversized && item != StreamItem::KeySwitch {
-                    (self.oversized, self.at) = (true, self.start);
+                if !self.in_oversized_group && item != StreamItem::KeySwitch {
+                    // One group alone exceeds a batch. Read it again, with a boundary at each item.
+                    self.in_oversized_group = true;
+                    self.at = self.start;
                     continue;
                 }
             }
-            self.pass(item, start, after);
+            self.advance(item, start, after);
         }
         Ok(())
     }
 
-    fn pass(&mut self, item: StreamItem, start: u64, after: StreamPosition) {
+    /// Moves past `item`, which lies from `start` to `after`, and moves the boundary too if a cut
+    /// may end there.
+    fn advance(&mut self, item: StreamItem, start: u64, after: StreamPosition) {
         if self.text.is_none() && item != StreamItem::Gap {
             self.text = Some(frame::starts_as_text(self.stream.ahead(start)));
         }
@@ -121,12 +134,15 @@ impl<R: Read> Chunks<'_, R> {
             self.table_changed_at = self.table_changed_at.max(after.offset);
         }
         self.has_control |= matches!(item, StreamItem::KeySwitch | StreamItem::Control);
-        self.oversized &= item != StreamItem::KeySwitch;
+        if item == StreamItem::KeySwitch {
+            self.in_oversized_group = false;
+        }
         self.at = after;
-        // Nothing announces a job's first group. Plain text rows from a pipe are taken to be no job's,
-        // so that they do not wait for a key switch that never comes.
+        // Nothing announces a job's first group. Text from a pipe that has had no control record is
+        // taken not to be a job's input, so that its rows do not wait for a key switch that never
+        // comes.
         let ungrouped = self.chunk_limits.live && self.is_text() && !self.has_control;
-        if item == StreamItem::KeySwitch || self.oversized || ungrouped {
+        if item == StreamItem::KeySwitch || self.in_oversized_group || ungrouped {
             self.boundary = after;
         }
     }
@@ -135,54 +151,66 @@ impl<R: Read> Chunks<'_, R> {
         self.text != Some(false)
     }
 
+    /// Queues the chunks for the input from `start` to `end`.
     fn cut(&mut self, end: StreamPosition) {
         let start = self.start;
         if self.table_changed_at > start.offset && !self.chunk_limits.table_is_named {
-            self.parts = self.parts_by_table(end.offset);
+            self.spans = self.spans_by_table(end.offset);
         } else if end.rows > start.rows {
-            self.parts.push_back(Part { start, end: end.offset, line: self.line, shared: false });
+            self.spans.push_back(YsonChunkSpan {
+                start,
+                end: end.offset,
+                line: self.line,
+                has_other_tables: false,
+            });
         }
-        self.line += match self.is_text() {
-            true => Lines::new(self.stream.ahead(start.offset))
-                .before((end.offset - start.offset) as usize),
-            false => end.rows - start.rows,
+        self.line += if self.is_text() {
+            let mut lines = Lines::new(self.stream.ahead(start.offset));
+            lines.before((end.offset - start.offset) as usize)
+        } else {
+            end.rows - start.rows
         };
         self.start = end;
     }
 
-    /// A reduce changes table within every group, and a body for each change would be tiny. So a
-    /// table's body runs from its first row to its last, and its reader passes the others' rows.
-    fn parts_by_table(&self, end: u64) -> VecDeque<Part> {
-        let (mut parts, mut by_table) = (VecDeque::<Part>::new(), BTreeMap::new());
-        let (mut at, mut lines) = (self.start, Lines::new(self.stream.ahead(self.start.offset)));
+    /// Makes one chunk for each table. A reduce changes table within every group, and a chunk for
+    /// each change would be tiny. So a table's chunk runs from its first row to its last, and its
+    /// reader skips the other tables' rows.
+    fn spans_by_table(&self, end: u64) -> VecDeque<YsonChunkSpan> {
+        let mut spans = VecDeque::<YsonChunkSpan>::new();
+        let mut by_table = BTreeMap::new();
+        let mut at = self.start;
+        let mut lines = Lines::new(self.stream.ahead(self.start.offset));
         while at.offset < end {
             let before = at;
             let Ok(Some((item, offset))) = self.stream.take(&mut at) else { break };
-            // A cut may end in a gap, and what follows that may have arrived since.
+            // A cut may end in a gap. A row after that gap may have arrived since, and is not part
+            // of this cut.
             if !matches!(item, StreamItem::Row | StreamItem::BrokenRow(_)) || at.offset > end {
                 continue;
             }
-            let index = *by_table.entry(before.indexes.table).or_insert(parts.len());
-            if let Some(part) = parts.get_mut(index) {
-                part.end = at.offset;
+            let index = *by_table.entry(before.indexes.table).or_insert(spans.len());
+            if let Some(span) = spans.get_mut(index) {
+                span.end = at.offset;
                 continue;
             }
-            let line = self.line
-                + match self.is_text() {
-                    true => lines.before((offset - self.start.offset) as usize),
-                    false => before.rows - self.start.rows,
-                };
+            let lines_before = if self.is_text() {
+                lines.before((offset - self.start.offset) as usize)
+            } else {
+                before.rows - self.start.rows
+            };
+            let line = self.line + lines_before;
             let start = StreamPosition { offset, ..before };
-            parts.push_back(Part { start, end: at.offset, line, shared: true });
+            spans.push_back(YsonChunkSpan { start, end: at.offset, line, has_other_tables: true });
         }
-        parts
+        spans
     }
 
-    fn chunk(&self, Part { start, end, line, shared }: Part) -> Chunk {
+    fn chunk(&self, YsonChunkSpan { start, end, line, has_other_tables }: YsonChunkSpan) -> Chunk {
         let options = Options {
             start: start.indexes,
             text: self.is_text(),
-            one_table: shared,
+            one_table: has_other_tables,
             one_record: false,
         };
         let body = self.stream.bytes(start.offset..end).to_vec();
@@ -190,18 +218,20 @@ impl<R: Read> Chunks<'_, R> {
         Chunk { first_line: line, table, ..Chunk::new(body, Format::Yson(options)) }
     }
 
-    /// The record that failed is the first after the last cut.
-    fn explain(&self, halt: Halt) -> Option<ChunkError> {
-        let (line, offset) = (self.line, self.start.offset);
+    /// The error for `halt`, or `None` at the end of the input. A record that failed is the first
+    /// after the last cut.
+    fn explain(&self, halt: YsonHalt) -> Option<ChunkError> {
+        let line = self.line;
+        let offset = self.start.offset;
         Some(match halt {
-            Halt::End => return None,
-            Halt::Io(error) => error.into(),
-            Halt::Record(YsonStreamError::TooLarge) => {
+            YsonHalt::End => return None,
+            YsonHalt::Io(error) => error.into(),
+            YsonHalt::Record(YsonStreamError::TooLarge) => {
                 RecordTooLarge { line, limit: self.chunk_limits.record_bytes }.into()
             }
-            Halt::Record(YsonStreamError::Malformed(fault)) => {
+            YsonHalt::Record(YsonStreamError::Malformed(error)) => {
                 let text = self.text.unwrap_or(frame::starts_as_text(self.stream.ahead(offset)));
-                ChunkError::Unreadable(frame::unreadable(fault, text, line, offset))
+                ChunkError::Unreadable(frame::unreadable_message(error, text, line, offset))
             }
         })
     }

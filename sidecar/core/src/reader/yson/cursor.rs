@@ -1,10 +1,11 @@
-//! The grammar. Text and binary tokens may be mixed freely.
+//! Parses YSON's grammar. Text and binary tokens may be mixed freely.
 
 use std::borrow::Cow;
 
 use super::{YsonError, text};
 use crate::reader::{MAX_DEPTH, Shape};
 
+// The tags that start binary tokens.
 pub const STRING: u8 = 1;
 pub const INT: u8 = 2;
 pub const DOUBLE: u8 = 3;
@@ -12,12 +13,13 @@ pub const FALSE: u8 = 4;
 pub const TRUE: u8 = 5;
 pub const UINT: u8 = 6;
 
-/// Past the end of any input, with room to add to it.
-const FAR: usize = usize::MAX / 2;
+/// An offset past the end of any input, which is still small enough to add to.
+const PAST_ANY_INPUT: usize = usize::MAX / 2;
 
 /// A value that holds no others.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum YsonToken<'a> {
+    /// `#`, which is YSON's null.
     Entity,
     Bool(bool),
     Int(i64),
@@ -26,7 +28,7 @@ pub enum YsonToken<'a> {
     String(RawString<'a>),
 }
 
-/// A string as the input holds it.
+/// A string's content as the input holds it, with any escapes not decoded yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RawString<'a> {
     Plain(&'a [u8]),
@@ -35,14 +37,17 @@ pub enum RawString<'a> {
 
 impl<'a> RawString<'a> {
     pub fn decode(self) -> Cow<'a, [u8]> {
-        let mut decoded = Vec::new();
         match self {
-            Self::Plain(bytes) => return bytes.into(),
-            Self::Escaped(escaped) => text::unescape(escaped, &mut decoded),
+            Self::Plain(bytes) => bytes.into(),
+            Self::Escaped(escaped) => {
+                let mut decoded = Vec::new();
+                text::unescape(escaped, &mut decoded);
+                decoded.into()
+            }
         }
-        decoded.into()
     }
 
+    /// Like [`Self::decode`], but a string with escapes is decoded into `scratch`.
     #[inline(always)]
     pub fn decode_in(self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         match self {
@@ -59,16 +64,17 @@ impl<'a> RawString<'a> {
 #[derive(Clone, Copy)]
 pub struct YsonCursor<'a> {
     pub bytes: &'a [u8],
-    /// After a string that is cut short, it is where the string claims to end.
+    /// The offset of the next byte. After a string that is cut short, it is where the string claims
+    /// to end.
     pub at: usize,
     pub depth: u32,
-    /// A bracket was just opened, so no separator comes before what follows.
-    pub first: bool,
+    /// Whether a bracket was just opened, so that no separator comes before the next member.
+    pub at_first_member: bool,
 }
 
 impl<'a> YsonCursor<'a> {
     pub fn new(bytes: &'a [u8], at: usize) -> Self {
-        Self { bytes, at, depth: 0, first: false }
+        Self { bytes, at, depth: 0, at_first_member: false }
     }
 
     #[inline(always)]
@@ -76,7 +82,7 @@ impl<'a> YsonCursor<'a> {
         self.bytes.get(self.at..).unwrap_or_default()
     }
 
-    /// The next byte that is not white space, or zero at the end.
+    /// Moves past white space, and returns the next byte, or zero at the end.
     #[inline(always)]
     pub fn peek(&mut self) -> u8 {
         loop {
@@ -88,7 +94,8 @@ impl<'a> YsonCursor<'a> {
         }
     }
 
-    /// The first byte of the next value, past its attributes. Broken ones are left in place.
+    /// Moves past the next value's attributes, and returns the value's first byte. Broken
+    /// attributes are left in place, so that taking the value gives their error.
     #[inline(always)]
     pub fn peek_value(&mut self) -> u8 {
         match self.peek() {
@@ -124,7 +131,7 @@ impl<'a> YsonCursor<'a> {
         if self.peek() == b'<' { Err(YsonError::Value) } else { Ok(()) }
     }
 
-    /// Takes a value that is no list or map.
+    /// Takes a value that is not a list or a map, and drops its attributes.
     #[inline(always)]
     pub fn token(&mut self) -> Result<YsonToken<'a>, YsonError> {
         if self.peek() == b'<' {
@@ -133,7 +140,7 @@ impl<'a> YsonCursor<'a> {
         self.bare_token()
     }
 
-    /// Takes the token that starts exactly here.
+    /// Takes the token that starts exactly here, without white space or attributes before it.
     #[inline(always)]
     pub fn bare_token(&mut self) -> Result<YsonToken<'a>, YsonError> {
         let [tag, payload @ ..] = self.rest() else { return Err(YsonError::Cut) };
@@ -145,12 +152,10 @@ impl<'a> YsonCursor<'a> {
             }
             INT => varint(payload).map(|(bits, len)| (YsonToken::Int(unzigzag(bits)), len))?,
             UINT => varint(payload).map(|(number, len)| (YsonToken::UInt(number), len))?,
-            DOUBLE => (
-                YsonToken::Double(f64::from_le_bytes(
-                    *payload.first_chunk().ok_or(YsonError::Cut)?,
-                )),
-                8,
-            ),
+            DOUBLE => {
+                let bytes = payload.first_chunk().ok_or(YsonError::Cut)?;
+                (YsonToken::Double(f64::from_le_bytes(*bytes)), 8)
+            }
             FALSE | TRUE => (YsonToken::Bool(*tag == TRUE), 0),
             b'#' => (YsonToken::Entity, 0),
             _ => return text::token(self),
@@ -162,11 +167,14 @@ impl<'a> YsonCursor<'a> {
     #[inline(always)]
     fn binary_string(&mut self) -> Result<&'a [u8], YsonError> {
         let length = varint(self.rest().get(1..).unwrap_or_default());
+        // The length is zigzag-encoded, so an odd number is a negative length.
         let (len, prefix) = match length {
-            Ok((bits, prefix)) if bits & 1 == 0 => ((bits >> 1).min(FAR as u64 / 2), prefix),
+            Ok((bits, prefix)) if bits & 1 == 0 => {
+                ((bits >> 1).min(PAST_ANY_INPUT as u64 / 2), prefix)
+            }
             Err(YsonError::Cut) => return Err(YsonError::Cut),
             _ => {
-                self.at = FAR;
+                self.at = PAST_ANY_INPUT;
                 return Err(YsonError::Length);
             }
         };
@@ -178,48 +186,57 @@ impl<'a> YsonCursor<'a> {
     /// Steps into the list, map or attributes whose bracket is next.
     #[inline(always)]
     pub fn enter(&mut self) -> Result<(), YsonError> {
-        (self.at, self.depth, self.first) = (self.at + 1, self.depth + 1, true);
+        self.at += 1;
+        self.depth += 1;
+        self.at_first_member = true;
         if self.depth > MAX_DEPTH { Err(YsonError::TooDeep) } else { Ok(()) }
     }
 
-    /// Passes the separator before the next member, or the bracket after the last.
+    /// Moves past the separator before the next member, and returns true. After the last member,
+    /// moves past the bracket `close` and returns false.
     #[inline(always)]
     pub fn next_member(&mut self, close: u8) -> Result<bool, YsonError> {
-        let (mut byte, mut separated) = (self.peek(), std::mem::take(&mut self.first));
+        let mut byte = self.peek();
+        let mut separated = std::mem::take(&mut self.at_first_member);
         if byte == b';' && !separated {
             self.at += 1;
-            (byte, separated) = (self.peek(), true);
+            byte = self.peek();
+            separated = true;
         }
         if byte == close {
-            (self.at, self.depth) = (self.at + 1, self.depth.saturating_sub(1));
+            self.at += 1;
+            self.depth = self.depth.saturating_sub(1);
             return Ok(false);
         }
         if separated { Ok(true) } else { Err(YsonError::Separator) }
     }
 
-    /// What follows the tag, if a binary key is next and is laid out as writers do.
+    /// If a binary key is next, without white space as writers lay it out, returns all bytes after
+    /// its tag. They start with the key's length. Nothing is taken.
     #[inline(always)]
-    pub fn opened_key(&self) -> Option<&'a [u8]> {
-        match (self.first, self.rest()) {
+    pub fn peek_binary_key(&self) -> Option<&'a [u8]> {
+        match (self.at_first_member, self.rest()) {
             (false, [b';', STRING, key @ ..]) | (true, [STRING, key @ ..]) => Some(key),
             _ => None,
         }
     }
 
-    /// Takes the key that was opened, if it is `len` bytes long and its `=` follows at once.
+    /// Takes the `key` that [`Self::peek_binary_key`] returned, if its `=` comes right after one
+    /// byte of length and `len` bytes. Returns whether the key was taken.
     #[inline(always)]
-    pub fn close_key(&mut self, key: &[u8], len: usize) -> bool {
+    pub fn take_binary_key(&mut self, key: &[u8], len: usize) -> bool {
         let Some([b'=', value @ ..]) = key.get(1 + len..) else { return false };
-        (self.at, self.first) = (self.bytes.len() - value.len(), false);
+        self.at = self.bytes.len() - value.len();
+        self.at_first_member = false;
         true
     }
 
     /// Takes the next key and its `=`, or steps out of the map or attributes.
     #[inline(always)]
     pub fn next_key(&mut self, close: u8) -> Result<Option<RawString<'a>>, YsonError> {
-        if let Some(key @ &[prefix, ..]) = self.opened_key()
+        if let Some(key @ &[prefix, ..]) = self.peek_binary_key()
             && let Some(len) = short_len(prefix)
-            && self.close_key(key, len)
+            && self.take_binary_key(key, len)
         {
             return Ok(Some(RawString::Plain(&key[1..=len])));
         }
@@ -233,7 +250,7 @@ impl<'a> YsonCursor<'a> {
                 self.at += 1;
                 Ok(key)
             }
-            Err(fault @ (YsonError::Cut | YsonError::Length)) => Err(fault),
+            Err(error @ (YsonError::Cut | YsonError::Length)) => Err(error),
             _ => Err(YsonError::Key),
         }
     }
@@ -270,7 +287,7 @@ impl<'a> YsonCursor<'a> {
     }
 }
 
-/// A string's length, if this one byte is all of it.
+/// A binary string's length, if `prefix` is the whole varint and the length is not negative.
 #[inline(always)]
 pub fn short_len(prefix: u8) -> Option<usize> {
     (prefix & 0x81 == 0).then_some(usize::from(prefix >> 1))
@@ -281,14 +298,17 @@ pub fn unzigzag(bits: u64) -> i64 {
     (bits >> 1) as i64 ^ -((bits & 1) as i64)
 }
 
-/// A varint's value and length. Lengths cannot be predicted, so up to eight bytes take no branch.
+/// Returns a varint's value and its length in bytes. The processor cannot predict that length, so a
+/// varint of up to eight bytes is read without a branch on it.
 #[inline(always)]
 pub fn varint(bytes: &[u8]) -> Result<(u64, usize), YsonError> {
     let word = bytes.first_chunk().map_or(u64::MAX, |word| u64::from_le_bytes(*word));
+    // A byte whose top bit is unset ends the varint.
     let ends = !word & 0x8080_8080_8080_8080;
     if ends == 0 {
         return long_varint(bytes);
     }
+    // Keep the bytes up to the first end, and close the gaps between their groups of seven bits.
     let bits = word & (ends ^ (ends - 1));
     let bits = (bits & 0x007f_007f_007f_007f) | (bits & 0x7f00_7f00_7f00_7f00) >> 1;
     let bits = (bits & 0x0000_3fff_0000_3fff) | (bits & 0x3fff_0000_3fff_0000) >> 2;
@@ -296,6 +316,7 @@ pub fn varint(bytes: &[u8]) -> Result<(u64, usize), YsonError> {
     Ok((bits, ends.trailing_zeros() as usize / 8 + 1))
 }
 
+/// Reads a varint byte by byte, when it is longer than eight bytes or near the end of the input.
 fn long_varint(bytes: &[u8]) -> Result<(u64, usize), YsonError> {
     let mut bits = 0;
     for (index, &byte) in bytes.iter().enumerate() {

@@ -1,17 +1,17 @@
-//! The records of a stream: where each ends, and what the control records say.
+//! Finds where each record ends, and applies what the control records say.
 //!
 //! The spill names rows by number, so what counts as a row here must never change.
 
 use serde::{Deserialize, Serialize};
 
-use super::brackets::Brackets;
+use super::brackets::BracketScanner;
 use super::cursor::{STRING, UINT};
 use super::{YsonCursor, YsonError, YsonToken, is_default, text};
 use crate::reader::Shape;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Where a row came from.
+/// Where a row came from, as the control records before it say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Indexes {
@@ -23,23 +23,25 @@ pub struct Indexes {
     pub tablet: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub row: Option<u64>,
-    /// How many key switches came before it.
+    /// How many key switches came before the row.
     #[serde(skip_serializing_if = "is_default")]
     pub group: u64,
 }
 
 impl Indexes {
     #[inline(always)]
-    pub fn pass_row(&mut self) {
+    pub fn advance_row(&mut self) {
         self.row = self.row.map(|row| row.saturating_add(1));
     }
 }
 
+/// What a stretch of the input is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamItem {
     Row,
     /// A row that is misspelt, but whose end is known.
     BrokenRow(YsonError),
+    /// The control record that separates two groups of a reduce.
     KeySwitch,
     /// Any other control record.
     Control,
@@ -49,26 +51,27 @@ pub enum StreamItem {
 
 /// A record whose end is not known.
 #[derive(Clone, Copy, Debug)]
-pub struct Stop {
-    pub fault: YsonError,
-    /// Where it ends at the earliest, going by the lengths of its strings.
-    pub least_end: usize,
-    /// More input could show its end.
-    pub open: bool,
+pub struct UnfinishedRecord {
+    pub error: YsonError,
+    /// The earliest offset at which the record can end, going by the lengths of its strings.
+    pub min_end: usize,
+    /// Whether more input could show the record's end.
+    pub needs_more_input: bool,
 }
 
-/// Whether the first token is text. Writers use one kind throughout.
+/// Whether the first token is text and not binary. Writers use one kind throughout.
 pub fn starts_as_text(bytes: &[u8]) -> bool {
     let first = bytes.iter().find(|byte| byte.is_ascii_alphanumeric() || is_tag(**byte));
     !first.is_some_and(|&byte| is_tag(byte))
 }
 
+/// Whether `byte` starts a binary token.
 pub fn is_tag(byte: u8) -> bool {
     (STRING..=UINT).contains(&byte)
 }
 
-/// Where the next record starts. Any number of separators may come before it, and files that were
-/// joined with `cat` keep their byte-order marks.
+/// Returns the offset of the next record from `at` on. Any number of separators may come before it,
+/// and so may byte-order marks, which files keep when they are joined with `cat`.
 #[inline(always)]
 pub fn skip_gap(bytes: &[u8], mut at: usize) -> usize {
     loop {
@@ -81,70 +84,84 @@ pub fn skip_gap(bytes: &[u8], mut at: usize) -> usize {
     }
 }
 
-/// Reads the record at `start` and gives its end. A control record is applied to `indexes`. More
-/// input may follow unless `last`.
+/// Reads the record at `start`, and returns what it is and where it ends. A control record is
+/// applied to `indexes`. `input_ended` says that no bytes will follow `bytes`.
 #[inline]
-pub fn record(
+pub fn read_record(
     bytes: &[u8],
     start: usize,
-    last: bool,
+    input_ended: bool,
     indexes: &mut Indexes,
-) -> Result<(StreamItem, usize), Stop> {
+) -> Result<(StreamItem, usize), UnfinishedRecord> {
     let mut cursor = YsonCursor::new(bytes, start);
     let shape = cursor.shape();
     match cursor.skip() {
-        // A number or a word may go on.
-        Ok(()) if shape == Shape::Scalar && cursor.at == bytes.len() && !last => {
-            Err(Stop { fault: YsonError::Cut, least_end: cursor.at, open: true })
-        }
-        Ok(()) if shape == Shape::Null && bytes[start] == b'<' => {
-            let item = control(YsonCursor::new(bytes, start), indexes);
-            item.map(|item| (item, cursor.at)).map_err(|fault| Stop {
-                fault,
-                least_end: cursor.at,
-                open: false,
+        // A number or a word may continue in bytes that have not arrived.
+        Ok(()) if shape == Shape::Scalar && cursor.at == bytes.len() && !input_ended => {
+            Err(UnfinishedRecord {
+                error: YsonError::Cut,
+                min_end: cursor.at,
+                needs_more_input: true,
             })
         }
+        // A control record is an entity with attributes.
+        Ok(()) if shape == Shape::Null && bytes[start] == b'<' => {
+            match apply_control(YsonCursor::new(bytes, start), indexes) {
+                Ok(item) => Ok((item, cursor.at)),
+                Err(error) => {
+                    Err(UnfinishedRecord { error, min_end: cursor.at, needs_more_input: false })
+                }
+            }
+        }
         Ok(()) => Ok((StreamItem::Row, cursor.at)),
-        Err(fault) => broken(cursor, start, shape, fault),
+        Err(error) => find_broken_end(cursor, start, shape, error),
     }
 }
 
+/// Looks for the end of the record at `start`, in which `cursor` has met `error`.
 #[cold]
-fn broken(
+fn find_broken_end(
     cursor: YsonCursor,
     start: usize,
     shape: Shape,
-    fault: YsonError,
-) -> Result<(StreamItem, usize), Stop> {
-    let stop = |fault, open| Err(Stop { fault, least_end: cursor.at, open });
-    match fault {
-        YsonError::Length => return stop(fault, false),
-        YsonError::Cut => return stop(fault, true),
+    error: YsonError,
+) -> Result<(StreamItem, usize), UnfinishedRecord> {
+    let needs_input =
+        |error| Err(UnfinishedRecord { error, min_end: cursor.at, needs_more_input: true });
+    let hopeless =
+        |error| Err(UnfinishedRecord { error, min_end: cursor.at, needs_more_input: false });
+    match error {
+        YsonError::Length => return hopeless(error),
+        YsonError::Cut => return needs_input(error),
         // What looks misspelt at the very end may only be incomplete.
-        _ if BYTE_ORDER_MARK.starts_with(cursor.rest()) => return stop(YsonError::Cut, true),
-        _ if !matches!(shape, Shape::List | Shape::Map) => return stop(fault, false),
+        _ if BYTE_ORDER_MARK.starts_with(cursor.rest()) => return needs_input(YsonError::Cut),
+        _ if !matches!(shape, Shape::List | Shape::Map) => return hopeless(error),
         _ => {}
     }
-    let (record, mut brackets) = (&cursor.bytes[start..], Brackets::default());
-    // The row's own attributes end first.
+    let record = &cursor.bytes[start..];
+    let mut brackets = BracketScanner::default();
+    // The row's own attributes end before the row does, so an end before the error is passed over.
     let end = std::iter::from_fn(|| brackets.next_end(record)).find(|&end| start + end > cursor.at);
-    // After a fault in binary, the bytes of a string could pass for brackets, and then for rows.
-    let trusted = !brackets.met_binary || fault == YsonError::TooDeep;
+    // After an error in binary, the bytes of a string could pass for brackets, and then for rows.
+    if brackets.met_binary && error != YsonError::TooDeep {
+        return hopeless(error);
+    }
     match end {
-        Some(end) if trusted => Ok((StreamItem::BrokenRow(fault), start + end)),
-        _ => stop(fault, trusted),
+        Some(end) => Ok((StreamItem::BrokenRow(error), start + end)),
+        None => needs_input(error),
     }
 }
 
-/// Applies the attributes that `cursor` is at. Those that are not known here are passed over.
-fn control(mut cursor: YsonCursor, indexes: &mut Indexes) -> Result<StreamItem, YsonError> {
+/// Applies the control record that `cursor` is at to `indexes`. Unknown attributes are ignored, and
+/// an error leaves `indexes` as they were.
+fn apply_control(mut cursor: YsonCursor, indexes: &mut Indexes) -> Result<StreamItem, YsonError> {
     let index = |cursor: &mut YsonCursor| match cursor.token() {
         Ok(YsonToken::Int(index @ 0..)) => Ok(index as u64),
         Ok(YsonToken::UInt(index)) => Ok(index),
         _ => Err(YsonError::Control),
     };
-    let (mut next, mut switch) = (*indexes, false);
+    let mut next = *indexes;
+    let mut is_key_switch = false;
     cursor.enter()?;
     while let Some(key) = cursor.next_key(b'>')? {
         match &*key.decode() {
@@ -153,20 +170,21 @@ fn control(mut cursor: YsonCursor, indexes: &mut Indexes) -> Result<StreamItem, 
             b"tablet_index" => next.tablet = Some(index(&mut cursor)?),
             b"row_index" => next.row = Some(index(&mut cursor)?),
             b"key_switch" => match cursor.token() {
-                Ok(YsonToken::Bool(flag)) => switch = flag,
+                Ok(YsonToken::Bool(flag)) => is_key_switch = flag,
                 _ => return Err(YsonError::Control),
             },
             _ => cursor.skip()?,
         }
     }
-    *indexes = Indexes { group: next.group.saturating_add(switch.into()), ..next };
-    Ok(if switch { StreamItem::KeySwitch } else { StreamItem::Control })
+    *indexes = Indexes { group: next.group.saturating_add(is_key_switch.into()), ..next };
+    Ok(if is_key_switch { StreamItem::KeySwitch } else { StreamItem::Control })
 }
 
-/// Says where reading stopped. In binary, a `line` is a record.
-pub fn unreadable(fault: YsonError, text: bool, line: u64, offset: u64) -> String {
-    match text {
-        true => format!("cannot read past the record on line {line}: {fault}"),
-        false => format!("cannot read past record {line}, at byte {offset}: {fault}"),
+/// The message for a record that stops the reading. In binary input, `line` counts records.
+pub fn unreadable_message(error: YsonError, is_text: bool, line: u64, offset: u64) -> String {
+    if is_text {
+        format!("cannot read past the record on line {line}: {error}")
+    } else {
+        format!("cannot read past record {line}, at byte {offset}: {error}")
     }
 }

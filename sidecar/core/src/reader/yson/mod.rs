@@ -1,7 +1,7 @@
-//! YSON, binary and text, as a YTsaurus job reads it: rows, with control records between them.
+//! Reads YSON, binary and text, as a YTsaurus job gets it: rows, with control records between them.
 //!
-//! There is one parser, [`YsonCursor`]. The columns read a body through it, and `send` and the
-//! library's job reader find the records of a [`YsonStream`] with it.
+//! There is one parser, [`YsonCursor`]. The columns read a body through it. `send` and the
+//! library's job reader use it to find the records of a [`YsonStream`].
 
 mod brackets;
 mod chunks;
@@ -23,19 +23,22 @@ pub use stream::{StreamPosition, YsonStream, YsonStreamError};
 
 use super::{Chunk, Format, Layout, MAX_DEPTH, Records};
 
+/// What a YSON body holds. The spill stores these names, so they must not change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Options {
-    /// What the control records before the body said.
+    /// The indexes at the start of the body, from the control records that came before it.
     #[serde(skip_serializing_if = "is_default")]
     start: Indexes,
-    /// It is numbered by lines, not by records. Binary tokens are read all the same.
+    /// Whether the body's rows are numbered by line, and not by record. Binary tokens are read
+    /// either way.
     #[serde(skip_serializing_if = "is_default")]
     text: bool,
-    /// Its records are only the rows of the table that it starts in.
+    /// Whether only the rows of the table in `start` count as records. Other tables' rows are
+    /// skipped.
     #[serde(skip_serializing_if = "is_default")]
     one_table: bool,
-    /// It is exactly one record, however broken.
+    /// Whether the body is exactly one record, however broken.
     #[serde(skip_serializing_if = "is_default")]
     one_record: bool,
 }
@@ -44,6 +47,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// Why a record cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum YsonError {
     #[error("the record is not a YSON map; write rows as a list fragment, {{a=1}};{{a=2}}")]
@@ -75,7 +79,7 @@ pub enum YsonError {
 
 impl Layout for Options {
     fn open<'a>(&'a self, body: &'a [u8]) -> impl Records + 'a {
-        records::Reader::new(body, self)
+        records::YsonRecords::new(body, self)
     }
 
     fn is_one_record(&self) -> bool {
@@ -87,7 +91,7 @@ impl Layout for Options {
     }
 }
 
-/// All of an input, for the table that its sender named.
+/// Makes one chunk of a whole input, for the table that its sender named.
 pub fn whole(body: Vec<u8>) -> Chunk {
     let options = Options { text: frame::starts_as_text(&body), ..Options::default() };
     Chunk::new(body, Format::Yson(options))

@@ -1,12 +1,19 @@
-//! A row's values, as the columns take them.
+//! Offers a row's values to the columns.
 
 use super::cursor::{DOUBLE, INT, STRING, UINT, short_len, unzigzag, varint};
-use super::records::Reader;
+use super::records::YsonRecords;
 use super::{RawString, YsonToken, table_types};
 use crate::reader::{KnownKey, Malformed, Scalar, Shape, ShortKey, Source, Want, json_text};
 use crate::schema::varint::{put_text, put_text_within};
 
-impl<'a> Reader<'a> {
+/// A place to come back to.
+#[derive(Clone, Copy)]
+pub struct YsonMark {
+    at: usize,
+    depth: u32,
+}
+
+impl<'a> YsonRecords<'a> {
     #[inline(always)]
     fn scalar_of(&mut self, token: YsonToken<'a>) -> Scalar<'_> {
         match token {
@@ -19,8 +26,10 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The slow path of [`Source::plain_text`]: a quoted string without escapes, or a binary string
+    /// that is long or has white space before it.
     #[inline(never)]
-    fn other_plain_text(&mut self) -> Option<&'a [u8]> {
+    fn plain_text_slow(&mut self) -> Option<&'a [u8]> {
         let mut past = self.cursor;
         if !matches!(past.peek(), STRING | b'"') {
             return None;
@@ -30,7 +39,8 @@ impl<'a> Reader<'a> {
         Some(text)
     }
 
-    /// The first `len` bytes of the key that was opened, if it is short.
+    /// The first `len` bytes of a `key` from `peek_binary_key`, padded with zeros. `None` if the
+    /// key is too long for a [`ShortKey`], or lies too near the end of the body for one load.
     #[inline(always)]
     fn key_bytes(key: &[u8], len: usize) -> Option<u128> {
         let [_, block @ ..] = key.first_chunk::<17>()?;
@@ -38,8 +48,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Source for Reader<'_> {
-    type Mark = (usize, u32);
+impl Source for YsonRecords<'_> {
+    type Mark = YsonMark;
 
     #[inline(always)]
     fn shape(&mut self) -> Shape {
@@ -83,19 +93,20 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn mark(&self) -> Self::Mark {
-        (self.cursor.at, self.cursor.depth)
+        YsonMark { at: self.cursor.at, depth: self.cursor.depth }
     }
 
     #[inline(always)]
     fn rewind(&mut self, mark: Self::Mark) {
-        (self.cursor.at, self.cursor.depth) = mark;
-        self.cursor.first = false;
+        self.cursor.at = mark.at;
+        self.cursor.depth = mark.depth;
+        self.cursor.at_first_member = false;
     }
 
     #[inline(always)]
     fn shape_for(&mut self, want: Want) -> Shape {
         match self.shape() {
-            Shape::List => match table_types::unwrap(self.cursor, want) {
+            Shape::List => match table_types::unwrap_scalar(self.cursor, want) {
                 Some((YsonToken::Entity, _)) => Shape::Null,
                 Some(_) => Shape::Scalar,
                 None => Shape::List,
@@ -107,7 +118,7 @@ impl Source for Reader<'_> {
     #[inline(always)]
     fn scalar_for(&mut self, want: Want) -> Result<Scalar<'_>, Malformed> {
         let token = if self.shape() == Shape::List
-            && let Some((token, past)) = table_types::unwrap(self.cursor, want)
+            && let Some((token, past)) = table_types::unwrap_scalar(self.cursor, want)
         {
             self.cursor = past;
             token
@@ -132,32 +143,33 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn short_key(&mut self) -> Option<ShortKey> {
-        let key = self.cursor.opened_key()?;
+        let key = self.cursor.peek_binary_key()?;
         let len = short_len(*key.first()?)?;
         let bytes = Self::key_bytes(key, len)?;
-        // A final zero byte could not be told from the padding.
-        let distinct = len == 0 || key[len] != 0;
-        (distinct && self.cursor.close_key(key, len)).then_some(ShortKey { bytes, len })
+        // A key that ends in a zero byte would look like a shorter key with its padding.
+        let is_unambiguous = len == 0 || key[len] != 0;
+        (is_unambiguous && self.cursor.take_binary_key(key, len)).then_some(ShortKey { bytes, len })
     }
 
     #[inline(always)]
     fn key_is(&mut self, known: &KnownKey) -> bool {
         let Some(ShortKey { bytes, len }) = known.short else { return false };
-        let Some(key @ &[prefix, ..]) = self.cursor.opened_key() else { return false };
+        let Some(key @ &[prefix, ..]) = self.cursor.peek_binary_key() else { return false };
         usize::from(prefix) == 2 * len
             && Self::key_bytes(key, len) == Some(bytes)
-            && self.cursor.close_key(key, len)
+            && self.cursor.take_binary_key(key, len)
     }
 
     #[inline(always)]
     fn plain_text(&mut self) -> Option<&[u8]> {
+        // These patterns match a binary string whose length takes one or two bytes.
         let (len, payload) = match self.cursor.rest() {
             [STRING, low @ ..0x80, payload @ ..] => (short_len(*low)?, payload),
             [STRING, low, high @ ..0x80, payload @ ..] => {
                 (short_len(low & 0x7f)? | usize::from(*high) << 6, payload)
             }
             [INT..=UINT | b'#', ..] => return None,
-            _ => return self.other_plain_text(),
+            _ => return self.plain_text_slow(),
         };
         let (text, rest) = payload.split_at_checked(len)?;
         self.cursor.at = self.cursor.bytes.len() - rest.len();
@@ -166,11 +178,11 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
-        if let [STRING, counted @ ..] = self.cursor.rest()
-            && let Some(len) = counted.first().copied().and_then(short_len)
-            && len < counted.len()
+        if let [STRING, length_and_text @ ..] = self.cursor.rest()
+            && let Some(len) = length_and_text.first().copied().and_then(short_len)
+            && len < length_and_text.len()
         {
-            put_text_within(out, counted, len);
+            put_text_within(out, length_and_text, len);
             self.cursor.at += 2 + len;
             return true;
         }

@@ -3,24 +3,24 @@
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
-use super::brackets::Brackets;
-use super::frame::{self, Stop};
+use super::brackets::BracketScanner;
+use super::frame::{self, UnfinishedRecord};
 use super::{Indexes, StreamItem, YsonError};
 
-/// What a full pipe holds. A shorter read means that the writer has paused.
+/// How much a full pipe holds. A shorter read means that the writer has paused.
 const PIPE_BYTES: usize = 1 << 16;
 
-/// A place between two items.
+/// A position between two items of a stream.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StreamPosition {
     pub offset: u64,
-    /// How many rows come before it.
+    /// How many rows come before this position.
     pub rows: u64,
-    /// Those of the next row.
+    /// The indexes of the next row.
     pub indexes: Indexes,
 }
 
-/// Why a stream cannot be read past a place.
+/// Why a stream cannot be read past a position.
 #[derive(Debug)]
 pub enum YsonStreamError {
     TooLarge,
@@ -30,14 +30,16 @@ pub enum YsonStreamError {
 pub struct YsonStream<R> {
     input: R,
     buffer: Vec<u8>,
+    /// How many bytes of `buffer` hold input.
     filled: usize,
     /// The offset in the stream of the buffer's first byte.
     base: u64,
     ended: bool,
-    /// The last read was short.
+    /// Whether the last read was short, which means that the writer has paused.
     pub paused: bool,
     /// The buffer's size while no record needs more.
     pub buffer_bytes: usize,
+    /// The limit on the size of one record.
     pub record_bytes: usize,
 }
 
@@ -55,89 +57,95 @@ impl<R: Read> YsonStream<R> {
         }
     }
 
-    /// Bytes that were kept.
+    /// The bytes at these offsets of the stream. They must still be in the buffer.
     #[inline]
     pub fn bytes(&self, range: Range<u64>) -> &[u8] {
         &self.buffer[(range.start - self.base) as usize..(range.end - self.base) as usize]
     }
 
-    /// All that has arrived from `offset` on.
+    /// All bytes that have arrived from `offset` on.
     #[inline]
     pub fn ahead(&self, offset: u64) -> &[u8] {
         &self.buffer[(offset - self.base) as usize..self.filled]
     }
 
-    /// Takes the next item if all of it has arrived. Gives the offset of its start, and moves
-    /// `place` past it.
+    /// Takes the item at `position`, and moves `position` past it. Returns the item and the offset
+    /// of its start, or `None` if no whole item has arrived.
     #[inline]
     pub fn take(
         &self,
-        place: &mut StreamPosition,
+        position: &mut StreamPosition,
     ) -> Result<Option<(StreamItem, u64)>, YsonStreamError> {
-        let (bytes, mut indexes) = (self.ahead(place.offset), place.indexes);
+        let bytes = self.ahead(position.offset);
+        let mut indexes = position.indexes;
         let start = frame::skip_gap(bytes, 0);
-        let (item, start, end) = match frame::record(bytes, start, self.ended, &mut indexes) {
+        let (item, start, end) = match frame::read_record(bytes, start, self.ended, &mut indexes) {
             Ok((item, end)) if end - start <= self.record_bytes => (item, start, end),
-            // So a gap of any length needs no room, and a failure is at its record's start.
+            // The gap before a record that cannot be taken is an item of its own. A gap of any
+            // length then needs no room, and an error is reported at its record's start.
             _ if start > 0 => (StreamItem::Gap, 0, start),
             Ok(_) => return Err(YsonStreamError::TooLarge),
             Err(_) if bytes.is_empty() => return Ok(None),
-            Err(stop) => return self.failure(stop, bytes.len()).map_or(Ok(None), Err),
+            Err(unfinished) => {
+                return self.error_for(unfinished, bytes.len()).map_or(Ok(None), Err);
+            }
         };
         match item {
             StreamItem::Row | StreamItem::BrokenRow(_) => {
-                place.rows += 1;
-                place.indexes.pass_row();
+                position.rows += 1;
+                position.indexes.advance_row();
             }
-            StreamItem::KeySwitch | StreamItem::Control => place.indexes = indexes,
+            StreamItem::KeySwitch | StreamItem::Control => position.indexes = indexes,
             StreamItem::Gap => {}
         }
-        let start = place.offset + start as u64;
-        place.offset += end as u64;
+        let start = position.offset + start as u64;
+        position.offset += end as u64;
         Ok(Some((item, start)))
     }
 
-    /// What is wrong with a record of which `len` bytes have arrived, unless more may mend it.
-    fn failure(
-        &self,
-        Stop { fault, least_end, open }: Stop,
-        len: usize,
-    ) -> Option<YsonStreamError> {
-        let full = len > self.record_bytes;
-        if least_end > self.record_bytes
-            || fault == YsonError::Length
-            || fault == YsonError::Cut && full
+    /// The error for a record of which `len` bytes have arrived, or `None` if more input may
+    /// complete it.
+    fn error_for(&self, record: UnfinishedRecord, len: usize) -> Option<YsonStreamError> {
+        let UnfinishedRecord { error, min_end, needs_more_input } = record;
+        let is_over_limit = len > self.record_bytes;
+        if min_end > self.record_bytes
+            || error == YsonError::Length
+            || (error == YsonError::Cut && is_over_limit)
         {
             return Some(YsonStreamError::TooLarge);
         }
-        (!open || full || self.ended).then_some(YsonStreamError::Malformed(fault))
+        let may_complete = needs_more_input && !is_over_limit && !self.ended;
+        if may_complete { None } else { Some(YsonStreamError::Malformed(error)) }
     }
 
-    /// Reads until [`Self::take`] may have something new at `offset`, and lets go of what lies
-    /// before `keep`. Returns false if the input had ended already.
-    pub fn wait(&mut self, offset: u64, keep: u64) -> io::Result<bool> {
+    /// Reads until [`Self::take`] may find something new at `offset`. Bytes before `keep_from` may
+    /// be dropped. Returns false if the input had already ended.
+    pub fn wait(&mut self, offset: u64, keep_from: u64) -> io::Result<bool> {
         if self.ended {
             return Ok(false);
         }
-        let (mut brackets, had) = (Brackets::default(), self.ahead(offset).len());
+        let len_before = self.ahead(offset).len();
+        let mut brackets = BracketScanner::default();
+        // The ends in the bytes that are already here did not complete the record.
         while brackets.next_end(self.ahead(offset)).is_some() {}
         loop {
-            self.read(keep, offset)?;
+            self.read(keep_from, offset)?;
             let record = self.ahead(offset);
-            // Parsing it again at each doubling is cheap, and shows a fault in it early.
-            if record.len() >= 2 * had
+            // Parsing the record again each time that it doubles is cheap, and shows an error in it
+            // early.
+            if record.len() >= 2 * len_before
                 || self.ended
                 || brackets.next_end(record).is_some()
-                || brackets.least_len().max(record.len()) > self.record_bytes
+                || brackets.min_len().max(record.len()) > self.record_bytes
             {
                 return Ok(true);
             }
         }
     }
 
-    fn read(&mut self, keep: u64, record: u64) -> io::Result<()> {
+    fn read(&mut self, keep_from: u64, record_start: u64) -> io::Result<()> {
         if self.filled == self.buffer.len() {
-            self.make_room(keep, record);
+            self.make_room(keep_from, record_start);
         }
         let room = &mut self.buffer[self.filled..];
         let len = loop {
@@ -146,19 +154,23 @@ impl<R: Read> YsonStream<R> {
                 read => break read?,
             }
         };
-        (self.ended, self.paused) = (len == 0, len < room.len().min(PIPE_BYTES));
+        self.ended = len == 0;
+        self.paused = len < room.len().min(PIPE_BYTES);
         self.filled += len;
         Ok(())
     }
 
-    /// The buffer grows only once bytes that really came have filled it, never by a length's claim.
-    fn make_room(&mut self, keep: u64, record: u64) {
-        let dropped = (keep - self.base) as usize;
+    /// Drops the bytes before `keep_from`, and resizes the buffer. It grows only when bytes that
+    /// really arrived have filled it, never because of a length that the input claims.
+    fn make_room(&mut self, keep_from: u64, record_start: u64) {
+        let dropped = (keep_from - self.base) as usize;
         self.buffer.copy_within(dropped.., 0);
-        (self.base, self.filled) = (keep, self.filled - dropped);
+        self.base = keep_from;
+        self.filled -= dropped;
         // One byte past the limit shows that a record is over it.
-        let most = ((record - keep) as usize).saturating_add(self.record_bytes).saturating_add(1);
-        let len = (self.filled + self.filled / 2).min(most).max(self.filled + 1);
+        let before_record = (record_start - keep_from) as usize;
+        let max_len = before_record.saturating_add(self.record_bytes).saturating_add(1);
+        let len = (self.filled + self.filled / 2).min(max_len).max(self.filled + 1);
         let len = len.max(self.buffer_bytes);
         if len > self.buffer.len() || len < self.buffer.len() / 4 {
             self.buffer.reserve_exact(len.saturating_sub(self.buffer.len()));

@@ -1,3 +1,5 @@
+//! Tests the grammar, the control records, and how a stream is cut into chunks.
+
 use std::io::Read;
 
 use super::*;
@@ -15,7 +17,8 @@ const TEXT: &str = "\u{feff}<range_index=2;row_index=5u>#;\r\n{a=1;\"b\"=\"x\\\"
 /// Each row as `line table/range/row/group json`, with `!` for one that is broken.
 fn rows(chunk: &Chunk) -> Result<Vec<String>, String> {
     let Format::Yson(options) = &chunk.format else { panic!() };
-    let (mut records, mut rows) = (options.open(&chunk.body), Vec::new());
+    let mut records = options.open(&chunk.body);
+    let mut rows = Vec::new();
     while records.begin() {
         let mut json = Vec::new();
         let read = json_text::write(&mut records, &mut json);
@@ -33,8 +36,10 @@ fn rows(chunk: &Chunk) -> Result<Vec<String>, String> {
     records.unfinished().map_or(Ok(rows), Err)
 }
 
+/// The YSON list items in `text` as JSON, or `None` if they cannot be read.
 fn value(text: impl AsRef<[u8]>) -> Option<String> {
-    let (options, mut json) = (Options::default(), Vec::new());
+    let options = Options::default();
+    let mut json = Vec::new();
     let body = [b"[", text.as_ref(), b"]"].concat();
     json_text::write(&mut options.open(&body), &mut json).ok()?;
     Some(String::from_utf8_lossy(&json[1..json.len() - 1]).into())
@@ -52,10 +57,12 @@ fn cut(input: impl Read, chunk_limits: &ChunkLimits) -> (Vec<Vec<String>>, Optio
     (all, None)
 }
 
+/// How many rows each chunk of `input` has.
 fn sizes(input: &str, chunk_limits: &ChunkLimits) -> Vec<usize> {
     cut(input.as_bytes(), chunk_limits).0.iter().map(Vec::len).collect()
 }
 
+/// An input of groups with these numbers of rows.
 fn groups(sizes: &[usize]) -> String {
     Vec::from_iter(sizes.iter().map(|&rows| "{a=1};".repeat(rows))).join("<key_switch=%true>#;")
 }
@@ -83,7 +90,8 @@ fn text_scalars_follow_the_grammar() {
 fn varints_of_every_length_are_read() {
     for (bits, padding) in (0..64).flat_map(|bits| [(bits, 0), (bits, 16)]) {
         for number in [1_u64 << bits, (1 << bits) - 1, u64::MAX >> bits] {
-            let (mut bytes, mut rest) = (Vec::new(), number);
+            let mut bytes = Vec::new();
+            let mut rest = number;
             while rest > 0x7f {
                 bytes.push(rest as u8 | 0x80);
                 rest >>= 7;
@@ -174,7 +182,8 @@ fn damaged_input_reads_alike_as_a_stream_and_as_one_body() {
 #[test]
 fn a_record_alone_reads_as_it_did_in_its_body() {
     for input in [BINARY, TEXT.as_bytes()] {
-        let (chunk, mut alone) = (whole(input.into()), Vec::new());
+        let chunk = whole(input.into());
+        let mut alone = Vec::new();
         let mut keep = |cut: crate::reader::CutRecord| {
             let format = serde_json::from_value(serde_json::to_value(cut.format)?)?;
             let first_line = 1 + cut.lines_before;
@@ -228,7 +237,8 @@ fn a_pause_delivers_whole_groups_and_ungrouped_text() {
 #[test]
 fn tables_that_alternate_make_one_chunk_each() {
     let group = "<table_index=2>#;{t=2};<table_index=0>#;{t=0};<key_switch=%true>#;";
-    let (input, chunk_limits) = (group.repeat(2), ChunkLimits::of_size(1000));
+    let input = group.repeat(2);
+    let chunk_limits = ChunkLimits::of_size(1000);
     let read = |chunk: Chunk| (chunk.table.unwrap(), rows(&chunk).unwrap().join(" "));
     assert_eq!(
         Vec::from_iter(chunks(input.as_bytes(), &chunk_limits).map(|chunk| read(chunk.unwrap()))),
@@ -271,7 +281,8 @@ fn a_broken_row_costs_only_itself_where_its_end_is_certain() {
 
 #[test]
 fn a_key_is_not_taken_for_one_that_lacks_its_final_zero_bytes() {
-    let (options, body) = (Options::default(), b"{\x01\x02a=#;\x01\x04a\0=#;                }");
+    let options = Options::default();
+    let body = b"{\x01\x02a=#;\x01\x04a\0=#;                }";
     let mut records = options.open(body);
     records.enter().unwrap();
     assert_eq!(records.short_key(), KnownKey::new(b"a").short);

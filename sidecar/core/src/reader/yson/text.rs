@@ -1,4 +1,4 @@
-//! Text tokens: quoted strings with their escapes, and words.
+//! Parses text tokens: quoted strings with their escapes, and unquoted words.
 
 use std::num::{IntErrorKind, ParseIntError};
 
@@ -16,16 +16,18 @@ pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'+' | b'%')
 }
 
-/// Takes the text token that `cursor` is at. A misspelt word is passed too.
+/// Takes the text token that `cursor` is at. The cursor moves past a misspelt word too.
 pub fn token<'a>(cursor: &mut YsonCursor<'a>) -> Result<YsonToken<'a>, YsonError> {
     let rest = cursor.rest();
     if let [b'"', string @ ..] = rest {
-        let (len, escaped) = closing_quote(string).map_err(|_| YsonError::Cut)?;
+        let ClosingQuote { offset: len, has_escape } =
+            closing_quote(string).map_err(|_| YsonError::Cut)?;
         cursor.at += len + 2;
-        let quoted = if escaped { RawString::Escaped } else { RawString::Plain };
+        let quoted = if has_escape { RawString::Escaped } else { RawString::Plain };
         return Ok(YsonToken::String(quoted(&string[..len])));
     }
-    let word = &rest[..rest.iter().take_while(|&&byte| is_word(byte)).count()];
+    let word_len = rest.iter().take_while(|&&byte| is_word(byte)).count();
+    let word = &rest[..word_len];
     cursor.at += word.len();
     Ok(match word {
         b"%true" => YsonToken::Bool(true),
@@ -42,14 +44,21 @@ pub fn token<'a>(cursor: &mut YsonCursor<'a>) -> Result<YsonToken<'a>, YsonError
     })
 }
 
-/// Where the string that `bytes` is inside ends, and whether it has an escape. If it does not end
-/// yet, the error is where to look on from.
-pub fn closing_quote(bytes: &[u8]) -> Result<(usize, bool), usize> {
+/// Where a quoted string ends.
+pub struct ClosingQuote {
+    pub offset: usize,
+    /// Whether an escape comes before the quote.
+    pub has_escape: bool,
+}
+
+/// Finds the end of a string, given `bytes` that start inside it. If the string does not end within
+/// `bytes`, the error is the offset at which to go on searching once more has arrived.
+pub fn closing_quote(bytes: &[u8]) -> Result<ClosingQuote, usize> {
     let mut at = 0;
     while let Some(rest) = bytes.get(at..) {
         let found = at + memchr2(b'"', b'\\', rest).ok_or(bytes.len())?;
         if bytes[found] == b'"' {
-            return Ok((found, at > 0));
+            return Ok(ClosingQuote { offset: found, has_escape: at > 0 });
         }
         at = found + 2;
     }
@@ -71,7 +80,8 @@ fn number(word: &[u8]) -> Result<YsonToken<'static>, YsonError> {
     })
 }
 
-/// Appends what stands between a string's quotes. No escape is an error.
+/// Decodes what stands between a string's quotes, and appends it to `out`. It cannot fail: an
+/// unknown escape stands for the character after the backslash.
 pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
     while let Some(backslash) = memchr(b'\\', text) {
         out.extend_from_slice(&text[..backslash]);
@@ -88,8 +98,11 @@ pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
                 let (byte, len) = digits(&escape[1..], 16, 2);
                 (byte, 1 + len)
             }
-            // These are the letters of the bytes 7 to 13.
-            [letter, ..] => (memchr(letter, b"abtnvfr").map_or(letter.into(), |n| 7 + n as u32), 1),
+            [letter, ..] => match memchr(letter, b"abtnvfr") {
+                // These letters stand for the bytes 7 to 13, in order.
+                Some(index) => (7 + index as u32, 1),
+                None => (letter.into(), 1),
+            },
             [] => return,
         };
         out.push(byte as u8);
@@ -98,9 +111,10 @@ pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(text);
 }
 
-/// The character of a `u` or `U` escape, and the escape's length.
+/// The character of a `u` or `U` escape, and the escape's length without its first backslash. The
+/// two escapes of a surrogate pair count as one.
 fn code_point(escape: &[u8]) -> Option<(char, usize)> {
-    let hex = |text: &[u8], len| Some(digits(text, 16, len)).filter(|found| found.1 == len);
+    let hex = |text: &[u8], len| Some(digits(text, 16, len)).filter(|(_, count)| *count == len);
     let (code, len) = match escape {
         [b'u', text @ ..] => hex(text, 4)?,
         [b'U', text @ ..] => hex(text, 8)?,
@@ -116,8 +130,8 @@ fn code_point(escape: &[u8]) -> Option<(char, usize)> {
     Some((char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), 1 + len))
 }
 
-/// The value of up to `most` leading digits, and how many there are.
-fn digits(text: &[u8], radix: u32, most: usize) -> (u32, usize) {
-    let digits = text.iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
+/// The value of up to `max_len` leading digits, and how many digits there are.
+fn digits(text: &[u8], radix: u32, max_len: usize) -> (u32, usize) {
+    let digits = text.iter().take(max_len).map_while(|&byte| char::from(byte).to_digit(radix));
     digits.fold((0, 0), |(value, len), digit| (value * radix + digit, len + 1))
 }
