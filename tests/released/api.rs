@@ -1,4 +1,5 @@
-//! The released API of the `chsink` crate. This file stops compiling if an item is removed or changed.
+//! The released API of the `chsink` crate. This file stops compiling if an item is removed or
+//! changed.
 //!
 //! A function pointer's type pins a plain signature. A generic signature is pinned by a function
 //! that has the released bounds and calls it.

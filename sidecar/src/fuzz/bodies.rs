@@ -16,10 +16,12 @@ fn columns() -> Vec<(&'static str, &'static str)> {
     COLUMNS.lines().filter_map(|line| line.split_once(' ')).collect()
 }
 
+/// The plan of a plain table of those columns.
 pub static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
     Arc::new(Plan::compile(&Table::default(), &TableSchema::of(&columns())).unwrap())
 });
 
+/// A plan for each changelog format with each of two engines.
 pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
     let roles = [("version", "UInt64"), ("deleted", "UInt8"), ("sign", "Int8")];
     let plan = |format, name: &str, arguments: &[&str]| {
@@ -57,7 +59,7 @@ fn input<'a>(body: &'a [u8], format: &'a Format) -> BlockInput<'a> {
 }
 
 /// Reads `data` as a request and as a stream, which must hold as many records.
-pub fn check_file(kind: InputFormat, data: &[u8]) {
+pub fn check_file(input_format: InputFormat, data: &[u8]) {
     let chunk_limits = ChunkLimits {
         record_bytes: LIMITS.record_bytes,
         request_bytes: 1 << 16,
@@ -65,9 +67,10 @@ pub fn check_file(kind: InputFormat, data: &[u8]) {
         chunk_bytes: 1 + data.len() % 97,
         ..ChunkLimits::of(&Default::default())
     };
-    let whole = kind.whole(data.into(), &chunk_limits).ok().and_then(|chunk| check(&PLAN, &chunk));
+    let whole =
+        input_format.whole(data.into(), &chunk_limits).ok().and_then(|chunk| check(&PLAN, &chunk));
     let count = |chunk: Chunk| encoder::count(input(&chunk.body, &chunk.format), LIMITS).ok();
-    let chunks = kind.chunks(data, &chunk_limits).take(10_000);
+    let chunks = input_format.chunks(data, &chunk_limits).take(10_000);
     let cut: Option<u32> = chunks.map(|chunk| Some(count(chunk.ok()?)?.records)).sum();
     // Only a stream is given with its byte-order mark, and a broken record may end with its chunk.
     if let (Some(whole), Some(cut), None) = (whole, cut, encoding_rs::Encoding::for_bom(data))
@@ -78,7 +81,10 @@ pub fn check_file(kind: InputFormat, data: &[u8]) {
     }
 }
 
-/// The spill names rows by number, so every way of passing through a body must count alike; and a
+/// Reads a chunk in every way, and returns what was found, or `None` if the chunk cannot be read
+/// whole.
+///
+/// The spill names rows by number, so every way of passing through a body must count alike. A
 /// dead letter is one record alone, which must read as it did among the others.
 pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Findings> {
     let mut block = Block::new(Arc::clone(plan));
@@ -90,7 +96,7 @@ pub fn check(plan: &Arc<Plan>, Chunk { body, format, .. }: &Chunk) -> Option<Fin
     block.preview(2);
     let first = inserted(&block);
 
-    // Shortcuts need room in the columns, so a second reading takes far more of them.
+    // The fast paths need room in the columns, so a second reading takes them far more often.
     block.clear();
     let again = block.read(input(body, format), LIMITS, |_| true).unwrap();
     block.finish();

@@ -40,9 +40,11 @@ fn json(data: &[u8]) {
 fn csv(data: &[u8]) {
     let is_tsv = data.contains(&b'\t');
     check_file(if is_tsv { InputFormat::Tsv } else { InputFormat::Csv }, data);
-    csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), ColumnNames::Names)
-        .iter()
-        .for_each(|it| _ = check(&PLAN, it));
+    if let Ok(chunk) =
+        csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), ColumnNames::Names)
+    {
+        check(&PLAN, &chunk);
+    }
 }
 
 fn yson(data: &[u8]) {
@@ -65,7 +67,9 @@ fn binary(data: &[u8]) {
             defaults,
             json_as_string,
         );
-        chunk.iter().for_each(|chunk| _ = check(&PLAN, chunk));
+        if let Ok(chunk) = chunk {
+            check(&PLAN, &chunk);
+        }
     }
 }
 
@@ -77,7 +81,9 @@ fn changelog(data: &[u8]) {
     let _ = Routes::of(data, |table| table == "t");
     let mut chunk = Chunk::new(data.into(), Format::JSON);
     chunk.format.allow_tombstones();
-    CHANGELOGS.iter().for_each(|plan| _ = check(plan, &chunk));
+    for plan in CHANGELOGS.iter() {
+        check(plan, &chunk);
+    }
 }
 
 fn statement(data: &[u8]) {
@@ -88,7 +94,7 @@ fn statement(data: &[u8]) {
     }
 }
 
-/// A type's name and its binary code, and the SQL that describes a table.
+/// Reads the input as a type's name, as a type's binary code, and as the SQL of a table's engine.
 fn types(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     for of in Type::read_code(&mut &*data).into_iter().chain([Type::parse(&text)]) {

@@ -9,15 +9,17 @@ const LONGEST_BAR: f64 = 380.0;
 
 /// Each figure that has bars is a group with a scale of its own. Its first bar is chsink's.
 pub fn draw<'a>(figures: impl Iterator<Item = &'a Figure>) -> String {
-    let (mut marks, mut y) = (String::new(), LINE);
+    let mut marks = String::new();
+    let mut y = LINE;
     marks += &text(12.0, y, "Processor time per web event, in nanoseconds. Less is better.", "");
     for Figure { measure, bars, .. } in figures.filter(|figure| !figure.bars.is_empty()) {
         y += 1.5 * LINE;
         marks += &text(12.0, y, measure, r#" font-weight="bold""#);
-        let most = bars.iter().map(|bar| bar.nanos_per_row).fold(0.0, f64::max);
+        let max = bars.iter().map(|bar| bar.nanos_per_row).fold(0.0, f64::max);
         for (index, Bar { side, nanos_per_row }) in bars.iter().enumerate() {
             y += LINE;
-            let (length, top) = (LONGEST_BAR * nanos_per_row / most, y - 12.0);
+            let length = LONGEST_BAR * nanos_per_row / max;
+            let top = y - 12.0;
             let colour = if index == 0 { "#0969da" } else { "#afb8c1" };
             marks += &text(BARS_START - 8.0, y, side, r#" text-anchor="end""#);
             marks += &format!(

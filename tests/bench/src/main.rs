@@ -55,7 +55,8 @@ fn main() -> Result<ExitCode> {
     if args.rows.is_empty() {
         args.rows.extend(Measure::value_variants().iter().filter(|&&row| row != Measure::Backlog));
     }
-    let (mut report, start) = (Report::default(), Instant::now());
+    let mut report = Report::default();
+    let start = Instant::now();
     measure::<Web>(&args, &mut report)?;
     measure::<Narrow>(&args, &mut report)?;
     measure::<Nginx>(&args, &mut report)?;

@@ -11,7 +11,7 @@ pub struct Figure {
     unit: Unit,
     target: Option<Target>,
     detail: String,
-    /// What the chart shows of it.
+    /// What the chart shows of the figure.
     pub bars: Vec<Bar>,
 }
 
@@ -37,8 +37,14 @@ pub enum Target {
 
 impl Figure {
     pub fn new(measure: impl Into<String>, value: f64, unit: Unit) -> Self {
-        let (detail, bars) = Default::default();
-        Self { measure: measure.into(), value, unit, target: None, detail, bars }
+        Self {
+            measure: measure.into(),
+            value,
+            unit,
+            target: None,
+            detail: String::new(),
+            bars: Vec::new(),
+        }
     }
 
     pub fn target(self, target: Target) -> Self {
@@ -65,8 +71,8 @@ impl Figure {
 
     fn target_text(&self) -> String {
         match self.target {
-            Some(Target::AtLeast(least)) => format!("≥ {least}{}", self.suffix()),
-            Some(Target::AtMost(most)) => format!("≤ {most}{}", self.suffix()),
+            Some(Target::AtLeast(min)) => format!("≥ {min}{}", self.suffix()),
+            Some(Target::AtMost(max)) => format!("≤ {max}{}", self.suffix()),
             None => String::new(),
         }
     }
@@ -77,8 +83,8 @@ impl fmt::Display for Figure {
         let decimals = [10.0, 100.0].iter().filter(|&&bound| self.value < bound).count();
         write!(out, "{:.decimals$}{}", self.value, self.suffix())?;
         match self.target {
-            Some(Target::AtLeast(least)) if self.value >= least => out.write_str(", met")?,
-            Some(Target::AtMost(most)) if self.value <= most => out.write_str(", met")?,
+            Some(Target::AtLeast(min)) if self.value >= min => out.write_str(", met")?,
+            Some(Target::AtMost(max)) if self.value <= max => out.write_str(", met")?,
             Some(_) => out.write_str(", **missed**")?,
             None => {}
         }

@@ -10,22 +10,31 @@ use crate::rig::{Site, until, until_eq};
 
 const QUIET: Duration = Duration::from_secs(60);
 
-/// A Standalone sink has the most objects. Its pod is never scheduled, so one node holds any number.
+/// A Standalone sink, the mode with the most objects. Its pod is never scheduled, so one node can
+/// hold any number of these sinks.
 fn unscheduled(index: usize) -> Value {
     let mut sink = sink(&format!("sink-{index}"), "Standalone");
     sink["spec"]["scheduling"] = json!({"nodeSelector": {"chsink.dev/nowhere": "true"}});
     sink
 }
 
-/// A new operator's memory in MiB, and its calls per sink, when it is given `sinks` at once.
-fn measure(sinks: usize) -> (f64, f64) {
-    let mut measured = (0.0, 0.0);
+#[derive(Default)]
+struct OperatorCost {
+    peak_mib: f64,
+    calls_per_sink: f64,
+}
+
+/// Measures a new operator that is given `sinks` sinks at once.
+fn measure(sinks: usize) -> OperatorCost {
+    let mut measured = OperatorCost::default();
     Site::with_operator("benchmark", "", |site| {
         let leader = site.leader();
         let memory = || {
-            site.operator_metric(&leader, |it| it == "process_resident_memory_bytes") / 1048576.0
+            site.operator_metric(&leader, |sample| sample == "process_resident_memory_bytes")
+                / 1048576.0
         };
-        let (idle, (start, _)) = (memory(), site.api_calls(&leader));
+        let idle = memory();
+        let at_start = site.api_calls(&leader);
         site.apply(list((0..sinks).map(unscheduled)));
         // This is the last change of status that a sink whose pod never runs goes through.
         let mut peak = idle;
@@ -33,25 +42,28 @@ fn measure(sinks: usize) -> (f64, f64) {
             peak = peak.max(memory());
             let all = site.list("clickhousesinks", "");
             all.iter()
-                .filter(|it| it["status"]["conditions"][0]["reason"] == "ClaimUnbound")
+                .filter(|sink| sink["status"]["conditions"][0]["reason"] == "ClaimUnbound")
                 .count()
         };
         until_eq(settled, sinks);
-        let writes = || site.api_calls(&leader).1;
+        let writes = || site.api_calls(&leader).writes;
         until(|| (writes(), sleep(Duration::from_secs(3)), writes()), |(a, (), b)| a == b);
 
-        let (calls, writes) = site.api_calls(&leader);
+        let when_settled = site.api_calls(&leader);
         sleep(QUIET);
-        let (later_calls, later_writes) = site.api_calls(&leader);
+        let later = site.api_calls(&leader);
         let peak = peak.max(memory());
         println!(
             "{sinks} sinks: {peak:.1} MiB resident at most ({idle:.1} with none); {} calls to create \
              them; then {} calls, {} of them writes, in {QUIET:?}",
-            calls - start,
-            later_calls - calls,
-            later_writes - writes,
+            when_settled.all - at_start.all,
+            later.all - when_settled.all,
+            later.writes - when_settled.writes,
         );
-        measured = (peak, (calls - start) / sinks as f64);
+        measured = OperatorCost {
+            peak_mib: peak,
+            calls_per_sink: (when_settled.all - at_start.all) / sinks as f64,
+        };
     });
     measured
 }
@@ -59,7 +71,8 @@ fn measure(sinks: usize) -> (f64, f64) {
 #[test]
 #[ignore = "run by tools/e2e --benchmark"]
 fn memory_stays_under_64_mib_and_calls_grow_no_faster_than_sinks() {
-    let ((few_memory, few_calls), (many_memory, many_calls)) = (measure(20), measure(200));
+    let OperatorCost { peak_mib: few_memory, calls_per_sink: few_calls } = measure(20);
+    let OperatorCost { peak_mib: many_memory, calls_per_sink: many_calls } = measure(200);
     assert!(many_memory < 64.0 && many_memory <= 10.0 * few_memory);
     // How many changes fall into one pass varies a little from run to run.
     assert!(many_calls <= 1.2 * few_calls, "{many_calls} calls a sink, up from {few_calls}");

@@ -10,7 +10,8 @@ fn processes(site: &Site) -> Vec<Value> {
     let describe = |pod: &Value| {
         let lists = ["initContainerStatuses", "containerStatuses"];
         let statuses = lists.iter().filter_map(|list| pod["status"][list].as_array()).flatten();
-        let containers = statuses.map(|it| json!([it["containerID"], it["restartCount"]]));
+        let containers =
+            statuses.map(|status| json!([status["containerID"], status["restartCount"]]));
         json!([pod["metadata"]["uid"], Value::from_iter(containers)])
     };
     site.list("pods", "app=web").iter().map(describe).collect()
@@ -20,7 +21,8 @@ fn processes(site: &Site) -> Vec<Value> {
 #[ignore = "run by tools/e2e"]
 fn a_new_password_a_new_table_and_a_chart_upgrade_restart_no_producer() {
     Site::with_operator("changes", ",replicaCount=2", |site| {
-        let (events, clicks) = (Ledger::new(site, "events"), Ledger::new(site, "clicks"));
+        let events = Ledger::new(site, "events");
+        let clicks = Ledger::new(site, "clicks");
         let mut sidecar = sink("events", "Sidecar");
         site.apply(list([
             sidecar.clone(),
@@ -48,7 +50,9 @@ fn a_new_password_a_new_table_and_a_chart_upgrade_restart_no_producer() {
             site.apply(&sidecar);
             site.await_condition("events", "Ready", "True/Accepting");
             site.await_condition("events", "SchemaValid", "True/SchemaMatches");
-            producers.iter().for_each(|pod| clicks.send(pod));
+            for pod in &producers {
+                clicks.send(pod);
+            }
             clicks.await_stored_once();
 
             let next = format!("{IMAGE_TAG}-next");

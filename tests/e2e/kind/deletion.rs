@@ -13,14 +13,17 @@ fn a_sink_deleted_with_a_backlog_is_drained_though_the_operator_is_killed_meanwh
         site.apply(list([sink("events", "Standalone"), client("client", "events", "")]));
         site.await_condition("events", "Ready", "True/Accepting");
         site.stop_clickhouse();
-        (0..5).for_each(|_| ledger.send("client"));
+        for _ in 0..5 {
+            ledger.send("client");
+        }
 
         // In the foreground, the sink's children go before it does.
         site.kubectl("delete chsink events --cascade=foreground --wait=false");
         until_eq(|| site.drains().len(), 1);
         site.await_condition("events", "Ready", "False/Deleting");
 
-        let (killed, namespace) = (site.leader(), &site.operator_namespace);
+        let killed = site.leader();
+        let namespace = &site.operator_namespace;
         site.kubectl(&format!(
             "delete pod {killed} --force --grace-period 0 --namespace {namespace}"
         ));

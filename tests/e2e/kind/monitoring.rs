@@ -17,7 +17,7 @@ pub fn assert_chart_names_real_metrics(site: &Site, pod: &str) {
     let named: Vec<_> = chart.into_iter().flat_map(metrics).collect();
     assert!(!named.is_empty());
     for name in named {
-        assert!(metrics(&exported).any(|it| it == name), "nothing exports {name}");
+        assert!(metrics(&exported).any(|metric| metric == name), "nothing exports {name}");
     }
 }
 

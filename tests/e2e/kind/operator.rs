@@ -35,18 +35,20 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
         ledger.await_stored_once();
 
         let leader = site.leader();
-        let passes =
-            || site.operator_metric(&leader, |it| it.starts_with("chsink_operator_reconciles"));
+        let passes = || {
+            site.operator_metric(&leader, |sample| sample.starts_with("chsink_operator_reconciles"))
+        };
         let writes_in_passes = |count: f64| {
-            let (before, start) = (site.api_calls(&leader).1, passes());
+            let before = site.api_calls(&leader).writes;
+            let start = passes();
             until(passes, |now| *now >= start + count);
-            site.api_calls(&leader).1 - before
+            site.api_calls(&leader).writes - before
         };
         for sink in ["shared", "events"] {
             site.await_condition(sink, "Delivering", "True/Delivering");
             site.await_condition(sink, "Ready", "True/Accepting");
         }
-        assert!(site.api_calls(&leader).1 > 0.0, "writes are counted");
+        assert!(site.api_calls(&leader).writes > 0.0, "writes are counted");
         assert_operator_keeps_its_surface(site);
         // A backlog that status still shows is a write to come.
         let backlog = |sink| site.status(sink)["backlogRows"].as_u64();

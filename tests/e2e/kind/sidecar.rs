@@ -15,7 +15,9 @@ fn a_rollout_and_a_forced_deletion_during_an_outage_lose_no_row_and_leave_no_cla
             workload("Deployment", 2, producer("web", "events")),
         ]));
         let old = until(|| site.running("app=web"), |pods| pods.len() == 2);
-        old.iter().for_each(|pod| ledger.send(pod));
+        for pod in &old {
+            ledger.send(pod);
+        }
         ledger.await_stored_once();
 
         site.stop_clickhouse();

@@ -13,7 +13,8 @@ const EXAMPLE: &str = include_str!("../../../examples/standalone.yaml");
 fn rows_flow_after_helm_install_and_keep_flowing_after_uninstall_and_the_plain_manifest() {
     Site::alone("install", |site| {
         let ledger = Ledger::new(site, "events");
-        let (folder, version) = (env!("CARGO_TARGET_TMPDIR"), env!("CARGO_PKG_VERSION"));
+        let folder = env!("CARGO_TARGET_TMPDIR");
+        let version = env!("CARGO_PKG_VERSION");
         site.helm(&format!("package charts/chsink --destination {folder}"));
         // Another test may have applied the CRD.
         site.helm(&format!(

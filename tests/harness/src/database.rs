@@ -27,7 +27,7 @@ pub struct Database {
 }
 
 impl Database {
-    /// Creates one with a random name.
+    /// Creates a database with a random name.
     pub fn create() -> Self {
         Self::create_at(server_url(), &format!("test_{:016x}", fastrand::u64(..)))
     }
@@ -38,7 +38,7 @@ impl Database {
         database
     }
 
-    /// Its name, which needs no quoting.
+    /// The database's name, which needs no quoting.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -24,7 +24,8 @@ pub use proxy::{Fault, Proxy, Request};
 pub use rig::{Outcome, Rig};
 pub use server::{Metrics, Reply, Server};
 
-/// How long a test waits for something that should happen at once. Only a failing test waits it out.
+/// How long a test waits for something that should happen at once. Only a failing test waits it
+/// out.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The root of the clone.
@@ -33,7 +34,8 @@ pub fn repository() -> &'static Path {
 }
 
 /// A file or folder of the public test data, which must exist. Mark a test that calls this with
-/// `#[cfg_attr(not(has_public_data), ignore = "...")]`, so that it is skipped where there is no data at all.
+/// `#[cfg_attr(not(has_public_data), ignore = "...")]`, so that it is skipped where there is no
+/// data at all.
 #[track_caller]
 pub fn public_data(name: &str) -> PathBuf {
     let path = repository().join("../shared/data").join(name);
@@ -59,7 +61,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Polls until `holds` does.
+/// Polls until `holds` returns true.
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));

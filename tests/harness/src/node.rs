@@ -11,12 +11,12 @@ use crate::{Database, python, repository, wait_until};
 
 /// One server, which is one shard. It is killed when dropped.
 pub struct Node {
-    /// Its database, which has the same name on every node.
+    /// The test's database, which has the same name on every node.
     pub database: Database,
-    process: Process,
+    process: NodeProcess,
 }
 
-struct Process {
+struct NodeProcess {
     child: Option<Child>,
     command: Command,
     http: Port,
@@ -24,7 +24,8 @@ struct Process {
     directory: TempDir,
 }
 
-/// Bound but never listening, so that no other test takes it while its server is stopped.
+/// A port that is bound but never listens, so that no other test takes it while its server is
+/// stopped.
 struct Port(Socket);
 
 impl Node {
@@ -33,13 +34,14 @@ impl Node {
         let shards = weights.map(|weight| (Port::reserve(), weight));
         let listed = shards.each_ref().map(|(tcp, weight)| format!("{}:{weight}", tcp.number()));
         let processes = shards.map(|(tcp, _)| {
-            let (http, directory, mut command) =
-                (Port::reserve(), TempDir::new().unwrap(), python());
+            let http = Port::reserve();
+            let directory = TempDir::new().unwrap();
+            let mut command = python();
             command.arg(repository().join("tools/clickhouse-server.py")).arg(directory.path());
             command.args([&http.number(), "--tcp-port", &tcp.number(), "--shard"]).args(&listed);
             let log = File::create(directory.path().join("log")).unwrap();
             let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-            Process { child: Some(child), command, http, _tcp: tcp, directory }
+            NodeProcess { child: Some(child), command, http, _tcp: tcp, directory }
         });
         processes.map(|mut process| {
             process.await_listening();
@@ -57,7 +59,7 @@ impl Node {
         self.process.kill();
     }
 
-    /// Starts it again, on the same ports.
+    /// Starts the server again, on the same ports.
     pub fn start(&mut self) {
         self.process.kill();
         self.process.child = Some(self.process.command.spawn().unwrap());
@@ -65,7 +67,7 @@ impl Node {
     }
 }
 
-impl Process {
+impl NodeProcess {
     fn url(&self) -> String {
         format!("http://{}", self.http.address())
     }
@@ -86,7 +88,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for NodeProcess {
     fn drop(&mut self) {
         self.kill();
     }

@@ -21,7 +21,7 @@ pub struct Identity {
 }
 
 impl Authority {
-    /// Makes one with a new key.
+    /// Makes an authority with a new key.
     pub fn generate() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -29,7 +29,7 @@ impl Authority {
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
-    /// Its own certificate, as PEM.
+    /// The authority's own certificate, as PEM.
     pub fn certificate(&self) -> String {
         self.0.pem()
     }

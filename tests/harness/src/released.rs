@@ -76,7 +76,8 @@ pub fn command_facts(command: &str, help: &str) -> Vec<String> {
     facts
 }
 
-/// Describes a page in Prometheus's text format: each metric's labels and type, and each label's values.
+/// Describes a page in Prometheus's text format: each metric's labels and type, and each label's
+/// values.
 pub fn metric_facts(page: &str) -> Vec<String> {
     let mut facts = Vec::new();
     for family in page.split("# TYPE ").skip(1) {

@@ -26,18 +26,19 @@ pub struct Rig {
 /// A command that has finished.
 #[derive(Debug)]
 pub struct Outcome {
-    /// Its exit code, unless a signal ended it.
+    /// The exit code, or `None` if a signal ended the command.
     pub code: Option<i32>,
-    /// Its standard output.
+    /// The standard output.
     pub stdout: String,
-    /// Its standard error.
+    /// The standard error.
     pub stderr: String,
 }
 
 impl Rig {
     /// Prepares to run `binary`. It creates no table.
     pub fn new(binary: impl AsRef<Path>) -> Self {
-        let (database, proxy) = (Database::create(), Proxy::start());
+        let database = Database::create();
+        let proxy = Proxy::start();
         let manifest = RefCell::new(json!({
             "apiVersion": "chsink.dev/v1",
             "kind": "ClickHouseSink",
@@ -49,8 +50,8 @@ impl Rig {
                 "retry": {"baseDelay": "10ms", "maxDelay": "100ms"},
             },
         }));
-        let (binary, directory) =
-            (binary.as_ref().canonicalize().unwrap(), TempDir::new().unwrap());
+        let binary = binary.as_ref().canonicalize().unwrap();
+        let directory = TempDir::new().unwrap();
         let rig = Self { database, proxy, binary, directory, manifest };
         fs::create_dir(rig.path("spill")).unwrap();
         fs::create_dir(rig.path("secrets")).unwrap();
@@ -75,7 +76,8 @@ impl Rig {
 
     /// Replaces a file in the working directory in one step, as the kubelet does.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let (draft, path) = (self.path("draft"), self.path(name));
+        let draft = self.path("draft");
+        let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, content).unwrap();
         fs::rename(draft, path).unwrap();
@@ -121,7 +123,8 @@ impl Outcome {
         let directory = TempDir::new().unwrap();
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| directory.path().join(name));
         command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        let (mut child, start) = (command.spawn().unwrap(), Instant::now());
+        let mut child = command.spawn().unwrap();
+        let start = Instant::now();
         while child.try_wait().unwrap().is_none() && start.elapsed() < 3 * PATIENCE {
             std::thread::sleep(Duration::from_millis(5));
         }

@@ -18,11 +18,11 @@ pub struct Server {
     pub ingest: SocketAddr,
     /// The admin port.
     pub admin: SocketAddr,
-    process: Process,
+    process: ServeProcess,
     agent: ureq::Agent,
 }
 
-struct Process {
+struct ServeProcess {
     child: Child,
     log: NamedTempFile,
 }
@@ -30,11 +30,11 @@ struct Process {
 /// An HTTP response.
 #[derive(Debug)]
 pub struct Reply {
-    /// Its status.
+    /// The status code.
     pub status: u16,
-    /// Its headers.
+    /// The headers.
     pub headers: HeaderMap,
-    /// Its body.
+    /// The body.
     pub body: String,
 }
 
@@ -48,7 +48,7 @@ impl Server {
         let log = NamedTempFile::new().unwrap();
         command.args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]);
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut process = Process { child, log };
+        let mut process = ServeProcess { child, log };
         let line = eventually("serve listens", || {
             assert_eq!(process.child.try_wait().unwrap(), None, "serve ended");
             let log = process.log();
@@ -141,7 +141,7 @@ impl Server {
         wait_until("the manifest is read", || self.status().generation == Some(generation));
     }
 
-    /// What it has logged.
+    /// What the process has logged.
     pub fn log(&self) -> String {
         self.process.log()
     }
@@ -154,7 +154,7 @@ impl Server {
         kibibytes << 10
     }
 
-    /// Its process id.
+    /// The process id.
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.process.child)
     }
@@ -169,20 +169,20 @@ impl Server {
         kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
-    /// Waits for it to end, and returns its exit code unless a signal ended it.
+    /// Waits for the process to end, and returns its exit code unless a signal ended it.
     #[track_caller]
     pub fn wait(mut self) -> Option<i32> {
         eventually("serve ends", || self.process.child.try_wait().unwrap()).code()
     }
 }
 
-impl Process {
+impl ServeProcess {
     fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into()
     }
 }
 
-impl Drop for Process {
+impl Drop for ServeProcess {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -9,7 +9,7 @@ use crate::{Database, python, repository};
 /// The order of the keys within each row. The values are the same in both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keys {
-    /// As the table's columns.
+    /// The order of the table's columns.
     Ordered,
     /// Another order in each row.
     Shuffled,

@@ -17,7 +17,8 @@ impl Message {
     /// Reads one message. A stream that ends before the message does is an error.
     pub fn read(stream: &mut impl BufRead) -> io::Result<Self> {
         let mut message = Self { start: line(stream)?, ..Self::default() };
-        let (mut length, mut chunked) = (0, false);
+        let mut length = 0;
+        let mut chunked = false;
         while let Some((name, value)) = line(stream)?.split_once(':') {
             match (name.to_ascii_lowercase().as_str(), value.trim()) {
                 ("content-length", value) => length = value.parse().map_err(io::Error::other)?,

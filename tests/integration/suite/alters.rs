@@ -4,7 +4,7 @@ use chsink_harness::Database;
 
 use crate::support::*;
 
-/// When the `ALTER` lands.
+/// Whether the sidecar keeps running from the `ALTER` to the delivery.
 #[derive(Clone, Copy, Debug)]
 enum Moment {
     InMemory,
@@ -98,7 +98,7 @@ fn an_alter_after_a_lost_reply_duplicates_nothing() {
     rig.proxy.fail_inserts(Fault::LostReply);
     server.accept("t", wide_rows(0..3) + &rows(3..5));
     wait_until("an attempt is stored", || rig.database.count("t") == 5);
-    // Rows that lack it cannot go as Native, so the retry may differ in format too.
+    // Rows that lack the new column cannot go as Native, so the retry may differ in format too.
     rig.database.query("ALTER TABLE t ADD COLUMN s Nullable(String) DEFAULT 'd'");
     rig.proxy.heal();
     server.flush();
@@ -117,7 +117,7 @@ fn a_row_reported_as_rejected_is_not_stored_after_the_column_widens() {
 
 #[test]
 fn a_stale_schema_is_refreshed_before_it_rejects_a_row() {
-    // The refresh gives up on a ClickHouse that is slow, so a busy machine may need another go.
+    // The refresh gives up on a ClickHouse that is slow, so a busy machine may need another try.
     assert!((0..10).any(|_| {
         let rig = rig("id UInt8");
         let server = serve(&rig);
@@ -127,7 +127,8 @@ fn a_stale_schema_is_refreshed_before_it_rejects_a_row() {
     }));
 }
 
-/// The first reading of `t` has the columns of `old`, as if the table had changed while it was read.
+/// A rig where the first reading of `t` gets the columns of the table `old`, as if `t` had changed
+/// while it was read.
 fn rig_with_a_mixed_reading() -> Rig {
     let rig = rig("id UInt8, n UInt8");
     let mut mixed = Some(Fault::Reworded("table = 't'", "table = 'old'"));
@@ -136,7 +137,7 @@ fn rig_with_a_mixed_reading() -> Rig {
 }
 
 #[track_caller]
-fn assert_whole_despite_it(rig: &Rig) {
+fn assert_faulted_and_stored_whole(rig: &Rig) {
     assert!(rig.proxy.requests().iter().any(|request| request.fault.is_some()));
     assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\t5"]);
 }
@@ -146,7 +147,7 @@ fn a_column_that_is_added_while_the_table_is_read_gets_its_values() {
     let rig = rig_with_a_mixed_reading();
     rig.database.create_table("old", "id UInt8");
     serve(&rig).accept("t?wait=stored", r#"{"id":1,"n":5}"#);
-    assert_whole_despite_it(&rig);
+    assert_faulted_and_stored_whole(&rig);
 }
 
 #[test]
@@ -154,5 +155,5 @@ fn a_table_that_is_created_while_it_is_read_takes_rows() {
     let rig = rig_with_a_mixed_reading();
     rig.write("rows.jsonl", r#"{"id":1,"n":5}"#);
     rig.run("send --config sink.json rows.jsonl").exits(0);
-    assert_whole_despite_it(&rig);
+    assert_faulted_and_stored_whole(&rig);
 }

@@ -26,7 +26,9 @@ fn a_backlog_is_replayed_by_itself_oldest_first_across_restarts() {
     for life in [0..12, 12..24] {
         rig.proxy.down();
         let server = rig.serve();
-        life.for_each(|id| drop(server.accept("t", rows(id..id + 1))));
+        for id in life {
+            server.accept("t", rows(id..id + 1));
+        }
     }
     rig.proxy.up();
     rig.proxy.fail_randomly(1, 0.1, Fault::transient());

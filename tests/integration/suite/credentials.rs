@@ -55,7 +55,7 @@ fn a_wrong_password_holds_the_rows_until_its_file_is_rotated() {
     let public = [server.get("/status").body, server.metrics().0, server.log()].concat();
     assert!(!public.contains("hunter2"));
 
-    // With the newline that `echo` leaves.
+    // The value ends in the newline that `echo` leaves.
     rig.write("secrets/login/clickhouse-password", "secret\n");
     server.flush();
     assert_stored(&rig, "t", 0..3);
@@ -90,12 +90,12 @@ fn the_ingest_token_is_a_bearer_token_or_a_password() {
     server.post("t", rows(9..10)).is(401).error();
     server.post("unlisted", rows(9..10)).is(401);
     server.try_post("/v1/flush", &[], &[]).unwrap().is(401);
-    // The last is `open-sesame:`, the token as a user's name.
+    // The last value is `open-sesame:` in Base64, which gives the token as a user's name.
     for wrong in ["Bearer ", "Bearer open-sesam", "Bearer open-sesame2", "Basic b3Blbi1zZXNhbWU6"] {
         post(9, wrong).is(401);
     }
     post(0, "Bearer open-sesame").is(200);
-    // `anyone:open-sesame`
+    // This is `anyone:open-sesame` in Base64.
     post(1, "Basic YW55b25lOm9wZW4tc2VzYW1l").is(200);
     assert_accounts(&server, [2, 2, 0, 0, 0]);
     assert_stored(&rig, "t", 0..2);

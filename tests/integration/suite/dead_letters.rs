@@ -21,7 +21,7 @@ fn on_bad_row(policy: &str) -> Rig {
 fn a_letter_keeps_the_original_record_its_column_and_its_reason() {
     let rig = rig("id UInt8");
     let record = r#"{ "note": "é",  "id": 3e2 }"#;
-    // Killed before delivery, so the letter has to come from the batch file.
+    // The sidecar is killed before delivery, so the dead letter has to come from the batch file.
     leave_backlog(&rig, &[format!("{{\"id\":1}}\n{record}\n")]);
     let server = rig.serve();
     server.flush();
@@ -108,7 +108,7 @@ fn replay_stores_what_now_fits_once_and_keeps_the_rest() {
 #[test]
 fn a_replay_that_lost_its_reply_can_be_run_again_even_with_more_rows() {
     let (rig, server) = with_letters();
-    // It would race the second replay to finish the first.
+    // A running sidecar would race the second replay to finish the first one's batch.
     drop(server);
     rig.database.query("ALTER TABLE t MODIFY COLUMN id UInt16");
     rig.proxy.fail_inserts(Fault::LostReply);

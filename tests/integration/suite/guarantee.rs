@@ -12,11 +12,13 @@ fn guarantee(rig: &Rig) -> Guarantee {
     let guarantee = serve(rig).table("t").guarantee.unwrap();
     let check = rig.run("check --config sink.json --secrets-dir secrets").exits(0);
     assert_mentions(&check.stdout, &[&format!("{:?}", guarantee.level)]);
-    fixes(&guarantee).for_each(|fix| assert_mentions(&check.stdout, &[fix]));
+    for fix in fixes(&guarantee) {
+        assert_mentions(&check.stdout, &[fix]);
+    }
     guarantee
 }
 
-/// The statements in a reason, each from `ALTER TABLE` to the end of its number.
+/// The statements that a reason suggests, each from `ALTER TABLE` to the end of its number.
 fn fixes(guarantee: &Guarantee) -> impl Iterator<Item = &str> {
     guarantee.reason.match_indices("ALTER TABLE").map(|(start, _)| {
         let text = &guarantee.reason[start..];
@@ -30,12 +32,16 @@ fn fixes(guarantee: &Guarantee) -> impl Iterator<Item = &str> {
 fn assert_the_fix_works(rig: &Rig, tables: &[&str]) {
     let before = guarantee(rig);
     assert_eq!(before.level, GuaranteeLevel::AtLeastOnce, "{}", before.reason);
-    fixes(&before).for_each(|fix| drop(rig.database.query(fix)));
+    for fix in fixes(&before) {
+        rig.database.query(fix);
+    }
     let after = guarantee(rig);
     assert_eq!(after.level, GuaranteeLevel::Deduplicated, "{}\n{}", before.reason, after.reason);
     rig.proxy.fail_next_inserts([Fault::LostReply]);
     serve(rig).accept("t?wait=stored", rows(0..3));
-    tables.iter().for_each(|table| assert_stored(rig, table, 0..3));
+    for table in tables.iter() {
+        assert_stored(rig, table, 0..3);
+    }
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! `insertFormat`: each is what goes over the wire, and all store the same. The value tests run
-//! under each too.
+//! Each `insertFormat` is what goes over the wire, and all store the same values. The value tests
+//! run under each format too.
 
 use crate::support::*;
 use crate::values::FORMATS;

@@ -18,8 +18,11 @@ const REFUSED: u64 = 4_999;
 /// The sidecar rejects ids that are multiples of this.
 const REJECTED: u64 = 1_009;
 
-/// The ids of one request, and whether it was acknowledged.
-type Sent = (Range<u64>, bool);
+/// One request that a producer sent.
+struct SentRequest {
+    ids: Range<u64>,
+    acknowledged: bool,
+}
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -27,54 +30,59 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn every_acknowledged_id_is_stored_exactly_once() {
-    let (kills, seed) = (setting("CHSINK_TEST_KILLS", 30), setting("CHSINK_TEST_SEED", 1));
+    let kills = setting("CHSINK_TEST_KILLS", 30);
+    let seed = setting("CHSINK_TEST_SEED", 1);
     let rig = rig(&format!("id UInt64, n UInt8, CONSTRAINT refused CHECK id % {REFUSED} != 0"));
     rig.configure(json!({"workers": 2, "batch": {"maxRows": 500}, "retry": {"maxRetries": 2, "baseDelay": "1ms"}}));
     rig.proxy.set_rule(faults(seed));
 
-    let (mut rng, next_id, mut sent) = (Rng::with_seed(seed), AtomicU64::new(0), Vec::new());
+    let mut rng = Rng::with_seed(seed);
+    let next_id = AtomicU64::new(0);
+    let mut sent = Vec::new();
     for _ in 0..kills {
         if rng.u8(..10) == 0 {
-            die_young(&rig, &mut rng);
+            kill_during_start(&rig, &mut rng);
         } else {
-            sent.extend(live_and_die(&rig, &next_id, &mut rng));
+            sent.extend(kill_under_load(&rig, &next_id, &mut rng));
         }
     }
-    let under_fire = rig.proxy.inserts();
-    let stored_under_fire = rig.database.count("t");
+    let inserts_before_drain = rig.proxy.inserts();
+    let stored_before_drain = rig.database.count("t");
     rig.run(&format!("drain {SPILL}")).exits(0);
 
     let dead = letters(&rig).into_iter().map(|letter| {
         assert_eq!(letter["maybeStored"], false, "{letter}");
         letter["record"].as_str().unwrap().parse::<Value>().unwrap()["id"].as_u64().unwrap()
     });
-    let (stored, dead) = (once_each(rig.database.numbers("SELECT id FROM t")), once_each(dead));
+    let stored = once_each(rig.database.numbers("SELECT id FROM t"));
+    let dead = once_each(dead);
     let is_bad = |id: &u64| id.is_multiple_of(REFUSED) || id.is_multiple_of(REJECTED);
     assert!(dead.iter().all(is_bad) && !stored.iter().any(is_bad));
-    for (ids, acknowledged) in &sent {
+    for SentRequest { ids, acknowledged } in &sent {
         let kept = ids.clone().filter(|id| stored.contains(id) || dead.contains(id)).count();
         let all_or_nothing = kept == ids.clone().count() || (kept == 0 && !acknowledged);
         assert!(all_or_nothing, "{kept} of {ids:?} were kept; acknowledged: {acknowledged}");
     }
     assert_eq!(rig.spilled("damaged").len(), 0);
 
-    let acknowledged = sent.iter().filter(|(_, acknowledged)| *acknowledged);
-    let acknowledged: u64 = acknowledged.map(|(ids, _)| ids.end - ids.start).sum();
-    let faulted = under_fire.iter().filter(|insert| insert.fault.is_some()).count();
+    let acknowledged = sent.iter().filter(|request| request.acknowledged);
+    let acknowledged: u64 = acknowledged.map(|request| request.ids.end - request.ids.start).sum();
+    let faulted = inserts_before_drain.iter().filter(|insert| insert.fault.is_some()).count();
     assert!(acknowledged > 0 && faulted > 0, "the run proved nothing");
     println!(
         "{kills} kills, seed {seed}: {acknowledged} rows acknowledged, none lost, none twice. \
-         {} stored ({stored_under_fire} before the last kill) and {} dead letters, counting rows \
+         {} stored ({stored_before_drain} before the last kill) and {} dead letters, counting rows \
          whose reply a kill cut off. {faulted} of {} inserts met a fault.",
         stored.len(),
         dead.len(),
-        under_fire.len(),
+        inserts_before_drain.len(),
     );
 }
 
 /// Fails a quarter of the inserts, and few enough of the other queries that inserts get their turn.
 fn faults(seed: u64) -> impl FnMut(&chsink_harness::Request) -> Option<Fault> + Send {
-    let (mut rng, faults) = (Rng::with_seed(seed), Fault::transient());
+    let mut rng = Rng::with_seed(seed);
+    let faults = Fault::transient();
     move |request| {
         let percent = if request.is_insert() { 25 } else { 3 };
         rng.choice(&faults).filter(|_| rng.u8(..100) < percent).cloned()
@@ -82,7 +90,7 @@ fn faults(seed: u64) -> impl FnMut(&chsink_harness::Request) -> Option<Fault> + 
 }
 
 /// Kills the sidecar while it starts and recovers.
-fn die_young(rig: &Rig, rng: &mut Rng) {
+fn kill_during_start(rig: &Rig, rng: &mut Rng) {
     let mut command =
         rig.command(&format!("serve {SPILL} --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0"));
     let mut child = command.stderr(Stdio::null()).spawn().unwrap();
@@ -92,14 +100,15 @@ fn die_young(rig: &Rig, rng: &mut Rng) {
 }
 
 /// Kills the sidecar under three producers.
-fn live_and_die(rig: &Rig, next_id: &AtomicU64, rng: &mut Rng) -> Vec<Sent> {
-    let (inserts, server) = (rig.proxy.insert_count(), rig.serve());
+fn kill_under_load(rig: &Rig, next_id: &AtomicU64, rng: &mut Rng) -> Vec<SentRequest> {
+    let inserts = rig.proxy.insert_count();
+    let server = rig.serve();
     let sent = thread::scope(|scope| {
         let server = &server;
         let producers = [(); 3]
             .map(|()| rng.fork())
             .map(|rng| scope.spawn(move || produce(server, next_id, rng)));
-        // However slow the machine, some lives must last until they deliver.
+        // However slow the machine is, the sidecar must sometimes live long enough to deliver.
         if rng.bool() {
             wait_until("an insert starts", || rig.proxy.insert_count() > inserts);
         }
@@ -112,7 +121,7 @@ fn live_and_die(rig: &Rig, next_id: &AtomicU64, rng: &mut Rng) -> Vec<Sent> {
 }
 
 /// Posts until a request gets no reply. No id is ever sent twice.
-fn produce(server: &Server, next_id: &AtomicU64, mut rng: Rng) -> Vec<Sent> {
+fn produce(server: &Server, next_id: &AtomicU64, mut rng: Rng) -> Vec<SentRequest> {
     let mut sent = Vec::new();
     for _ in 0..10_000 {
         let count = rng.u64(1..30);
@@ -122,7 +131,7 @@ fn produce(server: &Server, next_id: &AtomicU64, mut rng: Rng) -> Vec<Sent> {
         let body: String = (first..first + count).map(|id| format!("{}\n", row(id))).collect();
         let acknowledged =
             server.try_post("/v1/tables/t", &[], body.as_bytes()).map(|r| r.is(200)).is_ok();
-        sent.push((first..first + count, acknowledged));
+        sent.push(SentRequest { ids: first..first + count, acknowledged });
         if !acknowledged {
             break;
         }

@@ -7,7 +7,8 @@ use crate::support::*;
 #[test]
 fn a_url_and_a_table_are_enough_to_serve() {
     let rig = rig("id UInt64");
-    let (url, database) = (rig.proxy.url(), rig.database.name());
+    let url = rig.proxy.url();
+    let database = rig.database.name();
     let serve = format!("serve --url {url} --database {database} --table t --spill-dir new/spill");
     let server = Server::start(rig.command(&serve));
     server.get("/healthz").is(200);
@@ -94,7 +95,7 @@ fn an_idle_sink_lets_clickhouse_sleep() {
     let server = serve(&rig);
     server.accept("t?wait=stored", rows(0..1));
     let before = rig.proxy.requests().len();
-    // Long enough for several of the once-a-second reloads.
+    // This is long enough for several of the reloads, which run once a second.
     for _ in 0..3 {
         std::thread::sleep(Duration::from_secs(1));
         server.get("/readyz").is(200);

@@ -63,7 +63,7 @@ fn compression_bombs_are_refused_in_bounded_memory() {
         for (encoding, bomb) in bombs.iter().cycle().take(6) {
             scope.spawn(move || {
                 let post = || server.post_with("t", &[("content-encoding", encoding)], bomb);
-                // 503 is fair while the others hold the memory.
+                // A request may get 503 while the other requests hold the memory.
                 eventually("its turn comes", || Some(post()).filter(|reply| reply.status != 503))
                     .is(413);
             });

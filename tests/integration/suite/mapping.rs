@@ -245,8 +245,8 @@ fn a_column_that_cannot_collect_unknown_fields_fails_validation() {
     ] {
         let table = json!({"name": "t", "unknownFieldsColumn": column, "unknownFields": policy});
         rig.configure(json!({"tables": [table]}));
-        let said = rig.run("check --config sink.json").exits(1).text();
-        assert_mentions(&said, &[&format!("unknownFieldsColumn {column}"), why]);
+        let output = rig.run("check --config sink.json").exits(1).text();
+        assert_mentions(&output, &[&format!("unknownFieldsColumn {column}"), why]);
     }
 }
 

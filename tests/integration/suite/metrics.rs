@@ -34,8 +34,11 @@ fn the_accounts_balance_in_every_reading_under_load() {
     let server = serve(&rig);
     rig.proxy.fail_randomly(2, 0.1, Fault::transient());
     std::thread::scope(|scope| {
-        let producer =
-            scope.spawn(|| (0..200).for_each(|_| drop(server.accept("t", rows(250..258)))));
+        let producer = scope.spawn(|| {
+            for _ in 0..200 {
+                server.accept("t", rows(250..258));
+            }
+        });
         while !producer.is_finished() {
             let [accepted, others @ ..] = accounts(&server);
             assert_eq!(accepted, others.iter().sum::<u64>(), "{others:?}");

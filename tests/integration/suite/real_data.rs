@@ -20,7 +20,8 @@ fn assert_equal_to_the_servers(rig: &Rig, file: &std::path::Path) {
 
 #[test]
 fn a_million_events_through_serve_equal_what_the_server_parses() {
-    let (rig, file) = (events_rig(), web_events::file(1_000_000, Keys::Ordered));
+    let rig = events_rig();
+    let file = web_events::file(1_000_000, Keys::Ordered);
     let server = rig.serve();
     server.await_schema("events");
     for request in web_events::chunks(&std::fs::read(&file).unwrap(), 10_000) {
@@ -32,7 +33,8 @@ fn a_million_events_through_serve_equal_what_the_server_parses() {
 
 #[test]
 fn a_million_events_with_shuffled_keys_through_send_equal_what_the_server_parses() {
-    let (rig, file) = (events_rig(), web_events::file(1_000_000, Keys::Shuffled));
+    let rig = events_rig();
+    let file = web_events::file(1_000_000, Keys::Shuffled);
     chsink_harness::Outcome::of(rig.command("send --config sink.json").arg(&file)).exits(0);
     assert_equal_to_the_servers(&rig, &file);
 }

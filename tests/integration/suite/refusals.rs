@@ -71,7 +71,8 @@ fn a_bisection_resumes_after_a_kill_at_any_step() {
     let rig = rig(CHECKED);
     rig.configure(json!({"batch": {"maxWait": "1h"}}));
     serve(&rig).accept("t", rows(0..32));
-    // Each life gets one answer, and dies while its next insert has run unbeknown to it.
+    // Each sidecar gets one answer, and is killed after its next insert has run but before any
+    // reply.
     for _ in 0..40 {
         let before = rig.proxy.insert_count();
         let mut inserts = 0;

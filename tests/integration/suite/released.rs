@@ -1,4 +1,5 @@
-//! What has been released stays as `tests/released` lists it. The kind tests check the operator's lists.
+//! What has been released stays as `tests/released` lists it. The kind tests check the operator's
+//! lists.
 
 #[path = "../../released/api.rs"]
 mod api;
@@ -90,7 +91,10 @@ fn the_resource_keeps_its_names_and_fields() {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let names = &crd["names"];
     let versions = crd["versions"].as_array().unwrap();
-    let v1 = versions.iter().find(|it| it["name"] == "v1" && it["served"] == true).unwrap();
+    let v1 = versions
+        .iter()
+        .find(|version| version["name"] == "v1" && version["served"] == true)
+        .unwrap();
 
     let [group, kind, scope] = [&crd["group"], &names["kind"], &crd["scope"]].map(text);
     let mut facts = vec![format!("{group}/v1 {kind}, {scope}")];

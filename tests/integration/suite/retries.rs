@@ -75,7 +75,7 @@ fn each_retry_waits_twice_as_long() {
     let start = Instant::now();
     server.accept("t", rows(0..3));
     assert_accounts(&server, [3, 3, 0, 0, 0]);
-    // Only a lower bound, which no slow machine can break.
+    // This is only a lower bound, which no slow machine can break.
     assert!(start.elapsed() >= Duration::from_millis(100 + 200 + 400 + 800));
 }
 

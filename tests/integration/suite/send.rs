@@ -12,7 +12,8 @@ fn it_loads_files_and_standard_input() {
     rig.write("a.jsonl", rows(0..2));
     rig.write("b.json", r#"[{"id":2}, {"id":3}]"#);
     rig.write("piped", rows(4..6));
-    let (url, database) = (rig.proxy.url(), rig.database.name());
+    let url = rig.proxy.url();
+    let database = rig.database.name();
     let send = format!("send --url {url} --database {database} --table t");
     rig.run(&format!("{send} a.jsonl b.json")).exits(0);
     Outcome::of(rig.command(&send).stdin(File::open(rig.path("piped")).unwrap())).exits(0);
@@ -22,7 +23,7 @@ fn it_loads_files_and_standard_input() {
 #[test]
 fn it_prints_each_rejected_row_with_its_line_in_the_file_and_exits_3() {
     let rig = rig("id UInt32, s String, CONSTRAINT not_this CHECK id != 9000");
-    // Far enough in that the file is read in several pieces.
+    // The bad row is so far in that the file is read in several chunks.
     rig.write(
         "rows.jsonl",
         [wide_rows(0..8000), "{\"id\":-1}\n".into(), wide_rows(8000..9500)].concat(),

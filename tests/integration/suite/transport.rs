@@ -64,7 +64,8 @@ fn behind_tls(rig: &Rig, proxy: rustls::ServerConfig, trusted: &Authority) -> Pr
 
 #[test]
 fn clickhouse_is_trusted_only_under_the_mounted_authority() {
-    let (rig, authority) = (rig("id UInt64"), Authority::generate());
+    let rig = rig("id UInt64");
+    let authority = Authority::generate();
     let proxy = behind_tls(&rig, authority.server("127.0.0.1", None), &Authority::generate());
     let server = rig.serve();
     server.accept("t", rows(0..3));
@@ -78,7 +79,8 @@ fn clickhouse_is_trusted_only_under_the_mounted_authority() {
 
 #[test]
 fn a_certificate_for_another_name_is_refused() {
-    let (rig, authority) = (rig("id UInt64"), Authority::generate());
+    let rig = rig("id UInt64");
+    let authority = Authority::generate();
     let proxy = behind_tls(&rig, authority.server("other.invalid", None), &authority);
     assert_mentions(&await_reason(&rig.serve(), "Unreachable"), &["certificate"]);
     assert_eq!(proxy.requests().len(), 0);
@@ -86,7 +88,9 @@ fn a_certificate_for_another_name_is_refused() {
 
 #[test]
 fn a_client_certificate_is_presented_to_a_server_that_demands_one() {
-    let (rig, servers, clients) = (rig("id UInt64"), Authority::generate(), Authority::generate());
+    let rig = rig("id UInt64");
+    let servers = Authority::generate();
+    let clients = Authority::generate();
     let proxy = behind_tls(&rig, servers.server("127.0.0.1", Some(&clients)), &servers);
     let server = rig.serve();
     server.accept("t", rows(0..3));
@@ -108,7 +112,8 @@ fn the_ingest_port_speaks_only_tls_and_picks_up_a_renewed_certificate() {
         rig.write("secrets/front/tls.crt", identity.certificate);
         rig.write("secrets/front/tls.key", identity.key);
     };
-    let (first, second) = (Authority::generate(), Authority::generate());
+    let first = Authority::generate();
+    let second = Authority::generate();
     mount(&first);
     rig.configure(json!({"ingest": {"tlsSecretRef": {"name": "front"}}}));
     let server = serve(&rig);

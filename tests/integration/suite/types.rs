@@ -9,7 +9,9 @@ const NULL: &str = r"None \N";
 fn integers_and_decimals_of_256_bits_keep_every_digit() {
     let half = "5789604461865809771178549250434395392663499233282028201972879200395656481996";
     let whole = "11579208923731619542357098500868790785326998466564056403945758400791312963993";
-    let (min, max, top) = (format!("-{half}8"), format!("{half}7"), format!("{whole}5"));
+    let min = format!("-{half}8");
+    let max = format!("{half}7");
+    let top = format!("{whole}5");
     let nines = format!("-{}.{}", "9".repeat(66), "9".repeat(10));
     check(&[
         (
@@ -155,7 +157,8 @@ fn nested_that_is_not_flattened_takes_objects_or_parallel_lists() {
 
 #[test]
 fn geo_types_and_vectors_take_their_numbers() {
-    let (line, shown) = ("[[0,0],[1.5,-2]]", "[(0,0),(1.5,-2)]");
+    let line = "[[0,0],[1.5,-2]]";
+    let shown = "[(0,0),(1.5,-2)]";
     let within = |text: &str, depth| "[".repeat(depth) + text + &"]".repeat(depth);
     check(&[
         ("Point", &[("[1.5,2]", "(1.5,2)"), ("[1,2,3]", REJECTED), (r#"{"x":1,"y":2}"#, REJECTED)]),

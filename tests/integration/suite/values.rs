@@ -5,8 +5,9 @@ use crate::support::*;
 pub const REJECTED: &str = "rejected";
 pub const FORMATS: [&str; 3] = ["Native", "RowBinary", "ArrowStream"];
 
-/// Sends each JSON value to a column of its type in each insert format, and compares what ClickHouse
-/// then prints. For a Variant or Dynamic that is the value's type, a space and the value.
+/// Sends each JSON value to a column of its type in each insert format, and compares what
+/// ClickHouse then prints. For a Variant or Dynamic that is the value's type, a space and the
+/// value.
 #[track_caller]
 pub fn check(types: &[(&str, &[(&str, &str)])]) {
     let columns = types.iter().enumerate().map(|(n, (name, _))| format!(", c{n} {name}"));
@@ -69,13 +70,15 @@ fn every_recorded_case_gives_its_result() {
 fn every_integer_type_takes_its_limits_and_nothing_beyond() {
     let mut limits = Vec::new();
     for bits in [8, 16, 32, 64, 128] {
-        let (signed, unsigned) = (i128::MAX >> (128 - bits), u128::MAX >> (128 - bits));
-        // No power of two ends in 0, so one more never carries.
+        let signed = i128::MAX >> (128 - bits);
+        let unsigned = u128::MAX >> (128 - bits);
+        // No power of two ends in 0, so adding one to the last digit never carries.
         let beyond = |n: String| {
             let (rest, last) = n.split_at(n.len() - 1);
             format!("{rest}{}", last.parse::<u8>().unwrap() + 1)
         };
-        let (min, max) = ((-signed - 1).to_string(), signed.to_string());
+        let min = (-signed - 1).to_string();
+        let max = signed.to_string();
         limits.push((format!("Int{bits}"), [min.clone(), max.clone(), beyond(min), beyond(max)]));
         let max = unsigned.to_string();
         limits.push((format!("UInt{bits}"), ["0".into(), max.clone(), "-1".into(), beyond(max)]));
@@ -235,7 +238,8 @@ fn an_escape_is_found_at_every_offset_in_a_string() {
 
 #[test]
 fn times_are_read_from_rfc_3339_and_its_relatives() {
-    let (second, milli) = ("2025-03-04 05:06:07.000", "2025-03-04 05:06:07.089");
+    let second = "2025-03-04 05:06:07.000";
+    let milli = "2025-03-04 05:06:07.089";
     check(&[
         (
             "DateTime64(3, 'UTC')",

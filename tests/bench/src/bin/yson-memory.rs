@@ -19,7 +19,8 @@ struct Row<'a> {
     payload: &'a [u8],
 }
 
-/// It holds every byte value, and its length varies with the row. One row in 10,007 is large.
+/// A row's payload. It holds every byte value, and its length varies with the row. One row in
+/// 10,007 is large.
 fn payload(bytes: &[u8], id: u64) -> &[u8] {
     let len = if id.is_multiple_of(10_007) { 100_000 } else { id * 37 % 700 };
     &bytes[id as usize % 256..][..len as usize]
@@ -45,7 +46,8 @@ impl Input<'_> {
     }
 
     fn make_row(&mut self) {
-        let (id, payload) = (self.rows, payload(self.payloads, self.rows));
+        let id = self.rows;
+        let payload = payload(self.payloads, self.rows);
         self.row.clear();
         if id == 0 {
             self.row.extend(b"<\x01\x12row_index=\x02\x00;>#;");
@@ -62,12 +64,14 @@ impl Input<'_> {
         self.varint(1, 2 * payload.len() as u64);
         self.row.extend(payload);
         self.row.extend(b";};");
-        (self.taken, self.rows, self.bytes) = (0, id + 1, self.bytes + self.row.len() as u64);
+        self.taken = 0;
+        self.rows = id + 1;
+        self.bytes += self.row.len() as u64;
     }
 }
 
 impl Read for Input<'_> {
-    /// It fills all of `buffer`, so that each of the reader's pages is resident.
+    /// Fills all of `buffer`, so that each of the reader's pages is resident.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() && (self.taken < self.row.len() || self.bytes < INPUT_BYTES) {
@@ -75,7 +79,8 @@ impl Read for Input<'_> {
                 self.make_row();
             }
             let len = (&self.row[self.taken..]).read(&mut buffer[filled..])?;
-            (self.taken, filled) = (self.taken + len, filled + len);
+            self.taken += len;
+            filled += len;
         }
         Ok(filled)
     }
@@ -90,9 +95,11 @@ fn status_kib(field: &str) -> Result<u64> {
 fn main() -> Result<()> {
     let payloads = Vec::from_iter((0..=u8::MAX).cycle().take(101_000));
     let mut input = Input { payloads: &payloads, row: Vec::new(), taken: 0, rows: 0, bytes: 0 };
-    let (idle, start) = (status_kib("VmRSS:")?, Instant::now());
+    let idle = status_kib("VmRSS:")?;
+    let start = Instant::now();
 
-    let (mut reader, mut rows) = (Reader::new(&mut input), 0);
+    let mut reader = Reader::new(&mut input);
+    let mut rows = 0;
     let mut groups = reader.groups_by(["user"]);
     while let Some(mut group) = groups.next_group()? {
         let key: u64 = group.key().get("user")?;
@@ -109,7 +116,8 @@ fn main() -> Result<()> {
         }
     }
     // The kernel records the peak lazily, so it is asked while the buffer is still resident.
-    let (used, time) = (status_kib("VmHWM:")?.saturating_sub(idle), start.elapsed());
+    let used = status_kib("VmHWM:")?.saturating_sub(idle);
+    let time = start.elapsed();
     drop(reader);
     if rows != input.rows || input.bytes < INPUT_BYTES {
         return Err(format!("{rows} of {} rows were read", input.rows).into());

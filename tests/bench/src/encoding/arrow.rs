@@ -22,7 +22,8 @@ pub fn run<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
         ["Int", "UInt", "Float"].iter().any(|number| of.starts_with(number))
     });
     let names = columns.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-    let (database, passes) = (Database::create(), ROWS / data.rows);
+    let database = Database::create();
+    let passes = ROWS / data.rows;
     create_table::<S>(&database, "t");
     database.send(&insert_json("t"), &data.text);
     let expected = Fingerprint::of(&database, &format!("(SELECT {names} FROM t)"))?.times(passes);
@@ -35,9 +36,11 @@ pub fn run<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
     // The peer gets one stream, and chsink a stream for each batch, as requests would bring them.
     let batches = select(&database, &query)?;
     let schema = batches.schema();
-    let (mut stream, mut requests) = (StreamWriter::try_new(Vec::new(), &schema)?, Vec::new());
+    let mut stream = StreamWriter::try_new(Vec::new(), &schema)?;
+    let mut requests = Vec::new();
     for batch in batches {
-        let (batch, mut request) = (batch?, StreamWriter::try_new(Vec::new(), &schema)?);
+        let batch = batch?;
+        let mut request = StreamWriter::try_new(Vec::new(), &schema)?;
         stream.write(&batch)?;
         request.write(&batch)?;
         requests.push(request.into_inner()?);
@@ -67,7 +70,7 @@ pub fn select(database: &Database, query: &str) -> Result<StreamReader<Cursor<Ve
 
 struct PlainCopy {
     stream: Vec<u8>,
-    /// It copies a batch's worth at a time.
+    /// How many bytes are copied at a time: those of one batch.
     piece: usize,
     body: Vec<u8>,
 }

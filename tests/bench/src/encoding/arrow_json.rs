@@ -29,7 +29,8 @@ impl<'a> ArrowJson<'a> {
         let database = Database::create();
         database.query(&format!("CREATE TABLE t ({}) ENGINE = Memory", definitions(columns)));
         let exported = select(&database, "SELECT * FROM t")?.schema();
-        let (mut typed, mut read) = (Vec::new(), Vec::new());
+        let mut typed = Vec::new();
+        let mut read = Vec::new();
         for (field, (_, of)) in exported.fields().iter().zip(columns) {
             let mut field = (**field).clone();
             // A named zone would cost the peer a look-up for each value.

@@ -15,7 +15,8 @@ pub fn in_order<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> 
 
 /// Every object of every row has its keys in another order.
 pub fn shuffled<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
-    let (mut random, mut text) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text = Vec::new();
     for line in data.lines() {
         write_shuffled(&sonic_rs::from_slice(line)?, &mut random, &mut text)?;
         text.push(b'\n');
@@ -25,7 +26,8 @@ pub fn shuffled<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> 
 }
 
 fn race<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Bar>> {
-    let (columns, requests) = (&S::columns(), &data.requests());
+    let columns = &S::columns();
+    let requests = &data.requests();
     Race { columns, rows: data.rows, expected: data.expected, rounds }.run(&mut [
         &mut Chsink::new("json", columns, requests.clone())?,
         &mut ToRowBinary::new("serde_json and spate-clickhouse", |body| {

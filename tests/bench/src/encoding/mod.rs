@@ -106,7 +106,8 @@ impl Race<'_> {
         let database = Database::create();
         database.query(&format!("CREATE TABLE t ({}) ENGINE = Memory", definitions(self.columns)));
         for side in &mut *sides {
-            let (name, insert) = (side.name(), format!("INSERT INTO t FORMAT {}", side.format()));
+            let name = side.name();
+            let insert = format!("INSERT INTO t FORMAT {}", side.format());
             side.encode(&mut |body| drop(database.send(&insert, body))).context(name)?;
             self.expected.check(&database, "t", name)?;
             database.query("TRUNCATE t");
@@ -132,11 +133,11 @@ impl Race<'_> {
 }
 
 /// How many times as fast the first side is as the fastest of the others.
-fn speed(measure: &str, least: f64, bars: Vec<Bar>) -> Figure {
+fn speed(measure: &str, min: f64, bars: Vec<Bar>) -> Figure {
     let ours = bars[0].nanos_per_row;
     let peer = bars[1..].iter().map(|bar| bar.nanos_per_row).fold(f64::INFINITY, f64::min);
     Figure::new(measure, peer / ours, Unit::Times)
-        .target(Target::AtLeast(least))
+        .target(Target::AtLeast(min))
         .detail(format!("{ours:.0} against {peer:.0} ns"))
         .bars(bars)
 }

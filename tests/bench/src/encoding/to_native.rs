@@ -8,23 +8,24 @@ use chsink_core::schema::TableSchema;
 
 /// Turns requests into Native blocks as the sidecar does.
 pub struct ToNative {
-    kind: InputFormat,
+    input_format: InputFormat,
     chunk_limits: ChunkLimits,
     block: Block,
 }
 
 impl ToNative {
-    /// For a format as `--format` names it, and a table with these column names and types.
+    /// Makes an encoder for a format as `--format` names it, and a table with these column names
+    /// and types.
     pub fn new(format: &str, columns: &[(&str, &str)]) -> anyhow::Result<Self> {
         let plan = Plan::compile(&Default::default(), &TableSchema::of(columns))?;
         let chunk_limits = ChunkLimits::of(&Default::default());
-        Ok(Self { kind: format.parse()?, chunk_limits, block: Block::new(Arc::new(plan)) })
+        Ok(Self { input_format: format.parse()?, chunk_limits, block: Block::new(Arc::new(plan)) })
     }
 
     /// Appends one block to `native`. A rejected row is an error.
     pub fn encode(&mut self, request: &mut Vec<u8>, native: &mut Vec<u8>) -> anyhow::Result<()> {
         // A reader owns its request, which is given back so that no round has to copy it.
-        let chunk = self.kind.whole(std::mem::take(request), &self.chunk_limits)?;
+        let chunk = self.input_format.whole(std::mem::take(request), &self.chunk_limits)?;
         *request = chunk.body;
         let block = &mut self.block;
         block.clear();

@@ -17,7 +17,8 @@ pub fn run<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
         Ok(row)
     };
     let rows = data.lines().iter().map(row).collect::<Result<Vec<_>>>()?;
-    let (columns, stream) = (&S::columns(), rows.concat());
+    let columns = &S::columns();
+    let stream = rows.concat();
     let requests = rows.chunks(S::ROWS_PER_REQUEST).map(<[_]>::concat).collect();
     let bars = Race { columns, rows: data.rows, expected: data.expected, rounds }.run(&mut [
         &mut Chsink::new("yson", columns, requests)?,

@@ -47,7 +47,8 @@ fn measure<S: Shape>(
     }
 
     produce(&server, &["t"], &data.requests(), passes)?;
-    let (usage, rows) = (Usage::of(&server), passes * data.rows);
+    let usage = Usage::of(&server);
+    let rows = passes * data.rows;
     let accepting = usage.peak_mib()?;
     ensure!(server.table("t").backlog.rows == rows as u64, "the backlog is not all that was sent");
 

@@ -1,4 +1,4 @@
-//! The least of an HTTP client, so that producers take little from the cores that are measured.
+//! A minimal HTTP client, so that producers take little from the cores that are measured.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -19,7 +19,7 @@ impl Connection {
         Ok(Self { stream: BufReader::new(stream), request: Vec::new(), line: String::new() })
     }
 
-    /// Any status but 200 is an error.
+    /// Posts a request. Any status but 200 is an error.
     pub fn post(&mut self, path: &str, body: &[u8]) -> Result<()> {
         self.request.clear();
         let length = body.len();

@@ -13,15 +13,20 @@ const ROUNDS: usize = 4;
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let (rig, server) = serve::<S>(chsink, &["t"]);
-    let (database, requests) = (&rig.database, data.requests());
+    let database = &rig.database;
+    let requests = data.requests();
     create_table::<S>(database, "direct");
     database.query("SYSTEM STOP MERGES direct");
-    let (sidecar, clickhouse) = (Usage::of(&server), Usage::of_clickhouse()?);
+    let sidecar = Usage::of(&server);
+    let clickhouse = Usage::of_clickhouse()?;
 
-    let (mut direct, mut behind) = (0.0, 0.0);
+    let mut direct = 0.0;
+    let mut behind = 0.0;
     for _ in 0..ROUNDS {
         let start = clickhouse.cpu()?;
-        (0..S::PASSES).for_each(|_| drop(database.send(&insert_json("direct"), &data.text)));
+        for _ in 0..S::PASSES {
+            database.send(&insert_json("direct"), &data.text);
+        }
         let between = clickhouse.cpu()?;
         produce(&server, &["t"], &requests, S::PASSES)?;
         server.flush();

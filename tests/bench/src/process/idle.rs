@@ -14,8 +14,8 @@ use crate::shapes::{Data, Shape};
 
 const STARTS: usize = 5;
 const WATCH: Duration = Duration::from_secs(5);
-/// Its upkeep runs once a second, and passes through a few threads.
-const MOST_WAKE_UPS: f64 = 10.0;
+/// The sidecar's upkeep runs once a second, and passes through a few threads.
+const MAX_WAKE_UPS: f64 = 10.0;
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let (rig, server) = serve::<S>(chsink, &["t"]);
@@ -45,7 +45,7 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
             .target(Target::AtMost(16.0)),
         Figure::new("Idle again, five seconds after full batches", afterwards, Unit::Mebibytes),
         Figure::new("Idle: wake-ups", wake_ups, Unit::PerSecond)
-            .target(Target::AtMost(MOST_WAKE_UPS)),
+            .target(Target::AtMost(MAX_WAKE_UPS)),
         Figure::new("From start to ready", ready, Unit::Milliseconds).target(Target::AtMost(100.0)),
     ])
 }

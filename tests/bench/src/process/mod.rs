@@ -33,8 +33,8 @@ fn rig(chsink: &Path, tables: &[impl AsRef<str>]) -> Rig {
     rig
 }
 
-/// Creates `tables`, and starts a sidecar that has read them. Their parts are not merged, since that
-/// costs the same whoever wrote them and would fall into one run or the next.
+/// Creates `tables`, and starts a sidecar that has read them. Their parts are not merged, since
+/// that costs the same whoever wrote them and would fall into one run or the next.
 fn serve<S: Shape>(chsink: &Path, tables: &[impl AsRef<str>]) -> (Rig, Server) {
     let rig = rig(chsink, tables);
     for table in tables {
@@ -42,7 +42,9 @@ fn serve<S: Shape>(chsink: &Path, tables: &[impl AsRef<str>]) -> (Rig, Server) {
         rig.database.query(&format!("SYSTEM STOP MERGES {}", table.as_ref()));
     }
     let server = rig.serve();
-    tables.iter().for_each(|table| server.await_schema(table.as_ref()));
+    for table in tables {
+        server.await_schema(table.as_ref());
+    }
     (rig, server)
 }
 

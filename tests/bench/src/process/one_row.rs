@@ -20,7 +20,8 @@ const ROUNDS: usize = 7;
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     // Either side's rate moves by a fifth from one round to the next.
     let rates = (0..ROUNDS).map(|_| round(data, chsink)).collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    let (ours, direct) = (median(rates.0), median(rates.1));
+    let ours = median(rates.0);
+    let direct = median(rates.1);
     let measure = "One-row requests, 64 connections: rate over direct";
     Ok(vec![
         Figure::new(measure, ours / direct, Unit::Times)
@@ -32,7 +33,8 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
 /// Rows a second through chsink, and then straight into the server, each into a new table.
 fn round<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<(f64, f64)> {
     let (rig, server) = serve::<S>(chsink, &["t"]);
-    let (database, lines) = (&rig.database, data.lines());
+    let database = &rig.database;
+    let lines = data.lines();
 
     let start = Instant::now();
     let rows = post_for_a_while(server.ingest, "/v1/tables/t", &lines)?;
@@ -40,7 +42,7 @@ fn round<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<(f64, f64)> {
     let ours = rows as f64 / start.elapsed().as_secs_f64();
     check::<S>(database, "t", &lines, rows)?;
 
-    // This one merges, as it must to take so many parts.
+    // This table keeps merging, as it must to take so many parts.
     create_table::<S>(database, "direct");
     let mut addresses = server_url().trim_start_matches("http://").to_socket_addrs()?;
     let clickhouse = addresses.next().context("the server has no address")?;
@@ -56,7 +58,8 @@ fn round<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<(f64, f64)> {
 
 /// Posts `lines` in order, round and round, and returns how many.
 fn post_for_a_while(address: SocketAddr, path: &str, lines: &[&[u8]]) -> Result<usize> {
-    let (next, start) = (AtomicUsize::new(0), Instant::now());
+    let next = AtomicUsize::new(0);
+    let start = Instant::now();
     in_parallel(CONNECTIONS, || {
         let mut connection = Connection::open(address)?;
         while start.elapsed() < TIME {

@@ -17,10 +17,12 @@ const PAUSE: Duration = Duration::from_millis(2);
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let (rig, server) = serve::<S>(chsink, &["t"]);
-    let (mut connection, mut file) =
-        (Connection::open(server.ingest)?, File::create(rig.path("beside-the-spill"))?);
-    let (lines, mut replies, mut syncs) = (data.lines(), Vec::new(), Vec::new());
-    // They take turns, since a disk's speed changes from one second to the next.
+    let mut connection = Connection::open(server.ingest)?;
+    let mut file = File::create(rig.path("beside-the-spill"))?;
+    let lines = data.lines();
+    let mut replies = Vec::new();
+    let mut syncs = Vec::new();
+    // Replies and syncs take turns, since a disk's speed changes from one second to the next.
     for line in &lines[..SAMPLES] {
         replies.push(milliseconds(|| connection.post("/v1/tables/t", line))?);
         syncs.push(milliseconds(|| Ok(file.write_all(line).and_then(|()| file.sync_data())?))?);
@@ -33,7 +35,8 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
         quantile(&mut replies, 0.5),
         quantile(&mut syncs, 0.5),
     );
-    let (reply, sync) = (quantile(&mut replies, 0.99), quantile(&mut syncs, 0.99));
+    let reply = quantile(&mut replies, 0.99);
+    let sync = quantile(&mut syncs, 0.99);
     let measure = "Reply at light load, p99: over twice an fdatasync plus 1 ms";
     Ok(vec![
         Figure::new(measure, reply / (2.0 * sync + 1.0), Unit::Times)

@@ -21,7 +21,8 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let many = cost(data, chsink, 10 * S::PASSES, 1)?;
     let spread = cost(data, chsink, 10 * S::PASSES, TABLES)?;
     let growth = |measure, to: &Cost, from: &Cost| {
-        let (to, from) = (to.nanos_per_row, from.nanos_per_row);
+        let to = to.nanos_per_row;
+        let from = from.nanos_per_row;
         Figure::new(measure, to / from, Unit::Times)
             .target(Target::AtMost(1.2))
             .detail(format!("{to:.0} against {from:.0} ns"))

@@ -18,27 +18,32 @@ const ROUNDS: usize = 3;
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let rig = rig(chsink, &["t"]);
-    let (database, clickhouse) = (&rig.database, Usage::of_clickhouse()?);
+    let database = &rig.database;
+    let clickhouse = Usage::of_clickhouse()?;
     create_table::<S>(database, "stored");
     database.query("CREATE TABLE t AS stored ENGINE = Null");
     rig.write("rows.jsonl", &data.text);
     let send =
         |passes| rig.command(&format!("send --config sink.json{}", " rows.jsonl".repeat(passes)));
 
-    let (passes, start) = (4 * S::PASSES, clickhouse.cpu()?);
-    let (mut one, mut two, mut apart) = (Vec::new(), Vec::new(), Vec::new());
+    let passes = 4 * S::PASSES;
+    let start = clickhouse.cpu()?;
+    let mut one = Vec::new();
+    let mut two = Vec::new();
+    let mut apart = Vec::new();
     for _ in 0..ROUNDS {
         one.push(seconds(send(passes), 0..1)?);
         two.push(seconds(send(passes), 0..2)?);
         // Two processes share nothing, so they show what this machine allows.
-        let (first, second) = (send(passes / 2), send(passes / 2));
+        let first = send(passes / 2);
+        let second = send(passes / 2);
         let other = thread::spawn(|| seconds(second, 1..2));
         apart.push(seconds(first, 0..1)?.max(other.join().unwrap()?));
     }
     let rows = (passes * data.rows) as f64;
     let server = (clickhouse.cpu()? - start) / rows / (3 * ROUNDS) as f64;
 
-    // A view would slow the runs that are timed, so it shows the rows of two others.
+    // A view would slow the timed runs, so the rows are checked in two more runs.
     database.query("CREATE MATERIALIZED VIEW shown TO stored AS SELECT * FROM t");
     seconds(send(1), 0..1)?;
     seconds(send(1), 0..2)?;
@@ -60,12 +65,12 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
 
 /// Runs a command on these processors. chsink starts a pipeline thread for each that it may use.
 fn seconds(mut command: Command, processors: Range<usize>) -> Result<f64> {
-    let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
-    (0..CpuSet::MAX_CPU)
-        .filter(|&cpu| all.is_set(cpu))
-        .take(processors.end)
-        .skip(processors.start)
-        .for_each(|cpu| some.set(cpu));
+    let all = sched_getaffinity(None)?;
+    let mut some = CpuSet::new();
+    let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| all.is_set(cpu));
+    for cpu in allowed.take(processors.end).skip(processors.start) {
+        some.set(cpu);
+    }
     ensure!(some.count() as usize == processors.len(), "this needs two processors");
     sched_setaffinity(None, &some)?;
     let start = Instant::now();

@@ -21,7 +21,7 @@ impl Usage {
         Ok(Self(Path::new("/proc").join(pid)))
     }
 
-    /// User and system time of all of its threads, in nanoseconds.
+    /// User and system time of all of the process's threads, in nanoseconds.
     pub fn cpu(&self) -> Result<f64> {
         let stat = fs::read_to_string(self.0.join("stat"))?;
         let fields = stat.rsplit_once(") ").context("stat has no name")?.1.split(' ');
@@ -37,12 +37,12 @@ impl Usage {
         Ok(field(&self.0.join("status"), "VmHWM")? / 1024.0)
     }
 
-    /// The bytes that it has sent to the disk.
+    /// The bytes that the process has sent to the disk.
     pub fn written(&self) -> Result<f64> {
         field(&self.0.join("io"), "write_bytes")
     }
 
-    /// How often its present threads have gone to sleep.
+    /// How often the process's present threads have gone to sleep.
     pub fn sleeps(&self) -> Result<f64> {
         let threads = fs::read_dir(self.0.join("task"))?;
         threads.map(|thread| field(&thread?.path().join("status"), "voluntary_ctxt_switches")).sum()

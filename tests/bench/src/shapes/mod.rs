@@ -83,7 +83,8 @@ pub fn definitions(columns: &Columns) -> String {
     columns.iter().map(|(name, of)| format!("{name} {of}")).collect::<Vec<_>>().join(", ")
 }
 
-/// Has the server parse JSON into the same values as chsink, and keep rows that repeat.
+/// An INSERT that makes the server parse JSON into the same values as chsink, and keep repeated
+/// rows.
 pub fn insert_json(table: &str) -> String {
     format!(
         "INSERT INTO {table} SETTINGS date_time_input_format = 'best_effort', \
@@ -105,7 +106,7 @@ impl Fingerprint {
         Ok(Self { rows: rows.parse()?, hash: hash.parse()? })
     }
 
-    /// Of the same rows, stored `passes` times.
+    /// The fingerprint of the same rows, stored `passes` times.
     pub fn times(self, passes: usize) -> Self {
         Self { rows: self.rows * passes as u64, hash: self.hash.wrapping_mul(passes as u64) }
     }

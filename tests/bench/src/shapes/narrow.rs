@@ -28,7 +28,8 @@ impl Shape for Narrow {
     }
 
     fn text() -> Result<Option<Vec<u8>>> {
-        let (mut random, mut time) = (fastrand::Rng::with_seed(1), 1_772_000_000_000);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut time = 1_772_000_000_000;
         let mut text = Vec::new();
         for _ in 0..100_000 {
             time += random.i64(0..10);

@@ -3,7 +3,7 @@
 use super::{Site, manifests, until, until_eq};
 
 impl Site {
-    /// Waits for ClickHouse to answer, so it suits only statements that can be repeated.
+    /// Runs a statement until ClickHouse answers it, so the statement must be safe to repeat.
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {
         until(|| self.post("clickhouse-0", 8123, "/", sql), |(status, _)| *status == 200).1
@@ -16,7 +16,7 @@ impl Site {
         ));
     }
 
-    /// This kills it, and a crash during an insert is beyond any guarantee: stop it only when
+    /// Kills ClickHouse. A crash during an insert is beyond any guarantee, so call this only when
     /// everything acknowledged is stored.
     pub fn stop_clickhouse(&self) {
         self.kubectl("scale statefulset clickhouse --replicas 0");

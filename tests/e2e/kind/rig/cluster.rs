@@ -60,19 +60,21 @@ impl Cluster {
         Self { proxy, url, agent }
     }
 
-    /// A GET, or a POST of `body`. Status 0 is no reply.
+    /// Sends a GET, or a POST of `body`, and returns the reply's status and text. Status 0 means no
+    /// reply.
     pub fn request(&self, path: &str, body: Option<&str>) -> (u16, String) {
         let url = format!("{}{path}", self.url);
         let response = match body {
             Some(body) => self.agent.post(url).send(body),
             None => self.agent.get(url).call(),
         };
-        let read =
-            response.and_then(|mut it| Ok((it.status().as_u16(), it.body_mut().read_to_string()?)));
+        let read = response.and_then(|mut reply| {
+            Ok((reply.status().as_u16(), reply.body_mut().read_to_string()?))
+        });
         read.unwrap_or_else(|error| (0, error.to_string()))
     }
 
-    /// An object or a list; null if there is none.
+    /// Gets an object or a list, or null if there is none.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         match until(|| self.request(path, None), |(status, _)| matches!(status, 200 | 404)) {

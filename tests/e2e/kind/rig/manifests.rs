@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// It holds ClickHouse, Python and curl.
+/// The image of the tests' pods, which holds ClickHouse, Python and curl.
 pub fn image() -> String {
     std::env::var("CHSINK_E2E_CLICKHOUSE").expect("these tests are run by tools/e2e")
 }

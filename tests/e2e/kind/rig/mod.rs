@@ -1,4 +1,4 @@
-//! What the tests stand on.
+//! What the kind tests share: the cluster, a namespace for each test, manifests and traffic.
 
 mod clickhouse;
 mod cluster;
@@ -14,7 +14,7 @@ pub use cluster::{Cluster, helm, name, run};
 pub use site::{IMAGE_TAG, Site};
 pub use traffic::Ledger;
 
-/// Far more than anything needs: it ends a test that has failed, and measures nothing.
+/// How long a test waits. It is far more than anything needs, and only ends a test that has failed.
 const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Looks until `good` accepts what it sees, and returns that.

@@ -10,15 +10,23 @@ use super::{Cluster, helm, manifests, name, run, until, until_eq};
 
 pub const IMAGE_TAG: &str = "e2e";
 
-/// An operator that watches every namespace would compete with the other tests' operators.
+/// Lets a test have the cluster to itself. An operator that watches every namespace would compete
+/// with the other tests' operators.
 static CLUSTER: RwLock<()> = RwLock::new(());
 
 #[expect(dead_code, reason = "the guards are only held")]
-enum Share {
+enum ClusterLock {
     Part(RwLockReadGuard<'static, ()>),
     Whole(RwLockWriteGuard<'static, ()>),
 }
 
+/// How many requests an operator has made to the API.
+pub struct ApiCalls {
+    pub all: f64,
+    pub writes: f64,
+}
+
+/// One test's namespace, and the namespace of its operator.
 pub struct Site {
     pub cluster: Cluster,
     pub namespace: String,
@@ -28,15 +36,15 @@ pub struct Site {
 impl Site {
     /// Runs `test` with ClickHouse, its table `events`, and a release with the Helm `values`.
     pub fn with_operator(label: &str, values: &str, test: impl FnOnce(&Self)) {
-        let share = Share::Part(CLUSTER.read().unwrap_or_else(PoisonError::into_inner));
-        Self::run(label, share, |site| {
+        let lock = ClusterLock::Part(CLUSTER.read().unwrap_or_else(PoisonError::into_inner));
+        Self::run(label, lock, |site| {
             static CRD: Once = Once::new();
             CRD.call_once(|| {
                 site.kubectl(
                     "apply --server-side --force-conflicts --field-manager=helm \
                      -f crds/clickhousesinks.yaml",
                 );
-                // It fails, instead of waiting, while the CRD has no conditions at all.
+                // `kubectl wait` fails, instead of waiting, while the CRD has no conditions at all.
                 let wait = "wait --for condition=Established crd/clickhousesinks.chsink.dev";
                 until(|| site.try_kubectl(wait, ""), Result::is_ok).unwrap();
             });
@@ -55,12 +63,12 @@ impl Site {
     pub fn alone(label: &str, test: impl FnOnce(&Self)) {
         Self::run(
             label,
-            Share::Whole(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)),
+            ClusterLock::Whole(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)),
             test,
         );
     }
 
-    fn run(label: &str, _share: Share, test: impl FnOnce(&Self)) {
+    fn run(label: &str, _lock: ClusterLock, test: impl FnOnce(&Self)) {
         let clickhouse = manifests::clickhouse("secret");
         let namespace = format!("{label}-{:04x}", fastrand::u16(..));
         let operator_namespace = format!("{namespace}-operator");
@@ -81,7 +89,7 @@ impl Site {
         run("kubectl", args, input)
     }
 
-    /// A later `--namespace` in `line` wins over the test's.
+    /// Runs kubectl in the test's namespace. A `--namespace` in `line` overrides that.
     #[track_caller]
     pub fn kubectl(&self, line: &str) -> String {
         self.try_kubectl(line, "").unwrap()
@@ -116,7 +124,11 @@ impl Site {
     /// The claims that are not yet deleted.
     pub fn claims(&self) -> Vec<String> {
         let claims = self.list("persistentvolumeclaims", "chsink.dev/owner");
-        claims.iter().filter(|it| it["metadata"]["deletionTimestamp"].is_null()).map(name).collect()
+        claims
+            .iter()
+            .filter(|claim| claim["metadata"]["deletionTimestamp"].is_null())
+            .map(name)
+            .collect()
     }
 
     /// The pods whose drain is running.
@@ -151,11 +163,17 @@ impl Site {
         let look = || {
             let sink = self.get("clickhousesinks", sink);
             let mut all = sink["status"]["conditions"].as_array().into_iter().flatten();
-            let current = |it: &&Value| it["observedGeneration"] == sink["metadata"]["generation"];
-            all.find(|it| it["type"] == type_).filter(current).cloned().unwrap_or_default()
+            let current = |condition: &&Value| {
+                condition["observedGeneration"] == sink["metadata"]["generation"]
+            };
+            all.find(|condition| condition["type"] == type_)
+                .filter(current)
+                .cloned()
+                .unwrap_or_default()
         };
         let (status, reason) = expected.split_once('/').unwrap();
-        let found = until(look, |it| it["status"] == status && it["reason"] == reason);
+        let found =
+            until(look, |condition| condition["status"] == status && condition["reason"] == reason);
         found["message"].as_str().unwrap().to_owned()
     }
 
@@ -163,7 +181,10 @@ impl Site {
     pub fn await_event(&self, reason: &str) -> String {
         let look = || {
             let events = self.list("events", "");
-            events.iter().find(|it| it["reason"] == reason).map(|it| it["message"].to_string())
+            events
+                .iter()
+                .find(|event| event["reason"] == reason)
+                .map(|event| event["message"].to_string())
         };
         until(look, Option::is_some).unwrap()
     }
@@ -205,12 +226,13 @@ impl Site {
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum::<f64>().abs()
     }
 
-    /// Requests and, of those, writes that the operator has made, apart from its Lease's.
-    pub fn api_calls(&self, pod: &str) -> (f64, f64) {
-        let call =
-            |it: &str| it.starts_with("chsink_operator_api_requests") && !it.contains("leases");
-        let write = |it: &str| call(it) && !it.contains("GET");
-        (self.operator_metric(pod, call), self.operator_metric(pod, write))
+    /// Counts the operator's requests to the API, apart from those for its Lease.
+    pub fn api_calls(&self, pod: &str) -> ApiCalls {
+        let call = |sample: &str| {
+            sample.starts_with("chsink_operator_api_requests") && !sample.contains("leases")
+        };
+        let write = |sample: &str| call(sample) && !sample.contains("GET");
+        ApiCalls { all: self.operator_metric(pod, call), writes: self.operator_metric(pod, write) }
     }
 
     /// A POST to a port of one of the test's pods.
@@ -238,11 +260,11 @@ impl Site {
 fn ready(pod: &Value) -> bool {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     pod["metadata"]["deletionTimestamp"].is_null()
-        && conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+        && conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 impl Drop for Site {
-    /// Also after a failure, so that a reused cluster is clean.
+    /// Removes the test's objects, also after a failure, so that a reused cluster is clean.
     fn drop(&mut self) {
         let Self { namespace, operator_namespace, .. } = &*self;
         if thread::panicking() {

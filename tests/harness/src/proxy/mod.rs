@@ -22,7 +22,8 @@ type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
 /// The proxy. It starts up and healthy, and stops when dropped.
 pub struct Proxy {
     address: SocketAddr,
-    /// Bound but never listening, so that no other test takes the port while the proxy is down.
+    /// This socket is bound but never listens, so that no other test takes the port while the proxy
+    /// is down.
     _reservation: Socket,
     acceptor: Mutex<Option<JoinHandle<()>>>,
     shared: Arc<Shared>,
@@ -37,12 +38,12 @@ struct Shared {
 }
 
 impl Proxy {
-    /// Starts one that speaks HTTP.
+    /// Starts a proxy that speaks HTTP.
     pub fn start() -> Self {
         Self::with(Shared::default())
     }
 
-    /// Starts one that speaks HTTPS; see [`Authority::server`](crate::Authority::server).
+    /// Starts a proxy that speaks HTTPS; see [`Authority::server`](crate::Authority::server).
     pub fn start_tls(config: ServerConfig) -> Self {
         Self::with(Shared { tls: Some(Arc::new(config)), ..Shared::default() })
     }
@@ -52,7 +53,8 @@ impl Proxy {
         reservation.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
         share_port(&reservation);
         let address = reservation.local_addr().unwrap().as_socket().unwrap();
-        let (acceptor, shared) = (Mutex::default(), Arc::new(shared));
+        let acceptor = Mutex::default();
+        let shared = Arc::new(shared);
         let proxy = Self { address, _reservation: reservation, acceptor, shared };
         proxy.up();
         proxy
@@ -144,7 +146,8 @@ fn accept(listener: &TcpListener, shared: &Arc<Shared>) {
     let mut open: Vec<Weak<TcpStream>> = Vec::new();
     for client in listener.incoming().flatten().take_while(|_| !shared.down.load(Ordering::SeqCst))
     {
-        let (client, shared) = (Arc::new(client), shared.clone());
+        let client = Arc::new(client);
+        let shared = shared.clone();
         open.retain(|client| client.strong_count() > 0);
         open.push(Arc::downgrade(&client));
         thread::spawn(move || {
@@ -187,7 +190,8 @@ mod tests {
 
     #[test]
     fn each_fault_stores_and_answers_what_it_says() {
-        let (proxy, database) = (Proxy::start(), Database::create());
+        let proxy = Proxy::start();
+        let database = Database::create();
         database.create_table("t", "n UInt8");
         for (fault, status, stored) in [
             (Fault::Close, None, 0),
@@ -211,7 +215,9 @@ mod tests {
 
     #[test]
     fn a_stale_connection_fails_its_next_request() {
-        let (proxy, database, agent) = (Proxy::start(), Database::create(), agent());
+        let proxy = Proxy::start();
+        let database = Database::create();
+        let agent = agent();
         database.create_table("t", "n UInt8");
         proxy.fail_next_inserts([Fault::StaleKeepAlive]);
         let statuses = [(); 3].map(|()| insert(&agent, &proxy, &database));
@@ -220,7 +226,9 @@ mod tests {
 
     #[test]
     fn a_proxy_that_is_down_refuses_connections_until_it_is_up() {
-        let (proxy, database, agent) = (Proxy::start(), Database::create(), agent());
+        let proxy = Proxy::start();
+        let database = Database::create();
+        let agent = agent();
         database.create_table("t", "n UInt8");
         assert_eq!(insert(&agent, &proxy, &database), Some(200));
         proxy.down();

@@ -14,7 +14,7 @@ pub struct Request {
     pub headers: Vec<(String, String)>,
     /// The size of the body as sent.
     pub body_bytes: usize,
-    /// What the proxy did to it. A rule sees `None`.
+    /// The fault that the proxy gave the request, if any. A rule always sees `None`.
     pub fault: Option<Fault>,
 }
 
@@ -25,11 +25,13 @@ impl Request {
         let parameters: Vec<_> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let sql = lookup(&parameters, "query")
             .map_or_else(|| String::from_utf8_lossy(&message.body).into(), String::from);
-        let (headers, body_bytes) = (message.headers.clone(), message.body.len());
+        let headers = message.headers.clone();
+        let body_bytes = message.body.len();
         Self { sql, parameters, headers, body_bytes, fault: None }
     }
 
-    /// Whether it is an INSERT with data. One without can only be a probe of the user's rights.
+    /// Whether this is an INSERT with data. An INSERT without data can only be a probe of the
+    /// user's rights.
     pub fn is_insert(&self) -> bool {
         self.sql.starts_with("INSERT") && self.parameter("query").is_some() && self.body_bytes > 0
     }

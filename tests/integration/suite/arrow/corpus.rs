@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::*;
 
-/// A field of the JSON file, with all of that file for its dictionaries.
+/// A field as the JSON file describes it, with the whole file, which holds the dictionaries.
 #[derive(Clone, Copy)]
 struct Field<'a> {
     json: &'a Value,
@@ -16,13 +16,13 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Wide integers are quoted.
-fn spelt(value: &Value) -> String {
+/// A value's text without quotes. The file gives wide integers as strings.
+fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 fn number(value: &Value) -> i64 {
-    spelt(value).parse().unwrap()
+    unquoted(value).parse().unwrap()
 }
 
 fn hex(text: &str) -> String {
@@ -69,7 +69,7 @@ impl<'a> Field<'a> {
         3 * units.iter().position(|unit| *unit == self.unit()).unwrap() as u32
     }
 
-    /// The ClickHouse type that holds its values, if they have no members.
+    /// The ClickHouse type that holds the field's values, or `None` if the values have members.
     fn scalar_type(self) -> Option<String> {
         let of = &self.json["type"];
         Some(match self.kind() {
@@ -109,7 +109,7 @@ impl<'a> Field<'a> {
         format!("`{}` {}", self.name(), self.column_type())
     }
 
-    /// The value as SQL, with what a container that is null becomes.
+    /// The SQL for what ClickHouse must store. A null container is stored as an empty one.
     fn stored(self, column: &Value, row: usize) -> String {
         self.value(column, row).unwrap_or_else(|| self.default())
     }
@@ -129,7 +129,7 @@ impl<'a> Field<'a> {
             _ if column["VALIDITY"][row] == 0 => None,
             Some(encoding) => {
                 let all = list(&self.file["dictionaries"]);
-                let dictionary = all.iter().find(|one| one["id"] == encoding["id"]).unwrap();
+                let dictionary = all.iter().find(|entry| entry["id"] == encoding["id"]).unwrap();
                 self.plain(&dictionary["data"]["columns"][0], number(&column["DATA"][row]) as usize)
             }
             None => self.plain(column, row),
@@ -137,7 +137,9 @@ impl<'a> Field<'a> {
     }
 
     fn plain(self, column: &Value, row: usize) -> Option<String> {
-        let (of, data, inner) = (&self.json["type"], &column["DATA"][row], &column["children"]);
+        let of = &self.json["type"];
+        let data = &column["DATA"][row];
+        let inner = &column["children"];
         let at = |buffer: &str, row: usize| number(&column[buffer][row]) as usize;
         let items = |rows: std::ops::Range<usize>| {
             format!("[{}]", joined(rows.map(|item| self.child(0).stored(&inner[0], item))))
@@ -145,18 +147,18 @@ impl<'a> Field<'a> {
         Some(match self.kind() {
             _ if column["VALIDITY"][row] == 0 => return None,
             "null" => return None,
-            "bool" | "int" | "floatingpoint" | "duration" => spelt(data),
-            "decimal" => format!("{}e-{}", spelt(data), of["scale"]),
+            "bool" | "int" | "floatingpoint" | "duration" => unquoted(data),
+            "decimal" => format!("{}e-{}", unquoted(data), of["scale"]),
             "time" | "timestamp" => {
-                format!("toDecimal128('{}e-{1}', {1})", spelt(data), self.scale())
+                format!("toDecimal128('{}e-{1}', {1})", unquoted(data), self.scale())
             }
             "date" => {
                 let days = number(data) / if self.unit() == "DAY" { 1 } else { 86_400_000 };
                 format!("toDate32('1970-01-01') + ({days})")
             }
-            "uuid" => format!("toUUID('{}')", spelt(data)),
-            "utf8" | "largeutf8" => literal(&hex(&spelt(data))),
-            "binary" | "largebinary" | "fixedsizebinary" => literal(&spelt(data)),
+            "uuid" => format!("toUUID('{}')", unquoted(data)),
+            "utf8" | "largeutf8" => literal(&hex(&unquoted(data))),
+            "binary" | "largebinary" | "fixedsizebinary" => literal(&unquoted(data)),
             kind @ ("utf8view" | "binaryview") => {
                 let view = &column["VIEWS"][row];
                 let digits = match view["INLINED"].as_str() {
@@ -165,7 +167,8 @@ impl<'a> Field<'a> {
                     None => {
                         let [heap, start, len] = ["BUFFER_INDEX", "OFFSET", "SIZE"]
                             .map(|key| number(&view[key]) as usize);
-                        spelt(&column["VARIADIC_DATA_BUFFERS"][heap])[2 * start..][..2 * len].into()
+                        unquoted(&column["VARIADIC_DATA_BUFFERS"][heap])[2 * start..][..2 * len]
+                            .into()
                     }
                 };
                 literal(&digits)
@@ -187,9 +190,12 @@ impl<'a> Field<'a> {
             }
             "struct" => format!("tuple({})", self.members(column, row)),
             "nameless" => {
-                let member = |member: &Value| match member["VALIDITY"][row] == 0 {
-                    true => "\"\":null".into(),
-                    false => format!("\"\":{}", member["DATA"][row]),
+                let member = |member: &Value| {
+                    if member["VALIDITY"][row] == 0 {
+                        "\"\":null".into()
+                    } else {
+                        format!("\"\":{}", member["DATA"][row])
+                    }
                 };
                 let members = Vec::from_iter(list(inner).iter().map(member));
                 literal(&hex(&format!("{{{}}}", members.join(","))))
@@ -218,7 +224,7 @@ impl<'a> Field<'a> {
         joined(members.map(|(field, column)| field.stored(column, row)))
     }
 
-    /// Whether its column can take the value. The streams have times from year 1 to 9999.
+    /// Whether the field's column can take the value. The streams have times from year 1 to 9999.
     fn fits(self, column: &Value, row: usize) -> bool {
         let per_day = match self.kind() {
             _ if column["VALIDITY"][row] == 0 => return true,
@@ -230,13 +236,16 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Loads a stream into a table of the fields at these places, in both ways.
-fn assert_stores(rig: &Rig, stream: &Path, file: &Value, places: &[usize]) {
-    let field = |place: usize| Field { json: &file["schema"]["fields"][place], file };
-    let definitions = joined(places.iter().map(|&place| field(place).definition()));
-    let (mut rows, mut rejected) = (Vec::new(), 0);
+/// Loads the fields at these positions of a stream into a table, over HTTP and through `send`, and
+/// compares what is stored with the JSON file.
+fn assert_stores(rig: &Rig, stream: &Path, file: &Value, positions: &[usize]) {
+    let field = |position: usize| Field { json: &file["schema"]["fields"][position], file };
+    let definitions = joined(positions.iter().map(|&position| field(position).definition()));
+    let mut rows = Vec::new();
+    let mut rejected = 0;
     for batch in list(&file["batches"]) {
-        let cells = || places.iter().map(|&place| (field(place), &batch["columns"][place]));
+        let cells =
+            || positions.iter().map(|&position| (field(position), &batch["columns"][position]));
         for row in 0..number(&batch["count"]) as usize {
             // A record that fills no column is rejected, and a null fills no Array, Map or Tuple.
             let fills = |(field, column): (Field, _)| {
@@ -289,16 +298,18 @@ fn each_stream_stores_its_expected_values_or_is_refused_by_type_name() {
         let has = |kind| fields.iter().any(|field| field.kind() == kind);
         // Of two fields with one name, the last wins.
         let is_last = |&at: &usize| fields[at + 1..].iter().all(|f| f.name() != fields[at].name());
-        let places = Vec::from_iter((0..fields.len()).filter(is_last));
+        let positions = Vec::from_iter((0..fields.len()).filter(is_last));
         if has("interval") {
             let mut send = rig.command("send --config sink.json --format arrow");
             let refusal = Outcome::of(send.arg(stream)).exits(1).stderr;
             assert_mentions(&refusal, &[fields[0].name(), "has the type Interval("]);
         } else if has("timestamp") {
             // Hardly a row has all of its times within ClickHouse's range.
-            places.chunks(1).for_each(|one| assert_stores(&rig, stream, file, one));
+            for single in positions.chunks(1) {
+                assert_stores(&rig, stream, file, single);
+            }
         } else {
-            assert_stores(&rig, stream, file, &places);
+            assert_stores(&rig, stream, file, &positions);
         }
     }
 }

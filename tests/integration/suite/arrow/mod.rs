@@ -36,16 +36,17 @@ fn send(rig: &Rig, files: &str) -> Outcome {
     rig.run(&format!("send --config sink.json {files}"))
 }
 
-/// These columns of each row of `t`, which is then emptied.
+/// Returns these columns of each row of `t`, and empties the table.
 fn take(rig: &Rig, columns: &str) -> Vec<String> {
-    // Otherwise a JSON value's paths are written in no fixed order.
+    // Without this setting, a JSON value's paths are written in no fixed order.
     let settings = "SETTINGS output_format_binary_write_json_as_string = 1";
     let rows = rig.database.sorted(&format!("SELECT {columns} FROM t {settings}"));
     rig.database.query("TRUNCATE TABLE t");
     rows
 }
 
-/// As text for a person, and as bytes, which also tell a union's members apart.
+/// Takes each row both as text, for a person to read, and as bytes, which tell a union's members
+/// apart.
 fn take_exact(rig: &Rig) -> Vec<String> {
     take(rig, "*, hex(formatRow('RowBinary', *))")
 }
@@ -166,7 +167,7 @@ fn each_arrow_type_fills_the_columns_that_can_hold_it() {
     let columns = Vec::from_iter(numbered().map(|(n, (of, ..))| format!("c{n} {of}")));
     rig.database.create_table("t", &columns.join(", "));
     let arrays = Vec::from_iter(numbered().map(|(n, (_, array, _))| format!("c{n}={array}")));
-    // As pandas writes a frame: with its index as a column, and a description of the whole.
+    // pandas writes a frame with its index as a column, and with metadata that describes the frame.
     let frame = format!("batch({}, __index_level_0__=[0])", arrays.join(", "));
     pyarrow(
         &rig,
@@ -266,7 +267,8 @@ fn a_zset_changelog_is_read_from_structs() {
 fn wide_integers_are_taken_as_clickhouse_writes_them() {
     let rig =
         rig("a Int128, b UInt128, c Nullable(Int256), d Array(UInt256), e Map(Int128, UInt8)");
-    // Enough rows to be read a column at a time. The bytes of the first `b` are all digits.
+    // There are enough rows to be read a column at a time. The bytes of the first `b` are all
+    // digits.
     let select = "SELECT toInt128(-2 - number) AS a, \
                   reinterpretAsUInt128('1234567890123456') + number AS b, \
                   if(number % 2, NULL, -bitShiftLeft(toInt256(3), 200)) AS c, \

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// A column's type, and its value in each row as JSON. An empty one is left out.
+/// A column's type, and its value in each row as JSON. An empty value leaves the field out.
 type Case = (&'static str, [&'static str; 3]);
 
 const CARRIED: &[Case] = &[
@@ -52,7 +52,8 @@ const CARRIED: &[Case] = &[
     ("SimpleAggregateFunction(max, Int32)", ["-1", "2", ""]),
 ];
 
-/// ArrowStream would change these, or a null cannot ask for their DEFAULTs, so they go as rows.
+/// Cases that go as RowBinary, because ArrowStream would change the value or cannot ask for the
+/// DEFAULT.
 const BY_ROW: &[Case] = &[
     ("JSON(at DateTime64(3))", [r#"{"at": 1741064767089}"#, "{}", ""]),
     ("Array(JSON)", [r#"[{"a": [true, 2]}, {"b": {"c": "2025-02-30"}}]"#, "[]", ""]),
@@ -84,12 +85,14 @@ fn prepare(cases: &[Case]) -> (Rig, String) {
             given.map(|(n, (_, values))| format!(",\"c{n}\":{}", values[row])).collect();
         format!("{{\"id\":{row}{fields}}}\n")
     };
-    let (rig, lines) = (rig(&format!("id UInt8{columns}")), (0..3).map(line).collect());
+    let rig = rig(&format!("id UInt8{columns}"));
+    let lines = (0..3).map(line).collect();
     rig.write("rows.json", &lines);
     (rig, lines)
 }
 
-/// Returns the statement of the insert that was asked to be ArrowStream.
+/// Asserts that `insertFormat: ArrowStream` stores what Native does, and returns that insert's
+/// statement.
 fn assert_inserts_alike(cases: &[Case]) -> String {
     let (rig, _) = prepare(cases);
     send(&rig, "rows.json").exits(0);
@@ -108,7 +111,9 @@ fn arrow_stream_stores_what_native_does() {
 
 #[test]
 fn arrow_stream_gives_way_to_rows_where_it_would_store_something_else() {
-    BY_ROW.iter().for_each(|case| drop(assert_inserts_alike(&[*case])));
+    for case in BY_ROW {
+        assert_inserts_alike(&[*case]);
+    }
 }
 
 #[test]
@@ -121,7 +126,7 @@ fn an_export_of_every_type_is_valid_arrow_and_loads_as_the_same_values() {
     let path = rig.run(&format!("spill export {SPILL}")).exits(0).stdout;
     pyarrow(&rig, &format!("pa.ipc.open_stream({:?}).read_all().validate(full=True)", path.trim()));
 
-    // One row to a batch, so that each must keep its own DEFAULTs when it is cut out.
+    // With one row to a batch, each row must keep its own DEFAULTs when it is cut out of the file.
     rig.configure(json!({"batch": {"maxRows": 1}}));
     send(&rig, &path).exits(0);
     assert_eq!(take_exact(&rig), direct);

@@ -8,7 +8,7 @@ fn row(id: u32, val: u32) -> Value {
     json!({"id": id, "val": val})
 }
 
-/// A snapshot, and changes that share its position and one another's.
+/// The events of a snapshot, and changes whose positions equal the snapshot's or one another's.
 fn stream(source: impl Fn(u64, u64) -> Value) -> Vec<Value> {
     let events = [
         ("r", (0, 0), NULL, row(1, 1)),
@@ -41,7 +41,8 @@ fn sending_a_stream_again_from_any_earlier_position_changes_nothing() {
         server.accept("t?wait=stored", lines(&events));
         assert_eq!(current(&rig, "id, val"), ["1 2", "2 3", "4 9"]);
         let with_versions = current(&rig, "*");
-        // Any one event, and so any run of them, even one that is cut short.
+        // Sending any one event again changes nothing, so neither does a run of them, even a
+        // partial run.
         for event in &events {
             assert_eq!(server.accept("t?wait=stored", event.to_string())["accepted"], 1);
             assert_eq!(current(&rig, "*"), with_versions, "after {event}");
@@ -74,7 +75,7 @@ fn a_transaction_that_was_open_during_the_first_snapshot_is_not_lost_to_it() {
         lines(&[at("r", 22235360, "null", 1), at("u", 22235112, "null", 2)]),
     );
     assert_eq!(current(&rig, "id, val"), ["1 2"]);
-    // A snapshot that is asked for later keeps its position.
+    // The rows of a snapshot that is taken later keep their own position, and so win.
     server.accept("t?wait=stored", at("r", 22236008, "\"22235560\"", 3).to_string());
     assert_eq!(current(&rig, "id, val"), ["1 3"]);
 }
@@ -140,10 +141,9 @@ fn what_cannot_be_applied_is_a_dead_letter_that_names_the_fix() {
         ["no Debezium event", "without a transform"],
     ];
     assert_eq!(reasons(&reply).len(), expected.len(), "{reply}");
-    reasons(&reply)
-        .iter()
-        .zip(expected)
-        .for_each(|(reason, parts)| assert_mentions(reason, &parts));
+    for (reason, parts) in reasons(&reply).iter().zip(expected) {
+        assert_mentions(reason, &parts);
+    }
     assert_eq!(current(&rig, "id, doc"), ["1 large"]);
     rig.run(&format!("drain {SPILL}")).exits(0);
     assert_eq!(letters(&rig).len(), expected.len());

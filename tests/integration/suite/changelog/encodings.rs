@@ -1,4 +1,4 @@
-//! Debezium's encodings of values, in real events and in made ones.
+//! Debezium's encodings of values, in recorded events and in made-up ones.
 
 use super::*;
 
@@ -19,12 +19,16 @@ fn rig_for(expected: &Expected, key: &str, changelog: Value) -> (Rig, Server) {
     (rig, server)
 }
 
-/// A value that starts with `0x` is compared in hexadecimal.
+/// Asserts the values of the one row in `t`. A value that starts with `0x` is compared in
+/// hexadecimal.
 #[track_caller]
 fn assert_values(rig: &Rig, expected: &Expected) {
-    let shown = |(name, _, value): &(&str, &str, &str)| match value.starts_with("0x") {
-        true => format!("concat('0x', hex(`{name}`))"),
-        false => format!("`{name}`"),
+    let shown = |(name, _, value): &(&str, &str, &str)| {
+        if value.starts_with("0x") {
+            format!("concat('0x', hex(`{name}`))")
+        } else {
+            format!("`{name}`")
+        }
     };
     let columns = Vec::from_iter(expected.iter().map(shown)).join(", ");
     let row = rig.database.query(&format!("SELECT {columns} FROM t FINAL FORMAT TSVRaw"));

@@ -4,7 +4,7 @@ use super::*;
 
 const EXAMPLE: &str = include_str!("../../../../examples/debezium.yaml");
 
-/// The last statement in its comments that begins so.
+/// The last statement in the example's comments that has this beginning.
 fn statement(start: &str) -> String {
     EXAMPLE[EXAMPLE.rfind(start).unwrap()..].split(';').next().unwrap().replace("\n#", " ")
 }

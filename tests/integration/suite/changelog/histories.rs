@@ -6,33 +6,57 @@ use fastrand::Rng;
 
 use super::*;
 
-/// Each table's name, own columns, engine, and the query that reads it.
-const ENGINES: [(&str, &str, &str, &str); 6] = [
-    (
-        "replacing",
-        "ver UInt64, gone UInt8",
-        "ReplacingMergeTree(ver, gone) ORDER BY (grp, id)",
-        "FINAL",
-    ),
-    ("own_version", "gone UInt8", "ReplacingMergeTree(rev, gone) ORDER BY (grp, id)", "FINAL"),
-    ("collapsing", "sign Int8", "CollapsingMergeTree(sign) ORDER BY (grp, id)", "FINAL"),
-    (
-        "versioned",
-        "sign Int8",
-        "VersionedCollapsingMergeTree(sign, rev) ORDER BY (grp, id)",
-        "FINAL",
-    ),
-    (
-        "summing",
-        "w Int64",
-        "SummingMergeTree(w) ORDER BY (grp, id, val, rev)",
-        "FINAL ARRAY JOIN range(abs(w)) AS copy",
-    ),
-    ("history", "w Int8", "MergeTree ORDER BY id", "GROUP BY ALL HAVING sum(w) != 0"),
+struct EngineTable {
+    name: &'static str,
+    /// The columns that the engine needs, beside those of a row.
+    own_columns: &'static str,
+    engine: &'static str,
+    /// What follows the table's name in a query for its current rows.
+    reading: &'static str,
+}
+
+/// The tables that each history is applied to.
+const ENGINES: [EngineTable; 6] = [
+    EngineTable {
+        name: "replacing",
+        own_columns: "ver UInt64, gone UInt8",
+        engine: "ReplacingMergeTree(ver, gone) ORDER BY (grp, id)",
+        reading: "FINAL",
+    },
+    EngineTable {
+        name: "own_version",
+        own_columns: "gone UInt8",
+        engine: "ReplacingMergeTree(rev, gone) ORDER BY (grp, id)",
+        reading: "FINAL",
+    },
+    EngineTable {
+        name: "collapsing",
+        own_columns: "sign Int8",
+        engine: "CollapsingMergeTree(sign) ORDER BY (grp, id)",
+        reading: "FINAL",
+    },
+    EngineTable {
+        name: "versioned",
+        own_columns: "sign Int8",
+        engine: "VersionedCollapsingMergeTree(sign, rev) ORDER BY (grp, id)",
+        reading: "FINAL",
+    },
+    EngineTable {
+        name: "summing",
+        own_columns: "w Int64",
+        engine: "SummingMergeTree(w) ORDER BY (grp, id, val, rev)",
+        reading: "FINAL ARRAY JOIN range(abs(w)) AS copy",
+    },
+    EngineTable {
+        name: "history",
+        own_columns: "w Int8",
+        engine: "MergeTree ORDER BY id",
+        reading: "GROUP BY ALL HAVING sum(w) != 0",
+    },
 ];
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
-struct Row {
+struct SourceRow {
     id: u8,
     grp: u8,
     val: u8,
@@ -40,32 +64,32 @@ struct Row {
 }
 
 struct Change {
-    before: Option<Row>,
-    after: Option<Row>,
+    before: Option<SourceRow>,
+    after: Option<SourceRow>,
     time: i64,
 }
 
-/// The source of truth.
-struct Source {
+/// The table whose changes are captured. Every ClickHouse table must end up equal to it.
+struct SourceTable {
     random: Rng,
-    rows: BTreeMap<u8, Row>,
-    deleted: BTreeMap<u8, Row>,
+    rows: BTreeMap<u8, SourceRow>,
+    deleted: BTreeMap<u8, SourceRow>,
     changes: u64,
     time: i64,
 }
 
-impl Source {
+impl SourceTable {
     fn change(&mut self) -> Change {
         let random = &mut self.random;
         self.changes += 1;
         self.time += random.choice([0, 0, 0, 1, 1000, -1, -86_400_000]).unwrap();
         let id = random.u8(..8);
-        let new = Row { id, grp: random.u8(..3), val: random.u8(..3), rev: self.changes };
+        let new = SourceRow { id, grp: random.u8(..3), val: random.u8(..3), rev: self.changes };
         let before = self.rows.remove(&id);
         let after = match (before, self.deleted.remove(&id)) {
             (None, Some(identical)) if random.bool() => Some(identical),
             (Some(old), _) if random.u8(..3) == 0 => self.deleted.insert(id, old).and(None),
-            (Some(old), _) if random.bool() => Some(Row { grp: old.grp, ..new }),
+            (Some(old), _) if random.bool() => Some(SourceRow { grp: old.grp, ..new }),
             _ => Some(new),
         };
         self.rows.extend(after.map(|row| (id, row)));
@@ -73,7 +97,8 @@ impl Source {
     }
 
     fn table(&self) -> Vec<String> {
-        let text = |Row { id, grp, val, rev }: &Row| format!("{id}\t{grp}\t{val}\t{rev}");
+        let text =
+            |SourceRow { id, grp, val, rev }: &SourceRow| format!("{id}\t{grp}\t{val}\t{rev}");
         self.rows.values().map(text).collect()
     }
 }
@@ -83,7 +108,7 @@ fn as_zset(Change { before, after, time }: &Change, random: &mut Rng) -> Vec<Str
         Some(_) => ["update_before", "update_after"],
         None => ["delete", "insert"],
     };
-    let record = |(row, operation, weight): (&Option<Row>, &str, i8)| {
+    let record = |(row, operation, weight): (&Option<SourceRow>, &str, i8)| {
         let mut row = json!(row.as_ref()?);
         let record = match random.u8(..4) {
             0 => json!({"weight": weight, "emit_timestamp": time, "event": row}),
@@ -99,15 +124,17 @@ fn as_zset(Change { before, after, time }: &Change, random: &mut Rng) -> Vec<Str
     [(before, names[0], -1), (after, names[1], 1)].into_iter().filter_map(record).collect()
 }
 
-/// The events for every table. Even seeds are Postgres, and odd ones MySQL, three rows to an event.
+/// A change as one event for each table. An even seed imitates Postgres. An odd seed imitates
+/// MySQL, with three rows to each event of its log.
 fn as_debezium(Change { before, after, time }: &Change, number: u64, seed: u64) -> Vec<Value> {
     let op = ["", "c", "d", "u"][usize::from(after.is_some()) + 2 * usize::from(before.is_some())];
-    let events = ENGINES.iter().flat_map(|(engine, ..)| {
-        let table = format!("Debezium_{engine}");
+    let events = ENGINES.iter().flat_map(|EngineTable { name, .. }| {
+        let table = format!("Debezium_{name}");
         let mut event = event(&table, op, 1000 + number, json!(before), json!(after));
         event["ts_ms"] = json!(time);
         if seed % 2 == 1 {
-            let (file, pos) = (format!("bin.{:06}", number / 30), 4 + number % 30 / 3 * 100);
+            let file = format!("bin.{:06}", number / 30);
+            let pos = 4 + number % 30 / 3 * 100;
             event["source"] = json!({"table": table, "file": file, "pos": pos, "row": number % 3});
         }
         [Some(event), after.is_none().then_some(Value::Null)]
@@ -116,15 +143,16 @@ fn as_debezium(Change { before, after, time }: &Change, number: u64, seed: u64) 
 }
 
 fn sink() -> Rig {
-    let (rig, mut tables) = (Rig::new(BINARY), Vec::new());
+    let rig = Rig::new(BINARY);
+    let mut tables = Vec::new();
     for format in ["ZSet", "Debezium"] {
-        for (name, own, engine, _) in ENGINES {
+        for EngineTable { name, own_columns, engine, .. } in ENGINES {
             let mapped = (name == "history").then(|| json!({"name": "w", "from": "$weight"}));
             let name = format!("{format}_{name}");
             create(
                 &rig,
                 &name,
-                &format!("id UInt8, grp UInt8, val UInt8, rev UInt64, {own}"),
+                &format!("id UInt8, grp UInt8, val UInt8, rev UInt64, {own_columns}"),
                 engine,
             );
             let columns = Vec::from_iter(mapped);
@@ -138,22 +166,29 @@ fn sink() -> Rig {
 }
 
 #[track_caller]
-fn assert_equal(rig: &Rig, source: &Source, seed: u64) {
+fn assert_equal(rig: &Rig, source: &SourceTable, seed: u64) {
     for format in ["ZSet", "Debezium"] {
-        for (name, _, _, query) in ENGINES {
-            let select = format!("SELECT id, grp, val, rev FROM {format}_{name} {query}");
+        for EngineTable { name, reading, .. } in ENGINES {
+            let select = format!("SELECT id, grp, val, rev FROM {format}_{name} {reading}");
             assert_eq!(rig.database.sorted(&select), source.table(), "seed {seed}: {select}");
         }
     }
 }
 
 fn run(seed: u64) {
-    let (rig, mut random) = (sink(), Rng::with_seed(seed));
+    let rig = sink();
+    let mut random = Rng::with_seed(seed);
     // Half of the histories are dated in the future, where the clock cannot order them.
     let time = if seed.is_multiple_of(2) { 1_741_064_767_089 } else { 4_000_000_000_000 };
-    let (rows, deleted) = Default::default();
-    let mut source = Source { random: random.fork(), rows, deleted, changes: 0, time };
-    let (mut server, mut unsent) = (rig.serve(), Vec::new());
+    let mut source = SourceTable {
+        random: random.fork(),
+        rows: BTreeMap::new(),
+        deleted: BTreeMap::new(),
+        changes: 0,
+        time,
+    };
+    let mut server = rig.serve();
+    let mut unsent = Vec::new();
 
     for round in 1..=12 {
         let mut events = Vec::new();
@@ -162,11 +197,12 @@ fn run(seed: u64) {
             unsent.extend(as_zset(&change, &mut random));
             events.extend(as_debezium(&change, source.changes, seed));
         }
-        // What is kept back may be the second half of an update.
-        let (settles, all) = (round % 6 == 0, unsent.len());
+        // Some records wait for the next round, which may part the two halves of an update.
+        let settles = round % 6 == 0;
+        let all = unsent.len();
         let records: String =
             unsent.drain(..if settles { all } else { random.usize(..=all) }).collect();
-        for (name, ..) in ENGINES {
+        for EngineTable { name, .. } in ENGINES {
             assert_eq!(server.accept(&format!("ZSet_{name}"), &records)["errors"], json!([]));
         }
         assert_eq!(
@@ -193,7 +229,7 @@ fn run(seed: u64) {
     }
     assert_eq!(letters(&rig), [] as [Value; 0]);
     for format in ["ZSet", "Debezium"] {
-        for (name, ..) in &ENGINES[..5] {
+        for EngineTable { name, .. } in &ENGINES[..5] {
             rig.database.query(&format!("OPTIMIZE TABLE {format}_{name} FINAL"));
         }
     }
@@ -203,5 +239,7 @@ fn run(seed: u64) {
 #[test]
 fn final_equals_the_map_for_every_engine_after_any_history() {
     let first = std::env::var("CHSINK_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    (first..first + 2).for_each(run);
+    for seed in first..first + 2 {
+        run(seed);
+    }
 }

@@ -14,7 +14,7 @@ use chsink_harness::Reply;
 use crate::support::*;
 
 const REPLACING: &str = "ReplacingMergeTree(ver, gone) ORDER BY id";
-/// For [`REPLACING`].
+/// The columns of a table whose engine is [`REPLACING`].
 const COLUMNS: &str = "id UInt32, val UInt8, ver UInt64, gone UInt8";
 
 fn create(rig: &Rig, table: &str, columns: &str, engine: &str) {

@@ -92,7 +92,7 @@ fn a_sink_without_a_debezium_table_has_no_such_route() {
 fn a_request_that_overdraws_memory_does_not_wait_for_itself_to_list_its_rejected_rows() {
     let (_rig, server) = two_tables(json!({}));
     let events: Vec<_> = (0..500).map(|id| insert("t", id, 300)).collect();
-    // More than half of the memory that requests have where no limit is set.
+    // The body takes more than half of the memory that requests get when no limit is set.
     let reply = post_changes(&server, lines(&events) + &" ".repeat(11 << 20));
     assert_eq!(reply.is(200).json()["rejected"], 500);
 }

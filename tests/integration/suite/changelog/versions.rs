@@ -2,11 +2,11 @@
 
 use super::*;
 
-/// In 2096.
+/// A time in 2096, in milliseconds.
 const FUTURE: i64 = 4_000_000_000_000;
 const FIRST: u64 = FUTURE as u64 * 1_000_000;
 
-/// Has the spill give out versions from [`FIRST`], so that the clock is no help.
+/// Makes the spill give out versions from [`FIRST`], so that the clock cannot be what orders them.
 fn run_ahead(rig: &Rig) {
     rig.write("spill/version", FIRST.to_string());
 }
@@ -91,7 +91,8 @@ fn send_gives_versions_in_the_order_of_its_input() {
     let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
     // A long file is still being checked when the short one after it could be done.
     let files = (0..8).map(|file| {
-        let (name, records) = (format!("{file}.jsonl"), if file % 2 == 0 { 3000 } else { 1 });
+        let name = format!("{file}.jsonl");
+        let records = if file % 2 == 0 { 3000 } else { 1 };
         rig.write(&name, insert(file, 1, 5).repeat(records));
         name
     });

@@ -37,10 +37,9 @@ fn a_record_whose_envelope_is_wrong_is_rejected_with_the_fix() {
         "the deletion lacks this sorting column",
     ];
     assert_eq!(reasons(&reply).len(), expected.len(), "{reply}");
-    reasons(&reply)
-        .iter()
-        .zip(expected)
-        .for_each(|(reason, part)| assert_mentions(reason, &[part]));
+    for (reason, part) in reasons(&reply).iter().zip(expected) {
+        assert_mentions(reason, &[part]);
+    }
     assert_eq!((&reply["accepted"], &reply["skipped"]), (&json!(1), &json!(1)));
     assert_eq!(current(&rig, "id"), ["8"]);
     assert_accounts(&server, [9, 1, 0, 7, 1]);
@@ -167,12 +166,15 @@ fn the_library_s_records_are_sent_by_its_writer() {
     records.extend(ZSet::update(row(1, 1), row(1, 2), 9));
     records.push(ZSet::delete(row(2, 1), 8));
     let likes = records.iter().map(|record| (record.is_insert_like(), record.is_delete_like()));
-    let (adds, removes) = ((true, false), (false, true));
+    let adds = (true, false);
+    let removes = (false, true);
     assert_eq!(Vec::from_iter(likes), [adds, adds, removes, adds, removes]);
 
     let builder = Builder::new(rig.proxy.url(), "t").database(rig.database.name());
     let mut writer = builder.changelog(ChangelogFormat::ZSet).open_blocking().unwrap();
-    records.iter().for_each(|record| writer.write(record).unwrap());
+    for record in records.iter() {
+        writer.write(record).unwrap();
+    }
     writer.close().unwrap();
     assert_eq!(current(&rig, "id, val"), ["1 2"]);
 }
@@ -218,7 +220,8 @@ fn a_changelog_s_backlog_and_dead_letters_are_never_stored_as_plain_rows() {
     rig.proxy.up();
     rig.database.query("ALTER TABLE t MODIFY COLUMN val UInt16");
 
-    let (url, database) = (rig.proxy.url(), rig.database.name());
+    let url = rig.proxy.url();
+    let database = rig.database.name();
     for command in [
         "drain --timeout 2s",
         "dead-letters replay",

@@ -44,7 +44,7 @@ fn a_backlog_whose_shard_has_left_the_spec_is_held_until_it_is_listed_again() {
     assert_mentions(&rig.run(&format!("drain {SPILL}")).exits(1).text(), &["shard b"]);
     assert_stored(&rig, "t", [0, 2, 5]);
 
-    // Under its name, a shard may be any server.
+    // A shard that keeps its name may move to another server.
     rig.configure(json!({"clickhouse": shards([rig.proxy.url(), rig.proxy.url()], [1, 0])}));
     rig.run(&format!("drain {SPILL}")).exits(0);
     assert_stored(&rig, "t", [0, 1, 2, 3, 5]);
@@ -68,12 +68,15 @@ fn rows_accepted_before_the_shards_or_the_schema_were_known_are_placed() {
     rig.configure(sharded);
     server.flush();
     let (for_a, for_b): (Vec<_>, Vec<_>) = (0..21).partition(|id| id % 7 < 2);
-    assert_eq!(nodes.each_ref().map(|it| it.database.numbers("SELECT id FROM t")), [for_a, for_b]);
+    assert_eq!(
+        nodes.each_ref().map(|node| node.database.numbers("SELECT id FROM t")),
+        [for_a, for_b]
+    );
     assert_eq!(dead_records(&rig), [r#"{"id":"x"}"#]);
     assert_eq!(server.metrics().sum("chsink_unknown_fields_total"), 1.0);
 }
 
-/// Leaves a batch that ClickHouse has stored without saying so.
+/// Leaves a batch in the spill that ClickHouse has stored, but whose reply was lost.
 fn leave_in_doubt() -> Rig {
     let rig = rig("id UInt64");
     rig.proxy.fail_inserts(Fault::LostReply);
@@ -96,10 +99,14 @@ fn a_batch_that_one_server_may_hold_goes_whole_to_the_shard_that_it_has_become()
 
 #[test]
 fn a_batch_that_an_unknown_server_may_hold_is_parked() {
-    let (rig, proxies) = (leave_in_doubt(), [Proxy::start(), Proxy::start()]);
+    let rig = leave_in_doubt();
+    let proxies = [Proxy::start(), Proxy::start()];
     rig.configure(json!({"clickhouse": shards(proxies.each_ref().map(Proxy::url), [1, 1])}));
     rig.run(&format!("drain {SPILL}")).exits(0);
-    assert_eq!(Vec::from_iter(letters(&rig).iter().map(|it| &it["maybeStored"])), [true; 4]);
+    assert_eq!(
+        Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])),
+        [true; 4]
+    );
     assert_stored(&rig, "t", 0..4);
 }
 

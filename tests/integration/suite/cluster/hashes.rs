@@ -32,10 +32,11 @@ const COLUMNS: [(&str, &str); 19] = [
     ("v6", "IPv6"),
 ];
 const INTEGERS: usize = 9;
-/// A prime, so that every bit of a hash counts.
+/// The number of shards is a prime, so that every bit of a hash counts.
 const SHARDS: usize = 127;
 
-/// Its text has this length, since the hashes treat each range of lengths differently.
+/// A random row whose string has `len` characters. The hashes treat each range of lengths
+/// differently.
 fn row(random: &mut fastrand::Rng, len: usize) -> Value {
     json!({
         "u8": random.u8(..), "u16": random.u16(..), "u32": random.u32(..), "u64": random.u64(..),
@@ -61,7 +62,8 @@ fn each_hash_of_each_type_is_clickhouse_s() {
     database.create_table("t", &COLUMNS.map(|(name, of)| format!("{name} {of}")).join(", "));
     database.send("INSERT INTO t FORMAT JSONEachRow", body.as_bytes());
 
-    let (schema, mut table) = (TableSchema::of(&COLUMNS), spec::Table::default());
+    let schema = TableSchema::of(&COLUMNS);
+    let mut table = spec::Table::default();
     let plan = Arc::new(Plan::compile(&table, &schema).unwrap());
     let mut block = Block::new(Arc::clone(&plan));
     let input = BlockInput {
@@ -82,7 +84,7 @@ fn each_hash_of_each_type_is_clickhouse_s() {
     let of_anything = of_anything.split(' ').map(|hash| (hash, several.clone()));
     let mut wrong = Vec::new();
     for (hash, arguments) in of_anything.chain(of_integers) {
-        let keys: Vec<_> = arguments.iter().map(|it| format!("{hash}({it})")).collect();
+        let keys: Vec<_> = arguments.iter().map(|argument| format!("{hash}({argument})")).collect();
         let lists = keys.iter().map(|key| format!("groupArray({key} % {SHARDS})"));
         let theirs = database.query(&format!("SELECT {} FROM t", Vec::from_iter(lists).join(", ")));
         for (key, theirs) in keys.into_iter().zip(theirs.split('\t')) {

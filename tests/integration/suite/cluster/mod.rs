@@ -22,13 +22,16 @@ fn shards(urls: [String; 2], weights: [u32; 2]) -> Value {
 fn two_servers(columns: &str) -> (Rig, [Node; 2]) {
     let rig = Rig::new(BINARY);
     let nodes = Node::cluster(rig.database.name(), WEIGHTS);
-    nodes.iter().for_each(|node| node.database.create_table("t", columns));
+    for node in &nodes {
+        node.database.create_table("t", columns);
+    }
     let clickhouse = shards(nodes.each_ref().map(Node::url), WEIGHTS);
     rig.configure(json!({"clickhouse": clickhouse, "tables": [{"name": "t", "shardBy": "id"}]}));
     (rig, nodes)
 }
 
-/// The rig's proxy as shard `a` and another as `b`, both in front of one table. Even ids are for `a`.
+/// The rig's proxy as shard `a` and another as `b`, both in front of one table. Even ids are for
+/// `a`.
 fn two_proxies(rig: &Rig) -> Proxy {
     let b = Proxy::start();
     let clickhouse = shards([rig.proxy.url(), b.url()], [1, 1]);
@@ -44,7 +47,8 @@ fn await_stored(rig: &Rig, ids: impl IntoIterator<Item = u64>) {
 }
 
 fn tokens(proxy: &Proxy) -> Vec<String> {
-    let mut tokens: Vec<_> = proxy.inserts().iter().map(|it| it.token().unwrap().into()).collect();
+    let mut tokens: Vec<_> =
+        proxy.inserts().iter().map(|insert| insert.token().unwrap().into()).collect();
     tokens.dedup();
     tokens
 }

@@ -8,7 +8,9 @@ use super::*;
 #[test]
 fn stopping_a_shard_under_load_loses_and_duplicates_nothing() {
     let (rig, [a, mut b]) = two_servers("id UInt64");
-    let (server, sent, done) = (serve(&rig), AtomicU64::new(0), AtomicBool::new(false));
+    let server = serve(&rig);
+    let sent = AtomicU64::new(0);
+    let done = AtomicBool::new(false);
     let ids = |node: &Node| node.database.numbers("SELECT id FROM t");
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -59,7 +61,7 @@ fn a_shard_that_hangs_holds_up_only_its_own_rows() {
     let waiting = |shard| server.metrics().sum_where("chsink_shard_rows_waiting", shard);
     assert_eq!((waiting("shard=\"a\""), waiting("shard=\"b\""), b.insert_count()), (0.0, 5.0, 1));
 
-    // Ends the insert that hangs.
+    // This ends the insert that hangs.
     b.heal();
     b.down();
     b.up();
@@ -75,8 +77,10 @@ fn a_dead_shard_s_backlog_takes_only_the_room_of_its_own_rows() {
     let clickhouse = shards([rig.proxy.url(), b.url()], [9, 1]);
     rig.configure(json!({"clickhouse": clickhouse, "spill": {"size": "1Mi"}}));
     b.down();
-    let (server, mut random, mut lines) = (serve(&rig), fastrand::Rng::with_seed(1), Vec::new());
-    // Three times the spill, of text that hardly compresses.
+    let server = serve(&rig);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut lines = Vec::new();
+    // The rows are three times the size of the spill, and their text hardly compresses.
     for first in (0..3000).step_by(150) {
         let row = |id| (id, String::from_iter((0..1000).map(|_| random.alphanumeric())));
         let rows: Vec<(u64, _)> = (first..first + 150).map(row).collect();
@@ -151,5 +155,7 @@ fn a_parked_piece_is_replayed_on_its_own_shard_under_its_token() {
     rig.configure(json!({"clickhouse": shards([rig.proxy.url(), b.url()], [1, 0])}));
     rig.run(&format!("dead-letters replay {SPILL}")).exits(0);
     assert_eq!((rig.proxy.insert_count(), tokens(&b).len()), (1, 1));
-    ["t", "target"].iter().for_each(|table| assert_stored(&rig, table, 0..6));
+    for table in ["t", "target"] {
+        assert_stored(&rig, table, 0..6);
+    }
 }

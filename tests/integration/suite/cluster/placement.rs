@@ -51,8 +51,9 @@ fn each_row_is_where_a_distributed_table_puts_it() {
     };
     rig.configure(json!({"tables": Vec::from_iter(keys.iter().enumerate().map(table))}));
     let server = rig.serve();
-    (0..keys.len())
-        .for_each(|n| assert_eq!(server.accept(&format!("ours{n}"), &body)["accepted"], 300));
+    for n in 0..keys.len() {
+        assert_eq!(server.accept(&format!("ours{n}"), &body)["accepted"], 300);
+    }
     server.flush();
     for (n, key) in keys.iter().enumerate() {
         for node in &nodes {
@@ -142,7 +143,9 @@ fn without_a_key_whole_batches_go_to_the_shards_that_work() {
     drop(server);
     b.down();
     let server = serve(&rig);
-    (last..last + 8).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
+    for id in last..last + 8 {
+        server.accept("t?wait=stored", rows(id..id + 1));
+    }
     assert_stored(&rig, "t", 0..last + 8);
 }
 

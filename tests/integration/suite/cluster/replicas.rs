@@ -3,7 +3,8 @@
 use super::*;
 
 fn replicas(columns: &str) -> (Rig, Proxy) {
-    let (rig, other) = (rig(columns), Proxy::start());
+    let rig = rig(columns);
+    let other = Proxy::start();
     rig.configure(json!({"clickhouse": {"urls": [rig.proxy.url(), other.url()]}}));
     (rig, other)
 }
@@ -12,7 +13,9 @@ fn replicas(columns: &str) -> (Rig, Proxy) {
 fn inserts_take_turns_and_an_idle_sink_asks_nothing() {
     let (rig, other) = replicas("id UInt64");
     let server = serve(&rig);
-    (0..6).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
+    for id in 0..6 {
+        server.accept("t?wait=stored", rows(id..id + 1));
+    }
     assert_eq!((rig.proxy.insert_count(), other.insert_count()), (3, 3));
     assert_stored(&rig, "t", 0..6);
 
@@ -31,8 +34,10 @@ fn a_retry_goes_to_another_replica_at_once_under_the_same_token() {
     server.accept("t?wait=stored", rows(0..3));
     assert_eq!(tokens(&rig.proxy), tokens(&other));
 
-    // Its breaker is open, although it still answers queries.
-    (3..7).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
+    // The first replica gets no more inserts, although it still answers queries.
+    for id in 3..7 {
+        server.accept("t?wait=stored", rows(id..id + 1));
+    }
     assert_eq!((rig.proxy.insert_count(), other.insert_count()), (1, 5));
     assert_stored(&rig, "t", 0..7);
 }
@@ -40,7 +45,8 @@ fn a_retry_goes_to_another_replica_at_once_under_the_same_token() {
 #[test]
 fn doubt_follows_a_piece_to_the_next_replica() {
     let (rig, other) = replicas("id UInt64");
-    let (database, mut altered) = (rig.database.name().to_owned(), false);
+    let database = rig.database.name().to_owned();
+    let mut altered = false;
     // The first replica stores the rows, and the second is then made to refuse one of them.
     rig.proxy.fail_inserts(Fault::LostReply);
     let server = serve(&rig);
@@ -55,7 +61,10 @@ fn doubt_follows_a_piece_to_the_next_replica() {
     server.accept("t", rows(0..3));
     server.flush();
     assert_eq!(tokens(&rig.proxy), tokens(&other));
-    assert_eq!(Vec::from_iter(letters(&rig).iter().map(|it| &it["maybeStored"])), [true; 3]);
+    assert_eq!(
+        Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])),
+        [true; 3]
+    );
     assert_stored(&rig, "t", 0..3);
 }
 
@@ -65,7 +74,9 @@ fn a_dead_replica_is_named_and_passed_over_until_it_is_back() {
     log_in(&rig, "writer", "secret");
     rig.proxy.down();
     let server = serve(&rig);
-    (0..3).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
+    for id in 0..3 {
+        server.accept("t?wait=stored", rows(id..id + 1));
+    }
 
     let table = server.table("t");
     let [skipped] = table.replicas.try_into().unwrap();
@@ -96,13 +107,16 @@ fn a_replica_that_never_answers_holds_up_nothing() {
     rig.configure(json!({"clickhouse": {"connectTimeout": "1s", "readTimeout": "1h"}}));
     rig.proxy.set_rule(|_| Some(Fault::Hang));
     let server = serve(&rig);
-    (0..3).for_each(|id| drop(server.accept("t?wait=stored", rows(id..id + 1))));
+    for id in 0..3 {
+        server.accept("t?wait=stored", rows(id..id + 1));
+    }
     assert_stored(&rig, "t", 0..3);
 }
 
 #[test]
 fn a_shard_fails_over_only_among_its_own_replicas() {
-    let (rig, [b1, b2]) = (rig("id UInt64"), [Proxy::start(), Proxy::start()]);
+    let rig = rig("id UInt64");
+    let [b1, b2] = [Proxy::start(), Proxy::start()];
     let mut clickhouse = shards([rig.proxy.url(), b1.url()], [1, 1]);
     clickhouse["shards"][1]["urls"] = json!([b1.url(), b2.url()]);
     rig.configure(json!({"clickhouse": clickhouse, "tables": [{"name": "t", "shardBy": "id"}]}));

@@ -21,7 +21,9 @@ fn a_flush_fails_during_an_outage_and_succeeds_after_it() {
     let rig = rig("id UInt64");
     let mut writer = builder(&rig).open_blocking().unwrap();
     rig.proxy.down();
-    (0..10).for_each(|id| writer.write(&Id { id }).unwrap());
+    for id in 0..10 {
+        writer.write(&Id { id }).unwrap();
+    }
     assert!(matches!(writer.flush(), Err(Error::Undelivered { waiting: 10, .. })));
     writer.write(&Id { id: 10 }).unwrap();
     rig.proxy.fail_next_inserts([Fault::LostReply]);
@@ -43,7 +45,9 @@ fn synced_rows_outlive_their_writer_even_if_it_never_saw_clickhouse() {
     let rig = rig("id UInt8, s String, f Float64");
     rig.proxy.down();
     let mut first = durable(&rig).open_blocking().unwrap();
-    [0, 1, 300].iter().for_each(|&id| first.write(&row(id)).unwrap());
+    for id in [0, 1, 300] {
+        first.write(&row(id)).unwrap();
+    }
     first.sync().unwrap();
     let second = durable(&rig).open_blocking().unwrap_err();
     assert_mentions(&second.to_string(), &["is using the spill"]);
@@ -90,7 +94,9 @@ fn more_rejected_rows_than_a_small_spill_takes_at_once_do_not_stop_the_writer() 
     let rig = rig("id UInt8");
     let builder = durable(&rig).spill_bytes(128 << 10).on_bad_row(OnBadRow::Skip);
     let mut writer = builder.batch_wait(Duration::MAX).open_blocking().unwrap();
-    (0..1256).rev().for_each(|id| writer.write(&Id { id }).unwrap());
+    for id in (0..1256).rev() {
+        writer.write(&Id { id }).unwrap();
+    }
     let report = writer.close().unwrap();
     assert_eq!((report.stored, report.rejected), (256, 1000));
     assert!(report.rejections.iter().map(|rejection| rejection.row).eq(0..1000));

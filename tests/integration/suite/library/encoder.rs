@@ -129,7 +129,8 @@ fn random_bad_records_leave_no_trace_in_the_chunk() {
         }
     });
     let printed = |Row { id, s, m, t }: &Row| {
-        let (s, m) = (s.as_deref().unwrap_or("\\N"), format!("{m:?}").replace(' ', ""));
+        let s = s.as_deref().unwrap_or("\\N");
+        let m = format!("{m:?}").replace(' ', "");
         format!("{id}\t{s}\t{m}\t('{}',{})", t.0, t.1)
     };
     let mut expected: Vec<_> = rows.iter().filter(|row| fits(row)).map(printed).collect();
@@ -213,7 +214,8 @@ fn each_chunk_is_a_whole_frame_for_a_schema_given_by_hand() {
             assert_eq!((encoder.buffered_bytes(), encoder.finish()), (0, None));
             assert_bad(encoder.encode(&Pair { a: None::<u32>, b }), "DEFAULT");
             encoder.encode(&Pair { a: 0, b }).unwrap();
-            let (bytes, frame) = (encoder.buffered_bytes(), encoder.finish().unwrap());
+            let bytes = encoder.buffered_bytes();
+            let frame = encoder.finish().unwrap();
             assert_eq!(bytes, if format == WireFormat::Native { 12 } else { frame.len() });
             rig.database.send(encoder.statement(), &frame);
         }

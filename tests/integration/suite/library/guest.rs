@@ -43,7 +43,8 @@ fn a_host_keeps_its_tls_provider_signals_and_output() {
     if let Ok(manifest) = std::env::var(MANIFEST) {
         return be_the_host(&manifest);
     }
-    let (rig, authority) = (rig("id UInt64"), Authority::generate());
+    let rig = rig("id UInt64");
+    let authority = Authority::generate();
     let proxy = Proxy::start_tls(authority.server("127.0.0.1", None));
     rig.write("secrets/tls/clickhouse-ca.crt", authority.certificate());
     rig.configure(json!({"clickhouse": {"urls": [proxy.url()], "tlsSecretRef": {"name": "tls"}}}));
@@ -60,7 +61,9 @@ async fn either_writer_works_inside_a_hosts_runtime_and_moves_between_its_tasks(
     let rig = rig("id UInt64");
     let builder = builder(&rig).batch_rows(50);
     let mut blocking = builder.open_blocking().unwrap();
-    (0..500).for_each(|id| blocking.write(&Id { id }).unwrap());
+    for id in 0..500 {
+        blocking.write(&Id { id }).unwrap();
+    }
     blocking.close().unwrap();
 
     let task = tokio::spawn(async move {

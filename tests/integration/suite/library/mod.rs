@@ -19,7 +19,7 @@ struct Id {
     id: u64,
 }
 
-/// What `serde_bytes` does.
+/// Serializes as bytes, as `serde_bytes` does.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Bytes<'a>(&'a [u8]);
 
@@ -29,7 +29,7 @@ impl Serialize for Bytes<'_> {
     }
 }
 
-/// For the rig's table `t`, with short delays.
+/// A builder for the rig's table `t`, with short delays.
 fn builder(rig: &Rig) -> Builder {
     let millis = Duration::from_millis;
     Builder::new(rig.proxy.url(), "t").database(rig.database.name()).batch_wait(millis(10)).retry(

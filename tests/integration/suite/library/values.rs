@@ -1,4 +1,5 @@
-//! A Rust value is stored the same, and rightly, by the writer and by both of the encoder's formats.
+//! A Rust value is stored the same, and rightly, by the writer and by both of the encoder's
+//! formats.
 #![expect(non_camel_case_types, reason = "each field's name also names its type parameter")]
 
 use std::collections::BTreeMap;
@@ -15,13 +16,15 @@ use crate::support::*;
 /// Stores `row` in all three ways, and returns what `select` gives for each.
 fn stored(columns: &str, check: Check, row: &impl Serialize, select: &str) -> Vec<String> {
     let rig = rig(columns);
-    // The second frame would pass for a retry of the first.
+    // ClickHouse would take the second frame for a retry of the first.
     rig.database.query("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 0");
     let schema = builder(&rig).fetch_schema_blocking().unwrap();
     for format in [WireFormat::RowBinary, WireFormat::Native] {
         let mut encoder = Encoder::new(&schema, format, check).unwrap();
         // The second row finds the columns in use.
-        (0..2).for_each(|_| encoder.encode(row).unwrap());
+        for _ in 0..2 {
+            encoder.encode(row).unwrap();
+        }
         let frame = encoder.finish().unwrap();
         rig.database.send(encoder.statement(), &frame);
     }
@@ -66,7 +69,7 @@ struct Point {
 #[derive(Serialize)]
 struct Meters(f32);
 
-/// Does not say how long it is.
+/// A sequence that does not announce its length.
 struct Unsized;
 
 impl Serialize for Unsized {

@@ -24,7 +24,9 @@ fn rejected_rows(report: &Report) -> Vec<u64> {
 fn rejected_rows_are_reported_once_by_number_and_kept() {
     let rig = rig("id UInt8, CONSTRAINT lucky CHECK id != 13");
     let mut writer = durable(&rig).batch_rows(2).open_blocking().unwrap();
-    [1, 300, 2, 13, 3].iter().for_each(|&id| writer.write(&Id { id }).unwrap());
+    for id in [1, 300, 2, 13, 3] {
+        writer.write(&Id { id }).unwrap();
+    }
     let report = writer.flush().unwrap();
     assert_eq!((report.stored, report.rejected, rejected_rows(&report)), (3, 2, vec![1, 3]));
     assert_eq!(report.rejections[0].column.as_deref(), Some("id"));
@@ -64,9 +66,13 @@ fn under_fail_exactly_the_rows_before_the_bad_one_are_stored() {
         let ids = [0, 1, 2, 300, 4];
         // The last write may find the writer stopped already.
         if arrow {
-            ids.chunks(2).for_each(|ids| drop(writer.write_batch(&batch(ids.to_vec()))));
+            for ids in ids.chunks(2) {
+                let _ = writer.write_batch(&batch(ids.to_vec()));
+            }
         } else {
-            ids.iter().for_each(|&id| drop(writer.write(&Id { id })));
+            for &id in ids.iter() {
+                let _ = writer.write(&Id { id });
+            }
         }
         let error = writer.flush().unwrap_err();
         assert_eq!(
@@ -113,7 +119,9 @@ fn the_builder_chooses_how_inserts_are_sent() {
     let rig = rig("id UInt64");
     let builder = builder(&rig).compression(Compression::Zstd).workers(2).batch_bytes(20);
     let mut writer = builder.insert_format(InsertFormat::RowBinary).open_blocking().unwrap();
-    (0..6).for_each(|id| writer.write(&Id { id }).unwrap());
+    for id in 0..6 {
+        writer.write(&Id { id }).unwrap();
+    }
     writer.close().unwrap();
     assert_stored(&rig, "t", 0..6);
     assert!(rig.proxy.insert_count() >= 3);
@@ -131,7 +139,9 @@ fn a_manifest_maps_columns_and_the_builder_overrides_it() {
     let manifest = |table| Builder::from_manifest(rig.path("sink.json"), table);
     let builder = manifest("t").unwrap().spill_dir(rig.path("spill"));
     let mut writer = builder.on_bad_row(OnBadRow::Skip).open_blocking().unwrap();
-    [4, 400].iter().for_each(|id| writer.write(&json!({"user": {"id": id}})).unwrap());
+    for id in [4, 400] {
+        writer.write(&json!({"user": {"id": id}})).unwrap();
+    }
     assert_eq!(writer.close().unwrap().rejected, 1);
     assert_stored(&rig, "t", [4]);
     assert_eq!(letters(&rig).len(), 0);
@@ -151,7 +161,9 @@ fn a_changelog_is_applied_in_the_order_of_writing() {
     let builder = builder(&rig).changelog(ChangelogFormat::ZSet).batch_rows(7);
     let mut writer = builder.open_blocking().unwrap();
     let row = |n: u64| json!({"id": n % 3, "n": n});
-    (0..30).for_each(|n| writer.write(&ZSet::insert(row(n), 1_741_064_767_089)).unwrap());
+    for n in 0..30 {
+        writer.write(&ZSet::insert(row(n), 1_741_064_767_089)).unwrap();
+    }
     writer.write(&ZSet::delete(row(27), 1_741_064_767_089)).unwrap();
     assert_eq!(writer.close().unwrap().rejections, []);
     assert_eq!(rig.database.sorted("SELECT id, n FROM t FINAL"), ["1\t28", "2\t29"]);

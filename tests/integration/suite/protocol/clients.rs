@@ -73,7 +73,7 @@ fn event(id: u64) -> Event {
         day: id as u16,
         level: if even { -1 } else { 1 },
         maybe: even.then_some(0.1),
-        // Enough for several frames.
+        // There are enough rows for several frames.
         tags: vec!["x".repeat(3000); id as usize % 3],
         counts: vec![("b".into(), 1), ("a".into(), u32::MAX)],
         point: (0.5, -1e100),
@@ -190,7 +190,7 @@ fn requests_shaped_like_fluent_bits_store_the_same_rows() {
     let twins = Twins::new("id UInt64, date DateTime64(6), log String");
     let record = |id| format!(r#"{{"date":1741064767.089123,"id":{id},"log":"a\nb"}}"#);
     for address in twins.addresses() {
-        // Its formats `json`, `json_stream` and `json_lines`.
+        // These are the client's formats `json`, `json_stream` and `json_lines`.
         for body in [
             format!("[{},{}]", record(1), record(2)),
             format!("{}{}", record(3), record(4)),

@@ -8,7 +8,7 @@ const COMMON: &str = "id UInt64, i8 Int8, u32 UInt32, i64 Int64, f32 Float32, f6
     d18 Decimal(18, 4), flag Bool, s String, day Date, at64 DateTime64(3, 'UTC'), maybe Nullable(Int16), \
     low LowCardinality(Nullable(String)), list Array(Array(Nullable(String))), \
     map Map(String, Array(UInt8)), `n.a` Array(UInt8)";
-/// Those that all but Arrow do.
+/// Types that every format but Arrow carries.
 const TEXTUAL: &str = "i256 Int256, u128 UInt128, d76 Decimal(76, 9), uuid UUID, ip4 IPv4, \
     ip6 IPv6, choice Enum16('a' = -300, 'b\\'' = 2), day32 Date32, at DateTime('UTC'), \
     keyed Map(Int32, Date), pairs Array(Tuple(UInt8, String))";
@@ -217,7 +217,8 @@ fn headerless_rows_in_the_spill_survive_a_restart_and_an_alter() {
         ["4\t1\t70000\ta", "4\t2\t5\tb", "4\t3\t6\tc"]
     );
 
-    // A sink with nothing to send notices this too, however slowly ClickHouse describes it.
+    // A sink with nothing to send notices the change too, however slowly ClickHouse describes the
+    // table.
     rig.database.query("ALTER TABLE t MODIFY COLUMN n Int64");
     rig.proxy.set_rule(|_| {
         std::thread::sleep(std::time::Duration::from_millis(200));

@@ -1,4 +1,5 @@
-//! ClickHouse's own protocol. Most of these send one thing to ClickHouse and to chsink, and compare.
+//! ClickHouse's own protocol. Most tests send the same request to ClickHouse and to chsink, and
+//! compare.
 
 mod clients;
 mod formats;
@@ -28,7 +29,7 @@ impl Address {
         Self { url: server_url(), database: database.name().into() }
     }
 
-    /// The reply, and its body as bytes.
+    /// Posts a request, and returns the reply and its body as bytes.
     fn send(
         &self,
         parameters: &[(&str, &str)],
@@ -90,7 +91,8 @@ impl Twins {
         [Address::of_clickhouse(&self.direct), Address::of_sink(&self.rig, &self.server)]
     }
 
-    /// Asserts that both tables give the same `rows` values for each expression, and empties them.
+    /// Asserts that both tables hold the same `rows` rows, and empties them. `more` is added to the
+    /// `SELECT *` that compares them.
     #[track_caller]
     fn assert_same(&self, what: &str, rows: u64, more: &str) {
         wait_until("no row waits", || self.server.metrics().sum("chsink_rows_waiting") == 0.0);
@@ -102,7 +104,8 @@ impl Twins {
         let lines = |text: &[u8]| -> Vec<_> {
             text.split(|byte| *byte == b'\n').map(|line| line.escape_ascii().to_string()).collect()
         };
-        let (direct, ours) = (lines(&direct), lines(&ours));
+        let direct = lines(&direct);
+        let ours = lines(&ours);
         let different = direct.iter().zip(&ours).filter(|(direct, ours)| direct != ours);
         let different: Vec<_> = different.take(10).collect();
         assert!(different.is_empty(), "{what}: ClickHouse's, then ours:\n{different:#?}");
@@ -118,7 +121,7 @@ fn require_token(rig: &Rig) {
     rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
 }
 
-/// A sink for one table, and its address.
+/// Starts the rig's sink, and returns it with its address.
 fn sink(rig: &Rig) -> (Server, Address) {
     let server = serve(rig);
     let address = Address::of_sink(rig, &server);

@@ -50,7 +50,7 @@ fn its_dead_letters_push_producers_back_rather_than_being_dropped() {
     assert_exception(full, 503, 243, &[]);
     assert!(accepted * 20_000 > 1 << 18, "{accepted}");
     drop(server);
-    // Starting sweeps the dead letters.
+    // The sidecar sweeps the dead letters as it starts.
     serve(&rig).flush();
     assert_eq!(letters(&rig).len(), accepted);
 }
@@ -83,7 +83,7 @@ fn the_dead_letters_of_a_wide_table_do_not_each_take_the_room_of_its_header() {
     assert!(file.metadata().unwrap().len() < 50_000);
     assert_eq!(letters(&rig).len(), 501);
 
-    // One that is refused again is kept, whatever the policy has become.
+    // A dead letter that is refused again is kept, whatever the policy has become.
     rig.configure(json!({"tables": [{"name": "t", "onBadRow": "Skip"}]}));
     rig.database.query("ALTER TABLE t MODIFY COLUMN a_column_with_quite_a_long_name_0 UInt16");
     rig.run(&format!("dead-letters replay {SPILL}")).exits(3);
@@ -199,13 +199,13 @@ fn a_bad_request_gets_an_error_that_says_why_and_stores_nothing() {
         &["not whole frames"],
     );
     assert_exception(framed(&changed(frame.len() - 1)), 400, 117, &["checksum"]);
-    // The highest byte of the length that it claims to hold.
+    // Byte 24 is the highest byte of the length that the frame claims to hold.
     assert_exception(framed(&changed(24)), 413, 307, &["maxRequestBytes"]);
 
     let get = agent().get(format!("{}/?query=INSERT+INTO+t+VALUES+(1)", sink.url)).call().unwrap();
     assert_eq!(get.headers()["x-clickhouse-exception-code"], "164");
     framed(&frame).is(200);
-    // These change nothing in how its format is read.
+    // These settings change nothing in how Values is read, so they are allowed.
     sink.run("INSERT INTO t SETTINGS input_format_csv_skip_first_lines = 1, session_timezone = 'UTC' VALUES (6)").is(200);
     server.flush();
     assert_stored(&rig, "t", [5, 6]);

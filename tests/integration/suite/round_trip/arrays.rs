@@ -27,7 +27,7 @@ fn field(name: &str, array: &ArrayRef, nullable: bool) -> FieldRef {
     Field::new(name, array.data_type().clone(), nullable).into()
 }
 
-/// What a value holds, in order.
+/// The values within a value, in order.
 fn members(value: &Value) -> Vec<&Value> {
     match value {
         Value::List(items) => items.iter().collect(),
@@ -54,7 +54,8 @@ fn array(of: &Type, values: Vec<&Value>) -> ArrayRef {
                 Value::Map(entries) => entries.iter().map(|(key, _)| Value::Leaf(key.clone())),
                 _ => unreachable!(),
             }));
-            let (keys, values) = (array(key, keys.iter().collect()), array(of, inner.concat()));
+            let keys = array(key, keys.iter().collect());
+            let values = array(of, inner.concat());
             let entries = StructArray::from(vec![
                 (field("key", &keys, false), keys),
                 (field("value", &values, true), values),
@@ -71,19 +72,21 @@ fn array(of: &Type, values: Vec<&Value>) -> ArrayRef {
             Arc::new(StructArray::from(Vec::from_iter(fields.iter().enumerate().map(child))))
         }
         Type::Choice { members, .. } => {
-            let (mut held, mut tags, mut places) =
-                (vec![Vec::new(); members.len() + 1], Vec::new(), Vec::new());
+            let mut values_by_tag = vec![Vec::new(); members.len() + 1];
+            let mut tags = Vec::new();
+            let mut places = Vec::new();
             for value in values {
                 let (tag, value) = match value {
                     Value::Member(member, value) => (*member, &**value),
                     null => (members.len(), null),
                 };
                 tags.push(tag as i8);
-                places.push(held[tag].len() as i32);
-                held[tag].push(value);
+                places.push(values_by_tag[tag].len() as i32);
+                values_by_tag[tag].push(value);
             }
-            let nulls: ArrayRef = Arc::new(NullArray::new(held[members.len()].len()));
-            let children = members.iter().zip(held).map(|((_, of), values)| array(of, values));
+            let nulls: ArrayRef = Arc::new(NullArray::new(values_by_tag[members.len()].len()));
+            let children =
+                members.iter().zip(values_by_tag).map(|((_, of), values)| array(of, values));
             let children = Vec::from_iter(children.chain([nulls]));
             let fields =
                 children.iter().zip(0..).map(|(of, n)| (n, field(&format!("m{n}"), of, true)));

@@ -34,7 +34,7 @@ pub fn json(value: &Value) -> String {
     }
 }
 
-/// As ClickHouse's SQL writes it.
+/// A value as ClickHouse's SQL writes it.
 fn literal(value: &Value) -> String {
     let leaf = |leaf: &Leaf| if leaf.quoted { quoted(&leaf.text, '\'') } else { leaf.text.clone() };
     match value {
@@ -64,12 +64,16 @@ pub fn json_lines(rng: &mut Rng, rows: &[Row]) -> Vec<u8> {
     rows.iter().flat_map(|row| (json(&record(rng, row)) + "\n").into_bytes()).collect()
 }
 
-/// CSV or TSV, with a header.
+/// The rows as CSV or TSV, with a header.
 pub fn cells(rng: &mut Rng, rows: &[Row], tsv: bool) -> Vec<u8> {
-    let text = |rng: &mut Rng, text: &str| match tsv {
-        true => quoted(text, '"').strip_prefix('"').unwrap().strip_suffix('"').unwrap().to_owned(),
-        false if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) && rng.bool() => text.into(),
-        false => format!("\"{}\"", text.replace('"', "\"\"")),
+    let text = |rng: &mut Rng, text: &str| {
+        if tsv {
+            quoted(text, '"').strip_prefix('"').unwrap().strip_suffix('"').unwrap().to_owned()
+        } else if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) && rng.bool() {
+            text.into()
+        } else {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
     };
     let mut lines = vec![Vec::from_iter(rows[0].iter().map(|(name, _)| text(rng, name)))];
     for row in rows {
@@ -104,7 +108,7 @@ struct YsonWriter<'a> {
 }
 
 impl YsonWriter<'_> {
-    /// A struct is positional at times, unless it is within JSON.
+    /// Writes a value. A named Tuple is sometimes written as a list, unless it is within JSON.
     fn value(&mut self, value: &Value, in_json: bool) {
         match value {
             Value::Null => self.out.push(b'#'),

@@ -17,7 +17,7 @@ use crate::support::{BINARY, Rig, json, serve};
 const COLUMNS: usize = 20;
 const ROWS: u64 = 12;
 
-/// Text with whatever some format must escape.
+/// Random text, made of the characters that some format must escape.
 fn text(rng: &mut Rng) -> String {
     let pieces = [
         "a", "Zq", "7", "-1.5", " ", ",", ";", "\"", "'", "`", "\\", "\\N", "\t", "\n", "\r\n",
@@ -26,8 +26,8 @@ fn text(rng: &mut Rng) -> String {
     (0..rng.u8(..5)).map(|_| rng.choice(pieces).unwrap()).collect()
 }
 
-/// `number` makes it distinct.
-fn odd_name(rng: &mut Rng, number: usize) -> String {
+/// A random name with awkward characters. `number` makes it distinct.
+fn awkward_name(rng: &mut Rng, number: usize) -> String {
     let odd = [
         "",
         "",
@@ -52,23 +52,23 @@ fn odd_name(rng: &mut Rng, number: usize) -> String {
     format!("c{first}{number}{second}x")
 }
 
-/// As SQL quotes it.
+/// Quotes and escapes text as SQL does.
 fn quoted(text: &str, quote: char) -> String {
     let escapes = [('\\', "\\\\"), ('\t', "\\t"), ('\n', "\\n"), ('\r', "\\r"), ('\0', "\\0")];
     let text = escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(*from, to));
     format!("{quote}{}{quote}", text.replace(quote, &format!("\\{quote}")))
 }
 
-struct Column {
+struct TestColumn {
     name: String,
     of: Type,
-    /// The fields of a Nested column, which the server makes into an array for each.
+    /// The fields, if this is a Nested column. The server makes an array column of each.
     nested: Option<Vec<(String, Type)>>,
 }
 
-impl Column {
+impl TestColumn {
     fn random(rng: &mut Rng, number: usize, insert_format: &str) -> Self {
-        let name = odd_name(rng, number);
+        let name = awkward_name(rng, number);
         match rng.u8(..16) {
             0 => {
                 let fields = Type::fields(rng, 1, insert_format == "ArrowStream");
@@ -90,7 +90,8 @@ impl Column {
         )
     }
 
-    /// Within a tuple, a number and its text are shown differently.
+    /// The expression that selects the column. It is a tuple, in which a number and its text look
+    /// different.
     fn selected(&self) -> String {
         let part = |(part, _): &(String, Type)| quoted(&format!("{}.{part}", self.name), '`');
         let parts = self.nested.as_ref().map(|fields| Vec::from_iter(fields.iter().map(part)));
@@ -115,15 +116,15 @@ impl Column {
 /// A table `t`, and a table `expected` that holds its rows already.
 struct Trial {
     rig: Rig,
-    columns: Vec<Column>,
+    columns: Vec<TestColumn>,
     rows: Vec<Row>,
 }
 
 impl Trial {
     fn new(rng: &mut Rng, insert_format: &str) -> Self {
         let id = Type::Scalar(scalars::Scalar::Int { bytes: 8, signed: false });
-        let mut columns = vec![Column { name: "id".into(), of: id, nested: None }];
-        columns.extend((0..COLUMNS).map(|number| Column::random(rng, number, insert_format)));
+        let mut columns = vec![TestColumn { name: "id".into(), of: id, nested: None }];
+        columns.extend((0..COLUMNS).map(|number| TestColumn::random(rng, number, insert_format)));
         let row = |id| -> Row {
             let others = columns[1..].iter().map(|c| (c.name.clone(), c.of.value(rng)));
             [("id".into(), Value::Leaf(scalars::Leaf::id(id)))].into_iter().chain(others).collect()
@@ -132,7 +133,7 @@ impl Trial {
 
         let rig = Rig::new(BINARY);
         rig.configure(json!({"clickhouse": {"insertFormat": insert_format}}));
-        let definitions = Vec::from_iter(columns.iter().map(Column::definition)).join(", ");
+        let definitions = Vec::from_iter(columns.iter().map(TestColumn::definition)).join(", ");
         for table in ["t", "expected"] {
             rig.database.query(&format!("CREATE TABLE {table} ({definitions}) ENGINE = Memory"));
         }
@@ -145,8 +146,8 @@ impl Trial {
     }
 
     /// The rows as a reader takes them, and the columns that they fill.
-    fn input(&self, rng: &mut Rng, reader: &str) -> (Vec<u8>, Vec<&Column>) {
-        // A cell of its own is text, which cannot say whether a Variant holds 1 or '1'.
+    fn input(&self, rng: &mut Rng, reader: &str) -> (Vec<u8>, Vec<&TestColumn>) {
+        // A CSV or TSV cell is text, which cannot say whether a Variant holds 1 or '1'.
         let columns = Vec::from_iter(self.columns.iter().filter(|column| {
             !(matches!(column.of, Type::Choice { .. }) && matches!(reader, "csv" | "tsv"))
         }));
@@ -171,7 +172,7 @@ impl Trial {
     }
 
     /// The first way in which each column differs from what is expected.
-    fn differences(&self, columns: &[&Column]) -> Vec<String> {
+    fn differences(&self, columns: &[&TestColumn]) -> Vec<String> {
         let selected = Vec::from_iter(columns.iter().map(|column| column.selected())).join(", ");
         let [stored, expected] = ["t", "expected"].map(|table| {
             self.rig.database.query(&format!("SELECT {selected} FROM {table} ORDER BY id"))
@@ -186,7 +187,7 @@ impl Trial {
         }
         let cells = stored.split(['\t', '\n']).zip(expected.split(['\t', '\n']));
         let cells = Vec::from_iter(cells);
-        let difference = |(n, column): (usize, &&Column)| {
+        let difference = |(n, column): (usize, &&TestColumn)| {
             let (stored, expected) =
                 cells[n..].iter().step_by(columns.len()).find(|(a, b)| a != b)?;
             Some(format!("{} holds {stored}, not {expected}", column.definition()))
@@ -195,17 +196,18 @@ impl Trial {
     }
 }
 
-/// What went wrong with one schema.
+/// Tries one random schema through every reader, and returns what went wrong.
 fn faults(seed: u64, insert_format: &str) -> Vec<String> {
     // Each insert format gets schemas of its own.
     let mut rng = Rng::with_seed(seed << 8 | insert_format.len() as u64);
     let trial = Trial::new(&mut rng, insert_format);
-    let (rig, mut faults) = (&trial.rig, Vec::new());
+    let rig = &trial.rig;
+    let mut faults = Vec::new();
     let server = serve(rig);
     for reader in ["json", "csv", "tsv", "yson text", "yson binary", "arrow"] {
         let (input, columns) = trial.input(&mut rng, reader);
         let format = reader.split(' ').next().unwrap();
-        let said = if rng.bool() {
+        let reply = if rng.bool() {
             server.post(&format!("t?format={format}&wait=stored"), input).json().to_string()
         } else {
             rig.write("input", input);
@@ -213,7 +215,7 @@ fn faults(seed: u64, insert_format: &str) -> Vec<String> {
         };
         let found = trial.differences(&columns);
         if !found.is_empty() {
-            faults.push(format!("seed {seed}, {reader}: {}\n  {said:.600}", found.join("\n  ")));
+            faults.push(format!("seed {seed}, {reader}: {}\n  {reply:.600}", found.join("\n  ")));
         }
         rig.database.query("TRUNCATE t");
     }
@@ -225,7 +227,8 @@ fn faults(seed: u64, insert_format: &str) -> Vec<String> {
 
 fn round_trip(insert_format: &str) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, count) = (number("CHSINK_TEST_SEED", 1), number("CHSINK_TEST_SCHEMAS", 3));
+    let first = number("CHSINK_TEST_SEED", 1);
+    let count = number("CHSINK_TEST_SCHEMAS", 3);
     let faults =
         Vec::from_iter((first..first + count).flat_map(|seed| faults(seed, insert_format)));
     assert!(faults.is_empty(), "{}", faults.join("\n"));

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::scalars::{Leaf, Scalar};
-use super::{odd_name, quoted};
+use super::{awkward_name, quoted};
 
 const INT64: Type = Type::Scalar(Scalar::Int { bytes: 8, signed: true });
 
@@ -13,12 +13,13 @@ pub enum Type {
     Nullable(Box<Type>),
     /// A type by another name, which changes nothing in a value.
     Alias(String, Box<Type>),
-    /// It holds from the first to the second count of items.
+    /// An array, with the minimum and the maximum number of its items.
     Array(Box<Type>, usize, usize),
     Map(Box<Type>, Box<Type>),
-    /// The names are empty if it has none.
+    /// The names are empty in a Tuple without names.
     Tuple(Vec<(String, Type)>),
-    /// Each member has the bytes that announce it in RowBinary, as has NULL.
+    /// A Variant or Dynamic. Each member comes with the bytes that announce it in RowBinary, and
+    /// `null` is the byte that announces NULL.
     Choice {
         sql: String,
         members: Vec<(Vec<u8>, Type)>,
@@ -47,13 +48,13 @@ fn alias(name: impl Into<String>, of: Type) -> Type {
     Type::Alias(name.into(), Box::new(of))
 }
 
-/// A count, and then `bytes`.
+/// `bytes` after a count, as RowBinary writes a string or an array.
 pub fn counted(count: usize, bytes: Vec<u8>) -> Vec<u8> {
     [&crate::yson::varint(0, count as u64)[1..], &bytes].concat()
 }
 
 impl Type {
-    /// With `arrow`, it is one that an ArrowStream insert can carry.
+    /// A random type. With `arrow`, it is a type that an ArrowStream insert can carry.
     pub fn random(rng: &mut Rng, depth: u32, arrow: bool) -> Self {
         let inner = |rng: &mut Rng| Self::random(rng, depth - 1, arrow);
         match rng.u8(..if depth == 0 { 7 } else { 16 }) {
@@ -82,10 +83,12 @@ impl Type {
     }
 
     pub fn fields(rng: &mut Rng, depth: u32, arrow: bool) -> Vec<(String, Self)> {
-        (0..rng.usize(1..4)).map(|n| (odd_name(rng, n), Self::random(rng, depth, arrow))).collect()
+        (0..rng.usize(1..4))
+            .map(|n| (awkward_name(rng, n), Self::random(rng, depth, arrow)))
+            .collect()
     }
 
-    /// Those that only a column itself can have, now and then.
+    /// A random type for a column. Now and then it is a type that cannot be nested in another.
     pub fn of_column(rng: &mut Rng, insert_format: &str) -> Self {
         let arrow = insert_format == "ArrowStream";
         match rng.u8(..24) {
@@ -95,7 +98,8 @@ impl Type {
             }
             // A QBit goes as RowBinary, which would leave another format untested.
             1 if insert_format == "RowBinary" => {
-                let (of, len) = (Scalar::Float { bytes: 2 << rng.u8(..3) }, rng.usize(1..20));
+                let of = Scalar::Float { bytes: 2 << rng.u8(..3) };
+                let len = rng.usize(1..20);
                 let name = format!("QBit({}, {len})", of.sql());
                 alias(name, Self::Array(Box::new(Self::Scalar(of)), len, len))
             }
@@ -128,8 +132,8 @@ impl Type {
             Self::Nullable(_) | Self::Choice { .. } if rng.u8(..4) == 0 => Value::Null,
             Self::Scalar(of) => Value::Leaf(of.value(rng)),
             Self::Nullable(of) | Self::Alias(_, of) => of.value(rng),
-            Self::Array(of, least, most) => {
-                Value::List((0..rng.usize(least..=most)).map(|_| of.value(rng)).collect())
+            Self::Array(of, min, max) => {
+                Value::List((0..rng.usize(min..=max)).map(|_| of.value(rng)).collect())
             }
             Self::Map(key, of) => {
                 let mut entries = Vec::<(Leaf, Value)>::new();
@@ -191,7 +195,8 @@ fn geo(rng: &mut Rng) -> Type {
     alias(name, (0..depth).fold(point, |of, _| array(of)))
 }
 
-/// Its members differ in kind, since otherwise text could not say which one a value is.
+/// A random Variant. Its members differ in kind, since otherwise text could not say which one a
+/// value is.
 fn variant(rng: &mut Rng) -> Type {
     let integer = Scalar::Int { bytes: 1 << rng.u8(..4), signed: rng.bool() };
     let number = rng.choice([integer, Scalar::Fraction]).unwrap();
@@ -221,5 +226,5 @@ fn json(rng: &mut Rng) -> Type {
     let [text, flag, fraction] = [Scalar::String, Scalar::Bool, Scalar::Fraction].map(Type::Scalar);
     let inner = Type::Tuple(vec![("x".into(), fraction), ("y".into(), array(INT64))]);
     let fields = [text, flag, Type::Nullable(Box::new(INT64)), inner].into_iter().enumerate();
-    Type::Json(Box::new(Type::Tuple(fields.map(|(n, of)| (odd_name(rng, n), of)).collect())))
+    Type::Json(Box::new(Type::Tuple(fields.map(|(n, of)| (awkward_name(rng, n), of)).collect())))
 }

@@ -47,14 +47,14 @@ pub enum Scalar {
     Ipv6,
 }
 
-/// One value.
+/// One scalar value, in each form that the test needs.
 #[derive(Clone, Debug)]
 pub struct Leaf {
     pub text: String,
-    /// JSON and SQL write it in quotes.
+    /// Whether JSON and SQL write the text in quotes.
     pub quoted: bool,
     pub yson: Yson,
-    /// Its bytes in an Arrow array of [`Scalar::arrow`].
+    /// The value's bytes in an Arrow array of [`Scalar::arrow`].
     pub arrow: Vec<u8>,
     pub row_binary: Vec<u8>,
 }
@@ -74,8 +74,9 @@ impl Leaf {
     }
 
     /// A value that every format spells as this text.
-    fn spelt(text: String, row_binary: Vec<u8>) -> Self {
-        let (yson, arrow) = (Yson::String(text.clone().into()), text.clone().into());
+    fn textual(text: String, row_binary: Vec<u8>) -> Self {
+        let yson = Yson::String(text.clone().into());
+        let arrow = text.clone().into();
         Self { text, quoted: true, yson, arrow, row_binary }
     }
 
@@ -91,8 +92,8 @@ impl Scalar {
             0..4 => Self::Int { bytes: 1 << rng.u8(..6), signed: rng.bool() },
             4..6 => Self::Float { bytes: 2 << rng.u8(..3) },
             6..8 => {
-                let most = rng.choice([9, 18, 38, 76]).unwrap();
-                let precision = rng.u8(1..=most);
+                let max = rng.choice([9, 18, 38, 76]).unwrap();
+                let precision = rng.u8(1..=max);
                 Self::Decimal { precision, scale: rng.u8(..=precision) }
             }
             8 => Self::Bool,
@@ -179,73 +180,81 @@ impl Scalar {
             }
             Self::String => {
                 let text = text(rng).repeat(if rng.u8(..16) == 0 { 40 } else { 1 });
-                Leaf::spelt(text.clone(), super::model::counted(text.len(), text.into()))
+                Leaf::textual(text.clone(), super::model::counted(text.len(), text.into()))
             }
             Self::FixedString(len) => {
                 let mut text = text(rng);
                 text.truncate(text.floor_char_boundary(len));
                 let padded = text.bytes().chain(std::iter::repeat(0)).take(len).collect();
-                Leaf::spelt(text, padded)
+                Leaf::textual(text, padded)
             }
             Self::Enum { bytes, ref members } => {
                 let (name, number) = rng.choice(members).unwrap();
-                Leaf::spelt(name.clone(), number.to_le_bytes()[..bytes].into())
+                Leaf::textual(name.clone(), number.to_le_bytes()[..bytes].into())
             }
             Self::Date { wide } => {
                 let days =
                     if wide { within(rng, -25_567, 120_529) } else { within(rng, 0, 65_535) };
-                let (text, bytes) = (civil(days * DAY).date().to_string(), days.to_le_bytes());
+                let text = civil(days * DAY).date().to_string();
+                let bytes = days.to_le_bytes();
                 let yson = if wide { Yson::Int(days) } else { Yson::UInt(days as u64) };
-                let spelt = Leaf::spelt(text, bytes[..if wide { 4 } else { 2 }].into());
-                Leaf { yson, arrow: bytes[..4].into(), ..spelt }
+                let textual = Leaf::textual(text, bytes[..if wide { 4 } else { 2 }].into());
+                Leaf { yson, arrow: bytes[..4].into(), ..textual }
             }
             Self::DateTime { scale, .. } => instant(rng, scale),
             Self::Time { scale } => {
-                let (seconds, sign) = (within(rng, 0, 3_599_999), rng.choice([1, -1]).unwrap());
+                let seconds = within(rng, 0, 3_599_999);
+                let sign = rng.choice([1, -1]).unwrap();
                 let (ticks, fraction) = with_fraction(rng, seconds, scale);
-                let (hours, minutes) = (seconds / 3600, seconds / 60 % 60);
+                let hours = seconds / 3600;
+                let minutes = seconds / 60 % 60;
                 let minus = if sign < 0 { "-" } else { "" };
                 let text = format!("{minus}{hours:02}:{minutes:02}:{:02}{fraction}", seconds % 60);
-                ticking(text, sign * ticks, scale)
+                time_leaf(text, sign * ticks, scale)
             }
             Self::Uuid => {
                 let id = uuid::Uuid::from_u128(rng.u128(..));
                 let (high, low) = id.as_u64_pair();
-                let spelt = Leaf::spelt(id.to_string(), [high, low].map(u64::to_le_bytes).concat());
+                let textual =
+                    Leaf::textual(id.to_string(), [high, low].map(u64::to_le_bytes).concat());
                 let bytes = id.as_bytes().to_vec();
-                Leaf { yson: Yson::String(bytes.clone()), arrow: bytes, ..spelt }
+                Leaf { yson: Yson::String(bytes.clone()), arrow: bytes, ..textual }
             }
             Self::Ipv4 => {
                 let bits = rng.u32(..);
-                Leaf::spelt(Ipv4Addr::from_bits(bits).to_string(), bits.to_le_bytes().into())
+                Leaf::textual(Ipv4Addr::from_bits(bits).to_string(), bits.to_le_bytes().into())
             }
             Self::Ipv6 => {
                 let address = Ipv6Addr::from_bits(rng.u128(..) >> rng.u8(..128));
-                Leaf::spelt(address.to_string(), address.octets().into())
+                Leaf::textual(address.to_string(), address.octets().into())
             }
         }
     }
 }
 
-/// The ends of a range come up often.
-fn within(rng: &mut Rng, least: i64, most: i64) -> i64 {
-    let any = rng.i64(least..=most);
-    rng.choice([least, most, 0, any, any, any, any, any]).unwrap()
+/// A random number in the range. The ends and zero come up often.
+fn within(rng: &mut Rng, min: i64, max: i64) -> i64 {
+    let any = rng.i64(min..=max);
+    rng.choice([min, max, 0, any, any, any, any, any]).unwrap()
 }
 
 fn integer(rng: &mut Rng, bytes: usize, signed: bool) -> Leaf {
     let any = U256::from_words(rng.u128(..), rng.u128(..));
-    let (top, small) = (U256::ONE << 255, any >> rng.u8(..));
+    let top = U256::ONE << 255;
+    let small = any >> rng.u8(..);
     let bits: U256 = rng.choice([U256::ZERO, U256::MAX, top, !top, any, small, !small]).unwrap();
     let unused = 256 - 8 * bytes as u32;
-    let (text, stored) = match signed {
-        true => ((bits.as_i256() >> unused).to_string(), (bits.as_i256() >> unused).to_le_bytes()),
-        false => ((bits >> unused).to_string(), (bits >> unused).to_le_bytes()),
+    let (text, stored) = if signed {
+        let value = bits.as_i256() >> unused;
+        (value.to_string(), value.to_le_bytes())
+    } else {
+        let value = bits >> unused;
+        (value.to_string(), value.to_le_bytes())
     };
     let yson = match (bytes, signed) {
         (..=8, true) => Yson::Int(text.parse().unwrap()),
         (..=8, false) => Yson::UInt(text.parse().unwrap()),
-        _ => return Leaf { quoted: false, ..Leaf::spelt(text, stored[..bytes].into()) },
+        _ => return Leaf { quoted: false, ..Leaf::textual(text, stored[..bytes].into()) },
     };
     Leaf::number(text, yson, &stored[..bytes])
 }
@@ -269,7 +278,8 @@ fn float(rng: &mut Rng, bytes: usize) -> Leaf {
 }
 
 fn decimal(rng: &mut Rng, precision: u8, scale: u8) -> Leaf {
-    let (zeros, nines) = (if rng.bool() { 0 } else { rng.u8(..=precision) }, rng.u8(..8) == 0);
+    let zeros = if rng.bool() { 0 } else { rng.u8(..=precision) };
+    let nines = rng.u8(..8) == 0;
     let digit = |n| {
         if n < zeros {
             '0'
@@ -286,7 +296,7 @@ fn decimal(rng: &mut Rng, precision: u8, scale: u8) -> Leaf {
     let text = format!("{sign}{:0>1}{point}{fraction}", whole.trim_start_matches('0'));
 
     let bytes = format!("{sign}{digits}").parse::<I256>().unwrap().to_le_bytes();
-    let width = 4 << [9, 18, 38].iter().filter(|&&most| precision > most).count();
+    let width = 4 << [9, 18, 38].iter().filter(|&&max| precision > max).count();
     let mut binary = Vec::from_iter(bytes[..width].iter().rev().copied());
     binary[0] ^= 0x80;
     let yson = Yson::String(if rng.bool() { binary } else { text.clone().into() });
@@ -305,7 +315,7 @@ fn instant(rng: &mut Rng, scale: Option<u32>) -> Leaf {
         Some(_) => within(rng, -25_567 * DAY, 106_751 * DAY),
     };
     let (ticks, fraction) = with_fraction(rng, seconds, scale);
-    let leaf = ticking(format!("{}{fraction}Z", civil(seconds)), ticks, scale);
+    let leaf = time_leaf(format!("{}{fraction}Z", civil(seconds)), ticks, scale);
     // Without `unit`, a count is a time only from 1974 to 2200.
     let yson = match scale {
         _ if !(1461 * DAY..84_000 * DAY).contains(&seconds) => return leaf,
@@ -316,21 +326,26 @@ fn instant(rng: &mut Rng, scale: Option<u32>) -> Leaf {
     Leaf { yson, ..leaf }
 }
 
-/// The ticks of a time within that second, and the text of its fraction.
+/// Adds a random fraction to `seconds`. Returns the time in ticks, and the text of the fraction.
 fn with_fraction(rng: &mut Rng, seconds: i64, scale: Option<u32>) -> (i64, String) {
     let Some(scale @ 1..) = scale else { return (seconds, String::new()) };
-    let (part, width) = (within(rng, 0, 10_i64.pow(scale) - 1), scale as usize);
+    let part = within(rng, 0, 10_i64.pow(scale) - 1);
+    let width = scale as usize;
     (seconds * 10_i64.pow(scale) + part, format!(".{part:0width$}"))
 }
 
-fn ticking(text: String, ticks: i64, scale: Option<u32>) -> Leaf {
+fn time_leaf(text: String, ticks: i64, scale: Option<u32>) -> Leaf {
     let stored = ticks.to_le_bytes()[..if scale.is_some() { 8 } else { 4 }].into();
-    Leaf { arrow: (ticks * arrow_unit(scale).1).to_le_bytes().into(), ..Leaf::spelt(text, stored) }
+    Leaf {
+        arrow: (ticks * arrow_unit(scale).1).to_le_bytes().into(),
+        ..Leaf::textual(text, stored)
+    }
 }
 
-/// The Arrow unit that holds a scale, and how many of it a tick is.
+/// The Arrow unit that can hold a scale, and how many of that unit make one tick.
 fn arrow_unit(scale: Option<u32>) -> (TimeUnit, i64) {
     use TimeUnit::*;
-    let (scale, units) = (scale.unwrap_or(0), [Second, Millisecond, Microsecond, Nanosecond]);
+    let scale = scale.unwrap_or(0);
+    let units = [Second, Millisecond, Microsecond, Nanosecond];
     (units[scale.div_ceil(3) as usize], 10_i64.pow(scale.next_multiple_of(3) - scale))
 }

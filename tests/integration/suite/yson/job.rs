@@ -18,7 +18,7 @@ const INPUT: &[u8] = b"<table_index=1>#;<range_index=2>#;<tablet_index=3>#;<row_
     <key_switch=%true>#;<key_switch=%true>#;<key_switch=%false;other=[1]>#;\
     <table_index=0>#;<row_index=0>#;{k=b;n=3};<key_switch=%true>#;{n=4}";
 
-/// Gives one byte at a time, and fails before each.
+/// An input that gives one byte at a time, and fails once before each byte.
 struct Fitful<'a>(&'a [u8], u8);
 
 impl Read for Fitful<'_> {
@@ -42,7 +42,8 @@ fn events(mut reader: Reader<impl Read>) -> Vec<String> {
                 Some(Event::KeySwitch) => "switch".into(),
                 Some(Event::Row(row)) => {
                     let given = [row.range_index(), row.tablet_index(), row.row_index()];
-                    let (table, group) = (row.table_index(), row.group_index());
+                    let table = row.table_index();
+                    let group = row.group_index();
                     format!(
                         "{table} {:?} {group} {}",
                         given.map(Option::unwrap),
@@ -77,19 +78,21 @@ fn rows_have_their_raw_bytes_and_indexes_wherever_the_input_is_cut() {
 
 #[test]
 fn a_groups_key_outlives_its_first_row_and_unread_rows_are_passed() {
-    for most in [0, 1, 9] {
-        let (mut reader, mut seen) = (Reader::new(INPUT).buffer_bytes(1), Vec::new());
+    for max_rows in [0, 1, 9] {
+        let mut reader = Reader::new(INPUT).buffer_bytes(1);
+        let mut seen = Vec::new();
         let mut groups = reader.groups_by(["k"]);
         while let Some(mut group) = groups.next_group().unwrap() {
-            let (key, mut rows) = (group.key().get::<Option<&str>>("k").unwrap(), Vec::new());
-            while let Some(row) = group.next_row().unwrap().filter(|_| rows.len() < most) {
+            let key = group.key().get::<Option<&str>>("k").unwrap();
+            let mut rows = Vec::new();
+            while let Some(row) = group.next_row().unwrap().filter(|_| rows.len() < max_rows) {
                 rows.push(row.get::<u8>("n").unwrap());
             }
             seen.push((key.map(String::from), rows));
         }
         let expected = [(Some("};"), vec![64, 2]), (Some("b"), vec![3]), (None, vec![4])];
         let expected = expected.map(|(key, rows)| {
-            (key.map(String::from), Vec::from_iter(rows.into_iter().take(most)))
+            (key.map(String::from), Vec::from_iter(rows.into_iter().take(max_rows)))
         });
         assert_eq!(seen, expected);
     }
@@ -98,7 +101,8 @@ fn a_groups_key_outlives_its_first_row_and_unread_rows_are_passed() {
 #[test]
 fn input_without_key_switches_is_one_group_and_empty_input_none() {
     for (input, expected) in [("{a=1};{a=2}", 1), (" ", 0), ("<key_switch=%true>#;", 0)] {
-        let (mut reader, mut count) = (Reader::new(input.as_bytes()), 0);
+        let mut reader = Reader::new(input.as_bytes());
+        let mut count = 0;
         let mut groups = reader.groups();
         while groups.next_group().unwrap().is_some() {
             count += 1;

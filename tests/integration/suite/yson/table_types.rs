@@ -52,7 +52,8 @@ fn times_are_stored_in_their_unit_or_rejected() {
         stores(micros, "1741064767089123u", "2025-03-04 05:06:07.089123"),
         stores(micros, "0u", "1970-01-01 00:00:00.000000"),
         stores(micros, "\"2025-03-04T05:06:07.089123Z\"", "2025-03-04 05:06:07.089123"),
-        // 1970-02-01, 1970-01-01 01:00 and 9999-12-31, which would pass for other units.
+        // These are 1970-02-01, 1970-01-01 01:00 and 9999-12-31, which could be times in other
+        // units.
         rejects(micros, "2678400000000u", "`unit`"),
         rejects(micros, "3600000000u", "`unit`"),
         rejects(micros, "253402214400000000", "`unit`"),
