@@ -4,6 +4,7 @@
 //! A function pointer's type pins a plain signature. A generic signature is pinned by a function
 //! that has the released bounds and calls it.
 #![expect(dead_code, reason = "most of this only has to compile")]
+#![expect(clippy::type_complexity, reason = "a signature is spelled out in full")]
 
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
