@@ -1,4 +1,5 @@
-//! The ClickHouse settings that chsink pins: it sends its own value for them with each insert.
+//! The ClickHouse settings that chsink pins: each insert carries its own value for them, where the
+//! server allows that.
 //!
 //! They are in this crate so that the operator refuses every spec that a sidecar would refuse.
 

@@ -14,7 +14,7 @@ const DEADLINE_SECONDS: u32 = 1800;
 /// Whether a pod may want a claim again after its drain.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AfterDrain {
-    /// The claim's StatefulSet exists, and may scale up again.
+    /// The claim's StatefulSet exists or may yet be made, and may scale up to the claim.
     MayBeReused,
     Unwanted,
 }

@@ -150,5 +150,10 @@ mod tests {
         let identity = claim::PodIdentity::of_standalone(sink);
         let job = drain::job(sink, &claim, &identity, drain::AfterDrain::Unwanted);
         assert_yaml!("drain", job);
+
+        // Otherwise a drain from when the claim could be reused would prove that it may be deleted.
+        let earlier = drain::job(sink, &claim, &identity, drain::AfterDrain::MayBeReused);
+        let fingerprint = |job: &Value| job["metadata"]["annotations"][names::FINGERPRINT].clone();
+        assert_ne!(fingerprint(&earlier), fingerprint(&job));
     }
 }

@@ -56,7 +56,7 @@ pub enum ClaimState {
     Retained,
     /// The claim holds nothing, and its StatefulSet may want it again.
     Idle,
-    /// The claim is proven empty, and nothing will want it again.
+    /// The claim is proven empty. Nothing will want it again, or it must be made anew in another class.
     Empty,
     /// The claim is deleted, and waits for the last pod that names it to go.
     Terminating,
@@ -364,6 +364,16 @@ mod tests {
     }
 
     #[test]
+    fn a_drain_proves_nothing_beside_a_pod_that_still_runs_or_may_be_newer() {
+        let beside_running = scenario().pod(Role::Drain, "Running", json!({})).drained(EMPTY);
+        assert_eq!(beside_running.state(), ClaimState::Draining);
+
+        let mut tied = scenario().exited(Role::Sidecar, BACKLOG).drained(EMPTY);
+        tied.pods[1].metadata.creation_timestamp = tied.pods[0].creation_timestamp();
+        assert_eq!(tied.state(), ClaimState::Draining);
+    }
+
+    #[test]
     fn any_running_pod_that_mounts_a_claim_keeps_it() {
         let mut scenario = scenario().drained(EMPTY).pod(Role::Sidecar, "Running", json!({}));
         scenario.pods[1].metadata.labels = None;
@@ -374,6 +384,8 @@ mod tests {
     fn a_replicas_claim_is_drained_but_kept_while_its_set_exists() {
         assert_eq!(scenario().replicas(2).drained(EMPTY).state(), ClaimState::InUse);
         assert_eq!(scenario().replicas(1).state(), ClaimState::Due);
+        assert_eq!(scenario().replicas(1).exited(Role::Sidecar, EMPTY).state(), ClaimState::Due);
+        assert_eq!(scenario().replicas(1).unbound().state(), ClaimState::Idle);
         assert_eq!(
             scenario().replicas(1).drained(EMPTY).state(),
             ClaimState::Drained(drain(Some(EMPTY)))
@@ -406,6 +418,10 @@ mod tests {
         let waiting = || scenario().pod(Role::Sidecar, "Pending", json!({}));
         assert_eq!(scenario().unbound().state(), ClaimState::Empty);
         assert_eq!(waiting().unbound().state(), ClaimState::InUse);
+        assert_eq!(
+            Scenario { class: Some("standard"), ..waiting().unbound() }.state(),
+            ClaimState::InUse
+        );
         assert_eq!(
             Scenario { class: Some("fast"), ..waiting().unbound() }.state(),
             ClaimState::Empty

@@ -33,8 +33,9 @@ impl<'api, 'a> ClaimStep<'api, 'a> {
 
     /// Creates the missing claims, acts on the existing ones, and returns their states.
     ///
-    /// Errors go to `errors`, so that one claim does not hold up the others. `warned_jobs` holds
-    /// the uids of the Jobs that have already had a warning for being slow.
+    /// Errors go to `errors`, and the next action is still taken. Only the group of deletions, and that
+    /// of new drains, stops at its first error. `warned_jobs` holds the uids of the Jobs that have
+    /// already had a warning for being slow.
     pub async fn run(
         mut self,
         warned_jobs: &mut HashSet<String>,

@@ -21,7 +21,7 @@ use crate::snapshot::SinkSnapshot;
 use crate::status::{self, ClaimView, ObservedSink, PodView};
 use crate::validate;
 
-// The longest pauses between passes. A change to a watched object ends a pause early.
+// The longest pauses after a pass that succeeded. A change to a watched object ends a pause early.
 const PAUSE_WHILE_CACHE_FILLS: Duration = Duration::from_secs(1);
 const PAUSE_WHILE_CHANGING: Duration = Duration::from_secs(3);
 const PAUSE_WHILE_SETTLED: Duration = Duration::from_secs(10);
@@ -76,7 +76,7 @@ impl Reconciler {
         if objects.is_empty() {
             return Ok(None);
         }
-        // Nothing is made for a sink until its deletion has to wait for the operator.
+        // Nothing is made for a sink until it has the finalizer.
         if let Some(sink) = objects.undeleted_sink()
             && !finalizer::add(&self.api, sink).await?
         {
