@@ -20,8 +20,8 @@ use crate::runtime::backoff;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 /// How long a request waits for that reading.
 const REQUEST_WAIT: Duration = Duration::from_millis(500);
-/// How long the reading goes on after the request has stopped waiting. Without this, a change to the
-/// table of a distant server would never be seen.
+/// How long that reading may take in all. It goes on after the request has stopped waiting, or else a
+/// change to the table of a distant server would never be seen.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest pause between readings that fail, so that a mended table is noticed soon.
 const MAX_PAUSE: Duration = Duration::from_secs(5);

@@ -17,8 +17,8 @@ use crate::spill::{BatchFile, Fate, FileName, Scope, Spill, UnreadableFile};
 /// A batch's file, which the workers of its shards take turns at.
 pub(super) type SharedFile = Arc<Mutex<BatchFile>>;
 
-/// Gives the rows of a batch that were rejected without their producers being told, in record order.
-/// It holds `None` until the batch has ended.
+/// Gives a batch's rejected rows in record order, except the dead letters that producers were told
+/// about. It holds `None` until the batch has ended.
 pub type LateRejections = watch::Receiver<Option<Arc<Vec<Rejected>>>>;
 
 /// Tells those who wait for a batch that none of its rows waits any more.

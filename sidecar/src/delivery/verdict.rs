@@ -1,12 +1,14 @@
-//! What to do with a piece whose insert failed. A wrong answer here loses rows or stores them twice,
-//! so these functions are pure, and their callers only act.
+//! Whether a piece's rows keep their token, and where they may go. A wrong answer here loses rows or
+//! stores them twice, so these functions are pure, and their callers only act.
 
 use chsink_crds::spec::OnBadRow;
 
 use crate::clickhouse::{Answer, TableFacts};
-use crate::spill::{Doubt, Fate};
+use crate::config::ConfiguredShard;
+use crate::spill::{Doubt, Fate, Piece};
 
-/// A piece that may be partly stored is parked once ClickHouse has refused its rows this often.
+/// A piece that may be partly stored is parked after this many refusals, or after the first if another
+/// attempt could store its rows twice.
 const MAX_REFUSALS: u32 = 3;
 
 /// What the attempts at a piece have shown so far.
@@ -25,15 +27,14 @@ pub enum Verdict {
     Split,
     /// The piece is one row, which is bad and is not stored.
     RejectRow,
-    /// Some of the rows may be stored, and ClickHouse keeps refusing them. Keep them all as dead
-    /// letters, with their token.
+    /// ClickHouse refuses the rows, but may hold some. Keep them all as dead letters, with their token.
     Park,
 }
 
 /// Judges a failed attempt. Returns what to do next, and the history with this attempt in it.
 ///
 /// `table` is the table as it was read before the attempt. `table_changed` says that it was different,
-/// or could not be read, after a refusal.
+/// or could not be read, after a refusal. That and `waiting_rows` matter only for a refusal.
 pub fn verdict(
     answer: &Answer,
     table: &TableFacts,
@@ -66,7 +67,7 @@ pub fn verdict(
     }
 
     history.refusals += 1;
-    // Otherwise, each further attempt could store the rows once more.
+    // A table that does not deduplicate would keep whatever each failed attempt wrote.
     let is_safe_to_retry = table.deduplicates || stored_nothing;
     let retries = is_safe_to_retry && history.refusals < MAX_REFUSALS;
     (if retries { Verdict::Retry } else { Verdict::Park }, history)
@@ -84,13 +85,47 @@ pub fn fate(policy: OnBadRow, doubt: Doubt, replayed: bool) -> Fate {
     }
 }
 
+/// Whether a piece that is too large for memory may be halved, which gives its rows new tokens. One
+/// that may be stored must stay whole. It has been encoded once before, so it does fit.
+pub fn may_split_for_size(doubt: Doubt, waiting_rows: usize) -> bool {
+    doubt == Doubt::None && waiting_rows > 1
+}
+
+/// Where a piece's rows go when its batch is placed.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Placing {
+    /// None of them can be stored, so each may go to any shard, under a new token.
+    Anywhere,
+    /// They may be stored. They keep their token, and go to the shard with this index, which would know it.
+    OnlyOn(usize),
+    /// They may be stored, and there is no one shard that would know their token. They are parked.
+    Nowhere,
+}
+
+pub fn placing(piece: &Piece, shards: &[ConfiguredShard]) -> Placing {
+    if piece.doubt == Doubt::None && piece.shard.is_none() {
+        return Placing::Anywhere;
+    }
+    let knows_token = |shard: &ConfiguredShard| match &piece.shard {
+        None => shards.len() == 1 || shard.urls.iter().any(|url| piece.urls.contains(url)),
+        Some(name) => piece.token.is_some() && shard.id.name() == Some(name),
+    };
+    let mut knowing = (0..shards.len()).filter(|index| knows_token(&shards[*index]));
+    match (knowing.next(), knowing.next()) {
+        (Some(index), None) => Placing::OnlyOn(index),
+        _ => Placing::Nowhere,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use Verdict::{Park, RejectRow, Retry, Split};
     use chsink_crds::report::Reason;
+    use serde_json::json;
 
     use super::*;
-    use crate::spill::Definition;
+    use crate::config::ShardId;
+    use crate::spill::{Definition, ShardName};
 
     const NO_DOUBT: Doubt = Doubt::None;
     const UNDER_THIS: Doubt = Doubt::Under(Definition(1));
@@ -160,6 +195,43 @@ mod tests {
                 (Retry, after),
                 "{answer:?}, {past:?}"
             );
+        }
+    }
+
+    #[test]
+    fn only_a_piece_of_several_rows_that_cannot_be_stored_is_split_for_its_size() {
+        for (doubt, rows, expected) in
+            [(NO_DOUBT, 2, true), (NO_DOUBT, 1, false), (UNDER_THIS, 2, false), (ANY, 2, false)]
+        {
+            assert_eq!(may_split_for_size(doubt, rows), expected, "{doubt:?}, {rows} rows");
+        }
+    }
+
+    #[test]
+    fn a_piece_that_may_be_stored_is_placed_only_where_its_token_is_known() {
+        let shards = ["a", "b"].map(|name| ConfiguredShard {
+            id: ShardId::Named(ShardName::of(name)),
+            urls: vec![format!("{name}1"), format!("{name}2")],
+            weight: 1,
+        });
+        let both = &shards[..];
+        let only_a = &shards[..1];
+        for (mut piece, shards, expected) in [
+            (json!({"doubt": "none"}), both, Placing::Anywhere),
+            (json!({"doubt": "none", "urls": ["b1"]}), both, Placing::Anywhere),
+            (json!({"doubt": "any", "urls": ["b2"]}), both, Placing::OnlyOn(1)),
+            (json!({"doubt": {"under": 1}, "urls": ["a1", "c1"]}), both, Placing::OnlyOn(0)),
+            (json!({"doubt": "any", "urls": ["c1"]}), only_a, Placing::OnlyOn(0)),
+            (json!({"doubt": "any", "urls": ["c1"]}), both, Placing::Nowhere),
+            (json!({"doubt": "any", "urls": ["a1", "b1"]}), both, Placing::Nowhere),
+            (json!({"doubt": "any"}), both, Placing::Nowhere),
+            (json!({"doubt": "any", "shard": "b", "token": "t"}), both, Placing::OnlyOn(1)),
+            (json!({"doubt": "any", "shard": "b", "token": "t"}), only_a, Placing::Nowhere),
+            (json!({"doubt": "none", "shard": "b"}), both, Placing::Nowhere),
+        ] {
+            piece["records"] = json!({"start": 0, "end": 9});
+            let piece: Piece = serde_json::from_value(piece).unwrap();
+            assert_eq!(placing(&piece, shards), expected, "{piece:?}");
         }
     }
 

@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::commit::require_room;
 use super::{CheckedRequest, Lanes, Receipt, Refusal, Request, check, commit};
+use crate::config::Config;
 use crate::runtime::memory::Reservation;
 use crate::runtime::threads::compute;
 
@@ -29,13 +30,14 @@ pub enum ChangesRefusal {
     Partial { table: String, refusal: Refusal },
 }
 
-/// Routes, checks and commits the events in `body`, for which `body_memory` is reserved.
+/// Routes the events in `body` to the tables of `config`, then checks and commits them. `body_memory`
+/// is the reservation for `body`.
 pub async fn accept_changes(
     lanes: &Lanes,
+    config: Arc<Config>,
     body: Vec<u8>,
     body_memory: &Reservation,
 ) -> Result<AcceptedChanges, ChangesRefusal> {
-    let config = lanes.config();
     let routes = compute(move || Routes::of(&body, |name| config.has_debezium_table(name))).await;
     let Routes { tables, unchanging, unlisted } = routes.map_err(ChangesRefusal::Unroutable)?;
 

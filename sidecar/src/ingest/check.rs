@@ -20,7 +20,8 @@ use crate::spill::{Checksummed, Fate, RejectedRange, RequestEntry};
 /// as many as are allowed.
 const FIRST_READING_MAX_REJECTED: usize = 100;
 const BYTES_PER_REJECTED: usize = 1024;
-/// A request's columns are dropped if they take more than twice its body, and more than this.
+/// A request's columns may take twice its body or this much, whichever is more, within the budget's
+/// limit for a block. Larger ones are dropped.
 const MIN_BLOCK_LIMIT: usize = 8 << 20;
 /// JSON up to this size takes less time to read than to hand to another thread and back.
 const MAX_INLINE_BYTES: usize = 8 << 10;
@@ -113,7 +114,7 @@ enum Checking {
     Postponed(Option<Problem>),
 }
 
-/// Decides whether a request in which reading `found` this may be accepted.
+/// Decides from what reading found whether a request may be accepted.
 fn judge(found: &Findings, policy: OnBadRow, checking: Checking) -> Result<(), Refusal> {
     let first_rejected = found.rejected.first().cloned().map(Box::new);
     match (policy, checking, first_rejected) {

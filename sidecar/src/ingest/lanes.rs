@@ -24,7 +24,7 @@ pub struct Lanes {
     by_table: Mutex<BTreeMap<TableId, Lane>>,
 }
 
-/// What stands in the way of every table's requests.
+/// What all lanes share, and what the sink's readiness depends on.
 #[derive(Default)]
 pub(super) struct Intake {
     pub stopping: AtomicBool,

@@ -6,7 +6,8 @@
 //! 2. [`check`] reads its rows against the table, which gives a [`CheckedRequest`].
 //! 3. [`commit`] has the table's lane write and sync it, which gives a [`Receipt`].
 //!
-//! Either step may end in a [`Refusal`] instead, and then nothing of the request is accepted.
+//! Checking and committing may each end in a [`Refusal`] instead. Then none of the request is kept,
+//! unless a failed write could not be undone.
 
 mod changes;
 mod check;

@@ -16,7 +16,7 @@ const MAX_ROWS: u64 = 1 << 30;
 
 pub struct OpenBatch {
     pub file: BatchFile,
-    /// All of the batch's rows, or `None` if there was no memory for some of them.
+    /// All of the batch's rows. `None` if some were not checked or found no memory, or delivery is stalled.
     pub columns: Option<Columns>,
     /// The columns are in the spare block of an earlier batch, and are charged for all of its room.
     is_in_spare: bool,
@@ -101,8 +101,9 @@ impl OpenBatch {
             0 => Columns { block: rows.empty(), memory: budget.columns.reservation() },
             _ => self.columns.take()?,
         };
-        // The batch moves into the spare only once it has an eighth of that size. When it began, the
-        // batch before it had not been emptied yet. And a trickle of rows should not hold a large block.
+        // The spare appears only after this batch has begun, so the rows so far are copied into it.
+        // That is done while they fill between an eighth and a half of it. With fewer, a trickle of rows
+        // would hold a large block. With more, the copy would save little growing.
         let used = columns.memory.bytes();
         if let Some(mut spare) = spare_batch.take(rows.plan(), 2 * used..=8 * used)
             && spare.block.append(&columns.block, 0)

@@ -1,4 +1,4 @@
-//! Why nothing of a request was accepted.
+//! Why a request was refused.
 
 use std::sync::Arc;
 

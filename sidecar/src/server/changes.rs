@@ -22,7 +22,7 @@ pub(super) async fn accept(
     let limit = config.spec.ingest.max_request_bytes.0;
     let mut memory = sink.lanes.request_memory();
     let body = body::read(&headers, body, limit, true, &mut memory).await?;
-    Ok(accept_changes(&sink.lanes, body, &memory).await?)
+    Ok(accept_changes(&sink.lanes, config, body, &memory).await?)
 }
 
 impl From<ChangesRefusal> for Failure {

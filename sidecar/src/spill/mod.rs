@@ -7,7 +7,8 @@
 //! - A file changes only by gaining entries, or by being replaced whole through a rename.
 //! - Damaged bytes are copied to a file of their own before the rows in them are given up.
 //!
-//! Only `format` spells the files, which `docs/spill.md` describes. Everything here blocks its thread.
+//! Only `format` spells batch and dead-letter files; `docs/spill.md` describes them.
+//! Everything here blocks its thread.
 
 mod admission;
 mod batch_file;

@@ -50,8 +50,8 @@ impl BatchFile {
         Ok(())
     }
 
-    /// Writes a new file with the same header and the entries that `write_entries` gives. If that is
-    /// shorter than `limit`, it replaces the old file. Returns whether it did.
+    /// Writes a file of the present version, with the same id and the entries that `write_entries`
+    /// gives. If that is shorter than `limit`, it replaces the old file. Returns whether it did.
     fn replace_if_below(
         &mut self,
         limit: u64,

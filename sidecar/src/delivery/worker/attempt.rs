@@ -59,7 +59,7 @@ impl Worker {
     }
 
     /// The last attempt's INSERT if it still suits the table, or else a new one. `None` if the piece
-    /// turned out to have no rows left, or had to be split.
+    /// has no rows left, was split, or must be read again.
     async fn insert_for(
         &mut self,
         file: &SharedFile,
@@ -140,23 +140,17 @@ impl Worker {
     ) -> Result<(), Problem> {
         let answer = classify(error, &snapshot.facts);
         let mut problem = snapshot.address.blame(error.problem());
-        let table_changed = match &answer {
-            Answer::Held { reason, .. } => {
-                self.prepare_to_wait(attempts, reason);
-                false
-            }
+        let mut table_changed = false;
+        let mut waiting_rows = 0;
+        if let Answer::Held { reason, .. } = &answer {
+            self.prepare_to_wait(attempts, reason);
+        } else {
             // The table may have been altered between its reading and the insert.
-            Answer::Refused { .. } => {
-                match self.table().read(&snapshot.address, ReadDepth::Quick).await {
-                    Ok(now) => !now.is_same_table(snapshot),
-                    Err(unreadable) => {
-                        problem = unreadable;
-                        true
-                    }
-                }
-            }
-        };
-        let waiting_rows = file.lock().await.progress.waiting_of(&attempts.piece).count();
+            let now = self.table().read(&snapshot.address, ReadDepth::Quick).await;
+            table_changed = !now.as_ref().is_ok_and(|now| now.is_same_table(snapshot));
+            problem = now.err().unwrap_or(problem);
+            waiting_rows = file.lock().await.progress.waiting_of(&attempts.piece).count();
+        }
         let (verdict, history) =
             verdict(&answer, &snapshot.facts, table_changed, attempts.history, waiting_rows);
         attempts.history = history;
@@ -182,7 +176,7 @@ impl Worker {
         Ok(())
     }
 
-    /// For a failure that is not the rows' fault. The piece will not be split, so only its INSERT is kept.
+    /// For a failure that is not the rows' fault. The same INSERT is sent next, so the columns are freed.
     fn prepare_to_wait(&mut self, attempts: &mut PieceAttempts, reason: &Reason) {
         if matches!(reason, Reason::GrantMissing | Reason::SettingRefused) {
             self.next_read_depth = ReadDepth::Full;

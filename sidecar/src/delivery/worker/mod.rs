@@ -176,8 +176,8 @@ impl Worker {
                 continue;
             }
             replicas_tried = 0;
-            // Memory is not held through a long wait, and an overdraft through no wait at all, since
-            // other shards and tables may need it.
+            // Other shards and tables may need the memory. So it is freed before a wait that may be
+            // long, and an overdraft is freed before any wait.
             let out_of_retries = self.failures >= self.table().config().spec.retry.max_retries;
             if out_of_retries || self.memory.is_overdrawn() {
                 attempts.insert = None;

@@ -15,9 +15,12 @@ use crate::config::ConfiguredShard;
 use crate::delivery::ShardWork;
 use crate::delivery::reread::RereadError;
 use crate::delivery::sealed_batch::SharedFile;
+use crate::delivery::verdict::{Placing, placing};
 use crate::runtime::memory::Columns;
 use crate::runtime::threads::compute;
-use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RejectedRange, Scope};
+use crate::spill::{
+    ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RejectedRange, Scope, Token,
+};
 
 const MOVES_SHARD: &str =
     "the change moves its row to another shard; send it as a deletion and an insert";
@@ -47,11 +50,16 @@ impl Worker {
             indexes: vec![self.random_shard(shards) as u8; records],
             pieces: Vec::new(),
         };
-        let (unsent, sent): (Vec<_>, Vec<_>) = pieces
-            .into_iter()
-            .partition(|piece| piece.doubt == Doubt::None && piece.shard.is_none());
-        for piece in sent {
-            self.place_where_sent(file, piece, shards, &mut placement).await;
+        let mut unsent = Vec::new();
+        for piece in pieces {
+            match placing(&piece, shards) {
+                Placing::Anywhere => unsent.push(piece),
+                Placing::OnlyOn(index) => {
+                    let token = file.lock().await.progress.token(&piece);
+                    place_under_token(&mut placement, piece, token, index);
+                }
+                Placing::Nowhere => self.park_without_shard(file, &piece).await,
+            }
         }
         if let Some(key) = &snapshot.shard_key {
             let placed = self.place_by_key(file, &snapshot, key, shards, &unsent, &mut placement);
@@ -105,24 +113,6 @@ impl Worker {
             slot -= shard.weight;
         }
         0
-    }
-
-    /// A piece that may be stored already goes whole, under its token, to the shard that knows that token.
-    async fn place_where_sent(
-        &mut self,
-        file: &SharedFile,
-        piece: Piece,
-        shards: &[ConfiguredShard],
-        placement: &mut Placement,
-    ) {
-        let Some(index) = shard_that_knows(&piece, shards) else {
-            return self.park_without_shard(file, &piece).await;
-        };
-        let end = placement.indexes.len().min(piece.records.end as usize);
-        placement.indexes[piece.records.start as usize..end].fill(index as u8);
-        let token = file.lock().await.progress.token(&piece);
-        let on_shard = Piece::new(&shards[index].id.scope(), piece.records);
-        placement.pieces.push(Piece { token: Some(token), doubt: piece.doubt, ..on_shard });
     }
 
     /// Sets the shard of each row of `pieces` by its key. The last piece's columns stay in `self.rows`.
@@ -238,6 +228,14 @@ impl Worker {
     }
 }
 
+/// Places all of `piece` on the shard with this `index`, where it keeps `token`.
+fn place_under_token(placement: &mut Placement, piece: Piece, token: Token, index: usize) {
+    let end = placement.indexes.len().min(piece.records.end as usize);
+    placement.indexes[piece.records.start as usize..end].fill(index as u8);
+    let on_shard = Piece::new(&Scope::On(placement.shards[index].clone()), piece.records);
+    placement.pieces.push(Piece { token: Some(token), doubt: piece.doubt, ..on_shard });
+}
+
 /// The scope of each shard that some record is placed on.
 fn used_scopes(placement: &Placement) -> Vec<Scope> {
     let mut is_used = vec![false; placement.shards.len()];
@@ -246,16 +244,4 @@ fn used_scopes(placement: &Placement) -> Vec<Scope> {
     }
     let used = placement.shards.iter().zip(is_used).filter(|(_, is_used)| *is_used);
     used.map(|(shard, _)| Scope::On(shard.clone())).collect()
-}
-
-/// For a piece that was sent before its batch was placed: the index of the shard that would know its
-/// token. `None` unless exactly one would.
-fn shard_that_knows(piece: &Piece, shards: &[ConfiguredShard]) -> Option<usize> {
-    let knows = |shard: &ConfiguredShard| match &piece.shard {
-        None => shards.len() == 1 || shard.urls.iter().any(|url| piece.urls.contains(url)),
-        Some(name) => piece.token.is_some() && shard.id.name() == Some(name),
-    };
-    let mut knowing = (0..shards.len()).filter(|index| knows(&shards[*index]));
-    let first = knowing.next();
-    if knowing.next().is_none() { first } else { None }
 }

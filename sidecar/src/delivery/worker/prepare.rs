@@ -11,11 +11,12 @@ use crate::catalog::TableSnapshot;
 use crate::delivery::insert_request::InsertRequest;
 use crate::delivery::reread::{Reread, RereadError, reread};
 use crate::delivery::sealed_batch::SharedFile;
+use crate::delivery::verdict::may_split_for_size;
 use crate::runtime::threads::{blocking, compute};
 use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, RejectedRange, Scope};
 
-/// Further rejected rows are noted without their value, which lets neighbours share one note. Their
-/// dead letters still have the whole record.
+/// Only this many rejected rows of one reading are noted with their value. Without it, neighbours can
+/// share one note, and their dead letters still have the whole record.
 const MAX_VALUES_QUOTED: usize = 1000;
 /// A smaller block is not kept as a spare, since the allocator reuses it well enough.
 const MIN_SPARE_BYTES: usize = 4 << 20;
@@ -106,13 +107,11 @@ impl Worker {
         self.free_memory();
         let locked = file.lock().await;
         let input_bytes = locked.summary().bytes + locked.progress.packed_bytes;
-        let has_several_rows = locked.progress.waiting_of(piece).nth(1).is_some();
+        let waiting_rows = locked.progress.waiting_of(piece).count();
         drop(locked);
         self.memory.resize((input_bytes as usize).saturating_mul(2)).await;
 
-        // A piece that may be stored must keep its token, so it cannot be split for its size. It has
-        // been encoded once before, so it does fit.
-        let may_split = has_several_rows && doubt == Doubt::None;
+        let may_split = may_split_for_size(doubt, waiting_rows);
         let block_bytes = if may_split { self.resources.budget.block_bytes } else { usize::MAX };
         let locked = Arc::clone(file).lock_owned().await;
         let piece = piece.clone();

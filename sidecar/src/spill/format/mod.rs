@@ -1,7 +1,7 @@
-//! The spill's format: the names of its files, the bytes in them, and the tokens made from them.
+//! The format of batch and dead-letter files: their names, their bytes, and the tokens made from them.
 //!
-//! Every later release must read what these types write, and so must it read the types that they
-//! hold: `Format` with its options, `Cause` and `TableId`. So nothing may be renamed or removed, and
+//! Every later release must read what these types write. That includes the types inside them:
+//! `Format` with its options, `Cause` and `TableId`. So nothing may be renamed or removed, and
 //! `tests.rs` pins the JSON of it all. An addition that an older release would misread needs a new
 //! [`VERSION`], a rule in [`min_version`], a fixture, and a line in `docs/spill.md`.
 

@@ -14,7 +14,7 @@ pub struct Piece {
     /// Set if the piece must keep the token of an earlier piece, such as a parked one that it replays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<Token>,
-    /// Until the batch is placed, this is set only in a piece that replays one of a shard's.
+    /// Set once the batch is placed. The replay of a piece that was parked on a shard has it from the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardName>,
     /// The `clickhouse.urls` that a piece without a shard was sent to. If the spec gains shards,

@@ -3,12 +3,14 @@
 //! A release leaves alone any file whose header has a newer version than it knows. So a header must
 //! have at least the [`min_version`] of each of its entries.
 //!
-//! These functions name every variant and field, so that an addition does not compile until it has
-//! been given a version here.
+//! These functions name each variant and field of an entry, and each variant of `Format`. So a new
+//! one does not compile until it has been given a version here. The compiler does not notice a new field
+//! of `Cause` or of a format's options; whoever adds one must come here too.
 
 use chsink_core::reader::{Format, Framing};
 
-use super::{Entry, Fate, Piece, RejectedRange, RequestEntry};
+use super::pack::Pack;
+use super::{Entry, Fate, Piece, Placement, RejectedRange, RequestEntry};
 
 /// The version that new files get.
 pub const VERSION: u32 = 2;
@@ -17,10 +19,19 @@ pub const VERSION: u32 = 2;
 pub fn min_version(entry: &Entry) -> u32 {
     match entry {
         Entry::Request(request) => of_request(request),
-        Entry::Pieces(pieces) => pieces.iter().map(of_piece).fold(1, u32::max),
+        Entry::Pieces(pieces) => of_pieces(pieces),
         Entry::Stored(_) => 1,
         Entry::Rejected(rejected) => of_rejections(rejected),
-        Entry::Pack(_) | Entry::Placed(_) | Entry::StoredOn { .. } => 2,
+        Entry::Pack(Pack {
+            records: _,
+            held: _,
+            bytes: _,
+            rejected,
+            unchanging: _,
+            letters: _,
+        }) => of_rejections(rejected).max(2),
+        Entry::Placed(Placement { shards: _, indexes: _, pieces }) => of_pieces(pieces).max(2),
+        Entry::StoredOn { shard: _, records: _ } => 2,
     }
 }
 
@@ -58,6 +69,10 @@ fn of_format(format: &Format) -> u32 {
         | Format::Yson(_) => 2,
         Format::Named { names: _, format } => of_format(format).max(2),
     }
+}
+
+fn of_pieces(pieces: &[Piece]) -> u32 {
+    pieces.iter().map(of_piece).fold(1, u32::max)
 }
 
 fn of_piece(piece: &Piece) -> u32 {
