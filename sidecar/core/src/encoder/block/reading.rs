@@ -88,7 +88,17 @@ impl Block {
         limits: ReadLimits,
         wanted: impl Fn(u32) -> bool,
     ) -> Result<Findings, Unacceptable> {
-        input.format.read(input.body, Reading { block: self, input, limits, wanted: &wanted })
+        self.read_wanted(input, limits, &wanted)
+    }
+
+    /// This function is not generic, so the readers are compiled here and not in each calling crate.
+    fn read_wanted(
+        &mut self,
+        input: BlockInput,
+        limits: ReadLimits,
+        wanted: &dyn Wanted,
+    ) -> Result<Findings, Unacceptable> {
+        input.format.read(input.body, Reading { block: self, input, limits, wanted })
     }
 }
 
