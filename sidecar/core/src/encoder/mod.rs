@@ -1,8 +1,18 @@
-//! Records to checked columns, and columns to the bytes of an INSERT.
+//! Turns records into checked columns, and columns into the bytes of an INSERT.
 //!
-//! A [`Plan`] is compiled from the live table once. Under it, records are read straight into the
-//! columns of a [`Block`]: there is no tree and no allocation per row, and a bad row is undone by
-//! truncating the columns. Nothing here knows a socket or a runtime.
+//! A [`Plan`] is compiled from the live table once. Under that plan, records are read straight into
+//! the columns of a [`Block`]: there is no tree and no allocation per row, and a bad row is undone
+//! by truncating the columns. Nothing here uses a socket or a runtime.
+//!
+//! Each folder imports only the folders above it:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `values` | The rules for single values of fixed width |
+//! | `column` | The recursive [`Column`] and its methods |
+//! | `plan` | A table, compiled |
+//! | `block` | Records to rows |
+//! | `output` | Rows to the body of an INSERT |
 
 mod block;
 mod column;

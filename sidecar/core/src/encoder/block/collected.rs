@@ -1,4 +1,4 @@
-//! Fields from all over a record, gathered into one object, as for `unknownFieldsColumn`.
+//! Gathers fields from anywhere in a record into one JSON object, as `unknownFieldsColumn` needs.
 
 use std::ops::Range;
 
@@ -6,19 +6,21 @@ use crate::encoder::column::fill::{FillError, from_json};
 use crate::reader::{Malformed, Shape, Source, Want, json_text};
 
 #[derive(Default)]
-pub struct Collected {
-    /// Each field as `"path":value`.
+pub struct CollectedFields {
+    /// Each field as `"path":value`, one after another.
     text: Vec<u8>,
-    fields: Vec<Field>,
+    fields: Vec<CollectedField>,
+    /// The buffer for [`Self::object`].
     object: Vec<u8>,
 }
 
-struct Field {
+/// Where a field lies in [`CollectedFields::text`].
+struct CollectedField {
     key: Range<usize>,
     end: usize,
 }
 
-impl Collected {
+impl CollectedFields {
     pub fn clear(&mut self) {
         self.text.clear();
         self.fields.clear();
@@ -30,23 +32,26 @@ impl Collected {
 
     /// Adds a field whose value `write` appends as JSON.
     pub fn add<T>(&mut self, path: &[u8], write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let key = self.begin(path);
+        let key = self.write_key(path);
         let written = write(&mut self.text);
-        self.fields.push(Field { key, end: self.text.len() });
+        self.fields.push(CollectedField { key, end: self.text.len() });
         written
     }
 
-    fn begin(&mut self, path: &[u8]) -> Range<usize> {
+    /// Writes `"path":`, and returns where it lies.
+    fn write_key(&mut self, path: &[u8]) -> Range<usize> {
         let start = self.text.len();
         json_text::write_string(path, &mut self.text);
         self.text.push(b':');
         start..self.text.len()
     }
 
-    /// Takes the field that is named as the collecting column is. An object's fields join the
-    /// others, so that a row which was read from the table can be loaded again.
+    /// Takes the value of a field that has the collecting column's own `name`. If the value is an
+    /// object, its fields are added one by one, so that a row read from the table can be loaded
+    /// again.
     pub fn merge(&mut self, name: &str, source: &mut impl Source) -> Result<(), Malformed> {
-        let (start, len) = (source.mark(), self.fields.len());
+        let start = source.mark();
+        let earlier_fields = self.fields.len();
         match source.shape_for(Want::Container) {
             Shape::Null => return source.skip(),
             Shape::Map => return self.add_fields(source),
@@ -57,7 +62,7 @@ impl Collected {
         if text.is_empty() || text.starts_with(b"{") && from_json(text, fields).is_ok() {
             return Ok(());
         }
-        self.fields.truncate(len);
+        self.fields.truncate(earlier_fields);
         source.rewind(start);
         self.add(name.as_bytes(), |out| json_text::write(source, out))
     }
@@ -65,23 +70,25 @@ impl Collected {
     fn add_fields(&mut self, source: &mut impl Source) -> Result<(), Malformed> {
         source.enter()?;
         while let Some(key) = source.next_key()? {
-            let key = self.begin(key);
+            let key = self.write_key(key);
             json_text::write(source, &mut self.text)?;
-            self.fields.push(Field { key, end: self.text.len() });
+            self.fields.push(CollectedField { key, end: self.text.len() });
         }
         Ok(())
     }
 
-    /// The fields as a JSON object, in their order. The last duplicate wins.
+    /// The fields as a JSON object, in the order in which they were added. The last duplicate wins.
     pub fn object(&mut self) -> &[u8] {
         let Self { text, fields, object } = self;
-        let key = |field: &Field| &text[field.key.clone()];
-        fields.sort_unstable_by(|a, b| key(a).cmp(key(b)).then(b.end.cmp(&a.end)));
-        fields.dedup_by(|a, b| key(a) == key(b));
+        let key = |field: &CollectedField| &text[field.key.clone()];
+        fields.sort_unstable_by(|left, right| {
+            key(left).cmp(key(right)).then(right.end.cmp(&left.end))
+        });
+        fields.dedup_by(|left, right| key(left) == key(right));
         fields.sort_unstable_by_key(|field| field.end);
         object.clear();
-        for (at, field) in fields.iter().enumerate() {
-            object.push(if at == 0 { b'{' } else { b',' });
+        for (index, field) in fields.iter().enumerate() {
+            object.push(if index == 0 { b'{' } else { b',' });
             object.extend(&text[field.key.start..field.end]);
         }
         object.push(b'}');

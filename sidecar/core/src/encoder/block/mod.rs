@@ -1,4 +1,4 @@
-//! Checked rows, in columns.
+//! A block: rows that have been checked, held in columns.
 
 mod changes;
 mod collected;
@@ -18,25 +18,31 @@ use crate::encoder::plan::Plan;
 use crate::reader::Source;
 use crate::reader::json::Rest;
 
+/// The rows that were read under one plan.
 pub struct Block {
     pub(super) plan: Arc<Plan>,
+    /// One slot for each of the plan's columns.
     pub(super) slots: Vec<Slot>,
-    /// The number of the record that each row came from, rising. A change may make two rows.
+    /// The number of the record that each row came from, in rising order. A change may make two
+    /// rows.
     pub(super) records: Vec<u32>,
 }
 
-/// A column, and the rows that did not supply it. It is padded only when a later row does, so a
-/// column that no row supplies costs nothing.
+/// A column, and which rows did not supply it. The column is padded only when a later row supplies
+/// it, so a column that no row supplies costs nothing.
 pub struct Slot {
     pub column: Column,
+    /// How many rows the column holds. Until the block is finished, this may be fewer than the
+    /// block has.
     pub rows: usize,
     shortcut: Shortcut,
-    /// Rising, and never touching.
+    /// The rows that did not supply the column. The ranges are in rising order and never touch.
     pub gaps: Vec<Range<usize>>,
 }
 
 impl Slot {
-    /// Takes the value of `row`, if that comes next here and is [usual](Column::take_fast).
+    /// Takes the value of `row` on the [fast path](Column::take_fast), if `row` is the column's
+    /// next row. Returns false if it took nothing.
     #[inline(always)]
     pub fn take_fast<S: Source>(&mut self, row: usize, source: &mut S) -> bool {
         if S::IS_JSON {
@@ -47,6 +53,7 @@ impl Slot {
         taken
     }
 
+    /// [`Self::take_fast`] for JSON text. Returns the text after the value.
     #[inline(always)]
     pub fn take_json<'a>(&mut self, row: usize, json: Rest<'a>) -> Option<Rest<'a>> {
         if self.rows != row {
@@ -55,7 +62,7 @@ impl Slot {
         (self.shortcut)(&mut self.column, json).inspect(|_| self.rows += 1)
     }
 
-    /// Marks the rows from its last up to `rows` as absent.
+    /// Extends the column to `rows` rows with defaults, and marks the added rows as absent.
     pub fn pad(&mut self, rows: usize) {
         if rows > self.rows {
             self.column.push_defaults(rows - self.rows);
@@ -71,13 +78,18 @@ impl Slot {
         }
     }
 
-    /// Gives an empty slot its rows, and says of each whether it is absent.
+    /// Puts `column` into an empty slot. `absent` says for each row whether it lacked the column.
     pub fn fill(&mut self, column: Column, absent: impl Iterator<Item = bool>) {
-        (self.rows, self.column) = (column.len(), column);
-        absent.enumerate().filter(|(_, it)| *it).for_each(|(row, _)| self.add_gap(row..row + 1));
+        self.rows = column.len();
+        self.column = column;
+        for (row, is_absent) in absent.enumerate() {
+            if is_absent {
+                self.add_gap(row..row + 1);
+            }
+        }
     }
 
-    /// Drops whatever `row`, and any row after it, has put here.
+    /// Drops whatever `row` and any later row have put in the slot.
     pub fn undo(&mut self, row: usize) {
         self.rows = self.rows.min(row);
         self.column.truncate(self.rows);
@@ -101,6 +113,7 @@ impl Slot {
     }
 }
 
+/// How many of some rows lack a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Absence {
     None,
@@ -124,6 +137,7 @@ impl Block {
         &self.plan
     }
 
+    /// Whether the block was made under this very plan, not just an equal one.
     pub fn is_of(&self, plan: &Arc<Plan>) -> bool {
         Arc::ptr_eq(&self.plan, plan)
     }
@@ -138,7 +152,7 @@ impl Block {
         row(records.start)..row(records.end)
     }
 
-    /// The bytes that it holds once it is finished.
+    /// The bytes that the block will hold once it is finished.
     pub fn memory(&self) -> usize {
         let slot = |slot: &Slot| {
             slot.column.memory(self.rows() - slot.rows) + size_of_val(slot.gaps.as_slice())
@@ -147,11 +161,12 @@ impl Block {
         supplied.map(slot).sum::<usize>() + size_of_val(self.records.as_slice())
     }
 
-    /// The same, if `other` were appended.
+    /// What [`Self::memory`] would be if `other` were appended.
     pub fn memory_with(&self, other: &Self) -> usize {
-        let one_sided = |(mine, theirs): (&Slot, &Slot)| match (mine.rows, theirs.rows) {
-            (0, 1..) => mine.column.memory(self.rows()),
-            (1.., 0) => theirs.column.memory(other.rows()),
+        // A column that only one block supplies is padded for the other block's rows.
+        let one_sided = |(own, others): (&Slot, &Slot)| match (own.rows, others.rows) {
+            (0, 1..) => own.column.memory(self.rows()),
+            (1.., 0) => others.column.memory(other.rows()),
             _ => 0,
         };
         self.memory()
@@ -167,9 +182,12 @@ impl Block {
     /// Drops the rows and keeps their buffers.
     pub fn clear(&mut self) {
         self.records.clear();
-        self.slots.iter_mut().for_each(|slot| slot.undo(0));
+        for slot in &mut self.slots {
+            slot.undo(0);
+        }
     }
 
+    /// Drops the rows if they take more than `bytes`, and returns whether it did.
     pub(super) fn clear_if_over(&mut self, bytes: usize) -> bool {
         let over = self.memory() > bytes;
         if over {
@@ -179,20 +197,23 @@ impl Block {
     }
 
     /// Adds the rows of `other`, whose record numbers count from `first_record`. Adds nothing, and
-    /// returns false, if it was made under another plan.
+    /// returns false, if `other` was made under another plan.
     #[must_use]
     pub fn append(&mut self, other: &Self, first_record: u32) -> bool {
         if !other.is_of(&self.plan) {
             return false;
         }
         let base = self.rows();
-        for (slot, more) in
-            self.slots.iter_mut().zip(&other.slots).filter(|(_, more)| more.rows > 0)
-        {
+        for (slot, other_slot) in self.slots.iter_mut().zip(&other.slots) {
+            if other_slot.rows == 0 {
+                continue;
+            }
             slot.pad(base);
-            slot.column.append(&more.column);
-            slot.rows += more.rows;
-            more.gaps.iter().for_each(|gap| slot.add_gap(base + gap.start..base + gap.end));
+            slot.column.append(&other_slot.column);
+            slot.rows += other_slot.rows;
+            for gap in &other_slot.gaps {
+                slot.add_gap(base + gap.start..base + gap.end);
+            }
         }
         self.records.extend(other.records.iter().map(|record| first_record + record));
         true
@@ -201,6 +222,10 @@ impl Block {
     /// Gives every supplied column its full length, ready to be written.
     pub fn finish(&mut self) {
         let rows = self.rows();
-        self.slots.iter_mut().filter(|slot| slot.rows > 0).for_each(|slot| slot.pad(rows));
+        for slot in &mut self.slots {
+            if slot.rows > 0 {
+                slot.pad(rows);
+            }
+        }
     }
 }

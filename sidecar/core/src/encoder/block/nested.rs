@@ -1,4 +1,4 @@
-//! Nested columns, which ClickHouse shows as parallel arrays.
+//! Fills flattened Nested columns, which ClickHouse shows as parallel arrays.
 
 use super::Slot;
 use crate::cause::Cause;
@@ -8,14 +8,16 @@ use crate::encoder::plan::Plan;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;
 
-/// Reads item `index` of the row that `array` has open. Returns the cause if it does not fit.
+/// Reads item `index` of the row that is being added to `array`. If the value does not fit, it is
+/// skipped and the cause is returned.
 pub fn read_item(
     array: &mut Column,
     index: usize,
     source: &mut impl Source,
 ) -> Result<Option<Cause>, Malformed> {
     let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
-    let (start, len) = (source.mark(), ends.total() + index);
+    let start = source.mark();
+    let len = ends.total() + index;
     match items.pad_to(len).map_err(FillError::from).and_then(|()| items.read_or_default(source)) {
         Ok(_) => Ok(None),
         Err(FillError::Malformed(malformed)) => Err(malformed),
@@ -27,7 +29,8 @@ pub fn read_item(
     }
 }
 
-/// Ends the row that an array has open at `count` items, or at fewer if it fails.
+/// Ends the row that is being added to an array, padded to `count` items. If the padding is
+/// refused, the row still ends, with fewer items.
 pub fn end_row(slot: &mut Slot, count: usize) -> Result<(), Cause> {
     let Column::Array { ends, items } = &mut slot.column else { return Ok(()) };
     let padded = items.pad_to(ends.total() + count);
@@ -36,7 +39,8 @@ pub fn end_row(slot: &mut Slot, count: usize) -> Result<(), Cause> {
     padded
 }
 
-/// Checks that the arrays which `row` supplied are of one length, and fills the others to it.
+/// Checks that the arrays of `nest` which `row` supplied are of one length. Each other array is
+/// padded to that length, unless it has a DEFAULT.
 pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Result<(), Cause> {
     let len = |column: usize| match &slots[column].column {
         Column::Array { ends, .. } if slots[column].rows > row => {
@@ -45,9 +49,10 @@ pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Res
         _ => None,
     };
     let Some(count) = nest.iter().find_map(|&column| len(column)) else { return Ok(()) };
-    if let Some(&odd) = nest.iter().find(|&&column| len(column).is_some_and(|len| len != count)) {
+    if let Some(&uneven) = nest.iter().find(|&&column| len(column).is_some_and(|len| len != count))
+    {
         let cause = Cause::new(UNEVEN);
-        return Err(cause.in_column(&plan.columns[odd].live.name));
+        return Err(cause.in_column(&plan.columns[uneven].live.name));
     }
     for &column in nest {
         let slot = &mut slots[column];

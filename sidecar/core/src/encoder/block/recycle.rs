@@ -1,90 +1,103 @@
-//! Emptying a block for another use, and bounding what it keeps meanwhile.
+//! Empties a block for reuse, and bounds the memory that it keeps meanwhile.
 
 use super::Block;
 use crate::encoder::column::Column;
 
 impl Block {
-    /// Drops the rows, keeps room for about as many, and gives the bytes that this holds on to.
-    /// `None` if it must not be used again, since its columns remember the types that they met.
+    /// Drops the rows, keeps room for about as many, and returns the bytes that the block still
+    /// holds. `None` if the block must not be reused, because it has a Variant, Dynamic or JSON
+    /// column, which keeps state from the values that it has read.
     pub fn recycle(&mut self) -> Option<usize> {
         let bytes = self.trim()?;
         self.clear();
         Some(bytes)
     }
 
-    /// Gives back the room that it does not use, but for an eighth, so that the next rows seldom grow
-    /// it. Returns its [capacity](Self::capacity).
+    /// Frees unused room, except an eighth so that the next rows seldom need more. Returns the
+    /// block's [capacity](Self::capacity).
     pub fn trim(&mut self) -> Option<usize> {
-        self.each_buffer(&mut |buffer| buffer.trim())
+        self.visit_buffers(&mut |buffer| buffer.trim())
     }
 
-    /// The bytes that it has room for. `None` unless it can be [recycled](Self::recycle).
+    /// The bytes that the block has room for. `None` unless it can be [recycled](Self::recycle).
     pub fn capacity(&mut self) -> Option<usize> {
-        self.each_buffer(&mut |_| {})
+        self.visit_buffers(&mut |_| {})
     }
 
-    /// The bytes that each of its buffers has room for.
+    /// The capacity of each of the block's buffers, in bytes.
     pub fn rooms(&mut self) -> Vec<usize> {
         let mut rooms = Vec::new();
-        self.each_buffer(&mut |buffer| rooms.push(buffer.room()));
+        self.visit_buffers(&mut |buffer| rooms.push(buffer.capacity_bytes()));
         rooms
     }
 
-    /// Gives an empty block the [rooms](Self::rooms) of another of its plan.
+    /// Gives an empty block the [capacities](Self::rooms) of another block of the same plan.
     pub fn reserve(&mut self, rooms: &[usize]) {
         let mut rooms = rooms.iter();
-        self.each_buffer(&mut |buffer| buffer.make_room(rooms.next().copied().unwrap_or(0)));
+        self.visit_buffers(&mut |buffer| buffer.reserve_bytes(rooms.next().copied().unwrap_or(0)));
     }
 
-    /// Returns the capacity afterwards.
-    fn each_buffer(&mut self, visit: &mut impl FnMut(&mut dyn Buffer)) -> Option<usize> {
-        let mut bytes = visited(&mut self.records, visit);
+    /// Calls `visit` on each buffer, and returns their total capacity afterwards. It stops with
+    /// `None` at a column that cannot be recycled.
+    fn visit_buffers(&mut self, visit: &mut impl FnMut(&mut dyn SizedBuffer)) -> Option<usize> {
+        let mut bytes = visit_buffer(&mut self.records, visit);
         for slot in &mut self.slots {
-            bytes += visited(&mut slot.gaps, visit) + each_within(&mut slot.column, visit)?;
+            bytes += visit_buffer(&mut slot.gaps, visit) + visit_column(&mut slot.column, visit)?;
         }
         Some(bytes)
     }
 }
 
-fn each_within(column: &mut Column, visit: &mut impl FnMut(&mut dyn Buffer)) -> Option<usize> {
+fn visit_column(
+    column: &mut Column,
+    visit: &mut impl FnMut(&mut dyn SizedBuffer),
+) -> Option<usize> {
     let within = match column {
-        Column::Fixed { bytes, .. } => visited(bytes, visit),
-        Column::Text { bytes, ends } => visited(bytes, visit) + visited(&mut ends.0, visit),
-        Column::Nullable { nulls, values } => visited(nulls, visit) + each_within(values, visit)?,
-        Column::Array { ends, items } => visited(&mut ends.0, visit) + each_within(items, visit)?,
+        Column::Fixed { bytes, .. } => visit_buffer(bytes, visit),
+        Column::Text { bytes, ends } => {
+            visit_buffer(bytes, visit) + visit_buffer(&mut ends.0, visit)
+        }
+        Column::Nullable { nulls, values } => {
+            visit_buffer(nulls, visit) + visit_column(values, visit)?
+        }
+        Column::Array { ends, items } => {
+            visit_buffer(&mut ends.0, visit) + visit_column(items, visit)?
+        }
         Column::Map { ends, keys, values } => {
-            visited(&mut ends.0, visit) + each_within(keys, visit)? + each_within(values, visit)?
+            visit_buffer(&mut ends.0, visit)
+                + visit_column(keys, visit)?
+                + visit_column(values, visit)?
         }
         Column::Tuple(tuple) => {
             tuple.extra_fields.shrink_to_fit();
-            let elements = tuple.elements.iter_mut().map(|element| each_within(element, visit));
+            let elements = tuple.elements.iter_mut().map(|element| visit_column(element, visit));
             elements.sum::<Option<usize>>()?
         }
-        Column::Vector { items, .. } => each_within(items, visit)?,
+        Column::Vector { items, .. } => visit_column(items, visit)?,
         Column::Variant(_) | Column::Json(_) => return None,
     };
     Some(size_of::<Column>() + within)
 }
 
 #[inline(always)]
-fn visited<T>(buffer: &mut Vec<T>, visit: &mut impl FnMut(&mut dyn Buffer)) -> usize {
+fn visit_buffer<T>(buffer: &mut Vec<T>, visit: &mut impl FnMut(&mut dyn SizedBuffer)) -> usize {
     visit(buffer);
-    buffer.room()
+    buffer.capacity_bytes()
 }
 
 /// A vector of any items, measured in bytes.
-trait Buffer {
-    fn room(&self) -> usize;
-    fn make_room(&mut self, bytes: usize);
+trait SizedBuffer {
+    fn capacity_bytes(&self) -> usize;
+    fn reserve_bytes(&mut self, bytes: usize);
     fn trim(&mut self);
 }
 
-impl<T> Buffer for Vec<T> {
-    fn room(&self) -> usize {
+impl<T> SizedBuffer for Vec<T> {
+    fn capacity_bytes(&self) -> usize {
         self.capacity() * size_of::<T>()
     }
 
-    fn make_room(&mut self, bytes: usize) {
+    fn reserve_bytes(&mut self, bytes: usize) {
         self.reserve_exact(bytes / size_of::<T>());
     }
 

@@ -1,71 +1,91 @@
-//! Records that lie in columns already, taken a column at a time.
+//! Reads a run of records a column at a time, for formats that already keep records in columns.
 //!
-//! It is only a shortcut. If anything about a run of records is unusual, the run is undone and read
-//! row by row, so what rejects a row is decided in one place.
+//! This is only a fast path. If any record of a run needs more than plain filling, the run is
+//! undone and read row by row, so only the row reader decides what rejects a row.
 
 use super::Block;
-use super::reading::{BlockInput, ReadLimits, Wanted};
+use super::reading::{BlockInput, ReadLimits, RecordFilter};
 use super::row::RowReader;
 use crate::encoder::column::{Column, padding};
 use crate::encoder::plan::Plan;
-use crate::encoder::plan::fields::{Cursor, TOP, Use};
+use crate::encoder::plan::fields::{FieldCursor, FieldUse, TOP_LEVEL};
 use crate::reader::{Numbers, Records, Scalar, Ticks};
 
-const FEWEST: usize = 16;
-const MOST: usize = 1 << 13;
-/// A run and its columns stay in the processor's cache.
-const MOST_BYTES: usize = 1 << 20;
+/// The bounds on the number of records in a run.
+const MIN_RUN: usize = 16;
+const MAX_RUN: usize = 1 << 13;
+/// Keeps a run and its columns within the processor's cache.
+const MAX_RUN_BYTES: usize = 1 << 20;
 
-/// Runs grow while they succeed and pauses while they fail, so that little work is ever undone.
-pub struct Runs {
+/// Decides when to try a run, and how long. Runs grow while they succeed, and the pauses between
+/// them grow while they fail, so little work is ever undone.
+pub struct RunReader {
+    /// How many records the next run tries to take.
     length: usize,
+    /// What `pause` becomes after the next failure.
     next_pause: usize,
+    /// How many records to leave to the row reader before the next try.
     pause: usize,
 }
 
-impl Runs {
+/// Where a run would start, and what bounds it.
+pub struct RunRequest<'a> {
+    /// The number of the record that has begun.
+    pub first: u32,
+    pub wanted: &'a dyn RecordFilter,
+    pub input: &'a BlockInput<'a>,
+    pub limits: &'a ReadLimits,
+}
+
+impl RunReader {
     pub fn new(plan: &Plan) -> Self {
         let Plan { meta, nests, collector, changes, flag, .. } = plan;
-        let apart = meta.is_empty() && nests.is_empty() && collector.is_none();
-        let pause = if apart && changes.is_none() && flag.is_none() { 0 } else { usize::MAX };
-        Self { length: FEWEST, next_pause: FEWEST, pause }
+        let fields_suffice = meta.is_empty() && nests.is_empty() && collector.is_none();
+        // A plan that has to see each row whole never uses runs.
+        let pause =
+            if fields_suffice && changes.is_none() && flag.is_none() { 0 } else { usize::MAX };
+        Self { length: MIN_RUN, next_pause: MIN_RUN, pause }
     }
 
-    /// Takes some records, from the one that has begun, whose number is `first`. Returns how many.
+    /// Takes a run that starts with the record that has begun. Returns how many records it took,
+    /// which is 0 if that record is left to the row reader.
     #[inline(always)]
     pub fn take<R: Records>(
         &mut self,
         block: &mut Block,
         rows: &mut RowReader,
         records: &mut R,
-        (first, wanted): (u32, &dyn Wanted),
-        (input, limits): (&BlockInput, &ReadLimits),
+        RunRequest { first, wanted, input, limits }: RunRequest,
     ) -> u32 {
         if !R::IN_COLUMNS || self.pause > 0 {
             self.pause = self.pause.saturating_sub(1);
             return 0;
         }
-        let most = wanted.run(first, self.length);
-        if most < FEWEST {
+        let max_records = wanted.run(first, self.length);
+        if max_records < MIN_RUN {
             return 0;
         }
-        let count = records.run(most, limits.record_bytes.min(MOST_BYTES));
-        let (row, start) = (block.rows(), records.mark());
-        if count < FEWEST || fill(block, rows, records, count, input.received_at).is_none() {
-            block.slots.iter_mut().for_each(|slot| slot.undo(row));
+        let count = records.run(max_records, limits.record_bytes.min(MAX_RUN_BYTES));
+        let row = block.rows();
+        let start = records.mark();
+        if count < MIN_RUN || fill_run(block, rows, records, count, input.received_at).is_none() {
+            for slot in &mut block.slots {
+                slot.undo(row);
+            }
             records.rewind(start);
-            let next_pause = MOST.min(2 * self.next_pause);
-            *self = Self { length: FEWEST, next_pause, pause: self.next_pause };
+            let next_pause = MAX_RUN.min(2 * self.next_pause);
+            *self = Self { length: MIN_RUN, next_pause, pause: self.next_pause };
             return 0;
         }
-        *self = Self { length: MOST.min(4 * count), next_pause: FEWEST, pause: 0 };
+        *self = Self { length: MAX_RUN.min(4 * count), next_pause: MIN_RUN, pause: 0 };
         records.end_run(count);
         block.records.extend(first..first + count as u32);
         count as u32
     }
 }
 
-fn fill(
+/// Adds `count` records to the block's columns. After `None`, the caller must undo them.
+fn fill_run(
     block: &mut Block,
     RowReader { plan, fields, .. }: &mut RowReader,
     records: &mut impl Records,
@@ -73,79 +93,100 @@ fn fill(
     received_at: i64,
 ) -> Option<()> {
     let rows = block.rows()..block.rows() + count;
-    let (mut cursor, mut unknown) = (Cursor::new(TOP), Vec::new());
-    // The columns that a field has filled, and those of them that every row supplies.
-    let (mut filled, mut full) = (vec![false; block.slots.len()], Vec::new());
+    let mut cursor = FieldCursor::new(TOP_LEVEL);
+    let mut unknown = Vec::new();
+    let mut filled = vec![false; block.slots.len()];
+    let mut in_every_row = Vec::new();
     records.enter().ok()?;
     while let Some(purpose) = fields.next(&plan.paths, &mut cursor, records).ok()? {
         let column = match purpose {
-            Use::Column(column) if !std::mem::replace(&mut filled[column], true) => column,
-            Use::Unknown if !plan.rejects_unknown => {
+            FieldUse::Column(column) if !std::mem::replace(&mut filled[column], true) => column,
+            FieldUse::Unknown if !plan.rejects_unknown => {
                 unknown.push(cursor);
                 continue;
             }
             _ => return None,
         };
-        let (slot, field, mut supplied) = (&mut block.slots[column], records.mark(), 0);
+        let slot = &mut block.slots[column];
+        let field = records.mark();
+        let mut supplied = 0;
         slot.pad(rows.start);
-        if records.numbers(count).is_some_and(|numbers| copy(&mut slot.column, numbers)) {
-            (slot.rows, supplied) = (rows.end, count);
+        if records.numbers(count).is_some_and(|numbers| copy_numbers(&mut slot.column, numbers)) {
+            slot.rows = rows.end;
+            supplied = count;
         } else {
             for (offset, row) in rows.clone().enumerate() {
                 records.visit(field, offset);
                 slot.pad(row);
                 let present = usize::from(slot.column.read(records).ok()?);
-                (slot.rows, supplied) = (slot.rows + present, supplied + present);
+                slot.rows += present;
+                supplied += present;
             }
         }
         if slot.column.has_extra_fields() {
             return None;
         }
-        full.extend((supplied == count).then_some(column));
+        if supplied == count {
+            in_every_row.push(column);
+        }
     }
-    if full.is_empty() || !plan.required.iter().all(|column| full.contains(column)) {
+    // Every row must fill some column, and all the required ones.
+    if in_every_row.is_empty() || !plan.required.iter().all(|column| in_every_row.contains(column))
+    {
         return None;
     }
     padding::check().ok()?;
     for &column in &plan.received_at {
-        let (slot, now) = (&mut block.slots[column], Scalar::Instant(Ticks::of_nanos(received_at)));
+        let slot = &mut block.slots[column];
+        let now = Scalar::Instant(Ticks::of_nanos(received_at));
         slot.pad(rows.start);
-        (0..count).all(|_| matches!(slot.column.push(now), Ok(true))).then_some(())?;
+        for _ in 0..count {
+            if !matches!(slot.column.push(now), Ok(true)) {
+                return None;
+            }
+        }
         slot.rows = rows.end;
     }
     for cursor in unknown {
-        (0..count).for_each(|_| fields.count_unknown(cursor));
+        for _ in 0..count {
+            fields.count_unknown(cursor);
+        }
     }
     Some(())
 }
 
-/// Copies numbers whose bytes are the column's own.
-fn copy(column: &mut Column, Numbers { of, bytes: values, nulls }: Numbers) -> bool {
-    let (marks, column) = match column {
+/// Copies numbers whose bytes are already in the column's own layout. Returns false, and copies
+/// nothing, if the types differ or the column cannot hold their nulls.
+fn copy_numbers(
+    column: &mut Column,
+    Numbers { of: source_type, bytes: values, nulls }: Numbers,
+) -> bool {
+    let (null_map, column) = match column {
         Column::Nullable { nulls, values } => (Some(nulls), &mut **values),
         column => (None, column),
     };
-    let Column::Fixed { rule, bytes, of: own } = column else { return false };
-    if **own != of || marks.is_none() && !nulls.is_empty() {
+    let Column::Fixed { rule, bytes, value_type: column_type } = column else { return false };
+    if **column_type != source_type || null_map.is_none() && !nulls.is_empty() {
         return false;
     }
-    let (width, start) = (rule.width(), bytes.len());
+    let width = rule.width();
+    let start = bytes.len();
     bytes.extend_from_slice(values);
-    if let Some(marks) = marks {
-        marks.extend_from_slice(&nulls);
-        marks.resize(bytes.len() / width, 0);
+    if let Some(null_map) = null_map {
+        null_map.extend_from_slice(&nulls);
+        null_map.resize(bytes.len() / width, 0);
         match width {
-            1 => blank::<1>(&nulls, &mut bytes[start..]),
-            2 => blank::<2>(&nulls, &mut bytes[start..]),
-            4 => blank::<4>(&nulls, &mut bytes[start..]),
-            _ => blank::<8>(&nulls, &mut bytes[start..]),
+            1 => zero_nulls::<1>(&nulls, &mut bytes[start..]),
+            2 => zero_nulls::<2>(&nulls, &mut bytes[start..]),
+            4 => zero_nulls::<4>(&nulls, &mut bytes[start..]),
+            _ => zero_nulls::<8>(&nulls, &mut bytes[start..]),
         }
     }
     true
 }
 
-/// Arrow leaves any bytes under a null.
-fn blank<const WIDTH: usize>(nulls: &[u8], bytes: &mut [u8]) {
+/// Zeroes the value of each null, where Arrow may leave any bytes.
+fn zero_nulls<const WIDTH: usize>(nulls: &[u8], bytes: &mut [u8]) {
     for (value, null) in bytes.as_chunks_mut().0.iter_mut().zip(nulls) {
         *value = std::hint::select_unpredictable(*null == 0, *value, [0; WIDTH]);
     }

@@ -1,19 +1,20 @@
-//! The usual values of JSON, straight into their columns.
+//! The fast path for JSON: values in their commonest forms go straight into their columns.
 //!
-//! It is only a shortcut: what it leaves, and what breaks a rule, is read by [`Column::read_rest`].
-//! Most also leave a value for which a buffer would have to grow. Those then call nothing, and have
-//! few registers to save.
+//! A shortcut leaves any other value, and any value that breaks a rule, to [`Column::read_rest`].
+//! Most shortcuts also leave a value for which a buffer would have to grow. That way they call no
+//! function, and have few registers to save.
 
 use super::{Column, Ends};
 use crate::encoder::values::{Rule, dotted, hyphenated};
 use crate::reader::json::Rest;
 use crate::simd;
 
-/// Takes a scalar, or a list or object of scalars, as a row. Otherwise it takes nothing.
+/// Takes a scalar, or a list or object of scalars, as a row, and returns the text that follows.
+/// `None` means that it took nothing.
 pub type Shortcut = for<'a> fn(&mut Column, Rest<'a>) -> Option<Rest<'a>>;
 
 impl Column {
-    /// The one for its type. Whoever reads many rows keeps it.
+    /// The shortcut for the column's type. A caller that reads many rows should keep it.
     #[inline]
     pub fn json_shortcut(&self) -> Shortcut {
         match self {
@@ -79,8 +80,10 @@ fn float<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 }
 
 fn bool<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
-    let yes = json.word(b"true");
-    yes.or_else(|| json.word(b"false")).filter(|_| put(column, [yes.is_some().into()]))
+    let after_true = json.word(b"true");
+    after_true
+        .or_else(|| json.word(b"false"))
+        .filter(|_| put(column, [after_true.is_some().into()]))
 }
 
 fn time<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
@@ -102,6 +105,7 @@ fn ipv4<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     put(column, bits.to_le_bytes()).then_some(rest)
 }
 
+/// Appends `value` to a column of fixed width. Returns false if the buffer would have to grow.
 #[inline(always)]
 fn put<const N: usize>(column: &mut Column, value: [u8; N]) -> bool {
     let Column::Fixed { bytes, .. } = column else { return false };
@@ -110,12 +114,12 @@ fn put<const N: usize>(column: &mut Column, value: [u8; N]) -> bool {
 
 fn nullable<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     let Column::Nullable { nulls, values } = column else { return None };
-    let null = json.word(b"null");
-    let rest = match null {
+    let after_null = json.word(b"null");
+    let rest = match after_null {
         Some(rest) => values.pad(1).ok().map(|()| rest)?,
         None => scalar(values, json)?,
     };
-    nulls.push(null.is_some().into());
+    nulls.push(after_null.is_some().into());
     Some(rest)
 }
 
@@ -141,7 +145,8 @@ fn object<'a>(column: &mut Column, json: Rest<'a>, value: Shortcut) -> Option<Re
     taken
 }
 
-/// Lets `take` take each member up to `close`, and ends a row of that many.
+/// Calls `take` for each member of a list or object up to the bracket `close`, and then ends a row
+/// of that many members.
 #[inline(always)]
 fn members<'a>(
     ends: &mut Ends,
@@ -152,7 +157,8 @@ fn members<'a>(
     let mut end = ends.total();
     if json.word(&[close]).is_none() {
         loop {
-            (json, end) = (take(json)?, end + 1);
+            json = take(json)?;
+            end += 1;
             let Some(next) = json.separator(b',') else { break };
             json = next;
         }

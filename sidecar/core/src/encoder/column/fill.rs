@@ -1,4 +1,6 @@
-//! A reader's value into a column of any shape.
+//! Reads a value from a source into a column of any type.
+//!
+//! The methods that return a `bool` in a `Result` give false for a null, unless they say otherwise.
 
 use super::scalar_source::ScalarSource;
 use super::{Column, Ends, padding, push_text};
@@ -9,10 +11,12 @@ use crate::schema::Type;
 
 const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
-/// Why a value was not taken. The column may hold a part of it, until it is truncated.
+/// Why a value was not taken. The column may hold a part of the value until it is truncated.
 #[derive(Debug)]
 pub enum FillError {
+    /// The input's syntax is broken, so the rest of the record cannot be read.
     Malformed(Malformed),
+    /// The value is well formed but does not fit the column.
     Unfit(Box<Cause>),
 }
 
@@ -45,7 +49,8 @@ impl Column {
         if self.take_fast(source) { Ok(true) } else { self.read_rest(source) }
     }
 
-    /// Takes a value that has its usual form and fits. Anything else is left untouched.
+    /// The fast path: takes a value that is in its commonest form and fits. For any other value it
+    /// takes nothing and returns false.
     #[inline(always)]
     pub fn take_fast<S: Source>(&mut self, source: &mut S) -> bool {
         match self {
@@ -57,6 +62,7 @@ impl Column {
         }
     }
 
+    /// [`Self::take_fast`], for the values of a Nullable column whose null map is `nulls`.
     #[inline(never)]
     fn take_present<S: Source>(&mut self, nulls: &mut Vec<u8>, source: &mut S) -> bool {
         let taken = self.take_fast(source);
@@ -81,7 +87,9 @@ impl Column {
             Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
                 return self.read_text(source);
             }
-            Self::Fixed { rule, bytes, of } => return read_fixed(rule, bytes, of, source),
+            Self::Fixed { rule, bytes, value_type } => {
+                return read_fixed(rule, bytes, value_type, source);
+            }
             Self::Nullable { nulls, values } => {
                 let present = values.read_any(source)?;
                 if !present {
@@ -153,7 +161,7 @@ impl Column {
         Ok(count)
     }
 
-    /// Takes a map's next key as a row, or steps out of the map.
+    /// Takes a map's next key as a row. At the map's end it steps out and returns false.
     #[inline(always)]
     fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match (source.next_key()?, self) {
@@ -164,7 +172,7 @@ impl Column {
         Ok(true)
     }
 
-    /// The same, where the keys are values like any others.
+    /// [`Self::read_key`], for a source whose keys are typed values instead of text.
     fn read_typed_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         if !source.next_item()? {
             return Ok(false);
@@ -175,7 +183,7 @@ impl Column {
         Ok(source.next_item()?)
     }
 
-    /// A key is always text, so a list or an object is spelt as JSON there.
+    /// Adds a key that was given as text. A key that is a list or an object is written as JSON.
     fn push_key(&mut self, key: &[u8]) -> Result<(), FillError> {
         let present = match self {
             Self::Array { .. } | Self::Map { .. } | Self::Tuple(_) => {
@@ -186,13 +194,14 @@ impl Column {
         if present { Ok(()) } else { Err(Cause::new("a map's key is empty").into()) }
     }
 
-    /// Takes the next value as a row, whatever it is. Returns whether it was not null.
+    /// Takes the next value as a row, with the type's default in place of a null that the column
+    /// cannot hold. Returns false if it added the default.
     #[inline(always)]
     pub fn read_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         if self.take_fast(source) { Ok(true) } else { self.read_rest_or_default(source) }
     }
 
-    /// The same, for a value that [`Self::take_fast`] has left.
+    /// [`Self::read_or_default`], for a value that [`Self::take_fast`] has left.
     #[inline(always)]
     pub fn read_rest_or_default<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         let present = self.read_rest(source)?;
@@ -202,10 +211,12 @@ impl Column {
         Ok(present)
     }
 
-    /// Like [`Self::read`], for a value that is already in hand.
+    /// [`Self::read`], for a scalar that the caller already has.
     pub fn push(&mut self, value: Scalar) -> Result<bool, FillError> {
         match (self, value) {
-            (Self::Fixed { rule, bytes, of }, _) => push_fixed(rule, bytes, of, value),
+            (Self::Fixed { rule, bytes, value_type }, _) => {
+                push_fixed(rule, bytes, value_type, value)
+            }
             (Self::Text { .. }, Scalar::Null) => Ok(false),
             (Self::Text { bytes, ends }, _) => {
                 push_text(bytes, ends, &text(value));
@@ -226,20 +237,24 @@ impl Column {
     }
 }
 
+/// The error for a `value` that does not fit. `cause` continues a sentence that begins with the
+/// value.
 #[cold]
 pub fn unfit(value: &[u8], cause: &str) -> FillError {
     Cause { value: Some(excerpt(value)), ..Cause::new(cause) }.into()
 }
 
-/// Lets `read` take the one JSON value that `text` holds. What is wrong there is wrong with a value,
-/// and not with the record that the text came from.
+/// Calls `read` on the single JSON value that `text` holds. Broken JSON there is reported as an
+/// unfit value, because the record that `text` came from is still well formed.
 pub fn from_json<'a, T>(
     text: &'a [u8],
     read: impl FnOnce(&mut json::JsonReader<'a>) -> Result<T, FillError>,
 ) -> Result<T, FillError> {
     let mut reader = json::JsonReader::new(text, Framing::Stream);
     match read(&mut reader) {
-        Err(FillError::Malformed(why)) => Err(unfit(text, &format!("cannot be read: {why}"))),
+        Err(FillError::Malformed(malformed)) => {
+            Err(unfit(text, &format!("cannot be read: {malformed}")))
+        }
         Ok(_) if !text.iter().skip(reader.offset()).all(u8::is_ascii_whitespace) => {
             Err(unfit(text, "goes on after its JSON value"))
         }
@@ -254,7 +269,8 @@ fn read_entries(
     values: &mut Column,
     source: &mut impl Source,
 ) -> Result<usize, FillError> {
-    let (mut count, typed) = (0, source.has_typed_keys());
+    let mut count = 0;
+    let typed = source.has_typed_keys();
     source.enter()?;
     while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
         values.read_or_default(source)?;
@@ -263,25 +279,28 @@ fn read_entries(
     Ok(count)
 }
 
+/// [`read_entries`], for a map that is given as a list of `[key, value]` pairs.
 fn read_pairs(
     keys: &mut Column,
     values: &mut Column,
     source: &mut impl Source,
 ) -> Result<usize, FillError> {
-    let needs = |sound| match sound {
-        true => Ok(()),
-        false => Err(FillError::from(Cause::new(
-            "a Map needs an object, or a list of [key, value] pairs",
-        ))),
+    let require = |is_pair: bool| {
+        if is_pair {
+            Ok(())
+        } else {
+            let cause = Cause::new("a Map needs an object, or a list of [key, value] pairs");
+            Err(FillError::from(cause))
+        }
     };
     let mut count = 0;
     source.enter()?;
     while source.next_item()? {
-        needs(source.shape() == Shape::List)?;
+        require(source.shape() == Shape::List)?;
         source.enter()?;
-        needs(source.next_item()? && keys.read(source)? && source.next_item()?)?;
+        require(source.next_item()? && keys.read(source)? && source.next_item()?)?;
         values.read_or_default(source)?;
-        needs(!source.next_item()?)?;
+        require(!source.next_item()?)?;
         count += 1;
     }
     Ok(count)
@@ -290,10 +309,10 @@ fn read_pairs(
 fn read_fixed(
     rule: &Rule,
     bytes: &mut Vec<u8>,
-    of: &Type,
+    value_type: &Type,
     source: &mut impl Source,
 ) -> Result<bool, FillError> {
-    // This is how ClickHouse writes an integer that Arrow has no type for.
+    // Arrow has no integers wider than 64 bits, so ClickHouse writes them as fixed-size binary.
     if let Rule::Int(int) = rule
         && int.width() > size_of::<u64>()
         && let Some(little_endian) = source.fixed_binary(int.width())
@@ -303,8 +322,12 @@ fn read_fixed(
     }
     let want = rule.want();
     match source.shape_for(want) {
-        Shape::Null | Shape::Scalar => push_fixed(rule, bytes, of, source.scalar_for(want)?),
-        Shape::List | Shape::Map => Err(Unfit::Kind.explain(excerpt(source.text()?), of).into()),
+        Shape::Null | Shape::Scalar => {
+            push_fixed(rule, bytes, value_type, source.scalar_for(want)?)
+        }
+        Shape::List | Shape::Map => {
+            Err(Unfit::Kind.explain(excerpt(source.text()?), value_type).into())
+        }
     }
 }
 
@@ -320,7 +343,7 @@ fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> 
 fn push_fixed(
     rule: &Rule,
     bytes: &mut Vec<u8>,
-    of: &Type,
+    value_type: &Type,
     value: Scalar,
 ) -> Result<bool, FillError> {
     if rule.is_null(value) {
@@ -329,6 +352,6 @@ fn push_fixed(
     if let Rule::FixedString(len) = rule {
         padding::take(len.saturating_sub(text(value).len()))?;
     }
-    rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), of))?;
+    rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), value_type))?;
     Ok(true)
 }

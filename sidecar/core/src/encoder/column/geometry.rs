@@ -1,41 +1,51 @@
-//! Which shape a Geometry's value is. Most shapes share their coordinates' form with another.
+//! Decides which shape a Geometry's value is. Most shapes have coordinates of the same form as
+//! another shape, so the value must name its shape.
 
 use super::fill::FillError;
-use super::variant::Variant;
+use super::variant::VariantColumn;
 use crate::cause::Cause;
 use crate::reader::{Shape, Source, Want};
 use crate::schema::Geo;
 
-impl Variant {
+impl VariantColumn {
+    /// Takes a GeoJSON object as a row. The object is read twice, since its `type` may come after
+    /// its `coordinates`.
     pub(super) fn read_geojson(&mut self, source: &mut impl Source) -> Result<(), FillError> {
-        let wrong = || Cause::new(NO_SHAPE).into();
-        let (start, mut member, rows) = (source.mark(), None, self.tags.len());
+        let no_shape = || Cause::new(NO_SHAPE).into();
+        let start = source.mark();
+        let mut member = None;
+        let rows_before = self.tags.len();
         source.enter()?;
         while let Some(key) = source.next_key()? {
-            let (is_type, text) = (key == b"type", source.text()?);
+            let is_type = key == b"type";
+            let text = source.text()?;
             if is_type {
-                member = self.types.iter().position(|of| of.to_string().as_bytes() == text);
+                member = self
+                    .types
+                    .iter()
+                    .position(|value_type| value_type.to_string().as_bytes() == text);
             }
         }
-        let member = member.ok_or_else(wrong)?;
+        let member = member.ok_or_else(no_shape)?;
         source.rewind(start);
         source.enter()?;
         while let Some(key) = source.next_key()? {
             if key == b"coordinates" {
-                self.truncate(rows);
+                self.truncate(rows_before);
                 self.attempt(member, source)?;
             } else {
                 source.skip()?;
             }
         }
-        if self.tags.len() > rows { Ok(()) } else { Err(wrong()) }
+        if self.tags.len() > rows_before { Ok(()) } else { Err(no_shape()) }
     }
 }
 
 const NO_SHAPE: &str = "a Geometry needs to be told its shape; \
                         send GeoJSON, such as {\"type\": \"Polygon\", \"coordinates\": [...]}";
 
-/// Only a Point and a MultiPolygon can be told from the other shapes by their coordinates.
+/// The member for bare coordinates, chosen by how deep their lists nest. Only a Point and a
+/// MultiPolygon can be recognized that way.
 pub fn by_depth(source: &mut impl Source) -> Result<usize, FillError> {
     let mut depth = 0;
     while depth <= 4 && source.shape_for(Want::Container) == Shape::List {

@@ -1,67 +1,82 @@
-//! JSON columns. A value travels as text that the server parses, and one that it refused would fail
-//! the whole insert, so each is checked and written afresh here.
+//! JSON columns. A value is sent as text that the server parses. A value that the server refused
+//! would fail the whole insert, so each is checked and rewritten here.
 
 use foldhash::HashSet;
 
-use super::extra_fields::Trail;
+use super::extra_fields::ValuePath;
 use super::fill::{FillError, from_json, unfit};
 use super::{Column, Ends, push_text};
 use crate::cause::{Cause, excerpt};
-use crate::encoder::values::{TimeOptions, Unusable};
+use crate::encoder::values::{RuleError, TimeOptions, float64};
 use crate::reader::{Scalar, Shape, Source, json_text};
 use crate::schema::{self, Type};
 
-/// Its rows are laid out as a String's are.
+/// A JSON column. Its rows are laid out like those of a String column.
 #[derive(Clone, Debug)]
-pub struct Json {
+pub struct JsonColumn {
     pub bytes: Vec<u8>,
     pub ends: Ends,
-    /// Sorted. Each column is empty between values.
+    /// The paths whose types the column declares, sorted. Each has a scratch column that checks one
+    /// value at a time.
     typed: Vec<(String, Column)>,
-    draft: Draft,
+    draft: JsonDraft,
 }
 
-/// The value that is being written.
+/// The value that is being rewritten.
 #[derive(Clone, Debug, Default)]
-struct Draft {
+struct JsonDraft {
     text: Vec<u8>,
+    /// The dotted path of the field that is being read.
     path: Vec<u8>,
-    /// The hashes of the paths that hold a value, and of the keys that hold an object.
-    seen: HashSet<Hash>,
+    /// The hashes of the paths that hold a value, and of the keys that hold an object. A repeat is
+    /// an error.
+    seen: HashSet<PathHash>,
+    /// How many objects the value has had so far. Each object's number seeds its hashes.
     objects: u64,
 }
 
-/// FNV-1a, which goes on from a prefix, so that a long path is not hashed again for each child.
+/// An FNV-1a hash. It continues from a prefix, so a long path is not hashed again for each child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Hash(u128);
+struct PathHash(u128);
 
-impl Hash {
+impl PathHash {
     fn new(number: u64, tag: u8) -> Self {
-        Self(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d).then(&number.to_le_bytes()).then(&[tag])
+        Self(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d)
+            .extended(&number.to_le_bytes())
+            .extended(&[tag])
     }
 
-    fn then(self, bytes: &[u8]) -> Self {
+    fn extended(self, bytes: &[u8]) -> Self {
         let step = |hash: u128, byte: &u8| (hash ^ u128::from(*byte)).wrapping_mul(1 << 88 | 0x13b);
         Self(bytes.iter().fold(self.0, step))
     }
 }
 
-impl Json {
-    /// The same type, with other rows.
-    pub fn with_rows(&self, (bytes, ends): (Vec<u8>, Ends)) -> Self {
-        Self { bytes, ends, typed: self.typed.clone(), draft: Draft::default() }
+impl JsonColumn {
+    /// A column of the same type that holds the given rows.
+    pub fn with_rows(&self, bytes: Vec<u8>, ends: Ends) -> Self {
+        Self { bytes, ends, typed: self.typed.clone(), draft: JsonDraft::default() }
     }
 
-    pub fn new(of: &schema::JsonParameters, options: TimeOptions) -> Result<Self, Unusable> {
-        let typed = of.typed.iter().filter(|(_, of)| !matches!(of, Type::Dynamic { .. }));
-        let typed = typed.map(|(path, of)| Ok((path.clone(), Column::new(&of.plain(), options)?)));
-        let (bytes, ends, draft) = Default::default();
-        Ok(Self { bytes, ends, typed: typed.collect::<Result<_, _>>()?, draft })
+    pub fn new(declared: &schema::JsonParameters, options: TimeOptions) -> Result<Self, RuleError> {
+        let typed = declared
+            .typed
+            .iter()
+            .filter(|(_, value_type)| !matches!(value_type, Type::Dynamic { .. }));
+        let typed = typed.map(|(path, value_type)| {
+            Ok((path.clone(), Column::new(&value_type.plain(), options)?))
+        });
+        Ok(Self {
+            bytes: Vec::new(),
+            ends: Ends::default(),
+            typed: typed.collect::<Result<_, _>>()?,
+            draft: JsonDraft::default(),
+        })
     }
 
     /// Takes an object, or text that holds one. Returns false for empty text, which is a null.
     pub fn read(&mut self, shape: Shape, source: &mut impl Source) -> Result<bool, FillError> {
-        const WRONG: &str = "is not an object, which a JSON column needs";
+        const NOT_AN_OBJECT: &str = "is not an object, which a JSON column needs";
         if shape == Shape::Map {
             return self.read_object(source);
         }
@@ -70,7 +85,7 @@ impl Json {
             text if text.trim_ascii_start().starts_with(b"{") => {
                 from_json(text, |reader| self.read_object(reader))
             }
-            text => Err(unfit(text, WRONG)),
+            text => Err(unfit(text, NOT_AN_OBJECT)),
         }
     }
 
@@ -91,19 +106,20 @@ impl Json {
     }
 }
 
-impl Draft {
-    /// `prefix` is the hash of the object's path and a dot. An object in a list has none, since the
-    /// server counts its paths afresh.
+impl JsonDraft {
+    /// Takes an object and writes it out. `prefix` is the hash of the object's path and a dot. It
+    /// is `None` at the top and for an object in a list, where the server starts its paths afresh.
     fn object<S: Source>(
         &mut self,
-        prefix: Option<Hash>,
+        prefix: Option<PathHash>,
         typed: &mut [(String, Column)],
         source: &mut S,
     ) -> Result<(), FillError> {
         self.objects += 1;
-        let (own, prefix) =
-            (Hash::new(self.objects, 0), prefix.unwrap_or(Hash::new(self.objects, 1)));
-        let (start, path_len) = (self.text.len(), self.path.len());
+        let object_hash = PathHash::new(self.objects, 0);
+        let prefix = prefix.unwrap_or(PathHash::new(self.objects, 1));
+        let start = self.text.len();
+        let path_len = self.path.len();
         source.enter()?;
         self.text.push(b'{');
         while let Some(key) = source.next_key()? {
@@ -111,22 +127,24 @@ impl Draft {
             json_text::write_string(key, &mut self.text);
             self.text.push(b':');
             self.path.extend(key);
-            let path = prefix.then(key);
-            let at = typed.binary_search_by(|(path, _)| path.as_bytes().cmp(&self.path)).ok();
-            let leads_on = |(path, _): &(String, _)| {
+            let path = prefix.extended(key);
+            let index = typed.binary_search_by(|(path, _)| path.as_bytes().cmp(&self.path)).ok();
+            let lies_below = |(path, _): &(String, _)| {
                 matches!(path.as_bytes().strip_prefix(&self.path[..]), Some([b'.', ..]))
             };
+            // An object at a typed path is one value, unless other typed paths lie below it.
             let steps_in = source.shape() == Shape::Map
-                && at.is_none_or(|at| typed[at + 1..].iter().any(leads_on));
-            if !self.seen.insert(if steps_in { own.then(&self.path[path_len..]) } else { path }) {
+                && index.is_none_or(|index| typed[index + 1..].iter().any(lies_below));
+            let hash = if steps_in { object_hash.extended(&self.path[path_len..]) } else { path };
+            if !self.seen.insert(hash) {
                 return Err(unfit(&self.path, "is a path that the JSON value has twice"));
             }
-            match at {
+            match index {
                 _ if steps_in => {
                     self.path.push(b'.');
-                    self.object(Some(path.then(b".")), typed, source)?;
+                    self.object(Some(path.extended(b".")), typed, source)?;
                 }
-                Some(at) => self.typed(&mut typed[at].1, source)?,
+                Some(index) => self.typed(&mut typed[index].1, source)?,
                 None => self.value(source)?,
             }
             self.path.truncate(path_len);
@@ -135,25 +153,27 @@ impl Draft {
         Ok(())
     }
 
-    /// Holds a value to its path's type, and writes it in a form that the server reads exactly.
+    /// Checks a value against its path's type, and writes it in a form that the server reads
+    /// exactly.
     fn typed(&mut self, column: &mut Column, source: &mut impl Source) -> Result<(), FillError> {
         column.truncate(0);
         let mut read = column.read_or_default(source).map(drop);
         if read.is_ok() {
             column.write_json(0, &mut self.text);
-            column.take_extra_fields(0, &Trail::default(), &mut |trail, _| {
-                read = Err(unfit(&trail.exact[1..], "is not an element of the Tuple"));
+            column.take_extra_fields(0, &ValuePath::default(), &mut |path, _| {
+                read = Err(unfit(&path.exact[1..], "is not an element of the Tuple"));
             });
         }
-        read.map_err(|fault| match fault {
+        read.map_err(|error| match error {
             FillError::Unfit(cause) => {
-                let cause_at = format!("{} (at the path {})", cause.cause, excerpt(&self.path));
-                Cause { cause: cause_at, ..*cause }.into()
+                let with_path = format!("{} (at the path {})", cause.cause, excerpt(&self.path));
+                Cause { cause: with_path, ..*cause }.into()
             }
             malformed => malformed,
         })
     }
 
+    /// Takes a value whose path has no declared type, and writes it out.
     fn value<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         match source.shape() {
             Shape::Map => self.object(None, &mut [], source)?,
@@ -176,13 +196,14 @@ impl Draft {
     }
 }
 
-/// The server keeps integers to 64 bits, wider ones as text, and the rest as Float64.
+/// A number in the form that the server keeps: an integer of up to 64 bits, a wider integer as
+/// text, and any other number as Float64.
 fn number(text: &[u8]) -> Result<Scalar<'_>, FillError> {
     let digits = str::from_utf8(text).unwrap_or_default();
     if digits.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
         let narrow = digits.parse().map(Scalar::Int).or_else(|_| digits.parse().map(Scalar::UInt));
         return Ok(narrow.unwrap_or(Scalar::Text(text)));
     }
-    let float = crate::encoder::values::float64(Scalar::Number(text)).map(Scalar::Float);
+    let float = float64(Scalar::Number(text)).map(Scalar::Float);
     float.map_err(|_| unfit(text, "does not fit Float64, which a JSON column keeps it as"))
 }

@@ -1,4 +1,7 @@
 //! One column's values, held as ClickHouse's Native format lays them out.
+//!
+//! This file defines [`Column`] and its bookkeeping. The other files here add methods that fill a
+//! column or write it out.
 
 mod dynamic;
 pub mod extra_fields;
@@ -18,31 +21,36 @@ mod variant_match;
 use std::ops::Range;
 use std::sync::Arc;
 
-use json::Json;
-use tuple::Tuple;
-use variant::{Kind, Variant};
+use json::JsonColumn;
+use tuple::TupleColumn;
+use variant::{VariantColumn, VariantKind};
 
-use crate::encoder::values::{Rule, TimeOptions, Unusable};
+use crate::encoder::values::{Rule, RuleError, TimeOptions};
 use crate::schema::varint::{put_varint, take_varint};
 use crate::schema::{Geo, Type};
 
+/// The message for a row whose Nested lists are not all of one length.
 pub const UNEVEN: &str = "the lists of a Nested column differ in length";
-/// After these, a map is taken to have an order of its own.
-pub const MOST_MISSES: u32 = 2;
+/// After this many keys in a row that differ from the previous object's order, the rest of an
+/// object is read without predicting its keys.
+pub const MAX_MISSES: u32 = 2;
 
+/// A column of any type. A container holds the columns of its parts.
 #[derive(Clone, Debug)]
 #[repr(u8)]
 pub enum Column {
+    /// Values of `rule.width()` bytes each, side by side.
     Fixed {
         rule: Rule,
         bytes: Vec<u8>,
-        of: Arc<Type>,
+        value_type: Arc<Type>,
     },
-    /// Each string follows its length in `bytes`.
+    /// Strings. In `bytes`, each string follows its length as a varint.
     Text {
         bytes: Vec<u8>,
         ends: Ends,
     },
+    /// `nulls` has a byte for each row, 1 for NULL. `values` holds a default in those rows.
     Nullable {
         nulls: Vec<u8>,
         values: Box<Column>,
@@ -56,9 +64,9 @@ pub enum Column {
         keys: Box<Column>,
         values: Box<Column>,
     },
-    Tuple(Box<Tuple>),
-    Variant(Box<Variant>),
-    Json(Box<Json>),
+    Tuple(Box<TupleColumn>),
+    Variant(Box<VariantColumn>),
+    Json(Box<JsonColumn>),
     /// A QBit, whose rows all have `dimension` items.
     Vector {
         dimension: usize,
@@ -76,15 +84,17 @@ impl Ends {
         row.checked_sub(1).map_or(0, |before| self.0[before])
     }
 
+    /// Where the last row ends.
     pub fn total(&self) -> usize {
         self.0.last().copied().unwrap_or(0)
     }
 
+    /// The bytes or items that belong to `rows`.
     pub fn span(&self, rows: Range<usize>) -> Range<usize> {
         self.start(rows.start)..self.start(rows.end)
     }
 
-    /// The ends of `rows`, counted from the first of them.
+    /// The ends of `rows`, counted from the start of the first of those rows.
     pub fn rebased(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
         let base = self.start(rows.start);
         self.0[rows].iter().map(move |end| end - base)
@@ -95,7 +105,8 @@ impl Ends {
         self.0.push(end);
     }
 
-    /// Adds the end that `write` gives. It is not called if that would take an allocation.
+    /// Calls `write`, adds the end that it gives, and returns its other result. If adding an end
+    /// would allocate, this returns `None` without calling `write`.
     #[inline(always)]
     pub fn push_within_capacity<T>(
         &mut self,
@@ -127,34 +138,41 @@ impl Ends {
 
 impl Column {
     /// An empty column for a [plain](Type::plain) type.
-    pub fn new(of: &Type, options: TimeOptions) -> Result<Self, Unusable> {
-        let inner = |of| Self::new(of, options).map(Box::new);
-        let variant =
-            |kind, of: &[Type]| Variant::new(kind, of, options).map(|v| Self::Variant(v.into()));
+    pub fn new(value_type: &Type, options: TimeOptions) -> Result<Self, RuleError> {
+        let inner = |value_type| Self::new(value_type, options).map(Box::new);
+        let variant = |kind, types: &[Type]| {
+            VariantColumn::new(kind, types, options).map(|variant| Self::Variant(variant.into()))
+        };
         let ends = Ends::default();
-        Ok(match of {
+        Ok(match value_type {
             Type::String => Self::Text { bytes: Vec::new(), ends },
-            Type::Nullable(of) => Self::Nullable { nulls: Vec::new(), values: inner(of)? },
-            Type::Array(of) => Self::Array { ends, items: inner(of)? },
-            Type::Map(key, value) => Self::Map { ends, keys: inner(key)?, values: inner(value)? },
-            Type::Tuple(elements) => Self::Tuple(Tuple::new(elements, options)?.into()),
-            Type::Variant(members) => variant(Kind::Listed, members)?,
-            Type::Geo(Geo::Geometry) => variant(Kind::Geometry, &Geo::SHAPES.map(Type::Geo))?,
-            &Type::Dynamic { max_types } => {
-                variant(Kind::Dynamic { max_types, server_zone: options.server_zone.into() }, &[])?
+            Type::Nullable(value_type) => {
+                Self::Nullable { nulls: Vec::new(), values: inner(value_type)? }
             }
-            Type::Json(of) => Self::Json(Json::new(of, options)?.into()),
-            &Type::QBit { ref of, dimension: dimension @ 1.. } => {
-                Self::Vector { dimension, items: inner(of)? }
+            Type::Array(value_type) => Self::Array { ends, items: inner(value_type)? },
+            Type::Map(key, value) => Self::Map { ends, keys: inner(key)?, values: inner(value)? },
+            Type::Tuple(elements) => Self::Tuple(TupleColumn::new(elements, options)?.into()),
+            Type::Variant(members) => variant(VariantKind::Listed, members)?,
+            Type::Geo(Geo::Geometry) => {
+                variant(VariantKind::Geometry, &Geo::SHAPES.map(Type::Geo))?
+            }
+            &Type::Dynamic { max_types } => variant(
+                VariantKind::Dynamic { max_types, server_zone: options.server_zone.into() },
+                &[],
+            )?,
+            Type::Json(json) => Self::Json(JsonColumn::new(json, options)?.into()),
+            &Type::QBit { of: ref item_type, dimension: dimension @ 1.. } => {
+                Self::Vector { dimension, items: inner(item_type)? }
             }
             _ => Self::Fixed {
-                rule: Rule::new(of, options)?,
+                rule: Rule::new(value_type, options)?,
                 bytes: Vec::new(),
-                of: of.clone().into(),
+                value_type: value_type.clone().into(),
             },
         })
     }
 
+    /// The number of rows.
     pub fn len(&self) -> usize {
         match self {
             Self::Fixed { rule, bytes, .. } => bytes.len() / rule.width(),
@@ -169,7 +187,7 @@ impl Column {
         }
     }
 
-    /// Cuts it to `rows` rows, or fills it with defaults.
+    /// Truncates the column to `rows` rows, or extends it to that many with defaults.
     pub fn resize(&mut self, rows: usize) {
         match rows.checked_sub(self.len()) {
             Some(0) => {}
@@ -182,7 +200,11 @@ impl Column {
     pub fn push_defaults(&mut self, count: usize) {
         match self {
             Self::Fixed { rule, bytes, .. } => rule.write_defaults(count, bytes),
-            Self::Text { bytes, ends } => (0..count).for_each(|_| push_text(bytes, ends, b"")),
+            Self::Text { bytes, ends } => {
+                for _ in 0..count {
+                    push_text(bytes, ends, b"");
+                }
+            }
             Self::Nullable { nulls, values } => {
                 nulls.resize(nulls.len() + count, 1);
                 values.push_defaults(count);
@@ -193,7 +215,9 @@ impl Column {
             Self::Tuple(tuple) => tuple.end_rows(count),
             Self::Variant(variant) => variant.push_nulls(count),
             Self::Json(json) => {
-                (0..count).for_each(|_| push_text(&mut json.bytes, &mut json.ends, b"{}"))
+                for _ in 0..count {
+                    push_text(&mut json.bytes, &mut json.ends, b"{}");
+                }
             }
             Self::Vector { dimension, items } => items.push_defaults(count * *dimension),
         }
@@ -224,40 +248,47 @@ impl Column {
     /// Adds the rows of a column of the same type.
     pub fn append(&mut self, other: &Self) {
         match (self, other) {
-            (Self::Fixed { bytes, .. }, Self::Fixed { bytes: more, .. }) => bytes.extend(more),
-            (Self::Text { bytes, ends }, Self::Text { bytes: more, ends: more_ends }) => {
-                bytes.extend(more);
-                ends.append(more_ends);
+            (Self::Fixed { bytes, .. }, Self::Fixed { bytes: other_data, .. }) => {
+                bytes.extend(other_data)
+            }
+            (Self::Text { bytes, ends }, Self::Text { bytes: other_data, ends: other_ends }) => {
+                bytes.extend(other_data);
+                ends.append(other_ends);
             }
             (
                 Self::Nullable { nulls, values },
-                Self::Nullable { nulls: more, values: more_values },
+                Self::Nullable { nulls: other_data, values: other_values },
             ) => {
-                nulls.extend(more);
-                values.append(more_values);
+                nulls.extend(other_data);
+                values.append(other_values);
             }
-            (Self::Array { ends, items }, Self::Array { ends: more_ends, items: more }) => {
-                ends.append(more_ends);
-                items.append(more);
+            (Self::Array { ends, items }, Self::Array { ends: other_ends, items: other_data }) => {
+                ends.append(other_ends);
+                items.append(other_data);
             }
             (
                 Self::Map { ends, keys, values },
-                Self::Map { ends: more_ends, keys: more, values: more_values },
+                Self::Map { ends: other_ends, keys: other_data, values: other_values },
             ) => {
-                ends.append(more_ends);
-                keys.append(more);
-                values.append(more_values);
+                ends.append(other_ends);
+                keys.append(other_data);
+                values.append(other_values);
             }
-            (Self::Tuple(tuple), Self::Tuple(more)) => {
-                tuple.rows += more.rows;
-                tuple.elements.iter_mut().zip(&more.elements).for_each(|(a, b)| a.append(b));
+            (Self::Tuple(tuple), Self::Tuple(other_data)) => {
+                tuple.rows += other_data.rows;
+                for (element, other_element) in tuple.elements.iter_mut().zip(&other_data.elements)
+                {
+                    element.append(other_element);
+                }
             }
-            (Self::Variant(variant), Self::Variant(more)) => variant.append(more),
-            (Self::Json(json), Self::Json(more)) => {
-                json.bytes.extend(&more.bytes);
-                json.ends.append(&more.ends);
+            (Self::Variant(variant), Self::Variant(other_data)) => variant.append(other_data),
+            (Self::Json(json), Self::Json(other_data)) => {
+                json.bytes.extend(&other_data.bytes);
+                json.ends.append(&other_data.ends);
             }
-            (Self::Vector { items, .. }, Self::Vector { items: more, .. }) => items.append(more),
+            (Self::Vector { items, .. }, Self::Vector { items: other_data, .. }) => {
+                items.append(other_data)
+            }
             _ => unreachable!("blocks are joined only under one plan"),
         }
     }
@@ -283,6 +314,7 @@ impl Column {
     }
 }
 
+/// Adds a row to a column that is laid out as text.
 #[inline(always)]
 pub fn push_text(bytes: &mut Vec<u8>, ends: &mut Ends, text: &[u8]) {
     put_varint(bytes, text.len());

@@ -1,15 +1,16 @@
-//! Columns in the Native format.
+//! Writes columns in the Native format.
 
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::variant::{Kind, Variant};
+use super::variant::{MemberRow, VariantColumn, VariantKind};
 use super::{Column, Ends};
 use crate::schema::Type;
 use crate::schema::varint::{put_text, put_varint};
 
-/// Where a Dynamic keeps the values of types that have no column of their own, each after its code.
-const SHARED: &str = "SharedVariant";
+/// The stream in which a Dynamic keeps the values whose types have no stream of their own. Each
+/// value follows its type's binary code.
+const SHARED_VARIANT: &str = "SharedVariant";
 
 impl Column {
     /// Writes what follows a column's name and type in a Native block.
@@ -21,45 +22,68 @@ impl Column {
     }
 }
 
-/// The versions and modes of a column's parts, which all come before its data.
+/// Writes the serialization versions and modes of a column's parts, which all come before its data.
 fn put_prefix(column: &Column, out: &mut Vec<u8>) {
     match column {
         Column::Fixed { .. } | Column::Text { .. } | Column::Vector { .. } => {}
+        // Version 1 means that the values are sent as strings.
         Column::Json(_) => out.extend(1_u64.to_le_bytes()),
         Column::Nullable { values: inner, .. } | Column::Array { items: inner, .. } => {
             put_prefix(inner, out)
         }
-        Column::Map { keys, values, .. } => [keys, values].iter().for_each(|c| put_prefix(c, out)),
-        Column::Tuple(tuple) => tuple.elements.iter().for_each(|element| put_prefix(element, out)),
+        Column::Map { keys, values, .. } => {
+            put_prefix(keys, out);
+            put_prefix(values, out);
+        }
+        Column::Tuple(tuple) => {
+            for element in &tuple.elements {
+                put_prefix(element, out);
+            }
+        }
         Column::Variant(variant) => {
             let streams = streams(variant);
-            let own = || streams.iter().flatten();
-            if let Kind::Dynamic { .. } = variant.kind {
+            let separate = || streams.iter().flatten();
+            if let VariantKind::Dynamic { .. } = variant.kind {
+                // The version, the limit on types, the number of types, and their names.
                 out.extend(1_u64.to_le_bytes());
-                put_varint(out, own().count());
-                put_varint(out, own().count());
-                own().for_each(|&member| put_text(out, variant.types[member].to_string()));
+                put_varint(out, separate().count());
+                put_varint(out, separate().count());
+                for &member in separate() {
+                    put_text(out, variant.types[member].to_string());
+                }
             }
+            // Mode 0 has one discriminator for each row.
             out.extend(0_u64.to_le_bytes());
-            own().for_each(|&member| put_prefix(&variant.members[member], out));
+            for &member in separate() {
+                put_prefix(&variant.members[member], out);
+            }
         }
     }
 }
 
-/// The member that each discriminator stands for, or `None` for the shared one.
-fn streams(variant: &Variant) -> Vec<Option<usize>> {
+/// The member that each discriminator stands for, or `None` for a Dynamic's shared stream.
+fn streams(variant: &VariantColumn) -> Vec<Option<usize>> {
     let members = 0..variant.members.len();
-    let Kind::Dynamic { max_types, .. } = variant.kind else { return members.map(Some).collect() };
-    // The server sorts by its own spelling, which may quote a Tuple's names otherwise than we do.
-    let spelt_alike = |of: &Type| !of.holds(&|of| matches!(of, Type::Tuple(_) | Type::Enum { .. }));
-    let own =
-        members.filter(|&at| variant.members[at].len() > 0 && spelt_alike(&variant.types[at]));
-    let mut streams: Vec<_> = own.take(max_types.into()).map(Some).chain([None]).collect();
-    streams.sort_by_cached_key(|at| at.map_or(SHARED.into(), |at| variant.types[at].to_string()));
+    let VariantKind::Dynamic { max_types, .. } = variant.kind else {
+        return members.map(Some).collect();
+    };
+    // The server sorts the streams by its own spelling of their types, which may quote names
+    // differently from ours. Types with names therefore go in the shared stream.
+    let has_one_spelling = |value_type: &Type| {
+        !value_type.holds(&|value_type| matches!(value_type, Type::Tuple(_) | Type::Enum { .. }))
+    };
+    let separate = members.filter(|&member| {
+        variant.members[member].len() > 0 && has_one_spelling(&variant.types[member])
+    });
+    let mut streams: Vec<_> = separate.take(max_types.into()).map(Some).chain([None]).collect();
+    streams.sort_by_cached_key(|member| {
+        member.map_or(SHARED_VARIANT.into(), |member| variant.types[member].to_string())
+    });
     streams
 }
 
 fn write_data(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
+    // Writes the rows' offsets, and returns the range of their items.
     let write_ends = |ends: &Ends, out: &mut dyn Write| {
         let words: Vec<_> =
             ends.rebased(rows.clone()).map(|end| (end as u64).to_le_bytes()).collect();
@@ -83,27 +107,40 @@ fn write_data(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::R
         }
         Column::Tuple(tuple) if tuple.elements.is_empty() => out.write_all(&vec![b'0'; rows.len()]),
         Column::Tuple(tuple) => {
-            tuple.elements.iter().try_for_each(|element| write_data(element, rows.clone(), out))
+            for element in &tuple.elements {
+                write_data(element, rows.clone(), out)?;
+            }
+            Ok(())
         }
         Column::Variant(variant) => write_variant(variant, rows, out),
         Column::Vector { .. } => Err(io::Error::other("a QBit is not written as Native")),
     }
 }
 
-fn write_variant(variant: &Variant, rows: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
+fn write_variant(
+    variant: &VariantColumn,
+    rows: Range<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let streams = streams(variant);
-    let mut stream_of =
-        vec![streams.iter().take_while(|at| at.is_some()).count(); variant.members.len()];
+    let shared_stream = streams.iter().take_while(|member| member.is_some()).count();
+    let mut stream_of = vec![shared_stream; variant.members.len()];
     for (stream, member) in streams.iter().enumerate() {
-        member.iter().for_each(|&member| stream_of[member] = stream);
+        if let Some(member) = *member {
+            stream_of[member] = stream;
+        }
     }
-    let (mut spans, mut shared, mut value) = (vec![0..0; streams.len()], Vec::new(), Vec::new());
+    // For each stream, the rows of its member that belong to `rows`.
+    let mut spans = vec![0..0; streams.len()];
+    let mut shared = Vec::new();
+    let mut value = Vec::new();
     let discriminator = |row| {
-        let Some((member, place)) = variant.at(row) else { return u8::MAX };
+        let Some(MemberRow { member, position }) = variant.locate(row) else { return u8::MAX };
         let stream = stream_of[member];
         if streams[stream].is_some() {
             let span = &mut spans[stream];
-            *span = if span.end == 0 { place } else { span.start }..place + 1;
+            let start = if span.end == 0 { position } else { span.start };
+            *span = start..position + 1;
         } else {
             value.clear();
             variant.write_row(row, &mut value);
@@ -112,8 +149,11 @@ fn write_variant(variant: &Variant, rows: Range<usize>, out: &mut dyn Write) -> 
         stream as u8
     };
     out.write_all(&rows.map(discriminator).collect::<Vec<_>>())?;
-    streams.iter().zip(spans).try_for_each(|(member, span)| match member {
-        Some(member) => write_data(&variant.members[*member], span, out),
-        None => out.write_all(&shared),
-    })
+    for (member, span) in streams.iter().zip(spans) {
+        match member {
+            Some(member) => write_data(&variant.members[*member], span, out)?,
+            None => out.write_all(&shared)?,
+        }
+    }
+    Ok(())
 }

@@ -1,12 +1,13 @@
-//! Single values in the RowBinary format.
+//! Writes single values in the RowBinary format.
 
-use super::variant::{Kind, Variant};
+use super::variant::{MemberRow, VariantColumn, VariantKind};
 use super::{Column, Ends};
 use crate::schema::Type;
 use crate::schema::varint::put_varint;
 
 impl Column {
-    /// Appends one row's value. A JSON is written as a string, which a setting tells the server.
+    /// Appends one row's value. A JSON value is written as a string, so the INSERT must have the
+    /// setting that makes the server expect one.
     pub fn write_row(&self, row: usize, out: &mut Vec<u8>) {
         let put_len = |ends: &Ends, out: &mut Vec<u8>| {
             let items = ends.span(row..row + 1);
@@ -26,12 +27,15 @@ impl Column {
                 }
             }
             Self::Array { ends, items } => {
-                put_len(ends, out).for_each(|item| items.write_row(item, out))
+                for item in put_len(ends, out) {
+                    items.write_row(item, out);
+                }
             }
             Self::Vector { dimension, items } => {
                 put_varint(out, *dimension);
-                (row * dimension..(row + 1) * dimension)
-                    .for_each(|item| items.write_row(item, out));
+                for item in row * dimension..(row + 1) * dimension {
+                    items.write_row(item, out);
+                }
             }
             Self::Map { ends, keys, values } => {
                 for entry in put_len(ends, out) {
@@ -40,24 +44,26 @@ impl Column {
                 }
             }
             Self::Tuple(tuple) => {
-                tuple.elements.iter().for_each(|element| element.write_row(row, out))
+                for element in &tuple.elements {
+                    element.write_row(row, out);
+                }
             }
             Self::Variant(variant) => variant.write_row(row, out),
         }
     }
 }
 
-impl Variant {
+impl VariantColumn {
     pub(super) fn write_row(&self, row: usize, out: &mut Vec<u8>) {
-        let at = self.at(row);
+        let location = self.locate(row);
         match self.kind {
-            Kind::Dynamic { .. } => {
-                at.map_or(&Type::Nothing, |(member, _)| &self.types[member]).write_code(out)
-            }
-            _ => out.push(at.map_or(u8::MAX, |(member, _)| member as u8)),
+            VariantKind::Dynamic { .. } => location
+                .map_or(&Type::Nothing, |MemberRow { member, .. }| &self.types[member])
+                .write_code(out),
+            _ => out.push(location.map_or(u8::MAX, |MemberRow { member, .. }| member as u8)),
         }
-        if let Some((member, place)) = at {
-            self.members[member].write_row(place, out);
+        if let Some(MemberRow { member, position }) = location {
+            self.members[member].write_row(position, out);
         }
     }
 }

@@ -1,9 +1,11 @@
-//! One scalar as a source, so that a value in hand meets the same rules as one that is read.
+//! One scalar as a [`Source`], so that a value which the caller already has follows the same rules
+//! as a value that is read.
 
 use crate::reader::{Malformed, Scalar, Shape, Source, json_text};
 
 pub struct ScalarSource<'a> {
     value: Scalar<'a>,
+    /// Holds the value's text, once [`Source::text`] has asked for it.
     text: Vec<u8>,
 }
 

@@ -1,19 +1,18 @@
-//! A stored value as JSON, which reads back as the same value.
+//! Writes a stored value as JSON that reads back as the same value.
 
 use std::ops::Range;
 
-use super::variant::Kind;
+use super::variant::{MemberRow, VariantKind};
 use super::{Column, text_at};
+use crate::encoder::values;
 use crate::reader::json_text;
 
 impl Column {
     pub fn write_json(&self, row: usize, out: &mut Vec<u8>) {
         match self {
-            Self::Fixed { rule, bytes, of } => crate::encoder::values::write_json(
-                of,
-                &bytes[row * rule.width()..][..rule.width()],
-                out,
-            ),
+            Self::Fixed { rule, bytes, value_type } => {
+                values::write_json(value_type, &bytes[row * rule.width()..][..rule.width()], out)
+            }
             Self::Text { bytes, ends } => json_text::write_string(text_at(bytes, ends, row), out),
             Self::Json(json) => out.extend(text_at(&json.bytes, &json.ends, row)),
             Self::Nullable { nulls, .. } if nulls[row] == 1 => out.extend(b"null"),
@@ -29,6 +28,7 @@ impl Column {
                 join(b"{}", ends.span(row..row + 1), out, |entry, out| {
                     let start = out.len();
                     keys.write_json(entry, out);
+                    // A JSON key must be a string, so any other key is quoted.
                     if out[start] != b'"' {
                         json_text::write_string(&out.split_off(start), out);
                     }
@@ -38,28 +38,31 @@ impl Column {
             }
             Self::Tuple(tuple) => {
                 let brackets = if tuple.names.is_empty() { b"[]" } else { b"{}" };
-                join(brackets, 0..tuple.elements.len(), out, |at, out| {
-                    if let Some(name) = tuple.names.get(at) {
+                join(brackets, 0..tuple.elements.len(), out, |index, out| {
+                    if let Some(name) = tuple.names.get(index) {
                         json_text::write_string(name.as_bytes(), out);
                         out.push(b':');
                     }
-                    tuple.elements[at].write_json(row, out);
+                    tuple.elements[index].write_json(row, out);
                 })
             }
-            Self::Variant(variant) => match (variant.at(row), &variant.kind) {
+            Self::Variant(variant) => match (variant.locate(row), &variant.kind) {
                 (None, _) => out.extend(b"null"),
-                (Some((member, place)), Kind::Geometry) => {
+                (Some(MemberRow { member, position }), VariantKind::Geometry) => {
                     let shape = &variant.types[member];
                     out.extend(format!(r#"{{"type":"{shape}","coordinates":"#).bytes());
-                    variant.members[member].write_json(place, out);
+                    variant.members[member].write_json(position, out);
                     out.push(b'}');
                 }
-                (Some((member, place)), _) => variant.members[member].write_json(place, out),
+                (Some(MemberRow { member, position }), _) => {
+                    variant.members[member].write_json(position, out)
+                }
             },
         }
     }
 }
 
+/// Calls `write` for each of `parts`, with commas between them and brackets around them.
 fn join(
     &[open, close]: &[u8; 2],
     parts: Range<usize>,

@@ -1,4 +1,4 @@
-//! Tuples, from lists and objects.
+//! Tuple columns, which are filled from lists and from objects.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,206 +8,234 @@ use foldhash::HashMap;
 use super::extra_fields::ExtraField;
 use super::fast_json::Shortcut;
 use super::fill::{FillError, unfit};
-use super::{Column, MOST_MISSES, UNEVEN};
+use super::{Column, MAX_MISSES, UNEVEN};
 use crate::cause::Cause;
-use crate::encoder::values::{TimeOptions, Unusable};
+use crate::encoder::values::{RuleError, TimeOptions};
 use crate::reader::json::JsonMembers;
 use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold, json_text};
 use crate::schema::{Element, Type};
 
 #[derive(Clone, Debug)]
-pub struct Tuple {
+pub struct TupleColumn {
     pub rows: usize,
-    /// Empty if its elements have none.
+    /// The elements' names. Empty if they have none.
     pub names: Arc<[String]>,
     pub elements: Vec<Column>,
-    /// They wait here until the record ends, and then meet the table's policy for unknown fields.
+    /// The fields that matched no element. When the record ends, the table's policy for unknown
+    /// fields is applied to them.
     pub extra_fields: VecDeque<ExtraField>,
-    /// The elements that may hold Tuples of their own.
+    /// The indexes of the elements that may hold Tuples of their own.
     pub(super) containers: Arc<[usize]>,
-    /// The elements whose names are short, for objects that change their order.
+    /// Finds an element with a short name, for objects that change their order.
     by_short_name: Arc<HashMap<ShortKey, usize>>,
-    /// Each element's name as it was last spelt, and then one that no key matches.
+    /// Each element's name as the input last spelt it, followed by a key that matches nothing.
     keys: Arc<[KnownKey]>,
+    /// Each element's fast path for JSON.
     shortcuts: Arc<[Shortcut]>,
-    /// For the start of an object and then for each element, the element that came next last time.
-    guesses: Vec<usize>,
-    /// How many objects it has begun, and for each element, the last of them that filled it.
+    /// The element that came next last time. Entry 0 is for the start of an object, and the later
+    /// entries are for the field after each element.
+    next_element: Vec<usize>,
+    /// How many objects have been begun, which is also the number of the current one.
     objects: u64,
+    /// For each element, the number of the last object that filled it.
     filled_by: Vec<u64>,
 }
 
-impl Tuple {
-    pub fn new(of: &[Element], options: TimeOptions) -> Result<Self, Unusable> {
-        let elements = of.iter().map(|element| Column::new(&element.of, options));
+impl TupleColumn {
+    pub fn new(declared: &[Element], options: TimeOptions) -> Result<Self, RuleError> {
+        let elements = declared.iter().map(|element| Column::new(&element.of, options));
         let elements: Vec<_> = elements.collect::<Result<_, _>>()?;
-        let is_container =
-            |of: &Type| matches!(of, Type::Tuple(_) | Type::Variant(_) | Type::Dynamic { .. });
-        let short = |(at, element): (usize, &Element)| {
-            Some((ShortKey::new(element.name.as_ref()?.as_bytes())?, at))
+        let is_container = |value_type: &Type| {
+            matches!(value_type, Type::Tuple(_) | Type::Variant(_) | Type::Dynamic { .. })
+        };
+        let short = |(index, element): (usize, &Element)| {
+            Some((ShortKey::new(element.name.as_ref()?.as_bytes())?, index))
         };
         let key = |element: &Element| {
-            element.name.as_ref().map_or_else(KnownKey::default, |it| KnownKey::new(it.as_bytes()))
+            element
+                .name
+                .as_ref()
+                .map_or_else(KnownKey::default, |name| KnownKey::new(name.as_bytes()))
         };
         Ok(Self {
             rows: 0,
-            keys: of.iter().map(key).chain([KnownKey::default()]).collect(),
-            by_short_name: Arc::new(of.iter().enumerate().filter_map(short).collect()),
-            names: of.iter().filter_map(|element| element.name.clone()).collect(),
+            keys: declared.iter().map(key).chain([KnownKey::default()]).collect(),
+            by_short_name: Arc::new(declared.iter().enumerate().filter_map(short).collect()),
+            names: declared.iter().filter_map(|element| element.name.clone()).collect(),
             shortcuts: elements.iter().map(Column::json_shortcut).collect(),
             elements,
             extra_fields: VecDeque::new(),
-            containers: (0..of.len()).filter(|&at| of[at].of.holds(&is_container)).collect(),
-            guesses: (0..=of.len()).collect(),
+            containers: (0..declared.len())
+                .filter(|&index| declared[index].of.holds(&is_container))
+                .collect(),
+            next_element: (0..=declared.len()).collect(),
             objects: 0,
-            filled_by: vec![0; of.len()],
+            filled_by: vec![0; declared.len()],
         })
     }
 
-    /// The same type, with other rows.
+    /// A column of the same type that holds the given rows.
     pub fn with_rows(&self, rows: usize, elements: Vec<Column>) -> Self {
-        let (names, containers) = (Arc::clone(&self.names), Arc::clone(&self.containers));
-        let (guesses, filled_by) = (self.guesses.clone(), self.filled_by.clone());
         Self {
             rows,
-            names,
+            names: Arc::clone(&self.names),
             elements,
             extra_fields: VecDeque::new(),
-            containers,
+            containers: Arc::clone(&self.containers),
             by_short_name: Arc::clone(&self.by_short_name),
             keys: Arc::clone(&self.keys),
             shortcuts: Arc::clone(&self.shortcuts),
-            guesses,
-            filled_by,
-            ..*self
+            next_element: self.next_element.clone(),
+            filled_by: self.filled_by.clone(),
+            objects: self.objects,
         }
     }
 
     pub fn truncate(&mut self, rows: usize) {
         self.rows = self.rows.min(rows);
-        self.elements.iter_mut().for_each(|element| element.truncate(rows));
+        for element in &mut self.elements {
+            element.truncate(rows);
+        }
         while self.extra_fields.pop_back_if(|extra| extra.row >= rows).is_some() {}
     }
 
-    /// Ends `count` more rows. An element that lacks them takes its default.
+    /// Adds `count` rows. An element that has no value for them gets its default.
     pub fn end_rows(&mut self, count: usize) {
         self.rows += count;
-        self.elements.iter_mut().for_each(|element| element.resize(self.rows));
+        for element in &mut self.elements {
+            element.resize(self.rows);
+        }
     }
 
-    /// The element that a field fills. Those without a name go by their place, from 1.
+    /// The element that the field `key` fills. An exact name wins; otherwise the key must match one
+    /// name alone when case is ignored. Elements without names are numbered from 1.
     pub fn find(&self, key: &[u8]) -> Option<usize> {
         if let Some(exact) = self.names.iter().position(|name| name.as_bytes() == key) {
             return Some(exact);
         }
         let key = fold(str::from_utf8(key).ok()?);
         if self.names.is_empty() {
-            return key
-                .parse::<usize>()
-                .ok()?
-                .checked_sub(1)
-                .filter(|at| *at < self.elements.len());
+            let number: usize = key.parse().ok()?;
+            return number.checked_sub(1).filter(|index| *index < self.elements.len());
         }
-        let mut alike = (0..self.names.len()).filter(|&at| fold(&self.names[at]) == key);
-        alike.next().filter(|_| alike.next().is_none())
+        let mut matches = (0..self.names.len()).filter(|&index| fold(&self.names[index]) == key);
+        matches.next().filter(|_| matches.next().is_none())
     }
 
-    /// Takes a list as a row. It may end early where only Nullable elements are left.
+    /// Takes a list as a row. The list may end early if only Nullable elements are left.
     pub fn read_list(&mut self, source: &mut impl Source) -> Result<(), FillError> {
-        let (len, mut taken) = (self.elements.len(), 0);
-        let wrong = || Cause::new(format!("the Tuple needs a list of {len} values"));
+        let len = self.elements.len();
+        let mut taken = 0;
+        let wrong_length = || Cause::new(format!("the Tuple needs a list of {len} values"));
         source.enter()?;
         while source.next_item()? {
-            self.elements.get_mut(taken).ok_or_else(wrong)?.read_or_default(source)?;
+            self.elements.get_mut(taken).ok_or_else(wrong_length)?.read_or_default(source)?;
             taken += 1;
         }
         for rest in &mut self.elements[taken..] {
-            let Column::Nullable { .. } = rest else { return Err(wrong().into()) };
+            let Column::Nullable { .. } = rest else { return Err(wrong_length().into()) };
             rest.pad(1)?;
         }
         self.rows += 1;
         Ok(())
     }
 
-    /// Takes an object as a row. Objects tend to repeat their order, so for each field it first tries
-    /// the one that came there last time.
+    /// Takes an object as a row. Objects tend to repeat their order, so each key is first compared
+    /// with the key that came at that point last time.
     pub fn read_map<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
-        let (mut place, mut missing, mut misses) = (0, self.elements.len(), 0);
+        // `previous` is an index into `next_element`, and `missing` counts the elements not yet
+        // filled.
+        let mut previous = 0;
+        let mut missing = self.elements.len();
+        let mut misses = 0;
         self.objects += 1;
         source.enter()?;
         loop {
-            if misses < MOST_MISSES
-                && let Some(Some(at)) =
-                    source.take_members(|members| self.follow(&mut place, &mut missing, members))
+            if misses < MAX_MISSES
+                && let Some(Some(index)) =
+                    source.take_members(|members| self.follow(&mut previous, &mut missing, members))
             {
-                self.elements[at].read_rest_or_default(source)?;
+                self.elements[index].read_rest_or_default(source)?;
                 continue;
             }
             if source.leave_map() {
                 break;
             }
-            let guess = self.guesses[place];
-            let at = if misses < MOST_MISSES && source.key_is(&self.keys[guess]) {
-                guess
+            let predicted = self.next_element[previous];
+            let index = if misses < MAX_MISSES && source.key_is(&self.keys[predicted]) {
+                predicted
             } else {
-                let Some(at) = self.next_field(source)? else { break };
-                (self.guesses[place], misses) = (at, if at == guess { 0 } else { misses + 1 });
-                at
+                let Some(index) = self.next_field(source)? else { break };
+                self.next_element[previous] = index;
+                misses = if index == predicted { 0 } else { misses + 1 };
+                index
             };
-            if std::mem::replace(&mut self.filled_by[at], self.objects) == self.objects {
-                self.elements[at].truncate(self.rows);
+            if std::mem::replace(&mut self.filled_by[index], self.objects) == self.objects {
+                // The field is a duplicate, and the last value wins.
+                self.elements[index].truncate(self.rows);
             } else {
                 missing -= 1;
             }
-            let element = &mut self.elements[at];
-            let taken = match S::IS_JSON {
-                true => source.take_json(|json| self.shortcuts[at](element, json)),
-                false => element.take_fast(source),
+            let element = &mut self.elements[index];
+            let taken = if S::IS_JSON {
+                source.take_json(|json| self.shortcuts[index](element, json))
+            } else {
+                element.take_fast(source)
             };
             if !taken {
                 element.read_rest_or_default(source)?;
             }
-            place = at + 1;
+            previous = index + 1;
         }
         if missing > 0 {
-            let all = self.elements.iter_mut().zip(&self.filled_by);
-            all.filter(|(_, by)| **by != self.objects).try_for_each(|(absent, _)| absent.pad(1))?;
+            for (element, filled_by) in self.elements.iter_mut().zip(&self.filled_by) {
+                if *filled_by != self.objects {
+                    element.pad(1)?;
+                }
+            }
         }
         self.rows += 1;
         Ok(())
     }
 
-    /// Takes members for as long as they come in the last object's order and their values are usual.
-    /// Gives the element of the value that it left, if that is why it stopped.
+    /// The fast path for JSON: takes fields while they come in the last object's order and their
+    /// shortcuts take the values. If it stops between a key and its value, it returns that element.
     #[inline(always)]
     fn follow(
         &mut self,
-        place: &mut usize,
+        previous: &mut usize,
         missing: &mut usize,
         members: &mut JsonMembers,
     ) -> Option<usize> {
-        let (elements, objects) = (self.elements.as_mut_slice(), self.objects);
-        let (keys, filled_by) =
-            (&self.keys[..elements.len()], &mut self.filled_by[..elements.len()]);
-        let (guesses, shortcuts) =
-            (&self.guesses[1..=elements.len()], &self.shortcuts[..elements.len()]);
-        let mut at = self.guesses[*place];
-        while at < elements.len() && filled_by[at] != objects && members.key_is(&keys[at]) {
-            (filled_by[at], *missing, *place) = (objects, *missing - 1, at + 1);
-            if !members.value(|json| shortcuts[at](&mut elements[at], json)) {
-                return Some(at);
+        let elements = self.elements.as_mut_slice();
+        let objects = self.objects;
+        // Slices of one length let the compiler drop the bounds checks in the loop.
+        let keys = &self.keys[..elements.len()];
+        let filled_by = &mut self.filled_by[..elements.len()];
+        let next_element = &self.next_element[1..=elements.len()];
+        let shortcuts = &self.shortcuts[..elements.len()];
+        let mut index = self.next_element[*previous];
+        while index < elements.len() && filled_by[index] != objects && members.key_is(&keys[index])
+        {
+            filled_by[index] = objects;
+            *missing -= 1;
+            *previous = index + 1;
+            if !members.value(|json| shortcuts[index](&mut elements[index], json)) {
+                return Some(index);
             }
-            at = guesses[at];
+            index = next_element[index];
         }
         None
     }
 
     /// Takes an object of parallel lists, and gives the number of rows that they make.
     pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
-        let (mut count, extra_fields) = (None, self.extra_fields.len());
+        let mut count = None;
+        let earlier_extras = self.extra_fields.len();
         source.enter()?;
-        while let Some(at) = self.next_field(source)? {
-            let (element, mut len) = (&mut self.elements[at], 0);
+        while let Some(index) = self.next_field(source)? {
+            let element = &mut self.elements[index];
+            let mut len = 0;
             element.truncate(self.rows);
             match source.shape_for(Want::Container) {
                 Shape::Null => {
@@ -231,21 +259,28 @@ impl Tuple {
             }
         }
         let count = count.unwrap_or(0);
-        if let (0, Some(extra)) = (count, self.extra_fields.get(extra_fields)) {
+        // With no rows, an extra field would have no row to be reported with.
+        if let (0, Some(extra)) = (count, self.extra_fields.get(earlier_extras)) {
             return Err(unfit(&extra.name, "is not a field of the Nested column"));
         }
-        self.elements.iter_mut().try_for_each(|element| element.pad_to(self.rows + count))?;
+        for element in &mut self.elements {
+            element.pad_to(self.rows + count)?;
+        }
         self.rows += count;
         Ok(count)
     }
 
-    /// Moves to the value of the next field that has an element, or out of the object.
+    /// Moves to the value of the next field that has an element, and returns that element. Extra
+    /// fields on the way are kept. At the object's end it steps out and returns `None`.
     #[inline(always)]
     fn next_field(&mut self, source: &mut impl Source) -> Result<Option<usize>, FillError> {
         loop {
-            let (short, padded) = (source.short_key(), &mut [0; 16]);
+            let short = source.short_key();
+            let padded = &mut [0; 16];
             let key = match short {
-                Some(key) if let Some(&at) = self.by_short_name.get(&key) => return Ok(Some(at)),
+                Some(key) if let Some(&index) = self.by_short_name.get(&key) => {
+                    return Ok(Some(index));
+                }
                 Some(key) => {
                     *padded = key.bytes.to_le_bytes();
                     &padded[..key.len]
@@ -253,20 +288,21 @@ impl Tuple {
                 None if let Some(key) = source.next_key()? => key,
                 None => return Ok(None),
             };
-            if let Some(at) = self.learn(key)? {
-                return Ok(Some(at));
+            if let Some(index) = self.find_and_remember(key)? {
+                return Ok(Some(index));
             }
             self.keep_extra_field(key.into(), source)?;
         }
     }
 
-    /// [`Self::find`], which also remembers a spelling other than the element's own.
+    /// [`Self::find`], which also remembers the key's spelling if it differs from the element's
+    /// name.
     #[inline(never)]
-    fn learn(&mut self, key: &[u8]) -> Result<Option<usize>, FillError> {
+    fn find_and_remember(&mut self, key: &[u8]) -> Result<Option<usize>, FillError> {
         match self.find(key) {
-            Some(at) if self.names.get(at).is_none_or(|name| name.as_bytes() != key) => {
-                Arc::make_mut(&mut self.keys)[at] = KnownKey::new(key);
-                Ok(Some(at))
+            Some(index) if self.names.get(index).is_none_or(|name| name.as_bytes() != key) => {
+                Arc::make_mut(&mut self.keys)[index] = KnownKey::new(key);
+                Ok(Some(index))
             }
             None if self.names.is_empty() => {
                 Err(unfit(key, "names no element of a Tuple without names; send a list"))

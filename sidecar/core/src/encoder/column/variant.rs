@@ -8,94 +8,124 @@ use super::fill::{FillError, unfit};
 use super::scalar_source::ScalarSource;
 use super::{Column, dynamic, geometry, variant_match};
 use crate::cause::Cause;
-use crate::encoder::values::{TimeOptions, Unusable};
+use crate::encoder::values::{RuleError, TimeOptions};
 use crate::reader::{Shape, Source, Want};
 use crate::schema::Type;
 
-/// Past this many, a declared type is parsed each time that it is met.
-const MOST_REMEMBERED: usize = 256;
+/// How many declared type names a column remembers. Any more are parsed each time they appear.
+const MAX_REMEMBERED: usize = 256;
+/// A type name of this length or more is not remembered.
+const LONG_NAME_BYTES: usize = 1024;
 
+/// A column with one member column for each type. Every row that is not NULL lies in one member.
 #[derive(Clone, Debug)]
-pub struct Variant {
-    pub kind: Kind,
+pub struct VariantColumn {
+    pub kind: VariantKind,
+    /// The type of each member.
     pub types: Vec<Type>,
     pub members: Vec<Column>,
     /// Each row's member, or [`Self::NULL`].
     pub tags: Vec<u32>,
-    /// Each row's place in its member.
-    pub places: Vec<usize>,
+    /// Each row's position within its member.
+    pub positions: Vec<usize>,
+    /// The member for each type of a Dynamic.
     by_type: HashMap<Type, usize>,
+    /// The member for each type name that a source has declared. `None` if no member suits it.
     by_declared: HashMap<String, Option<usize>>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum VariantKind {
+    /// A `VariantColumn(...)`, whose type lists the members.
     Listed,
     Geometry,
-    /// It gains a member for each type that it meets.
+    /// Gains a member for each new type among its values.
     Dynamic {
         max_types: u8,
         server_zone: Arc<str>,
     },
 }
 
-impl Variant {
+/// Where a row's value is stored.
+#[derive(Clone, Copy)]
+pub struct MemberRow {
+    pub member: usize,
+    /// The row within that member's column.
+    pub position: usize,
+}
+
+impl VariantColumn {
     pub const NULL: u32 = u32::MAX;
 
-    pub fn new(kind: Kind, types: &[Type], options: TimeOptions) -> Result<Self, Unusable> {
-        let members = types.iter().map(|of| Column::new(&of.plain(), options));
-        let (tags, places, by_type, by_declared) = Default::default();
-        let (types, members) = (types.into(), members.collect::<Result<_, _>>()?);
-        Ok(Self { kind, types, members, tags, places, by_type, by_declared })
+    pub fn new(kind: VariantKind, types: &[Type], options: TimeOptions) -> Result<Self, RuleError> {
+        let members = types.iter().map(|value_type| Column::new(&value_type.plain(), options));
+        Ok(Self {
+            kind,
+            types: types.into(),
+            members: members.collect::<Result<_, _>>()?,
+            tags: Vec::new(),
+            positions: Vec::new(),
+            by_type: HashMap::default(),
+            by_declared: HashMap::default(),
+        })
     }
 
-    /// The same types, with other rows.
-    pub fn with_rows(&self, members: Vec<Column>, tags: Vec<u32>, places: Vec<usize>) -> Self {
-        let (kind, types, by_type) = (self.kind.clone(), self.types.clone(), self.by_type.clone());
-        Self { kind, types, members, tags, places, by_type, by_declared: HashMap::default() }
+    /// A column of the same types that holds the given rows.
+    pub fn with_rows(&self, members: Vec<Column>, tags: Vec<u32>, positions: Vec<usize>) -> Self {
+        let kind = self.kind.clone();
+        let types = self.types.clone();
+        let by_type = self.by_type.clone();
+        Self { kind, types, members, tags, positions, by_type, by_declared: HashMap::default() }
     }
 
-    /// A row's member and its place there, unless it is NULL.
-    pub fn at(&self, row: usize) -> Option<(usize, usize)> {
-        (self.tags[row] != Self::NULL).then(|| (self.tags[row] as usize, self.places[row]))
+    /// Where the value of `row` is stored, or `None` if the row is NULL.
+    pub fn locate(&self, row: usize) -> Option<MemberRow> {
+        (self.tags[row] != Self::NULL)
+            .then(|| MemberRow { member: self.tags[row] as usize, position: self.positions[row] })
     }
 
     pub fn push_nulls(&mut self, count: usize) {
         self.tags.resize(self.tags.len() + count, Self::NULL);
-        self.places.resize(self.tags.len(), 0);
+        self.positions.resize(self.tags.len(), 0);
     }
 
     pub fn truncate(&mut self, rows: usize) {
         for row in (rows..self.tags.len()).rev() {
-            if let Some((member, place)) = self.at(row) {
-                self.members[member].truncate(place);
+            if let Some(MemberRow { member, position }) = self.locate(row) {
+                self.members[member].truncate(position);
             }
         }
         self.tags.truncate(rows);
-        self.places.truncate(rows);
-        if let (0, Kind::Dynamic { .. }) = (rows, &self.kind) {
-            (self.types, self.members, self.by_type, self.by_declared) = Default::default();
+        self.positions.truncate(rows);
+        if let (0, VariantKind::Dynamic { .. }) = (rows, &self.kind) {
+            self.types = Vec::new();
+            self.members = Vec::new();
+            self.by_type = HashMap::default();
+            self.by_declared = HashMap::default();
         }
     }
 
     pub fn append(&mut self, other: &Self) {
+        // For each member of `other`: its tag here, and the position at which its rows start.
         let mut moved = Vec::new();
-        for (theirs, (of, more)) in other.types.iter().zip(&other.members).enumerate() {
-            let mine = match (&self.kind, self.by_type.get(of)) {
-                (Kind::Dynamic { .. }, Some(&mine)) => mine,
-                (Kind::Dynamic { .. }, None) => {
-                    moved.push((self.add(of.clone(), more.clone()) as u32, 0));
+        for (other_member, (value_type, other_column)) in
+            other.types.iter().zip(&other.members).enumerate()
+        {
+            let own_member = match (&self.kind, self.by_type.get(value_type)) {
+                (VariantKind::Dynamic { .. }, Some(&own_member)) => own_member,
+                (VariantKind::Dynamic { .. }, None) => {
+                    moved.push((self.add(value_type.clone(), other_column.clone()) as u32, 0));
                     continue;
                 }
-                _ => theirs,
+                _ => other_member,
             };
-            moved.push((mine as u32, self.members[mine].len()));
-            self.members[mine].append(more);
+            moved.push((own_member as u32, self.members[own_member].len()));
+            self.members[own_member].append(other_column);
         }
-        for (&tag, place) in other.tags.iter().zip(&other.places) {
+        for (&tag, position) in other.tags.iter().zip(&other.positions) {
             let (tag, base) = moved.get(tag as usize).copied().unwrap_or((Self::NULL, 0));
             self.tags.push(tag);
-            self.places.push(base + place);
+            self.positions.push(base + position);
         }
     }
 
@@ -105,17 +135,19 @@ impl Variant {
             + self.members.iter().map(member).sum::<usize>()
     }
 
-    fn add(&mut self, of: Type, column: Column) -> usize {
-        self.by_type.insert(of.clone(), self.members.len());
-        self.types.push(of);
+    /// Adds a member, and returns its index.
+    fn add(&mut self, value_type: Type, column: Column) -> usize {
+        self.by_type.insert(value_type.clone(), self.members.len());
+        self.types.push(value_type);
         self.members.push(column);
         self.members.len() - 1
     }
 
+    /// The hint that a reader gets about this column.
     pub fn want(&self) -> Want {
-        let is_list = |of: &Column| {
+        let is_list = |member: &Column| {
             matches!(
-                of,
+                member,
                 Column::Array { .. }
                     | Column::Tuple(_)
                     | Column::Vector { .. }
@@ -123,15 +155,17 @@ impl Variant {
             )
         };
         match self.kind {
-            Kind::Geometry => Want::Container,
-            Kind::Listed if !self.members.iter().any(is_list) => Want::Variant,
+            VariantKind::Geometry => Want::Container,
+            VariantKind::Listed if !self.members.iter().any(is_list) => Want::Variant,
             _ => Want::Other,
         }
     }
 
-    /// Takes the next value as a row. Unlike other columns, it keeps no part of one that fails.
+    /// Takes the next value as a row. Unlike other columns, a Variant keeps no part of a value that
+    /// fails.
     pub fn read<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
-        let declared = source.declared_type().and_then(|name| self.declared(name));
+        let declared_member =
+            source.declared_type().and_then(|name| self.member_for_declared(name));
         let shape = source.shape_for(self.want());
         if shape == Shape::Null {
             self.push_nulls(1);
@@ -142,24 +176,26 @@ impl Variant {
             return self.read(&mut ScalarSource::new(source.scalar_for(self.want())?));
         }
         let start = source.mark();
-        if let (Kind::Dynamic { .. }, Shape::List | Shape::Map) = (&self.kind, shape) {
+        if let (VariantKind::Dynamic { .. }, Shape::List | Shape::Map) = (&self.kind, shape) {
             dynamic::check_depth(source, 0)?;
             source.rewind(start);
         }
-        if let Some(member) = declared {
+        if let Some(member) = declared_member {
             match (self.attempt(member, source), &self.kind) {
                 (Ok(true), _) => return Ok(()),
-                (Ok(false), _) | (Err(FillError::Unfit(_)), Kind::Listed) => source.rewind(start),
-                (Err(fault), _) => return Err(fault),
+                (Ok(false), _) | (Err(FillError::Unfit(_)), VariantKind::Listed) => {
+                    source.rewind(start)
+                }
+                (Err(error), _) => return Err(error),
             }
         }
         let member = match self.kind {
-            Kind::Listed => return self.read_nearest(source),
-            Kind::Geometry if shape == Shape::Map => return self.read_geojson(source),
-            Kind::Geometry => geometry::by_depth(source)?,
-            Kind::Dynamic { .. } => {
-                let of = dynamic::infer(source)?;
-                self.member_for(of).ok_or_else(|| Cause::new("no type holds the value"))?
+            VariantKind::Listed => return self.read_nearest(source),
+            VariantKind::Geometry if shape == Shape::Map => return self.read_geojson(source),
+            VariantKind::Geometry => geometry::by_depth(source)?,
+            VariantKind::Dynamic { .. } => {
+                let value_type = dynamic::infer(source)?;
+                self.member_for(value_type).ok_or_else(|| Cause::new("no type holds the value"))?
             }
         };
         source.rewind(start);
@@ -169,65 +205,67 @@ impl Variant {
         Ok(())
     }
 
-    /// Gives the next value to `member`. Returns false if that takes it for a null.
+    /// Reads the next value into `member`. Returns false, and adds no row, if that member reads the
+    /// value as a null.
     pub(super) fn attempt(
         &mut self,
         member: usize,
         source: &mut impl Source,
     ) -> Result<bool, FillError> {
         let column = &mut self.members[member];
-        let place = column.len();
-        let present = column.read(source).inspect_err(|_| column.truncate(place))?;
+        let position = column.len();
+        let present = column.read(source).inspect_err(|_| column.truncate(position))?;
         if present {
             self.tags.push(member as u32);
-            self.places.push(place);
+            self.positions.push(position);
         }
         Ok(present)
     }
 
-    /// The member for the type that a source gives its value.
-    fn declared(&mut self, name: &str) -> Option<usize> {
+    /// The member for the type that a source declares for its value.
+    fn member_for_declared(&mut self, name: &str) -> Option<usize> {
         if let Some(&member) = self.by_declared.get(name) {
             return member;
         }
         let named = Type::parse(name);
         let plain = match named.plain() {
-            Type::Nullable(of) => *of,
-            of => of,
+            Type::Nullable(value_type) => *value_type,
+            value_type => value_type,
         };
         let listed = |test: &dyn Fn(&Type) -> bool| self.types.iter().position(test);
         let member = match self.kind {
-            Kind::Dynamic { .. } if !dynamic::can_hold(&plain) => None,
-            Kind::Dynamic { .. } if matches!(named, Type::Geo(_)) => self.member_for(named),
-            Kind::Dynamic { .. } => self.member_for(plain),
-            Kind::Geometry => listed(&|of| *of == named),
-            Kind::Listed => {
-                listed(&|of| *of == named).or_else(|| listed(&|of| plain.describes(&of.plain())))
-            }
+            VariantKind::Dynamic { .. } if !dynamic::can_hold(&plain) => None,
+            VariantKind::Dynamic { .. } if matches!(named, Type::Geo(_)) => self.member_for(named),
+            VariantKind::Dynamic { .. } => self.member_for(plain),
+            VariantKind::Geometry => listed(&|value_type| *value_type == named),
+            VariantKind::Listed => listed(&|value_type| *value_type == named)
+                .or_else(|| listed(&|value_type| plain.describes(&value_type.plain()))),
         };
-        if self.by_declared.len() < MOST_REMEMBERED && name.len() < 1024 {
+        if self.by_declared.len() < MAX_REMEMBERED && name.len() < LONG_NAME_BYTES {
             self.by_declared.insert(name.into(), member);
         }
         member
     }
 
-    /// A Dynamic's member for a type, which is added if it is new.
-    fn member_for(&mut self, of: Type) -> Option<usize> {
-        let Kind::Dynamic { server_zone, .. } = &self.kind else { return None };
-        if let Some(&member) = self.by_type.get(&of) {
+    /// A Dynamic's member for a type. The member is added if the type is new.
+    fn member_for(&mut self, value_type: Type) -> Option<usize> {
+        let VariantKind::Dynamic { server_zone, .. } = &self.kind else { return None };
+        if let Some(&member) = self.by_type.get(&value_type) {
             return Some(member);
         }
         let column =
-            Column::new(&of.plain(), TimeOptions { server_zone, unit: None, format: None });
-        Some(self.add(of, column.ok()?))
+            Column::new(&value_type.plain(), TimeOptions { server_zone, unit: None, format: None });
+        Some(self.add(value_type, column.ok()?))
     }
 
-    /// Tries the members from the nearest to the value, and keeps the first that takes it.
+    /// Tries the members in order of their distance from the value, and keeps the first that takes
+    /// it.
     fn read_nearest<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
-        let (start, mut order) = (source.mark(), [(0, 0); 255]);
+        let start = source.mark();
+        let mut order = [(0, 0); 255];
         let order = &mut order[..self.members.len()];
-        for (at, member) in self.members.iter().enumerate() {
-            order[at] = (variant_match::distance(member, source)?, at as u8);
+        for (index, member) in self.members.iter().enumerate() {
+            order[index] = (variant_match::distance(member, source)?, index as u8);
             source.rewind(start);
         }
         order.sort_unstable();

@@ -1,10 +1,11 @@
-//! A block's rows as the body of one INSERT.
+//! Writes a block's rows as the body of one INSERT.
 
 use std::io::{self, Write};
 use std::ops::Range;
 
 use chsink_crds::spec::InsertFormat;
 
+use super::arrow::{self, BatchColumn};
 use super::dictionary;
 use crate::encoder::block::{Absence, Block, Slot};
 use crate::encoder::column::Column;
@@ -12,33 +13,39 @@ use crate::encoder::plan::{Plan, Planned};
 use crate::schema::varint::{put_text, put_varint};
 use crate::schema::{ColumnKind, Mismatch, Type, sql};
 
-/// The server's way to take the DEFAULT for single rows of any column.
+/// RowBinary is gathered into pieces of about this size before it is written.
+const FLUSH_BYTES: usize = 1 << 16;
+
+/// Which RowBinary format the server has for giving single rows a column's DEFAULT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowDefaults {
+    /// The format with a header of names and types.
     Typed,
-    /// Older servers have no header for it.
+    /// The format without a header, which is all that older servers have.
     Bare,
 }
 
-/// Some rows of a finished block. Columns that none of them supplies are left out, so that the
-/// server fills them.
+/// Writes some rows of a finished block. Columns that none of those rows supplies are left out, so
+/// that the server fills them.
 pub struct InsertWriter<'a> {
     rows: Range<usize>,
-    columns: Vec<Part<'a>>,
+    columns: Vec<InsertColumn<'a>>,
     wanted: InsertFormat,
     row_defaults: RowDefaults,
+    /// Whether LowCardinality(String) columns are sent as dictionaries.
     dictionaries: bool,
 }
 
-struct Part<'a> {
+struct InsertColumn<'a> {
     planned: &'a Planned,
     slot: &'a Slot,
-    /// Some of the rows need the column's DEFAULT.
-    defaults: bool,
+    /// Whether some of the rows need the column's DEFAULT.
+    needs_defaults: bool,
 }
 
+/// The format that is sent, which may differ from the one that was asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Wire {
+enum BodyFormat {
     Native,
     Arrow,
     Rows,
@@ -47,12 +54,13 @@ enum Wire {
 
 impl<'a> InsertWriter<'a> {
     pub fn new(block: &'a Block, rows: Range<usize>, row_defaults: RowDefaults) -> Self {
-        let part = |(planned, slot): (&'a Planned, &'a Slot)| {
+        let column = |(planned, slot): (&'a Planned, &'a Slot)| {
             let absence = slot.absence(rows.clone());
-            let defaults = absence == Absence::Some && planned.live.kind == ColumnKind::Defaulted;
-            (absence != Absence::All).then_some(Part { planned, slot, defaults })
+            let needs_defaults =
+                absence == Absence::Some && planned.live.kind == ColumnKind::Defaulted;
+            (absence != Absence::All).then_some(InsertColumn { planned, slot, needs_defaults })
         };
-        let columns = block.plan.columns.iter().zip(&block.slots).filter_map(part).collect();
+        let columns = block.plan.columns.iter().zip(&block.slots).filter_map(column).collect();
         Self { rows, columns, wanted: InsertFormat::Native, row_defaults, dictionaries: false }
     }
 
@@ -61,73 +69,90 @@ impl<'a> InsertWriter<'a> {
         Self { wanted, ..self }
     }
 
-    /// Spends a little here to save the server more, as compression does for the network.
+    /// Sends LowCardinality(String) columns as dictionaries. That costs a little time here, and
+    /// saves the server more.
     pub fn with_dictionaries(self) -> Self {
         Self { dictionaries: true, ..self }
     }
 
-    /// A format of columns says "use the DEFAULT" with a NULL, which a Nullable column would store
-    /// and a container cannot take. Such rows go as RowBinary.
-    fn wire(&self) -> Wire {
-        let by_null = |is_default: fn(&Column) -> bool| {
-            self.columns.iter().all(|part| !part.defaults || is_default(&part.slot.column))
+    /// Chooses the format. Native and Arrow can ask for a DEFAULT only with a NULL, which a
+    /// Nullable column would store and a container cannot take. Rows that need such a DEFAULT go as
+    /// RowBinary.
+    fn body_format(&self) -> BodyFormat {
+        let null_can_mean_default = |is_default: fn(&Column) -> bool| {
+            self.columns
+                .iter()
+                .all(|column| !column.needs_defaults || is_default(&column.slot.column))
         };
-        let scalar = |column: &Column| matches!(column, Column::Fixed { .. } | Column::Text { .. });
-        let native = || self.columns.iter().all(|part| part.planned.is_native());
-        // From Arrow, the server casts text to JSON without the settings that stop it guessing dates.
-        let is_json = |of: &Type| matches!(of, Type::Json(_));
-        let json = || self.columns.iter().any(|part| part.planned.plain.holds(&is_json));
+        let is_scalar =
+            |column: &Column| matches!(column, Column::Fixed { .. } | Column::Text { .. });
+        let all_native = || self.columns.iter().all(|column| column.planned.is_native());
+        // From Arrow, the server casts text to JSON without the settings that stop it guessing
+        // dates. JSON columns therefore go as RowBinary.
+        let is_json = |value_type: &Type| matches!(value_type, Type::Json(_));
+        let has_json = || self.columns.iter().any(|column| column.planned.plain.holds(&is_json));
         match self.wanted {
-            InsertFormat::Native if by_null(scalar) && native() => Wire::Native,
-            InsertFormat::ArrowStream if by_null(super::arrow::null_is_default) && !json() => {
-                Wire::Arrow
+            InsertFormat::Native if null_can_mean_default(is_scalar) && all_native() => {
+                BodyFormat::Native
             }
-            _ if self.columns.iter().any(|part| part.defaults) => {
-                Wire::RowsWithDefaults(self.row_defaults)
+            InsertFormat::ArrowStream
+                if null_can_mean_default(arrow::null_is_default) && !has_json() =>
+            {
+                BodyFormat::Arrow
             }
-            _ => Wire::Rows,
+            _ if self.columns.iter().any(|column| column.needs_defaults) => {
+                BodyFormat::RowsWithDefaults(self.row_defaults)
+            }
+            _ => BodyFormat::Rows,
         }
     }
 
+    /// The names of the columns that are sent, in order.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(|part| part.planned.live.name.as_str())
+        self.columns.iter().map(|column| column.planned.live.name.as_str())
     }
 
+    /// The name for the statement's FORMAT clause.
     pub fn format(&self) -> &'static str {
-        match self.wire() {
-            Wire::Native => "Native",
-            Wire::Arrow => "ArrowStream",
-            Wire::Rows => "RowBinaryWithNamesAndTypes",
-            Wire::RowsWithDefaults(RowDefaults::Typed) => "RowBinaryWithNamesAndTypesAndDefaults",
-            Wire::RowsWithDefaults(RowDefaults::Bare) => "RowBinaryWithDefaults",
+        match self.body_format() {
+            BodyFormat::Native => "Native",
+            BodyFormat::Arrow => "ArrowStream",
+            BodyFormat::Rows => "RowBinaryWithNamesAndTypes",
+            BodyFormat::RowsWithDefaults(RowDefaults::Typed) => {
+                "RowBinaryWithNamesAndTypesAndDefaults"
+            }
+            BodyFormat::RowsWithDefaults(RowDefaults::Bare) => "RowBinaryWithDefaults",
         }
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        match self.wire() {
-            Wire::Native => self.write_native(out),
-            Wire::Arrow => self.write_arrow(out),
-            wire => self.write_rows(wire, out),
+        match self.body_format() {
+            BodyFormat::Native => self.write_native(out),
+            BodyFormat::Arrow => self.write_arrow(out),
+            body_format => self.write_rows(body_format, out),
         }
     }
 
     fn write_arrow(&self, out: &mut dyn Write) -> io::Result<()> {
-        let parts =
-            self.columns.iter().map(|part| (&*part.planned.live.name, part.slot, part.defaults));
-        super::arrow::write_insert(parts, self.rows.clone(), out)
+        let columns = self.columns.iter().map(|column| BatchColumn {
+            name: &column.planned.live.name,
+            slot: column.slot,
+            needs_defaults: column.needs_defaults,
+        });
+        arrow::write_insert(columns, self.rows.clone(), out)
     }
 
     fn write_native(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut head = Vec::new();
         put_varint(&mut head, self.columns.len());
         put_varint(&mut head, self.rows.len());
-        for Part { planned, slot, defaults } in &self.columns {
+        for InsertColumn { planned, slot, needs_defaults } in &self.columns {
             put_text(&mut head, &planned.live.name);
-            let numbered =
-                self.dictionaries && !defaults && planned.live.type_name == dictionary::TYPE;
-            if numbered {
+            let as_dictionary =
+                self.dictionaries && !needs_defaults && planned.live.type_name == dictionary::TYPE;
+            if as_dictionary {
                 put_text(&mut head, dictionary::TYPE);
-            } else if *defaults {
+            } else if *needs_defaults {
                 put_text(&mut head, format!("Nullable({})", planned.plain));
                 head.extend(self.rows.clone().map(|row| u8::from(slot.is_absent(row))));
             } else {
@@ -136,7 +161,7 @@ impl<'a> InsertWriter<'a> {
             out.write_all(&head)?;
             head.clear();
             match &slot.column {
-                Column::Text { bytes, ends } if numbered => {
+                Column::Text { bytes, ends } if as_dictionary => {
                     dictionary::write(bytes, ends, self.rows.clone(), out)?
                 }
                 column => column.write_native(self.rows.clone(), out)?,
@@ -145,24 +170,26 @@ impl<'a> InsertWriter<'a> {
         Ok(())
     }
 
-    fn write_rows(&self, wire: Wire, out: &mut dyn Write) -> io::Result<()> {
+    fn write_rows(&self, body_format: BodyFormat, out: &mut dyn Write) -> io::Result<()> {
         let mut buffer = Vec::new();
-        if wire != Wire::RowsWithDefaults(RowDefaults::Bare) {
+        if body_format != BodyFormat::RowsWithDefaults(RowDefaults::Bare) {
             put_varint(&mut buffer, self.columns.len());
-            self.columns().for_each(|name| put_text(&mut buffer, name));
-            self.columns
-                .iter()
-                .for_each(|part| put_text(&mut buffer, &part.planned.live.type_name));
+            for name in self.columns() {
+                put_text(&mut buffer, name);
+            }
+            for column in &self.columns {
+                put_text(&mut buffer, &column.planned.live.type_name);
+            }
         }
         for row in self.rows.clone() {
-            for Part { slot, defaults, .. } in &self.columns {
-                let default = *defaults && slot.is_absent(row);
-                buffer.extend((wire != Wire::Rows).then_some(u8::from(default)));
+            for InsertColumn { slot, needs_defaults, .. } in &self.columns {
+                let default = *needs_defaults && slot.is_absent(row);
+                buffer.extend((body_format != BodyFormat::Rows).then_some(u8::from(default)));
                 if !default {
                     slot.column.write_row(row, &mut buffer);
                 }
             }
-            if buffer.len() >= 1 << 16 {
+            if buffer.len() >= FLUSH_BYTES {
                 out.write_all(&buffer)?;
                 buffer.clear();
             }
@@ -172,10 +199,10 @@ impl<'a> InsertWriter<'a> {
 }
 
 impl Plan {
-    /// Names each column whose type `format` cannot carry.
+    /// Fails, naming each such column, if `format` cannot carry the type of some column.
     pub fn suits(&self, format: InsertFormat) -> Result<(), Mismatch> {
-        let beyond = |planned: &&Planned| {
-            format == InsertFormat::ArrowStream && !super::arrow::carries(&planned.plain)
+        let is_unsuited = |planned: &&Planned| {
+            format == InsertFormat::ArrowStream && !arrow::carries(&planned.plain)
         };
         let complaint = |Planned { live, .. }: &Planned| {
             format!(
@@ -184,7 +211,7 @@ impl Plan {
                 live.type_name
             )
         };
-        let wrong: Vec<_> = self.columns.iter().filter(beyond).map(complaint).collect();
-        if wrong.is_empty() { Ok(()) } else { Err(Mismatch(wrong)) }
+        let problems: Vec<_> = self.columns.iter().filter(is_unsuited).map(complaint).collect();
+        if problems.is_empty() { Ok(()) } else { Err(Mismatch(problems)) }
     }
 }

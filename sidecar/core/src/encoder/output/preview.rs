@@ -1,7 +1,8 @@
-//! What a block would store, for a person to read.
+//! Shows what a block would store, for a person to read.
 
 use crate::cause::excerpt;
 use crate::encoder::block::Block;
+use crate::encoder::column::variant::MemberRow;
 use crate::encoder::column::{Column, text_at};
 use crate::encoder::values::{self, Rule};
 use crate::reader::Scalar;
@@ -23,7 +24,7 @@ impl Block {
         let row = |row| {
             let cells = supplied().map(|(planned, slot)| {
                 let default = planned.live.kind == ColumnKind::Defaulted && slot.is_absent(row);
-                (!default).then(|| one_line(&shown(&slot.column, row)))
+                (!default).then(|| one_line(&display_text(&slot.column, row)))
             });
             cells.collect()
         };
@@ -34,18 +35,21 @@ impl Block {
     }
 }
 
-fn shown(column: &Column, row: usize) -> Vec<u8> {
+fn display_text(column: &Column, row: usize) -> Vec<u8> {
     match column {
         Column::Text { bytes, ends } => text_at(bytes, ends, row).into(),
-        Column::Nullable { nulls, values } if nulls[row] == 0 => shown(values, row),
+        Column::Nullable { nulls, values } if nulls[row] == 0 => display_text(values, row),
         Column::Nullable { .. } => b"NULL".into(),
-        Column::Variant(variant) => match variant.at(row) {
-            Some((member, place)) => shown(&variant.members[member], place),
+        Column::Variant(variant) => match variant.locate(row) {
+            Some(MemberRow { member, position }) => {
+                display_text(&variant.members[member], position)
+            }
             None => b"NULL".into(),
         },
-        Column::Fixed { rule, bytes, of } => {
-            let (bytes, mut text) = (&bytes[row * rule.width()..][..rule.width()], String::new());
-            match (values::stored(of, bytes, &mut text), rule) {
+        Column::Fixed { rule, bytes, value_type } => {
+            let bytes = &bytes[row * rule.width()..][..rule.width()];
+            let mut text = String::new();
+            match (values::stored(value_type, bytes, &mut text), rule) {
                 (Scalar::Instant(ticks), Rule::Time(time)) => time.local_text(ticks).into(),
                 (value, _) => values::text(value).into(),
             }
@@ -58,7 +62,10 @@ fn shown(column: &Column, row: usize) -> Vec<u8> {
     }
 }
 
+/// Shortens `text`, and escapes its control characters.
 fn one_line(text: &[u8]) -> String {
-    let visible = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    let visible = |character: char| {
+        if character.is_control() { character.escape_debug().to_string() } else { character.into() }
+    };
     excerpt(text).chars().map(visible).collect()
 }

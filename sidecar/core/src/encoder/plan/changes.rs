@@ -1,4 +1,4 @@
-//! A changelog's records into the rows that the table's engine needs.
+//! The columns that a changelog's changes write, which depend on the table's engine.
 
 use chsink_crds::spec::{self, Changelog};
 
@@ -7,37 +7,42 @@ use crate::schema::TableSchema;
 use crate::schema::changes::{ChangeStrategy, KeyColumn, Roles, roles};
 
 /// A changelog's part of a plan.
-pub struct Changes {
+pub struct ChangelogPlan {
     pub changelog: Changelog,
-    pub way: ChangeStrategy<usize>,
+    /// How the engine records a change, and in which columns.
+    pub strategy: ChangeStrategy<usize>,
+    /// The sorting columns, which a deletion must supply to find its row.
     pub keys: Vec<KeyColumn<usize>>,
     /// Every column in `keys`.
     pub key_columns: Vec<usize>,
 }
 
-impl Changes {
-    /// `None` for a table that is no changelog.
-    pub fn of(
+impl ChangelogPlan {
+    /// `None` for a table that is not a changelog.
+    pub fn new(
         table: &spec::Table,
         schema: &TableSchema,
         columns: &[Planned],
     ) -> Result<Option<Self>, String> {
         let Some(changelog) = table.changelog else { return Ok(None) };
-        let changes = Self::new(changelog, roles(table, schema)?, columns);
+        let changes = Self::from_roles(changelog, roles(table, schema)?, columns);
         Ok(Some(changes.ok_or("a changelog needs sorting columns of types that chsink supports")?))
     }
 
     /// The column that says what a change does. No field fills it.
     pub fn marker(&self) -> Option<usize> {
-        self.way.marker()
+        self.strategy.marker()
     }
 
-    fn new(changelog: Changelog, roles: Roles, columns: &[Planned]) -> Option<Self> {
-        let place = |name: &str| columns.iter().position(|column| column.live.name == name);
+    /// Turns the roles' column names into indexes. `None` if the plan lacks a column that is
+    /// needed.
+    fn from_roles(changelog: Changelog, roles: Roles, columns: &[Planned]) -> Option<Self> {
+        let index_of = |name: &str| columns.iter().position(|column| column.live.name == name);
         let key = |KeyColumn { column, default_sources }| {
-            let default_sources: Option<_> = Vec::into_iter(default_sources).map(place).collect();
+            let default_sources: Option<_> =
+                Vec::into_iter(default_sources).map(index_of).collect();
             Some(KeyColumn {
-                column: place(column)?,
+                column: index_of(column)?,
                 default_sources: default_sources.unwrap_or_default(),
             })
         };
@@ -45,6 +50,6 @@ impl Changes {
         let key_columns =
             keys.iter().flat_map(|key| key.default_sources.iter().chain([&key.column]));
         let key_columns = key_columns.copied().collect();
-        Some(Self { changelog, way: roles.strategy.try_map(place)?, keys, key_columns })
+        Some(Self { changelog, strategy: roles.strategy.try_map(index_of)?, keys, key_columns })
     }
 }

@@ -1,70 +1,80 @@
-//! From a record's field names to columns.
+//! Matches a record's field names to columns.
 //!
 //! A dot in a path matches either a step into an object or a dot in a field's name, so `a.b.c` is
-//! found in `{"a": {"b.c": 1}}` too. Each prefix of a path is therefore a level, whose keys are all
-//! the ways to go on from there.
+//! found in `{"a": {"b.c": 1}}` too. Each prefix of a path is therefore a *level*, whose keys are
+//! all the ways in which a path can continue from that prefix.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use crate::cause::excerpt;
-use crate::encoder::column::MOST_MISSES;
+use crate::encoder::column::MAX_MISSES;
 use crate::reader::{KnownKey, Malformed, ShortKey, Source, fold};
 
-/// Past this many, a name is looked up each time that it is met, so that memory stays bounded.
-const MOST_REMEMBERED: usize = 4096;
-const LONGEST_REMEMBERED: usize = 256;
+/// How many names a matcher remembers, so that its memory stays bounded. Any more are looked up
+/// each time they appear.
+const MAX_REMEMBERED: usize = 4096;
+const MAX_REMEMBERED_LEN: usize = 256;
 
 /// The level of a record's own fields.
-pub const TOP: usize = 0;
+pub const TOP_LEVEL: usize = 0;
 
 /// What a field's value is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
+pub enum FieldUse {
+    /// The value fills this column.
     Column(usize),
-    /// Several columns, or columns that lie within it.
+    /// The value fills several columns, or has fields that fill columns. An index into
+    /// [`FieldPaths::branches`].
     Branch(usize),
+    /// The value is for a column that cannot be encoded. An index into the plan's `unsupported`.
     Unsupported(usize),
-    /// One of the parallel lists of a Nested column that is not flattened.
+    /// One of the parallel lists of a Nested column that is not flattened. An index into the plan's
+    /// `lists`.
     List(usize),
-    /// The column that collects unknown fields.
+    /// The field has the name of the column that collects unknown fields.
     Collector,
-    /// A changelog's envelope has read it.
+    /// The field belongs to a changelog's envelope, which has already read it.
     Envelope,
     Unknown,
 }
 
+/// The uses of a value that does more than fill one column.
 #[derive(Default)]
 pub struct Branch {
     /// The columns that take the whole value.
     pub columns: Vec<usize>,
-    /// The level of the value's own fields, if a column takes one.
+    /// The level of the value's own fields, if any column takes one of them.
     pub level: Option<usize>,
-    /// The columns that do.
+    /// The columns that take a field from within the value.
     pub within: Vec<usize>,
 }
 
+/// The keys that can follow one prefix of a path.
 #[derive(Default)]
 struct Level {
+    /// Empty at the top level. Any other prefix ends in a dot.
     prefix: String,
-    exact: HashMap<String, Use>,
-    /// By the key in lower case. A key that would match two is unknown.
-    folded: HashMap<String, Use>,
+    exact: HashMap<String, FieldUse>,
+    /// The uses by key in lower case. A key that would match two paths is unknown.
+    folded: HashMap<String, FieldUse>,
 }
 
 /// Every path that the plan reads.
 #[derive(Default)]
-pub struct Paths {
+pub struct FieldPaths {
     levels: Vec<Level>,
     pub branches: Vec<Branch>,
 }
 
-impl Paths {
+impl FieldPaths {
+    /// `columns` pairs each path with the column that it fills. `unsupported` has the names of the
+    /// columns that cannot be encoded, and `others` has the paths with any other use.
     pub fn new<'a>(
         columns: &[(&str, usize)],
         unsupported: &[&str],
-        others: impl Iterator<Item = (&'a str, Use)>,
+        others: impl Iterator<Item = (&'a str, FieldUse)>,
     ) -> Self {
         let mut prefixes = vec![String::new()];
         let mut by_path = HashMap::<&str, Branch>::default();
@@ -84,13 +94,18 @@ impl Paths {
         }
 
         let mut branches = Vec::new();
-        let mut uses: HashMap<&str, Use> = others.collect();
-        uses.extend(unsupported.iter().enumerate().map(|(n, &path)| (path, Use::Unsupported(n))));
+        let mut uses: HashMap<&str, FieldUse> = others.collect();
+        uses.extend(
+            unsupported
+                .iter()
+                .enumerate()
+                .map(|(index, &path)| (path, FieldUse::Unsupported(index))),
+        );
         for (path, branch) in by_path {
             if let ([column], None) = (branch.columns.as_slice(), branch.level) {
-                uses.insert(path, Use::Column(*column));
+                uses.insert(path, FieldUse::Column(*column));
             } else {
-                uses.insert(path, Use::Branch(branches.len()));
+                uses.insert(path, FieldUse::Branch(branches.len()));
                 branches.push(branch);
             }
         }
@@ -102,133 +117,156 @@ impl Paths {
 }
 
 impl Level {
-    fn new(prefix: String, uses: &HashMap<&str, Use>) -> Self {
+    fn new(prefix: String, uses: &HashMap<&str, FieldUse>) -> Self {
         let mut level = Self::default();
         for (path, &purpose) in uses {
             let Some(key) = path.strip_prefix(&prefix) else { continue };
             level.exact.insert(key.into(), purpose);
-            if purpose != Use::Unknown {
+            if purpose != FieldUse::Unknown {
                 level
                     .folded
                     .entry(fold(key))
-                    .and_modify(|two| *two = Use::Unknown)
+                    .and_modify(|clashing| *clashing = FieldUse::Unknown)
                     .or_insert(purpose);
             }
         }
         Self { prefix, ..level }
     }
 
-    fn look_up(&self, key: &[u8]) -> Use {
+    fn look_up(&self, key: &[u8]) -> FieldUse {
         let key = String::from_utf8_lossy(key);
-        *self.exact.get(&*key).or_else(|| self.folded.get(&fold(&key))).unwrap_or(&Use::Unknown)
+        *self
+            .exact
+            .get(&*key)
+            .or_else(|| self.folded.get(&fold(&key)))
+            .unwrap_or(&FieldUse::Unknown)
     }
 }
 
-/// The names that one encoder has met, so that each is matched to a column only once.
-pub struct Fields {
-    /// First a spare for names that are not remembered, then one that starts each level.
-    met: Vec<Field>,
+/// Matches keys to their uses. It remembers the names that it has seen and their order, so each
+/// name is looked up only once.
+pub struct FieldMatcher {
+    /// Entry 0 is [`SCRATCH`]. Next comes an entry for the start of each level, and then the names.
+    seen: Vec<SeenField>,
+    /// For each level, the index in `seen` of each remembered name.
     by_name: Vec<HashMap<Box<[u8]>, usize>>,
-    /// Short names by a hash of them, for rows that change their order.
-    recent: Box<[usize; RECENT]>,
-    /// The fields whose `unknown` is not zero.
+    /// A cache of indexes in `seen` by the hash of a short name, for rows that change their order.
+    recent: Box<[usize; RECENT_SLOTS]>,
+    /// The indexes of the fields whose `unknown` count is not zero.
     unknown: Vec<usize>,
+    /// How often each path was an extra field of a Tuple.
     extra_fields: BTreeMap<String, u64>,
 }
 
 #[derive(Clone)]
-struct Field {
+struct SeenField {
     name: Box<[u8]>,
     level: usize,
-    purpose: Use,
+    purpose: FieldUse,
+    /// How often the field has been counted as matching no column.
     unknown: u64,
     key: KnownKey,
-    /// The field that followed it last time.
+    /// The field that followed this one last time.
     next: usize,
 }
 
-/// No key matches it, since it stands for a different name each time.
-const SPARE: usize = 0;
-const RECENT: usize = 256;
+/// The entry for a name that is not remembered. No key matches it, since it stands for a different
+/// name each time.
+const SCRATCH: usize = 0;
+const RECENT_SLOTS: usize = 256;
 
 /// How far the reading of one map has come.
 #[derive(Clone, Copy)]
-pub struct Cursor {
+pub struct FieldCursor {
     level: usize,
+    /// The index in [`FieldMatcher::seen`] of the key that was taken last, or of the level's start.
     field: usize,
     /// How many keys in a row were not the expected ones.
     misses: u32,
 }
 
-impl Cursor {
+/// What [`FieldMatcher::follow`] did.
+pub struct Followed {
+    /// How many columns it filled.
+    pub filled: usize,
+    /// The column whose key it took and whose value it left, if that is why it stopped.
+    pub pending: Option<usize>,
+}
+
+impl FieldCursor {
     pub fn new(level: usize) -> Self {
         Self { level, field: 1 + level, misses: 0 }
     }
 }
 
-impl Fields {
-    pub fn new(paths: &Paths) -> Self {
-        let blank = Field {
+impl FieldMatcher {
+    pub fn new(paths: &FieldPaths) -> Self {
+        let blank = SeenField {
             name: Box::default(),
-            level: TOP,
-            purpose: Use::Unknown,
+            level: TOP_LEVEL,
+            purpose: FieldUse::Unknown,
             unknown: 0,
             key: KnownKey::default(),
-            next: SPARE,
+            next: SCRATCH,
         };
         Self {
-            met: vec![blank; 1 + paths.levels.len()],
+            seen: vec![blank; 1 + paths.levels.len()],
             by_name: vec![HashMap::default(); paths.levels.len()],
-            recent: Box::new([SPARE; RECENT]),
+            recent: Box::new([SCRATCH; RECENT_SLOTS]),
             unknown: Vec::new(),
             extra_fields: BTreeMap::new(),
         }
     }
 
-    /// Takes keys for as long as they come in the last row's order and `fill` takes their values.
-    /// Gives how many it filled, and the column of the value that it left if that is why it stopped.
+    /// The fast path: takes keys while they come in the last row's order and `fill` takes their
+    /// values.
     #[inline(always)]
     pub fn follow<S>(
         &self,
-        cursor: &mut Cursor,
+        cursor: &mut FieldCursor,
         source: &mut S,
         key_is: impl Fn(&mut S, &KnownKey) -> bool,
         mut fill: impl FnMut(usize, &mut S) -> bool,
-    ) -> (usize, Option<usize>) {
-        let (met, mut field, mut filled) = (self.met.as_slice(), cursor.field, 0);
-        let mut expected = met[field].next;
-        let left = loop {
-            let Some(&Field { ref key, purpose: Use::Column(column), next, .. }) =
-                met.get(expected)
+    ) -> Followed {
+        let seen = self.seen.as_slice();
+        let mut field = cursor.field;
+        let mut filled = 0;
+        let mut expected = seen[field].next;
+        let pending = loop {
+            let Some(&SeenField { ref key, purpose: FieldUse::Column(column), next, .. }) =
+                seen.get(expected)
             else {
                 break None;
             };
             if !key_is(source, key) {
                 break None;
             }
-            (field, expected) = (expected, next);
+            field = expected;
+            expected = next;
             if !fill(column, source) {
                 break Some(column);
             }
             filled += 1;
         };
         cursor.field = field;
-        (filled, left)
+        Followed { filled, pending }
     }
 
-    /// Takes a map's next key. Rows tend to repeat their order, so it first tries the last one's.
+    /// Takes a map's next key and returns its use, or `None` at the map's end. Rows tend to repeat
+    /// their order, so the key that came next last time is tried first.
     #[inline(always)]
     pub fn next(
         &mut self,
-        paths: &Paths,
-        cursor: &mut Cursor,
+        paths: &FieldPaths,
+        cursor: &mut FieldCursor,
         source: &mut impl Source,
-    ) -> Result<Option<Use>, Malformed> {
-        if cursor.misses < MOST_MISSES {
-            let expected = self.met[cursor.field].next;
-            let Field { key, purpose, .. } = &self.met[expected];
+    ) -> Result<Option<FieldUse>, Malformed> {
+        if cursor.misses < MAX_MISSES {
+            let expected = self.seen[cursor.field].next;
+            let SeenField { key, purpose, .. } = &self.seen[expected];
             if source.key_is(key) {
-                (cursor.field, cursor.misses) = (expected, 0);
+                cursor.field = expected;
+                cursor.misses = 0;
                 return Ok(Some(*purpose));
             }
             cursor.misses += 1;
@@ -238,87 +276,95 @@ impl Fields {
             None if let Some(name) = source.next_key()? => self.find(paths, cursor.level, name),
             None => return Ok(None),
         };
-        // The spare serves every level, so nothing can be expected after it.
-        if cursor.field != SPARE {
-            self.met[cursor.field].next = field;
+        // The scratch entry serves every level, so it cannot predict the next key.
+        if cursor.field != SCRATCH {
+            self.seen[cursor.field].next = field;
         }
         cursor.field = field;
-        Ok(Some(self.met[field].purpose))
+        Ok(Some(self.seen[field].purpose))
     }
 
+    /// [`Self::find`], through the cache of short names.
     #[inline(always)]
-    fn find_short(&mut self, paths: &Paths, level: usize, key: ShortKey) -> usize {
+    fn find_short(&mut self, paths: &FieldPaths, level: usize, key: ShortKey) -> usize {
         let folded = key.bytes as u64 ^ (key.bytes >> 63) as u64 ^ level as u64;
-        let place = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
-        let recent = &self.met[self.recent[place]];
+        let bucket = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+        let recent = &self.seen[self.recent[bucket]];
         if recent.key.short != Some(key) || recent.level != level {
-            self.recent[place] = self.find(paths, level, &key.bytes.to_le_bytes()[..key.len]);
+            self.recent[bucket] = self.find(paths, level, &key.bytes.to_le_bytes()[..key.len]);
         }
-        self.recent[place]
+        self.recent[bucket]
     }
 
+    /// The index in `seen` for `key`. A new name is remembered if there is room, or if it is
+    /// exactly one of the plan's paths.
     #[inline(never)]
-    fn find(&mut self, paths: &Paths, level: usize, key: &[u8]) -> usize {
+    fn find(&mut self, paths: &FieldPaths, level: usize, key: &[u8]) -> usize {
         if let Some(&field) = self.by_name[level].get(key) {
             return field;
         }
-        let field = Field {
+        let field = SeenField {
             name: key.into(),
             level,
             purpose: paths.levels[level].look_up(key),
             unknown: 0,
             key: KnownKey::default(),
-            next: SPARE,
+            next: SCRATCH,
         };
-        let room = self.met.len() < MOST_REMEMBERED && key.len() <= LONGEST_REMEMBERED;
-        if room || paths.levels[level].exact.contains_key(&*String::from_utf8_lossy(key)) {
-            self.by_name[level].insert(key.into(), self.met.len());
-            self.met.push(Field { key: KnownKey::new(key), ..field });
-            return self.met.len() - 1;
+        let has_room = self.seen.len() < MAX_REMEMBERED && key.len() <= MAX_REMEMBERED_LEN;
+        if has_room || paths.levels[level].exact.contains_key(&*String::from_utf8_lossy(key)) {
+            self.by_name[level].insert(key.into(), self.seen.len());
+            self.seen.push(SeenField { key: KnownKey::new(key), ..field });
+            return self.seen.len() - 1;
         }
-        self.met[SPARE] = Field { unknown: self.met[SPARE].unknown, ..field };
-        SPARE
+        self.seen[SCRATCH] = SeenField { unknown: self.seen[SCRATCH].unknown, ..field };
+        SCRATCH
     }
 
     /// The path of the field that was taken last, short enough for a message.
-    pub fn path(&self, paths: &Paths, cursor: Cursor) -> String {
+    pub fn path(&self, paths: &FieldPaths, cursor: FieldCursor) -> String {
         let (prefix, name) = self.whole_path(paths, cursor);
         format!("{prefix}{}", excerpt(name))
     }
 
-    /// The same in full, as its level's prefix and its name.
-    pub fn whole_path<'a>(&'a self, paths: &'a Paths, cursor: Cursor) -> (&'a str, &'a [u8]) {
-        let field = &self.met[cursor.field];
+    /// The full path of the field that was taken last, as its level's prefix and its name.
+    pub fn whole_path<'a>(
+        &'a self,
+        paths: &'a FieldPaths,
+        cursor: FieldCursor,
+    ) -> (&'a str, &'a [u8]) {
+        let field = &self.seen[cursor.field];
         (&paths.levels[field.level].prefix, &field.name)
     }
 
     /// Counts the field that was taken last as matching no column.
-    pub fn count_unknown(&mut self, Cursor { field, .. }: Cursor) {
-        let count = &mut self.met[field].unknown;
+    pub fn count_unknown(&mut self, FieldCursor { field, .. }: FieldCursor) {
+        let count = &mut self.seen[field].unknown;
         if *count == 0 {
             self.unknown.push(field);
         }
         *count += 1;
     }
 
-    /// Counts a field that a Tuple has no element for.
+    /// Counts a field that a Tuple has no element for. Once the map is full, a new path is counted
+    /// under the first path in the map.
     pub fn count_extra_field(&mut self, path: String) {
         let full =
-            self.extra_fields.len() >= MOST_REMEMBERED && !self.extra_fields.contains_key(&path);
+            self.extra_fields.len() >= MAX_REMEMBERED && !self.extra_fields.contains_key(&path);
         let path = self.extra_fields.keys().next().filter(|_| full).cloned().unwrap_or(path);
         *self.extra_fields.entry(path).or_default() += 1;
     }
 
-    /// The paths counted since the last call, and how often each was met.
-    pub fn take_unknown(&mut self, paths: &Paths) -> Vec<(String, u64)> {
+    /// The unknown paths since the last call, and how often each appeared.
+    pub fn take_unknown(&mut self, paths: &FieldPaths) -> Vec<(String, u64)> {
         let fields = std::mem::take(&mut self.unknown).into_iter();
         let counted = fields.map(|field| {
-            let count = std::mem::take(&mut self.met[field].unknown);
-            (self.path(paths, Cursor { field, ..Cursor::new(TOP) }), count)
+            let count = std::mem::take(&mut self.seen[field].unknown);
+            (self.path(paths, FieldCursor { field, ..FieldCursor::new(TOP_LEVEL) }), count)
         });
         let mut counted: Vec<_> = counted.collect();
         counted.extend(std::mem::take(&mut self.extra_fields));
-        self.met[SPARE].name = Box::default();
+        self.seen[SCRATCH].name = Box::default();
         counted
     }
 }

@@ -1,19 +1,22 @@
-//! An engine's sign or deletion column. ClickHouse refuses a whole insert for one bad value there.
+//! Checks an engine's sign or deletion column. ClickHouse refuses a whole insert for one bad value
+//! there.
 
 use super::Planned;
 use crate::cause::Cause;
 use crate::encoder::column::Column;
 use crate::schema::{ColumnKind, Engine};
 
-pub struct Flag {
+pub struct EngineFlag {
     pub column: usize,
     name: String,
+    /// True for a sign, which is 1 or -1. False for a deletion flag, which is 0 or 1.
     is_sign: bool,
     has_default: bool,
 }
 
-impl Flag {
-    pub fn of(engine: &Engine, columns: &[Planned]) -> Option<Self> {
+impl EngineFlag {
+    /// `None` if the engine has no such column.
+    pub fn new(engine: &Engine, columns: &[Planned]) -> Option<Self> {
         let (name, is_sign) = match engine.family() {
             "CollapsingMergeTree" | "VersionedCollapsingMergeTree" => (engine.column(0)?, true),
             "ReplacingMergeTree" => (engine.column(1)?, false),
@@ -24,6 +27,7 @@ impl Flag {
         Some(Self { column, name: name.into(), is_sign, has_default })
     }
 
+    /// Checks `row` of the flag's `column`, which may end before that row.
     pub fn check(&self, column: &Column, row: usize) -> Result<(), Cause> {
         let byte = match column {
             Column::Fixed { bytes, .. } => bytes.get(row).copied(),

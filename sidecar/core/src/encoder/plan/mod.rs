@@ -1,4 +1,6 @@
 //! A table's schema and spec, compiled once into what the encoder needs for each row.
+//!
+//! Throughout the plan, a column is named by its index in [`Plan::columns`].
 
 pub mod changes;
 pub mod fields;
@@ -8,21 +10,22 @@ mod named;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use changes::Changes;
+use changes::ChangelogPlan;
 use chsink_crds::spec;
-use fields::{Fields, Paths, Use};
-use flag::Flag;
-use named::Forms;
+use fields::{FieldMatcher, FieldPaths, FieldUse};
+use flag::EngineFlag;
+use named::NamedPlans;
 
 use crate::encoder::column::Column;
-use crate::encoder::values::{TimeOptions, Unusable};
+use crate::encoder::values::{RuleError, TimeOptions};
 use crate::reader::Meta;
 use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
 use crate::schema::{self, ColumnKind, Mismatch, TableColumn, TableSchema, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
-const META: [(&str, Meta); 7] = [
+/// The values of a column's `from` that name something a reader knows about a record.
+const META_FIELDS: [(&str, Meta); 7] = [
     ("$table_index", Meta::TableIndex),
     ("$row_index", Meta::RowIndex),
     ("$range_index", Meta::RangeIndex),
@@ -36,137 +39,140 @@ const META: [(&str, Meta); 7] = [
 pub struct Plan {
     /// The columns that can be encoded, in the table's order.
     pub(super) columns: Vec<Planned>,
-    /// The others. Only a row that supplies one is rejected.
+    /// The columns whose types cannot be encoded. Only a row that supplies one is rejected.
     pub(super) unsupported: Vec<TableColumn>,
-    pub(super) paths: Paths,
+    pub(super) paths: FieldPaths,
+    /// The names of the fields that fill columns.
     fields: Vec<String>,
+    /// The columns that every row must supply.
     pub(super) required: Vec<usize>,
+    /// The columns that take the time at which the request was received.
     pub(super) received_at: Vec<usize>,
-    /// The columns that take what a reader knows of a record. Where it knows nothing, they take a
-    /// field of that name.
+    /// The columns that take something a reader knows about a record, such as its row index. If the
+    /// reader does not know it, the column takes a field of that name.
     pub(super) meta: Vec<(usize, Meta)>,
     /// The arrays of each Nested column, which must be of one length in every row.
     pub(super) nests: Vec<Vec<usize>>,
-    /// The column and element of each list of a Nested column that is not flattened.
-    pub(super) lists: Vec<(usize, String)>,
+    /// The lists of the Nested columns that are not flattened.
+    pub(super) lists: Vec<NestedList>,
     /// The columns in which a Tuple may meet a field that it has no element for.
     pub(super) tuples: Vec<usize>,
+    /// Whether a field that matches no column rejects its row.
     pub(super) rejects_unknown: bool,
     /// The `unknownFieldsColumn`.
     pub(super) collector: Option<usize>,
-    /// What earlier bodies taught about the order of their fields.
-    pub(super) idle_fields: Mutex<Vec<Fields>>,
-    pub(super) forms: Option<Forms>,
-    pub(super) changes: Option<Changes>,
-    pub(super) flag: Option<Flag>,
+    /// The matchers that no read is using. Each remembers the field order of earlier bodies.
+    pub(super) idle_matchers: Mutex<Vec<FieldMatcher>>,
+    /// The variants of this plan for bodies that name their columns. `None` in such a variant.
+    pub(super) named_plans: Option<NamedPlans>,
+    /// `None` unless the table is a changelog.
+    pub(super) changes: Option<ChangelogPlan>,
+    pub(super) flag: Option<EngineFlag>,
 }
 
+/// One of the parallel lists of a Nested column that is not flattened.
+pub struct NestedList {
+    pub column: usize,
+    /// The name of the Nested column's element that the list holds.
+    pub element: String,
+}
+
+/// A column of the table that can be encoded.
 pub struct Planned {
+    /// The column as the server describes it.
     pub live: TableColumn,
+    /// The column's [plain](Type::plain) type.
     pub plain: Type,
+    /// A column of no rows, which each new block clones.
     pub empty: Column,
 }
 
 impl Planned {
-    /// Whether it is written in Native, as its plain type. A QBit is transposed bit by bit, and the
-    /// server does not add a LowCardinality within a Variant as it does elsewhere.
+    /// Whether the column can be sent in Native as its plain type. A QBit cannot, because Native
+    /// transposes it bit by bit. Nor can a LowCardinality within a Variant, which the server does
+    /// not convert to as it does elsewhere.
     pub fn is_native(&self) -> bool {
-        !self.plain.holds(&|of| matches!(of, Type::QBit { .. } | Type::LowCardinality(_)))
+        !self
+            .plain
+            .holds(&|value_type| matches!(value_type, Type::QBit { .. } | Type::LowCardinality(_)))
     }
 }
 
 impl Plan {
+    /// Fails with every way in which the table differs from its spec.
     pub fn compile(table: &spec::Table, schema: &TableSchema) -> Result<Self, Mismatch> {
         Ok(Self {
-            forms: Some(Forms::new(table, schema)),
+            named_plans: Some(NamedPlans::new(table, schema)),
             ..Self::compile_for(table, schema, None)?
         })
     }
 
-    /// `names` changes where columns take their values from, and nothing else.
+    /// Compiles a plan for a body that gives the column `names`, if any. The names change only
+    /// which fields the columns take their values from.
     pub(super) fn compile_for(
         table: &spec::Table,
         schema: &TableSchema,
         names: Option<&Names>,
     ) -> Result<Self, Mismatch> {
-        let mut wrong = schema::check(table, schema);
-        let collecting = table.unknown_fields_column.as_deref();
-        let (mut columns, mut unsupported) = (Vec::new(), Vec::new());
-        let (mut paths, mut refused_paths) = (Vec::new(), Vec::new());
-        let (mut required, mut received_at, mut meta) = (Vec::new(), Vec::new(), Vec::new());
-
-        for live in schema.insertable() {
-            let listed = table.columns.iter().find(|column| column.name == live.name);
-            let from = listed.and_then(|column| column.from.as_deref());
-            let from = from.filter(|_| !names.is_some_and(|names| names.has(&live.name)));
-            let plain = Type::parse(&live.type_name).plain();
-            let empty = match empty_column(&plain, listed, &schema.time_zone) {
-                Ok(Some(empty)) => empty,
-                Ok(None) => {
-                    refused_paths.push(live.name.as_str());
-                    unsupported.push(live.clone());
-                    continue;
-                }
-                Err(why) => {
-                    wrong.push(format!("column {}: {why}", sql::shown(&live.name)));
-                    continue;
-                }
-            };
-            match from {
-                Some(RECEIVED_AT) => received_at.push(columns.len()),
-                None if collecting == Some(&live.name) => {}
-                _ => paths.push((from.unwrap_or(&live.name), columns.len())),
-            }
-            let known = META.iter().find(|(name, _)| from == Some(name));
-            meta.extend(known.map(|(_, meta)| (columns.len(), *meta)));
-            if listed.is_some_and(|column| column.required) {
-                required.push(columns.len());
-            }
-            columns.push(Planned { live: live.clone(), plain, empty });
-        }
-        let changes = Changes::of(table, schema, &columns).unwrap_or_else(|why| {
-            wrong.push(why);
+        let mut problems = schema::check(table, schema);
+        let ColumnSources {
+            columns,
+            unsupported,
+            mut paths,
+            unsupported_paths,
+            required,
+            received_at,
+            meta,
+        } = ColumnSources::new(table, schema, names, &mut problems);
+        let changes = ChangelogPlan::new(table, schema, &columns).unwrap_or_else(|problem| {
+            problems.push(problem);
             None
         });
-        if !wrong.is_empty() {
-            return Err(Mismatch(wrong));
+        if !problems.is_empty() {
+            return Err(Mismatch(problems));
         }
-        paths.retain(|(_, column)| changes.as_ref().is_none_or(|it| it.marker() != Some(*column)));
-        let is_zset = table.changelog.is_some_and(|it| it.format == spec::ChangelogFormat::ZSet);
+
+        let marker = changes.as_ref().and_then(ChangelogPlan::marker);
+        paths.retain(|(_, column)| marker != Some(*column));
+        // A Z-set's weight may lie among the row's own fields. It is not an unknown field there.
+        let is_zset = table
+            .changelog
+            .is_some_and(|changelog| changelog.format == spec::ChangelogFormat::ZSet);
         let envelope =
             Some(FLAT_WEIGHT).filter(|name| is_zset && paths.iter().all(|(path, _)| path != name));
 
-        let left_out =
+        let is_left_out =
             |(path, _): &mut (&str, _)| names.is_some_and(|names| names.leaves_out(path));
-        let left_out: Vec<_> = paths.extract_if(.., left_out).map(|(path, _)| path).collect();
+        let left_out: Vec<_> = paths.extract_if(.., is_left_out).map(|(path, _)| path).collect();
         let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
+        let unknown = computed.map(|live| live.name.as_str()).chain(left_out);
         let (list_paths, lists): (Vec<_>, _) =
-            paths.iter().flat_map(|&(path, column)| lists(path, column, &columns)).unzip();
-        let others = (computed.map(|live| live.name.as_str()).chain(left_out))
-            .map(|path| (path, Use::Unknown))
-            .chain(list_paths.iter().enumerate().map(|(at, path)| (path.as_str(), Use::List(at))))
-            .chain(envelope.map(|path| (path, Use::Envelope)))
-            .chain(collecting.map(|path| (path, Use::Collector)));
+            paths.iter().flat_map(|&(path, column)| nested_lists(path, column, &columns)).unzip();
+        let collector_name = table.unknown_fields_column.as_deref();
+        let list_uses = list_paths
+            .iter()
+            .enumerate()
+            .map(|(index, path)| (path.as_str(), FieldUse::List(index)));
+        let other_uses = unknown
+            .map(|path| (path, FieldUse::Unknown))
+            .chain(list_uses)
+            .chain(envelope.map(|path| (path, FieldUse::Envelope)))
+            .chain(collector_name.map(|path| (path, FieldUse::Collector)));
+        let field_names = paths.iter().map(|(path, _)| *path).chain(envelope).map(String::from);
         Ok(Self {
-            paths: Paths::new(&paths, &refused_paths, others),
+            paths: FieldPaths::new(&paths, &unsupported_paths, other_uses),
             lists,
-            fields: paths
-                .iter()
-                .map(|(path, _)| *path)
-                .chain(envelope)
-                .map(String::from)
-                .chain(list_paths)
-                .collect(),
+            fields: field_names.chain(list_paths).collect(),
             nests: nests(&columns),
             tuples: (0..columns.len())
-                .filter(|&at| columns[at].plain.holds(&may_be_tuple))
+                .filter(|&column| columns[column].plain.holds(&may_be_tuple))
                 .collect(),
-            collector: columns.iter().position(|column| collecting == Some(&column.live.name)),
+            collector: columns.iter().position(|column| collector_name == Some(&column.live.name)),
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
-            idle_fields: Mutex::default(),
-            forms: None,
+            idle_matchers: Mutex::default(),
+            named_plans: None,
             changes,
-            flag: Flag::of(&schema.engine, &columns),
+            flag: EngineFlag::new(&schema.engine, &columns),
             columns,
             unsupported,
             required,
@@ -185,7 +191,7 @@ impl Plan {
         &self.columns
     }
 
-    /// The arrays of each Nested column, by their places among [`Self::columns`].
+    /// The arrays of each flattened Nested column, as indexes into [`Self::columns`].
     pub fn nests(&self) -> &[Vec<usize>] {
         &self.nests
     }
@@ -206,9 +212,70 @@ impl Plan {
     }
 }
 
-/// `None` for an unsupported type that the spec does not ask for.
+/// A table's columns, and where each takes its value from. Most fields move into the [`Plan`].
+#[derive(Default)]
+struct ColumnSources<'a> {
+    columns: Vec<Planned>,
+    unsupported: Vec<TableColumn>,
+    /// The path of each field that fills a column, and that column.
+    paths: Vec<(&'a str, usize)>,
+    /// The name of each column in `unsupported`.
+    unsupported_paths: Vec<&'a str>,
+    required: Vec<usize>,
+    received_at: Vec<usize>,
+    meta: Vec<(usize, Meta)>,
+}
+
+impl<'a> ColumnSources<'a> {
+    /// Adds a sentence to `problems` for each column that cannot be filled as the spec asks.
+    fn new(
+        table: &'a spec::Table,
+        schema: &'a TableSchema,
+        names: Option<&Names>,
+        problems: &mut Vec<String>,
+    ) -> Self {
+        let collector_name = table.unknown_fields_column.as_deref();
+        let mut sources = Self::default();
+        for live in schema.insertable() {
+            let listed = table.columns.iter().find(|column| column.name == live.name);
+            // A body that names the column fills it directly, whatever its `from` says.
+            let is_named = names.is_some_and(|names| names.has(&live.name));
+            let from = listed.and_then(|column| column.from.as_deref()).filter(|_| !is_named);
+            let plain = Type::parse(&live.type_name).plain();
+            let empty = match empty_column(&plain, listed, &schema.time_zone) {
+                Ok(Some(empty)) => empty,
+                Ok(None) => {
+                    sources.unsupported_paths.push(live.name.as_str());
+                    sources.unsupported.push(live.clone());
+                    continue;
+                }
+                Err(problem) => {
+                    problems.push(format!("column {}: {problem}", sql::shown(&live.name)));
+                    continue;
+                }
+            };
+            let index = sources.columns.len();
+            match from {
+                Some(RECEIVED_AT) => sources.received_at.push(index),
+                None if collector_name == Some(&live.name) => {}
+                _ => sources.paths.push((from.unwrap_or(&live.name), index)),
+            }
+            if let Some((_, meta)) = META_FIELDS.iter().find(|(name, _)| from == Some(name)) {
+                sources.meta.push((index, *meta));
+            }
+            if listed.is_some_and(|column| column.required) {
+                sources.required.push(index);
+            }
+            sources.columns.push(Planned { live: live.clone(), plain, empty });
+        }
+        sources
+    }
+}
+
+/// An empty column of the type `value_type`. `listed` is the column's entry in the spec. `None`
+/// means that the type is unsupported, which is an error only if the spec lists the column.
 fn empty_column(
-    of: &Type,
+    value_type: &Type,
     listed: Option<&spec::Column>,
     server_zone: &str,
 ) -> Result<Option<Column>, String> {
@@ -217,56 +284,62 @@ fn empty_column(
         unit: listed.and_then(|column| column.unit),
         format: listed.and_then(|column| column.time_format.as_deref()),
     };
-    let empty = match Column::new(of, options) {
+    let empty = match Column::new(value_type, options) {
         Ok(empty) => empty,
-        Err(Unusable::Type) if listed.is_none() => return Ok(None),
-        Err(Unusable::Type) => {
-            return Err(format!("expected a type that chsink supports, found {of}"));
+        Err(RuleError::UnsupportedType) if listed.is_none() => return Ok(None),
+        Err(RuleError::UnsupportedType) => {
+            return Err(format!("expected a type that chsink supports, found {value_type}"));
         }
-        Err(Unusable::Zone(zone)) => {
+        Err(RuleError::UnknownZone(zone)) => {
             return Err(format!("expected a known time zone, found {zone:?}"));
         }
     };
-    let stamped = listed.is_some_and(|column| column.from.as_deref() == Some(RECEIVED_AT));
-    if stamped && !takes_instants(of) {
-        return Err(format!("expected a date, time or String for {RECEIVED_AT}, found {of}"));
+    let takes_received_at =
+        listed.is_some_and(|column| column.from.as_deref() == Some(RECEIVED_AT));
+    if takes_received_at && !takes_instants(value_type) {
+        return Err(format!(
+            "expected a date, time or String for {RECEIVED_AT}, found {value_type}"
+        ));
     }
-    if (options.unit.is_some() || options.format.is_some()) && !of.holds(&is_time) {
-        return Err(format!("expected a date or time for `unit` or `timeFormat`, found {of}"));
+    if (options.unit.is_some() || options.format.is_some()) && !value_type.holds(&is_time) {
+        return Err(format!(
+            "expected a date or time for `unit` or `timeFormat`, found {value_type}"
+        ));
     }
     Ok(Some(empty))
 }
 
-/// The dotted path of each list, if the column is a Nested that is not flattened.
-fn lists(path: &str, column: usize, columns: &[Planned]) -> Vec<(String, (usize, String))> {
+/// Each list with its dotted path, if the column is a Nested that is not flattened.
+fn nested_lists(path: &str, column: usize, columns: &[Planned]) -> Vec<(String, NestedList)> {
     let Type::Nested(elements) = Type::parse(&columns[column].live.type_name) else {
         return Vec::new();
     };
     let names = elements.into_iter().filter_map(|element| element.name);
-    names.map(|name| (format!("{path}.{name}"), (column, name))).collect()
+    names.map(|name| (format!("{path}.{name}"), NestedList { column, element: name })).collect()
 }
 
-fn may_be_tuple(of: &Type) -> bool {
-    matches!(of, Type::Tuple(_) | Type::Nested(_) | Type::Dynamic { .. })
+fn may_be_tuple(value_type: &Type) -> bool {
+    matches!(value_type, Type::Tuple(_) | Type::Nested(_) | Type::Dynamic { .. })
 }
 
-fn is_time(of: &Type) -> bool {
+fn is_time(value_type: &Type) -> bool {
     use Type::*;
-    matches!(of, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
+    matches!(value_type, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
 }
 
-fn takes_instants(of: &Type) -> bool {
+fn takes_instants(value_type: &Type) -> bool {
     use Type::*;
-    match of {
-        Nullable(of) => takes_instants(of),
+    match value_type {
+        Nullable(value_type) => takes_instants(value_type),
         _ => matches!(
-            of,
+            value_type,
             Date | Date32 | DateTime { .. } | DateTime64 { .. } | String | FixedString(20..)
         ),
     }
 }
 
-/// ClickHouse takes any arrays whose names agree up to the first dot for one Nested column.
+/// Groups the arrays by Nested column. ClickHouse treats any arrays whose names agree up to the
+/// first dot as one Nested column.
 fn nests(columns: &[Planned]) -> Vec<Vec<usize>> {
     let mut nests = BTreeMap::<_, Vec<_>>::new();
     for (index, column) in columns.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What bounds the memory that a small body can take.
+//! Tests of the limits on the memory that a small body can take.
 
 use super::*;
 
@@ -41,11 +41,15 @@ fn a_record_that_would_be_mostly_padding_is_rejected_and_its_neighbours_are_kept
         (format!("Variant(Array({big}), String)"), "[@]", "null"),
         ("Array(QBit(Float32, 1000000))".into(), "[@]", "null"),
     ];
-    let cases = cases.iter().map(|(of, value, item)| (vec![("v", of.as_str())], *value, *item));
+    let cases = cases
+        .iter()
+        .map(|(value_type, value, item)| (vec![("v", value_type.as_str())], *value, *item));
     let list = format!("Array({big})");
     let nested = [("[@]", "{}"), (r#"[@,{"b":""}]"#, "{}"), (r#"{"a":[@]}"#, "1")];
     let columns = vec![("v.a", "Array(UInt8)"), ("v.b", list.as_str())];
-    for (columns, value, item) in cases.chain(nested.map(|(v, item)| (columns.clone(), v, item))) {
+    for (columns, value, item) in
+        cases.chain(nested.map(|(value, item)| (columns.clone(), value, item)))
+    {
         let record =
             |items| format!("{{\"v\":{}}}\n", value.replace('@', &vec![item; items].join(",")));
         let (block, found) = read(&plan(&columns, ""), &[1, 10_000, 1].map(record).concat());
@@ -62,6 +66,6 @@ fn a_block_is_measured_after_each_record_with_much_padding() {
     let mut block = Block::new(plan(&[("v", "Array(FixedString(1000000))")], ""));
     let limits = ReadLimits { block_bytes: 2_500_000, ..ReadLimits::NONE };
     let found = block.read(input(&r#"{"v":[null]}"#.repeat(10)), limits, |_| true).unwrap();
-    // It was emptied at every third record, and not just at the end.
+    // The block was emptied at every third record, and not just at the end.
     assert!(found.overflowed && found.rejected.is_empty() && block.rows() == 1);
 }

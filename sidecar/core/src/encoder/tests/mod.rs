@@ -1,4 +1,5 @@
-//! What the encoder's tests share. Tests against ClickHouse show that it reads the bytes alike.
+//! Helpers for the encoder's tests. The integration tests show that ClickHouse reads the same bytes
+//! correctly.
 
 mod limits;
 mod rows;
@@ -16,6 +17,7 @@ use crate::schema::TableSchema;
 
 const NOW: i64 = 1_741_064_767_089_000_000;
 
+/// A plan for columns of these names and types. `table` is the rest of the table's spec, in YAML.
 fn plan(columns: &[(&str, &str)], table: &str) -> Arc<Plan> {
     let table: spec::Table = serde_saphyr::from_str(&format!("{{name: t, {table}}}")).unwrap();
     Arc::new(Plan::compile(&table, &TableSchema::of(columns)).unwrap())
@@ -31,6 +33,7 @@ fn read(plan: &Arc<Plan>, body: &str) -> (Block, Findings) {
     (block, findings)
 }
 
+/// The body of an INSERT of all the block's rows.
 fn bytes(mut block: Block) -> Vec<u8> {
     let mut out = Vec::new();
     block.finish();

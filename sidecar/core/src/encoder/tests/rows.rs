@@ -1,17 +1,15 @@
-//! How fields find their columns, and what a bad row leaves behind.
+//! Tests of how fields find their columns, and of what a bad row leaves behind.
 
 use super::*;
 
-/// Whether two bodies give the same block, and how many records the first had rejected.
+/// Asserts that `body` gives the same rows as `clean`, and that `rejected` of its records are
+/// rejected.
 #[track_caller]
-fn same_rows(plan: &Arc<Plan>, body: &str, clean: &str, rejected: usize) {
-    let ((block, findings), (expected, none)) = (read(plan, body), read(plan, clean));
-    assert_eq!(
-        (findings.rejected.len(), none.rejected),
-        (rejected, vec![]),
-        "{:?}",
-        findings.rejected
-    );
+fn assert_same_rows(plan: &Arc<Plan>, body: &str, clean: &str, rejected: usize) {
+    let (block, findings) = read(plan, body);
+    let (expected, clean_findings) = read(plan, clean);
+    assert_eq!(findings.rejected.len(), rejected, "{:?}", findings.rejected);
+    assert_eq!(clean_findings.rejected, []);
     assert_eq!(bytes(block).escape_ascii().to_string(), bytes(expected).escape_ascii().to_string());
 }
 
@@ -27,15 +25,20 @@ fn a_bad_row_leaves_nothing_in_any_column() {
         r#"{"s":"x","m":{"2":[3],"k":[]}}"#,
         r#"{"d":1,"m":{"2":[3,"#,
     ] {
-        same_rows(&plan, &format!("{good}\n{bad}\n{good}"), &good.repeat(2), 1);
+        assert_same_rows(&plan, &format!("{good}\n{bad}\n{good}"), &good.repeat(2), 1);
     }
 }
 
 #[test]
 fn the_last_duplicate_wins_even_over_a_bad_value() {
     let plan = plan(&[("n", "UInt8"), ("k", "UInt8"), ("o.a", "UInt8")], "");
-    same_rows(&plan, r#"{"n":"x","k":1," N ":2,"k":null,"o":{"a":1},"o":{}}"#, r#"{"n":2}"#, 0);
-    same_rows(&plan, r#"{"n":1}{"n":2,"n":"x"}{"n":3,"n":null}"#, r#"{"n":1}"#, 2);
+    assert_same_rows(
+        &plan,
+        r#"{"n":"x","k":1," N ":2,"k":null,"o":{"a":1},"o":{}}"#,
+        r#"{"n":2}"#,
+        0,
+    );
+    assert_same_rows(&plan, r#"{"n":1}{"n":2,"n":"x"}{"n":3,"n":null}"#, r#"{"n":1}"#, 2);
 }
 
 #[test]
@@ -62,8 +65,18 @@ fn a_name_that_two_columns_match_by_case_is_unknown() {
 fn nested_columns_take_objects_or_lists_and_stay_of_one_length() {
     let plan = plan(&[("n.k", "Array(String)"), ("n.v", "Array(UInt8)")], "");
     let clean = r#"{"n.k":["a",""],"n.v":[0,2]}"#;
-    same_rows(&plan, r#"{"n":[{"k":"a"},{"v":1,"v":2}]}{"n":[{"v":300}]}{"n":[1]}"#, clean, 2);
-    same_rows(&plan, r#"{"n":{"k":["a"]}}{"n.k":["a"],"n.v":[]}"#, r#"{"n.k":["a"],"n.v":[0]}"#, 1);
+    assert_same_rows(
+        &plan,
+        r#"{"n":[{"k":"a"},{"v":1,"v":2}]}{"n":[{"v":300}]}{"n":[1]}"#,
+        clean,
+        2,
+    );
+    assert_same_rows(
+        &plan,
+        r#"{"n":{"k":["a"]}}{"n.k":["a"],"n.v":[]}"#,
+        r#"{"n.k":["a"],"n.v":[0]}"#,
+        1,
+    );
 }
 
 #[test]
@@ -85,7 +98,9 @@ fn joined_blocks_equal_one_block_whichever_columns_each_supplied() {
             || (0..random.u8(..4)).map(|_| random.choice(rows).unwrap()).collect::<String>();
         let bodies = [body(), body(), body()];
         let mut joined = Block::new(Arc::clone(&plan));
-        bodies.iter().for_each(|body| assert!(joined.append(&read(&plan, body).0, 0)));
+        for body in &bodies {
+            assert!(joined.append(&read(&plan, body).0, 0));
+        }
         assert_eq!(bytes(joined), bytes(read(&plan, &bodies.concat()).0));
     }
 }
@@ -93,20 +108,25 @@ fn joined_blocks_equal_one_block_whichever_columns_each_supplied() {
 #[test]
 fn a_tuple_reads_alike_whatever_order_its_fields_come_in() {
     let names = ["a", "ab", "b", "a_name_of_more_than_16_bytes"];
-    let of = format!("Tuple({} UInt8)", names.join(" UInt8, "));
-    let (plan, mut random) = (plan(&[("t", &of)], ""), fastrand::Rng::with_seed(9));
-    let (mut objects, mut lists) = (String::new(), String::new());
+    let value_type = format!("Tuple({} UInt8)", names.join(" UInt8, "));
+    let plan = plan(&[("t", &value_type)], "");
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut objects = String::new();
+    let mut lists = String::new();
     for _ in 0..500 {
         let mut values = [0; 4];
         let field = |_| {
-            let (at, value) = (random.usize(..5), random.u8(..));
-            values.get_mut(at).into_iter().for_each(|last| *last = value);
-            format!("\"{}\":{value}", names.get(at).unwrap_or(&"stray"))
+            let index = random.usize(..5);
+            let value = random.u8(..);
+            if let Some(last) = values.get_mut(index) {
+                *last = value;
+            }
+            format!("\"{}\":{value}", names.get(index).unwrap_or(&"stray"))
         };
         objects += &format!("{{\"t\":{{{}}}}}\n", (0..4).map(field).collect::<Vec<_>>().join(","));
         lists += &format!("{{\"t\":{values:?}}}\n");
     }
-    same_rows(&plan, &objects, &lists, 0);
+    assert_same_rows(&plan, &objects, &lists, 0);
 }
 
 #[test]

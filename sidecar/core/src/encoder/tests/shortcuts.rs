@@ -1,4 +1,4 @@
-//! The shortcuts for usual keys and values store what the rules do.
+//! Tests that the fast paths for keys and values store the same bytes as the full rules.
 
 use fastrand::Rng;
 
@@ -6,7 +6,8 @@ use super::*;
 use crate::reader::Framing;
 use crate::reader::json::JsonReader;
 
-/// Each column, and a value for it that the test then damages. `~` stands for a gap.
+/// Each column's name and type, and a value that the test then damages. `~` marks where white space
+/// may go.
 const COLUMNS: [(&str, &str, &str); 24] = [
     ("millis", "DateTime64(3, 'UTC')", r#""2028-02-29T23:59:59.1239Z""#),
     ("seconds", "DateTime('Asia/Tokyo')", r#""2106-02-07T06:28:15Z""#),
@@ -40,23 +41,24 @@ const COLUMNS: [(&str, &str, &str); 24] = [
 
 const PUNCTUATION: [&str; 4] = [",", ":", "]", "}"];
 
-/// A record, with `gap` before each key and value. A tab there turns every shortcut off.
+/// A random record, with `gap` in place of each `~`. A tab there turns every shortcut off.
 fn record(random: &mut Rng, gap: &str) -> String {
     let mut fields = COLUMNS.map(|(name, _, value)| (name, value.to_owned()));
     fields[COLUMNS.len() - 1].1.insert_str(1, &"x".repeat(random.usize(..140)));
     let (_, value) = &mut fields[random.usize(..COLUMNS.len())];
     for _ in 0..random.u8(..3) {
-        let at = random.usize(1..value.len());
-        if PUNCTUATION.contains(&&value[at..=at]) {
-            value.replace_range(at..=at, random.choice(PUNCTUATION).unwrap());
-        } else if value.as_bytes()[at].is_ascii_digit() {
-            let others = match value.starts_with('"') {
-                true => ["", "00", ".", ":", "F", "g"],
-                false => ["0", "0", "0", "0", "e", "."],
+        let index = random.usize(1..value.len());
+        if PUNCTUATION.contains(&&value[index..=index]) {
+            value.replace_range(index..=index, random.choice(PUNCTUATION).unwrap());
+        } else if value.as_bytes()[index].is_ascii_digit() {
+            let others = if value.starts_with('"') {
+                ["", "00", ".", ":", "F", "g"]
+            } else {
+                ["0", "0", "0", "0", "e", "."]
             };
             let digit = random.digit(10).to_string();
             value.replace_range(
-                at..=at,
+                index..=index,
                 random.choice(others).filter(|_| random.bool()).unwrap_or(&digit),
             );
         }
@@ -71,7 +73,7 @@ fn record(random: &mut Rng, gap: &str) -> String {
 
 #[test]
 fn records_store_the_same_with_and_without_shortcuts() {
-    let columns = COLUMNS.map(|(name, of, _)| (name, of));
+    let columns = COLUMNS.map(|(name, type_name, _)| (name, type_name));
     let [slow, compact, spaced] = ["\t", "", " "].map(|gap| {
         let mut random = Rng::with_seed(8);
         let body: String = (0..10_000).map(|_| record(&mut random, gap)).collect();
@@ -86,13 +88,15 @@ fn records_store_the_same_with_and_without_shortcuts() {
 }
 
 #[test]
-fn the_shortcuts_take_each_usual_value_once_its_column_has_room() {
+fn the_shortcuts_take_each_common_value_once_its_column_has_room() {
     for gap in ["", " "] {
-        let unusual = ["counted_tenths", "pair", "nested", "zero", "mixed", COLUMNS[10].0];
-        for (name, of, value) in COLUMNS.iter().filter(|(name, ..)| !unusual.contains(name)) {
+        let without_shortcut = ["counted_tenths", "pair", "nested", "zero", "mixed", COLUMNS[10].0];
+        for (name, type_name, value) in
+            COLUMNS.iter().filter(|(name, ..)| !without_shortcut.contains(name))
+        {
             let value = value.replace("[~", "[").replace("{~", "{").replace('~', gap);
             let body = format!("{{\"{name}\":{value}}}\n").repeat(300);
-            let (mut block, _) = read(&plan(&[(name, of)], ""), &body);
+            let (mut block, _) = read(&plan(&[(name, type_name)], ""), &body);
             block.clear();
             let padded = format!("{gap}{value},{:200}", "");
             let mut source = JsonReader::new(padded.as_bytes(), Framing::Stream);

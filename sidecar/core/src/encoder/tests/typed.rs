@@ -1,11 +1,11 @@
-//! Values that only binary formats offer, and what a block shows of its values.
+//! Tests of the values that only binary formats offer, and of how a block shows its values.
 
 use super::*;
 use crate::encoder::column::scalar_source::ScalarSource;
 use crate::reader::{Malformed, Scalar, Shape, Source, Ticks};
 
-fn empty(of: &str) -> Column {
-    plan(&[("v", of)], "").columns()[0].empty.clone()
+fn empty(type_name: &str) -> Column {
+    plan(&[("v", type_name)], "").columns()[0].empty.clone()
 }
 
 fn json(column: &Column) -> String {
@@ -18,9 +18,10 @@ fn json(column: &Column) -> String {
 fn typed_values_are_stored_exactly_or_rejected() {
     use Scalar::*;
     let ticks = Ticks { count: 1_741_064_767_089, scale: 3 };
-    let (instant, clock) = (Instant(ticks), Clock(Ticks { count: -90_500, scale: 3 }));
+    let instant = Instant(ticks);
+    let clock = Clock(Ticks { count: -90_500, scale: 3 });
     let sixteen = Bytes(&[0x20, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2]);
-    for (value, of, expected) in [
+    for (value, type_name, expected) in [
         (UInt(u64::MAX), "UInt64", "18446744073709551615"),
         (UInt(u64::MAX), "Int64", "does not fit"),
         (UInt(u64::MAX), "Decimal(22, 2)", "18446744073709551615.00"),
@@ -68,43 +69,46 @@ fn typed_values_are_stored_exactly_or_rejected() {
         (Unitless(86_400_000_000_000), "DateTime64(6)", "`unit`"),
         (Unitless(5_000_000), "Time64(6)", "00:00:05"),
     ] {
-        let mut column = empty(of);
-        match column.push(value).map_err(|fault| fault.into_cause().cause) {
-            Ok(_) => assert_eq!(json(&column), expected, "{value:?} into {of}"),
-            Err(why) => assert!(why.contains(expected), "{value:?} into {of}: {why}"),
+        let mut column = empty(type_name);
+        match column.push(value).map_err(|error| error.into_cause().cause) {
+            Ok(_) => assert_eq!(json(&column), expected, "{value:?} into {type_name}"),
+            Err(cause) => assert!(cause.contains(expected), "{value:?} into {type_name}: {cause}"),
         }
     }
 }
 
 /// A scalar with the type that its format gives it.
-struct Declared<'a>(&'a str, ScalarSource<'a>);
+struct Declared<'a> {
+    type_name: &'a str,
+    value: ScalarSource<'a>,
+}
 
 impl Source for Declared<'_> {
     type Mark = ();
 
     fn declared_type(&mut self) -> Option<&str> {
-        Some(self.0)
+        Some(self.type_name)
     }
     fn shape(&mut self) -> Shape {
-        self.1.shape()
+        self.value.shape()
     }
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
-        self.1.scalar()
+        self.value.scalar()
     }
     fn text(&mut self) -> Result<&[u8], Malformed> {
-        self.1.text()
+        self.value.text()
     }
     fn skip(&mut self) -> Result<(), Malformed> {
-        self.1.skip()
+        self.value.skip()
     }
     fn enter(&mut self) -> Result<(), Malformed> {
-        self.1.enter()
+        self.value.enter()
     }
     fn next_item(&mut self) -> Result<bool, Malformed> {
-        self.1.next_item()
+        self.value.next_item()
     }
     fn next_key(&mut self) -> Result<Option<&[u8]>, Malformed> {
-        self.1.next_key()
+        self.value.next_key()
     }
     fn mark(&self) {}
     fn rewind(&mut self, (): ()) {}
@@ -112,7 +116,7 @@ impl Source for Declared<'_> {
 
 #[test]
 fn a_declared_type_is_kept_where_the_column_and_the_server_can_hold_it() {
-    for (of, declared, expected) in [
+    for (type_name, declared, expected) in [
         ("Variant(Int64, String, UInt8)", "Nullable(UInt8)", "UInt8"),
         ("Variant(Int64, String)", "UInt8", "String"),
         ("Variant(String, UUID)", "UUID", "String"),
@@ -123,18 +127,19 @@ fn a_declared_type_is_kept_where_the_column_and_the_server_can_hold_it() {
         ("Dynamic", "FixedString(9999999)", "String"),
         ("Dynamic", "Nonsense(", "String"),
     ] {
-        let mut column = empty(of);
-        column.read(&mut Declared(declared, ScalarSource::new(Scalar::Text(b"42")))).unwrap();
-        let Column::Variant(variant) = column else { panic!("{of}") };
-        let chosen = variant.types[variant.at(0).unwrap().0].to_string();
-        assert_eq!(chosen, expected, "{declared} into {of}");
+        let mut column = empty(type_name);
+        let value = ScalarSource::new(Scalar::Text(b"42"));
+        column.read(&mut Declared { type_name: declared, value }).unwrap();
+        let Column::Variant(variant) = column else { panic!("{type_name}") };
+        let chosen = variant.types[variant.locate(0).unwrap().member].to_string();
+        assert_eq!(chosen, expected, "{declared} into {type_name}");
     }
 }
 
 #[test]
 fn json_refuses_bytes_that_are_not_utf8() {
-    let fault = empty("JSON").push(Scalar::Bytes(b"{\"a\":\"\xff\"}")).unwrap_err();
-    assert!(fault.into_cause().cause.contains("UTF-8"));
+    let error = empty("JSON").push(Scalar::Bytes(b"{\"a\":\"\xff\"}")).unwrap_err();
+    assert!(error.into_cause().cause.contains("UTF-8"));
 }
 
 #[test]
@@ -176,12 +181,13 @@ fn damaged_records_leave_every_composite_column_as_it_was() {
         "unknownFieldsColumn: rest",
     );
     let good = r#"{"t":[{"a":1,"x":2,"v":{"b":1,"y":[]}},{"v":[1]}],"d":[1,{"a":[2]}],"j":{"p":{"q":1},"r":[{}]},"g":{"type":"Ring","coordinates":[[1,2]]},"n.k":["a"],"n.v":[1],"q":[1,2],"u":1}"#;
-    let (mut random, mut rejected) = (fastrand::Rng::with_seed(8), 0);
+    let mut random = fastrand::Rng::with_seed(8);
+    let mut rejected = 0;
     for _ in 0..1500 {
         let mut line = good.to_owned();
-        let at = random.usize(1..good.len() - 1);
+        let index = random.usize(1..good.len() - 1);
         line.replace_range(
-            at..=at,
+            index..=index,
             random.choice(["", "999", "null", "[]", "\"\"", "{}", "a", "1,1"]).unwrap(),
         );
         let (block, findings) = read(&plan, &format!("{good}\n{line}\n{good}"));

@@ -1,36 +1,44 @@
-//! The value rules, for JSON into a column of fixed width.
+//! Tests of the value rules, with JSON values and columns of fixed width.
 
 use super::*;
 
-/// The integer that a column stores for a JSON value, or why it rejects it.
-fn stored(of: &str, options: &str, value: &str) -> Result<i128, String> {
-    let plan = plan(&[("v", of)], &format!("columns: [{{name: v, {options}}}]"));
+/// The integer that a column stores for a JSON value, or the reason why it rejects the value.
+fn stored(type_name: &str, options: &str, value: &str) -> Result<i128, String> {
+    let plan = plan(&[("v", type_name)], &format!("columns: [{{name: v, {options}}}]"));
     let (block, findings) = read(&plan, &format!("{{\"v\":{value}}}"));
     if let Some(rejected) = findings.rejected.first() {
         return Err(rejected.cause.reason());
     }
-    let column::Column::Fixed { bytes, .. } = &block.slots[0].column else { panic!("{of}") };
+    let Column::Fixed { bytes, .. } = &block.slots[0].column else { panic!("{type_name}") };
     let negative = bytes[bytes.len() - 1] >= 0x80
-        && !matches!(of, "Date" | "DateTime")
-        && !of.starts_with('U');
+        && !matches!(type_name, "Date" | "DateTime")
+        && !type_name.starts_with('U');
     let mut wide = [if negative { 0xff } else { 0 }; 16];
     wide[..bytes.len()].copy_from_slice(bytes);
     Ok(i128::from_le_bytes(wide))
 }
 
+/// Asserts that each value is stored as its integer, or rejected for a reason that contains its
+/// text.
 #[track_caller]
-fn check(of: &str, options: &str, cases: &[(&str, Result<i128, &str>)]) {
+fn check(type_name: &str, options: &str, cases: &[(&str, Result<i128, &str>)]) {
     for (value, expected) in cases {
-        match (stored(of, options, value), expected) {
-            (Err(reason), Err(part)) => assert!(reason.contains(part), "{of} {value}: {reason}"),
-            (found, expected) => assert_eq!(found, expected.map_err(Into::into), "{of} {value}"),
+        match (stored(type_name, options, value), expected) {
+            (Err(reason), Err(part)) => {
+                assert!(reason.contains(part), "{type_name} {value}: {reason}")
+            }
+            (found, expected) => {
+                assert_eq!(found, expected.map_err(Into::into), "{type_name} {value}")
+            }
         }
     }
 }
 
 #[test]
 fn integers_are_exact_or_rejected() {
-    let (range, fraction, kind) = (Err("does not fit"), Err("has a fraction"), Err("not a valid"));
+    let range = Err("does not fit");
+    let fraction = Err("has a fraction");
+    let kind = Err("not a valid");
     check(
         "UInt8",
         "",
@@ -110,7 +118,7 @@ fn decimals_round_half_away_from_zero() {
 }
 
 #[test]
-fn a_time_is_read_in_each_usual_spelling() {
+fn a_time_is_read_in_each_common_spelling() {
     for text in [
         "2025-03-04T05:06:07Z",
         "2025-03-04t05:06:07.999z",
@@ -149,7 +157,8 @@ fn a_time_is_read_in_each_usual_spelling() {
 
 #[test]
 fn times_keep_to_their_range_unit_and_zone() {
-    let (range, unit) = (Err("does not fit"), Err("`unit`"));
+    let range = Err("does not fit");
+    let unit = Err("`unit`");
     check("DateTime64(3)", "", &[("0", Ok(0)), ("20250304", unit), ("-1", unit), ("1e30", range)]);
     check(
         "DateTime64(3)",
@@ -194,7 +203,7 @@ fn times_keep_to_their_range_unit_and_zone() {
 }
 
 #[test]
-fn symbols_take_their_usual_spellings() {
+fn symbols_take_their_common_spellings() {
     check("Bool", "", &[("\"YES\"", Ok(1)), ("\"0\"", Ok(0)), ("2", Err("not a valid Bool"))]);
     check(
         "Enum8('2' = 1, 'b' = 2)",

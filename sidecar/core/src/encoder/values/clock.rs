@@ -7,19 +7,20 @@ use super::digits::{Digits, take_digits};
 use super::{TimeOptions, Unfit, number, write_int};
 use crate::reader::Scalar;
 
-const SECOND: i128 = 1_000_000_000;
-/// ClickHouse holds up to 999:59:59, either side of zero.
-const LIMIT: u128 = 1000 * 3600 * SECOND as u128;
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+/// The first duration that is out of range. ClickHouse holds up to 999:59:59 either side of zero.
+const LIMIT_NANOS: u128 = 1000 * 3600 * NANOS_PER_SECOND as u128;
 
+/// The rule of a Time or Time64 column.
 #[derive(Debug)]
-pub struct Clock {
-    /// A Time64's.
+pub struct ClockRule {
+    /// The scale of a Time64, or `None` for a Time.
     scale: Option<u32>,
     unit: Option<TimeUnit>,
     format: Option<String>,
 }
 
-impl Clock {
+impl ClockRule {
     pub fn new(scale: Option<u32>, options: TimeOptions) -> Self {
         Self { scale, unit: options.unit, format: options.format.map(str::to_owned) }
     }
@@ -34,46 +35,53 @@ impl Clock {
             Scalar::Unitless(count)
                 if self.scale == Some(6) && self.unit.is_none() && self.format.is_none() =>
             {
-                if count != 0 && u128::from(count.unsigned_abs()) * (SECOND as u128) < LIMIT {
+                // The count is taken as microseconds, unless it would also fit as seconds.
+                if count != 0
+                    && u128::from(count.unsigned_abs()) * (NANOS_PER_SECOND as u128) < LIMIT_NANOS
+                {
                     return Err(Unfit::Unitless);
                 }
                 i128::from(count) * 1_000
             }
             Scalar::Unitless(count) => return self.write(Scalar::Int(count), out),
-            _ => self.of_text(number::spelt(value)?.trim_ascii())?,
+            _ => self.nanos_from_text(number::numeric_text(value)?.trim_ascii())?,
         };
-        if nanos.unsigned_abs() >= LIMIT {
+        if nanos.unsigned_abs() >= LIMIT_NANOS {
             return Err(Unfit::Range);
         }
         write_int(nanos / 10_i128.pow(9 - self.scale.unwrap_or(0)), self.width(), out);
         Ok(())
     }
 
-    fn of_text(&self, text: &[u8]) -> Result<i128, Unfit> {
+    fn nanos_from_text(&self, text: &[u8]) -> Result<i128, Unfit> {
         let format = self.format.as_deref();
-        if let Some(time) = format.and_then(|f| strtime::parse(f, text).ok()?.to_time().ok()) {
+        if let Some(time) =
+            format.and_then(|format| strtime::parse(format, text).ok()?.to_time().ok())
+        {
             return Ok(time.duration_since(jiff::civil::Time::midnight()).as_nanos());
         }
         match (Digits::parse(text), format, self.unit) {
-            (None, None, _) => written(text).ok_or(Unfit::ClockText),
+            (None, None, _) => parse_clock(text).ok_or(Unfit::ClockText),
             (None, Some(_), _) | (_, Some(_), None) => Err(Unfit::TimeFormat),
             (Some(digits), _, unit) => {
-                let (scale, times) = match unit.unwrap_or(TimeUnit::Seconds) {
+                let (scale, factor) = match unit.unwrap_or(TimeUnit::Seconds) {
                     TimeUnit::Days => (18, 86_400),
                     TimeUnit::Seconds => (18, 1),
                     TimeUnit::Milliseconds => (15, 1),
                     TimeUnit::Microseconds => (12, 1),
                     TimeUnit::Nanoseconds => (9, 1),
                 };
-                let billionths = digits.floor(scale).and_then(|count| count.checked_mul(times));
-                Ok(billionths.ok_or(Unfit::Range)? / SECOND)
+                // The count is in billionths of a nanosecond, so that a fraction of a day stays
+                // exact.
+                let billionths = digits.floor(scale).and_then(|count| count.checked_mul(factor));
+                Ok(billionths.ok_or(Unfit::Range)? / NANOS_PER_SECOND)
             }
         }
     }
 }
 
-/// `H:MM`, `H:MM:SS` or `H:MM:SS.f`, with any sign, in nanoseconds.
-fn written(text: &[u8]) -> Option<i128> {
+/// Parses `H:MM`, `H:MM:SS` or `H:MM:SS.f`, with an optional minus sign, into nanoseconds.
+fn parse_clock(text: &[u8]) -> Option<i128> {
     let number = |digits: &[u8], scale| Digits::parse(digits)?.floor(scale);
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let (hours @ [_, ..], [b':', rest @ ..]) = take_digits(text) else { return None };
@@ -92,18 +100,20 @@ fn written(text: &[u8]) -> Option<i128> {
         _ => return None,
     };
     let minutes = number(hours, 0)?.min(1 << 40) * 60 + number(minutes, 0)?;
-    Some(sign * (minutes * 60 * SECOND + seconds + fraction))
+    Some(sign * (minutes * 60 * NANOS_PER_SECOND + seconds + fraction))
 }
 
+/// The rule of an Interval column.
 #[derive(Clone, Copy, Debug)]
-pub struct Interval {
-    /// The length of its unit, which months and years lack.
+pub struct IntervalRule {
+    /// The length of the interval's unit. `None` for months, quarters and years, whose lengths
+    /// vary.
     nanos: Option<i64>,
 }
 
-impl Interval {
+impl IntervalRule {
     pub fn new(unit: &str) -> Self {
-        let seconds = |count: i64| Some(count * SECOND as i64);
+        let seconds = |count: i64| Some(count * NANOS_PER_SECOND as i64);
         let nanos = match unit {
             "Nanosecond" => Some(1),
             "Microsecond" => Some(1_000),
@@ -118,6 +128,7 @@ impl Interval {
         Self { nanos }
     }
 
+    /// How many of the interval's units `value` is.
     pub fn count(self, value: Scalar) -> Result<i64, Unfit> {
         let Scalar::Clock(ticks) = value else { return number::whole(value) };
         let unit = i128::from(self.nanos.ok_or(Unfit::Kind)?);

@@ -13,10 +13,10 @@ pub struct Digits<'a> {
     exponent: i64,
 }
 
-/// What was cut from a number to make it whole.
+/// The size of the fraction that was dropped from a number to make it whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
-    Nothing,
+pub enum Remainder {
+    Zero,
     UnderHalf,
     HalfOrMore,
 }
@@ -31,7 +31,7 @@ impl<'a> Digits<'a> {
             [b'e' | b'E', rest @ ..] => {
                 let (negative, rest) = take_sign(rest);
                 let (digits @ [_, ..], []) = take_digits(rest) else { return None };
-                // Far beyond any type's range, and far from overflow.
+                // The cap is far beyond any type's range, and far too small to overflow.
                 let add = |sum: i64, digit: &u8| (sum * 10 + i64::from(digit - b'0')).min(1 << 40);
                 digits.iter().fold(0, add) * if negative { -1 } else { 1 }
             }
@@ -44,51 +44,66 @@ impl<'a> Digits<'a> {
         self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
     }
 
-    /// The magnitude times ten to the `scale`, cut to a whole number. `None` if that overflows.
-    pub fn scaled(&self, scale: i64) -> Option<(U256, Cut)> {
+    /// The magnitude times ten to the `scale`, truncated to a whole number. `None` if that
+    /// overflows.
+    pub fn scaled(&self, scale: i64) -> Option<(U256, Remainder)> {
         let wide = |sum: U256, digit: u8| sum.checked_mul(U256::new(10))?.checked_add(digit.into());
-        let narrow = self.scaled_narrow(scale).map(|(magnitude, cut)| (magnitude.into(), cut));
+        let narrow =
+            self.scaled_narrow(scale).map(|(magnitude, remainder)| (magnitude.into(), remainder));
         narrow.or_else(|| self.fold(scale, wide))
     }
 
-    fn scaled_narrow(&self, scale: i64) -> Option<(u128, Cut)> {
+    /// [`Self::scaled`] in 128 bits, which is faster and holds most numbers.
+    fn scaled_narrow(&self, scale: i64) -> Option<(u128, Remainder)> {
         self.fold(scale, |sum: u128, digit| sum.checked_mul(10)?.checked_add(digit.into()))
     }
 
+    /// Builds the scaled magnitude. `append` adds one digit to a number, or gives `None` on
+    /// overflow.
     #[inline(always)]
     fn fold<N: Copy + Default + PartialEq>(
         &self,
         scale: i64,
         append: impl Fn(N, u8) -> Option<N>,
-    ) -> Option<(N, Cut)> {
+    ) -> Option<(N, Remainder)> {
         let point = self.whole.len() as i64 + self.exponent + scale;
-        let (mut magnitude, mut cut) = (N::default(), Cut::Nothing);
+        let mut magnitude = N::default();
+        let mut remainder = Remainder::Zero;
         for (place, digit) in (0..).zip(self.digits()) {
             if place < point {
                 magnitude = append(magnitude, digit)?;
             } else if digit > 0 {
-                cut = if place == point && digit >= 5 { Cut::HalfOrMore } else { Cut::UnderHalf };
+                remainder = if place == point && digit >= 5 {
+                    Remainder::HalfOrMore
+                } else {
+                    Remainder::UnderHalf
+                };
                 break;
             }
         }
-        // Anything but zero soon overflows, which bounds this.
+        // Adds the trailing zeros. Any magnitude but zero soon overflows, which bounds the loop.
         if magnitude != N::default() {
             for _ in (self.whole.len() + self.fraction.len()) as i64..point {
                 magnitude = append(magnitude, 0)?;
             }
         }
-        Some((magnitude, cut))
+        Some((magnitude, remainder))
     }
 
     /// The number times ten to the `scale`, rounded down.
     pub fn floor(&self, scale: i64) -> Option<i128> {
-        let (magnitude, cut) = self.scaled_narrow(scale)?;
+        let (magnitude, remainder) = self.scaled_narrow(scale)?;
         let magnitude = i128::try_from(magnitude).ok()?;
-        Some(if self.negative { -magnitude - i128::from(cut != Cut::Nothing) } else { magnitude })
+        Some(if self.negative {
+            -magnitude - i128::from(remainder != Remainder::Zero)
+        } else {
+            magnitude
+        })
     }
 
     /// Compares the magnitudes of two numbers that are not zero.
     pub fn compare(&self, other: &Digits) -> Ordering {
+        // The place of the first significant digit, and then the significant digits.
         let normal = |number: &Digits| {
             let zeros = number.digits().take_while(|digit| *digit == 0).count();
             let mut digits: Vec<_> = number.digits().skip(zeros).collect();
@@ -99,6 +114,7 @@ impl<'a> Digits<'a> {
     }
 }
 
+/// Splits off a sign, and says whether it is a minus.
 fn take_sign(text: &[u8]) -> (bool, &[u8]) {
     match text {
         [b'-', rest @ ..] => (true, rest),
@@ -106,6 +122,7 @@ fn take_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
+/// Splits `text` after its leading digits.
 pub fn take_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }

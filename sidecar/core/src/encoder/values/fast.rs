@@ -1,11 +1,11 @@
-//! Shortcuts for values that have their usual form and fit. Anything else is left untouched for
-//! [`Rule::write`], which stores the same bytes.
+//! The fast path for values that are in their commonest form and fit their column. Any other value
+//! is left unread for [`Rule::write`]. Both paths store the same bytes.
 
 use super::{Rule, symbols};
 use crate::reader::Source;
 
 impl Rule {
-    /// Takes and appends the next value of `source`.
+    /// Takes the next value of `source` and appends it. Returns false if it took nothing.
     #[inline(always)]
     pub fn take_fast(&self, source: &mut impl Source, out: &mut Vec<u8>) -> bool {
         match self {
@@ -30,8 +30,8 @@ impl Rule {
     }
 }
 
-/// Runs a shortcut, and puts the source back if it fails. Each is compiled by itself, since the loop
-/// over a record's fields has no registers to spare.
+/// Runs `take`, and rewinds the source if that fails. It is never inlined, since the loop over a
+/// record's fields has no registers to spare.
 #[inline(never)]
 fn attempt<S: Source>(source: &mut S, take: impl FnOnce(&mut S) -> Option<()>) -> bool {
     let start = source.mark();

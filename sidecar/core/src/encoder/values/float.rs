@@ -1,4 +1,5 @@
-//! Floats. Each width is rounded from the source once; going through a wider would round twice.
+//! The rules for floats. Each width is rounded straight from the source, because going through a
+//! wider float would round twice.
 
 use std::cmp::Ordering;
 
@@ -44,6 +45,7 @@ fn parse<F: fast_float2::FastFloat>(
         _ => return Err(Unfit::Kind),
     };
     let number = fast_float2::parse(text).map_err(|_| Unfit::Kind)?;
+    // Digits that parse as infinity have overflowed. The word "inf" is a valid value.
     if is_infinite(number) && text.iter().any(u8::is_ascii_digit) {
         return Err(Unfit::Range);
     }
@@ -53,27 +55,30 @@ fn parse<F: fast_float2::FastFloat>(
 /// The upper half of an `f32`, rounded to the nearest, and to even on a tie.
 pub fn bfloat16(value: Scalar) -> Result<u16, Unfit> {
     let number = float32(value)?;
-    let (upper, lower) = ((number.to_bits() >> 16) as u16, number.to_bits() as u16);
+    let upper = (number.to_bits() >> 16) as u16;
+    let lower = number.to_bits() as u16;
     if !number.is_finite() {
         return Ok(if number.is_nan() { upper | 0x40 } else { upper });
     }
-    let up = match lower.cmp(&0x8000).then_with(|| beside(value, number)) {
+    let round_up = match lower.cmp(&0x8000).then_with(|| compare_with_rounded(value, number)) {
         Ordering::Equal => upper % 2 == 1,
         side => side == Ordering::Greater,
     };
-    let rounded = upper + u16::from(up);
+    let rounded = upper + u16::from(round_up);
+    // Rounding up the largest finite value gives infinity.
     if rounded & 0x7fff == 0x7f80 { Err(Unfit::Range) } else { Ok(rounded) }
 }
 
 /// How the magnitude of `value` compares with that of the `f32` that it was rounded to.
 #[cold]
-fn beside(value: Scalar, rounded: f32) -> Ordering {
+fn compare_with_rounded(value: Scalar, rounded: f32) -> Ordering {
     match value {
         Scalar::Float32(_) => Ordering::Equal,
         Scalar::Float(number) => number.abs().total_cmp(&rounded.abs().into()),
         _ => {
-            // No f32 has more places than this, so the digits are exact.
-            let (text, rounded) = (super::text(value), format!("{rounded:.149}"));
+            // No f32 has more than 149 decimal places, so these digits are exact.
+            let text = super::text(value);
+            let rounded = format!("{rounded:.149}");
             let both = Digits::parse(&text).zip(Digits::parse(rounded.as_bytes()));
             both.map_or(Ordering::Equal, |(value, rounded)| value.compare(&rounded))
         }

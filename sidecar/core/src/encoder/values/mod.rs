@@ -1,6 +1,6 @@
-//! The value rules: which scalars a type of fixed width takes, and the bytes that it stores.
+//! The value rules: which scalars a type of fixed width accepts, and the bytes that it stores.
 //!
-//! These are the same for every input format. A new type gets a variant of [`Rule`].
+//! The rules are the same for every input format. A new type gets a variant of [`Rule`].
 
 mod clock;
 mod digits;
@@ -24,92 +24,104 @@ use crate::cause::{Cause, excerpt};
 use crate::reader::{Scalar, Want, json_text};
 use crate::schema::Type;
 
-/// What a column's times mean, beyond its type.
+/// The settings that say how a column reads times.
 #[derive(Clone, Copy)]
 pub struct TimeOptions<'a> {
+    /// The time zone of a column whose type names none.
     pub server_zone: &'a str,
+    /// What a bare number counts: the column's `unit`.
     pub unit: Option<spec::TimeUnit>,
+    /// The column's `timeFormat`, in `strftime` notation.
     pub format: Option<&'a str>,
 }
 
 /// Why a rule cannot be made for a type.
 #[derive(Debug)]
-pub enum Unusable {
-    Type,
-    Zone(String),
+pub enum RuleError {
+    /// chsink does not support the type.
+    UnsupportedType,
+    UnknownZone(String),
 }
 
-/// The way in which a value broke its rule.
+/// The way in which a value broke its rule. [`Self::explain`] gives the message for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unfit {
-    /// It is not a value of this kind at all.
+    /// The value is not of the type's kind at all, such as a word for an integer.
     Kind,
     Range,
     Fraction,
+    /// The column has no `unit`, and the number is a likely time in none of the units.
     NoUnit,
+    /// A date column without a `unit` reads a number as days, and this many are out of range.
     Days,
-    /// It may count microseconds, as its format's own times do, or another unit.
+    /// The number may count microseconds, as its format's own times do, or another unit.
     Unitless,
+    /// The text is a time in none of the forms that are read without a `timeFormat`.
     TimeText,
+    /// The text does not match the column's `timeFormat`.
     TimeFormat,
+    /// The text is not a time of day or a duration.
     ClockText,
+    /// The local time does not exist, because the zone's clocks jump over it.
     SkippedHour,
 }
 
+/// How a column of fixed width checks a value and turns it into bytes.
 #[derive(Clone, Debug)]
 #[repr(u8)]
 pub enum Rule {
-    Int(number::Int),
+    Int(number::IntRule),
     BFloat16,
     Float32,
     Float64,
-    Decimal(number::Decimal),
+    Decimal(number::DecimalRule),
     Bool,
     FixedString(usize),
-    Enum(Arc<symbols::Enum>),
-    Time(Arc<time::Time>),
-    Clock(Arc<clock::Clock>),
-    Interval(clock::Interval),
+    Enum(Arc<symbols::EnumRule>),
+    Time(Arc<time::TimeRule>),
+    Clock(Arc<clock::ClockRule>),
+    Interval(clock::IntervalRule),
     Uuid,
     Ipv4,
     Ipv6,
 }
 
 impl Rule {
-    pub fn new(of: &Type, options: TimeOptions) -> Result<Self, Unusable> {
+    pub fn new(value_type: &Type, options: TimeOptions) -> Result<Self, RuleError> {
         let time = |kind, zone: &Option<String>| {
             let zone = zone.as_deref().unwrap_or(options.server_zone);
-            Ok(Self::Time(Arc::new(time::Time::new(kind, zone, options)?)))
+            Ok(Self::Time(Arc::new(time::TimeRule::new(kind, zone, options)?)))
         };
-        Ok(match of {
-            &Type::Int { bits, signed } => Self::Int(number::Int::new(bits, signed)),
+        Ok(match value_type {
+            &Type::Int { bits, signed } => Self::Int(number::IntRule::new(bits, signed)),
             Type::BFloat16 => Self::BFloat16,
             Type::Float32 => Self::Float32,
             Type::Float64 => Self::Float64,
             &Type::Decimal { precision, scale } => {
-                Self::Decimal(number::Decimal { precision, scale })
+                Self::Decimal(number::DecimalRule { precision, scale })
             }
             Type::Bool => Self::Bool,
             &Type::FixedString(len) => Self::FixedString(len),
             Type::Enum { bits, members } => {
-                Self::Enum(Arc::new(symbols::Enum::new(*bits, members)))
+                Self::Enum(Arc::new(symbols::EnumRule::new(*bits, members)))
             }
-            Type::Date => time(time::Kind::Date, &None)?,
-            Type::Date32 => time(time::Kind::Date32, &None)?,
-            Type::DateTime { zone } => time(time::Kind::DateTime, zone)?,
-            Type::DateTime64 { scale, zone } => time(time::Kind::DateTime64(*scale), zone)?,
-            Type::Time => Self::Clock(Arc::new(clock::Clock::new(None, options))),
+            Type::Date => time(time::TimeType::Date, &None)?,
+            Type::Date32 => time(time::TimeType::Date32, &None)?,
+            Type::DateTime { zone } => time(time::TimeType::DateTime, zone)?,
+            Type::DateTime64 { scale, zone } => time(time::TimeType::DateTime64(*scale), zone)?,
+            Type::Time => Self::Clock(Arc::new(clock::ClockRule::new(None, options))),
             Type::Time64 { scale } => {
-                Self::Clock(Arc::new(clock::Clock::new(Some(*scale), options)))
+                Self::Clock(Arc::new(clock::ClockRule::new(Some(*scale), options)))
             }
-            Type::Interval(unit) => Self::Interval(clock::Interval::new(unit)),
+            Type::Interval(unit) => Self::Interval(clock::IntervalRule::new(unit)),
             Type::Uuid => Self::Uuid,
             Type::Ipv4 => Self::Ipv4,
             Type::Ipv6 => Self::Ipv6,
-            _ => return Err(Unusable::Type),
+            _ => return Err(RuleError::UnsupportedType),
         })
     }
 
+    /// The bytes that one value takes.
     pub fn width(&self) -> usize {
         match self {
             Self::Int(int) => int.width(),
@@ -126,13 +138,13 @@ impl Rule {
         }
     }
 
-    /// What a reader is told of the column.
+    /// The hint that a reader gets about the kind of column that takes the next value.
     pub fn want(&self) -> Want {
         match self {
             Self::Int(_) | Self::Interval(_) => Want::Integer,
             Self::BFloat16 | Self::Float32 | Self::Float64 => Want::Float,
-            Self::Decimal(of) => {
-                Want::Decimal { precision: of.precision as u8, scale: of.scale as u8 }
+            Self::Decimal(decimal) => {
+                Want::Decimal { precision: decimal.precision as u8, scale: decimal.scale as u8 }
             }
             Self::Time(time) if time.is_date() => Want::Date,
             Self::Time(_) => Want::DateTime,
@@ -146,8 +158,16 @@ impl Rule {
     /// Appends the type's default, `count` times.
     pub fn write_defaults(&self, count: usize, out: &mut Vec<u8>) {
         match self {
-            Self::Enum(members) => (0..count).for_each(|_| members.write_default(out)),
-            Self::Time(time) => (0..count).for_each(|_| time.write_default(out)),
+            Self::Enum(members) => {
+                for _ in 0..count {
+                    members.write_default(out);
+                }
+            }
+            Self::Time(time) => {
+                for _ in 0..count {
+                    time.write_default(out);
+                }
+            }
             _ => out.resize(out.len() + count * self.width(), 0),
         }
     }
@@ -192,29 +212,31 @@ impl Rule {
 }
 
 impl Unfit {
-    /// Says, for a person, how `value` is unfit for the type `of`.
+    /// Builds the message that says why `value` does not fit `value_type`.
     #[cold]
-    pub fn explain(self, value: String, of: &Type) -> Cause {
-        let of = match of {
+    pub fn explain(self, value: String, value_type: &Type) -> Cause {
+        let name = match value_type {
             Type::Enum { bits, .. } => format!("Enum{bits}"),
-            _ => of.to_string(),
+            _ => value_type.to_string(),
         };
         let cause = match self {
-            Self::Kind if of.starts_with("Enum") => format!("is not a member of the {of}"),
-            Self::Kind => format!("is not a valid {of}"),
-            Self::Range => format!("does not fit {of}"),
-            Self::Fraction => format!("has a fraction, which {of} cannot hold"),
+            Self::Kind if name.starts_with("Enum") => format!("is not a member of the {name}"),
+            Self::Kind => format!("is not a valid {name}"),
+            Self::Range => format!("does not fit {name}"),
+            Self::Fraction => format!("has a fraction, which {name} cannot hold"),
             Self::NoUnit => "is not a time from 1974 to 2200 in seconds, milliseconds, \
                              microseconds or nanoseconds; set the column's `unit`"
                 .into(),
             Self::Unitless => {
                 "may count microseconds or another unit; set the column's `unit`".into()
             }
-            Self::Days => format!("does not fit {of} as days since 1970; set the column's `unit`"),
+            Self::Days => {
+                format!("does not fit {name} as days since 1970; set the column's `unit`")
+            }
             Self::TimeText => "is not a valid time in an unambiguous form; \
                                write RFC 3339, or set the column's `timeFormat`"
                 .into(),
-            Self::ClockText => format!("is not a valid {of}; write HH:MM:SS, or seconds"),
+            Self::ClockText => format!("is not a valid {name}; write HH:MM:SS, or seconds"),
             Self::TimeFormat => "does not match the column's `timeFormat`".into(),
             Self::SkippedHour => "falls in an hour that the time zone skips; add an offset".into(),
         };
@@ -222,7 +244,7 @@ impl Unfit {
     }
 }
 
-/// A scalar as a String holds it.
+/// The text that a String column stores for a scalar.
 pub fn text(value: Scalar<'_>) -> Cow<'_, [u8]> {
     if let Scalar::Text(text) | Scalar::Bytes(text) | Scalar::Number(text) = value {
         return text.into();
@@ -232,7 +254,7 @@ pub fn text(value: Scalar<'_>) -> Cow<'_, [u8]> {
     text.into()
 }
 
-/// A scalar as a message quotes it.
+/// A short form of a scalar for a message. Text is put in quotes.
 #[cold]
 pub fn quote(value: Scalar) -> String {
     match value {
@@ -241,8 +263,8 @@ pub fn quote(value: Scalar) -> String {
     }
 }
 
-/// Appends the low `width` bytes of `value`. Writing eight and dropping some needs no guess at the
-/// width, and no call.
+/// Appends the low `width` bytes of `value`. It writes eight bytes and drops the excess, which
+/// needs neither a branch for each width nor a call to `memcpy`.
 #[inline(always)]
 fn write_int(value: i128, width: usize, out: &mut Vec<u8>) {
     if width > 8 {

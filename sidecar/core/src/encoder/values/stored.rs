@@ -1,4 +1,4 @@
-//! The value that a rule's bytes stand for.
+//! Turns the bytes in a column of fixed width back into a value.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -7,15 +7,19 @@ use ethnum::I256;
 use crate::reader::{Scalar, Ticks, json_text};
 use crate::schema::Type;
 
-/// The value that `bytes` hold in a column of fixed width. `text` holds it if it must be spelt.
-pub fn stored<'a>(of: &'a Type, bytes: &'a [u8], text: &'a mut String) -> Scalar<'a> {
+/// The value that `bytes` hold in a column of the type `value_type`. A value that is returned as
+/// text, such as a Decimal or a UUID, is written into `text`.
+pub fn stored<'a>(value_type: &'a Type, bytes: &'a [u8], text: &'a mut String) -> Scalar<'a> {
     let unsigned =
-        matches!(of, Type::Int { signed: false, .. } | Type::Date | Type::DateTime { .. });
-    let mut wide = [if !unsigned && bytes.last() >= Some(&0x80) { 0xff } else { 0 }; 32];
-    wide.iter_mut().zip(bytes).for_each(|(wide, byte)| *wide = *byte);
+        matches!(value_type, Type::Int { signed: false, .. } | Type::Date | Type::DateTime { .. });
+    let negative = !unsigned && bytes.last() >= Some(&0x80);
+    let mut wide = [if negative { 0xff } else { 0 }; 32];
+    for (wide, byte) in wide.iter_mut().zip(bytes) {
+        *wide = *byte;
+    }
     let number = I256::from_le_bytes(wide);
     let ticks = |scale: u32| Ticks { count: number.as_i64(), scale: scale as u8 };
-    *text = match *of {
+    *text = match *value_type {
         Type::Bool => return Scalar::Bool(number != 0),
         Type::BFloat16 => return Scalar::Float32(f32::from_bits(number.as_u32() << 16)),
         Type::Float32 => return Scalar::Float32(f32::from_bits(number.as_u32())),
@@ -28,8 +32,8 @@ pub fn stored<'a>(of: &'a Type, bytes: &'a [u8], text: &'a mut String) -> Scalar
         Type::Time => return Scalar::Clock(ticks(0)),
         Type::Time64 { scale } => return Scalar::Clock(ticks(scale)),
         Type::Enum { ref members, .. } => {
-            let at = members.partition_point(|(_, member)| *member < number.as_i16());
-            return Scalar::Text(members.get(at).map_or(b"", |(name, _)| name.as_bytes()));
+            let index = members.partition_point(|(_, member)| *member < number.as_i16());
+            return Scalar::Text(members.get(index).map_or(b"", |(name, _)| name.as_bytes()));
         }
         Type::Int { signed: true, .. } => number.to_string(),
         Type::Int { signed: false, .. } => number.as_u256().to_string(),
@@ -48,7 +52,8 @@ pub fn stored<'a>(of: &'a Type, bytes: &'a [u8], text: &'a mut String) -> Scalar
     Scalar::Text(text.as_bytes())
 }
 
-/// Decimals and wide integers are quoted, since a parser would take a bare one for a float.
-pub fn write_json(of: &Type, bytes: &[u8], out: &mut Vec<u8>) {
-    json_text::write_scalar(stored(of, bytes, &mut String::new()), out);
+/// Appends a stored value as JSON. Decimals and wide integers are quoted, since a parser would read
+/// a bare one as a float.
+pub fn write_json(value_type: &Type, bytes: &[u8], out: &mut Vec<u8>) {
+    json_text::write_scalar(stored(value_type, bytes, &mut String::new()), out);
 }

@@ -1,4 +1,4 @@
-//! Values that are spelt rather than counted: Bool, Enum, FixedString, UUID and addresses.
+//! The rules for Bool, Enum, FixedString, UUID and IP addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -10,13 +10,13 @@ use crate::reader::Scalar;
 use crate::simd;
 
 pub fn bool(value: Scalar) -> Result<bool, Unfit> {
-    let among = |text: &[u8], words: [&str; 3]| {
+    let is_one_of = |text: &[u8], words: [&str; 3]| {
         words.iter().any(|word| text.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
     };
     match value {
         Scalar::Bool(flag) => Ok(flag),
-        Scalar::Text(text) if among(text, ["true", "1", "yes"]) => Ok(true),
-        Scalar::Text(text) if among(text, ["false", "0", "no"]) => Ok(false),
+        Scalar::Text(text) if is_one_of(text, ["true", "1", "yes"]) => Ok(true),
+        Scalar::Text(text) if is_one_of(text, ["false", "0", "no"]) => Ok(false),
         Scalar::Text(_) => Err(Unfit::Kind),
         _ => match number::whole(value) {
             Ok(number @ (0 | 1)) => Ok(number == 1),
@@ -26,18 +26,21 @@ pub fn bool(value: Scalar) -> Result<bool, Unfit> {
 }
 
 #[derive(Debug)]
-pub struct Enum {
+pub struct EnumRule {
     width: usize,
     by_name: HashMap<Box<[u8]>, i16>,
-    /// In rising order.
+    /// The members' numbers, in rising order.
     numbers: Vec<i16>,
 }
 
-impl Enum {
+impl EnumRule {
     pub fn new(bits: u32, members: &[(String, i16)]) -> Self {
         Self {
             width: bits as usize / 8,
-            by_name: members.iter().map(|(name, n)| (name.as_bytes().into(), *n)).collect(),
+            by_name: members
+                .iter()
+                .map(|(name, number)| (name.as_bytes().into(), *number))
+                .collect(),
             numbers: members.iter().map(|(_, number)| *number).collect(),
         }
     }
@@ -50,8 +53,9 @@ impl Enum {
         self.by_name.contains_key(name)
     }
 
+    /// An Enum's default is the member with the lowest number.
     pub fn write_default(&self, out: &mut Vec<u8>) {
-        write_int(self.numbers.first().map_or(0, |&least| least.into()), self.width(), out);
+        write_int(self.numbers.first().map_or(0, |&min| min.into()), self.width(), out);
     }
 
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
@@ -59,12 +63,15 @@ impl Enum {
             Scalar::Text(text) if let Some(&number) = self.by_name.get(text) => number.into(),
             _ => number::whole(value).map_err(|_| Unfit::Kind)?.into(),
         };
-        self.numbers.binary_search_by_key(&number, |&n| n.into()).map_err(|_| Unfit::Kind)?;
+        self.numbers
+            .binary_search_by_key(&number, |&number| number.into())
+            .map_err(|_| Unfit::Kind)?;
         write_int(number, self.width(), out);
         Ok(())
     }
 }
 
+/// Appends a FixedString of `len` bytes, padded with zeros.
 pub fn write_padded(value: Scalar, len: usize, out: &mut Vec<u8>) -> Result<(), Unfit> {
     let text = &*super::text(value);
     let padding = len.checked_sub(text.len()).ok_or(Unfit::Range)?;
@@ -92,40 +99,46 @@ pub fn stored_uuid(bytes: [u8; 16]) -> u128 {
     u128::from_be_bytes(bytes).rotate_left(64)
 }
 
-/// A UUID in its one standard form.
+/// Parses a UUID in the standard form, 8-4-4-4-12 digits, into its [stored form](stored_uuid).
 #[inline(always)]
 pub fn hyphenated(text: &[u8; 36]) -> Option<u128> {
     let mut digits = [[0; 4]; 8];
-    for (four, at) in digits.iter_mut().zip([0, 4, 9, 14, 19, 24, 28, 32]) {
-        four.copy_from_slice(&text[at..at + 4]);
+    for (group, offset) in digits.iter_mut().zip([0, 4, 9, 14, 19, 24, 28, 32]) {
+        group.copy_from_slice(&text[offset..offset + 4]);
     }
     let bytes = simd::hexadecimal(digits.as_flattened().first_chunk()?)?;
-    [8, 13, 18, 23].iter().all(|&at| text[at] == b'-').then(|| stored_uuid(bytes))
+    [8, 13, 18, 23].iter().all(|&offset| text[offset] == b'-').then(|| stored_uuid(bytes))
 }
 
-/// The IPv4 address in its one standard form that begins `text`, and its length. The lengths of its
-/// parts cannot be predicted, so they are computed with, where the standard library branches on them.
+/// Parses the dotted IPv4 address at the start of `text`, and returns its bits and its length.
+///
+/// The standard library branches on each octet's length, which the processor cannot predict. This
+/// parser uses arithmetic instead.
 #[inline(always)]
 pub fn dotted(text: &[u8; 16]) -> Option<(u32, usize)> {
-    /// For a part of one to three digits: what moves them to the top of a word, and the least that
-    /// they spell without a leading zero.
-    const PARTS: [(u32, u32); 3] = [(1 << 24, 0), (1 << 16, 10), (1 << 8, 100)];
-    let (mut ends, mut start, mut bits) = (simd::non_digits(text), 0, 0);
-    for place in 0..4 {
+    /// For an octet of one, two or three digits: the factor that moves the digits to the top of a
+    /// word, and the smallest value that has no leading zero.
+    const BY_DIGIT_COUNT: [(u32, u32); 3] = [(1 << 24, 0), (1 << 16, 10), (1 << 8, 100)];
+    let mut ends = simd::non_digits(text);
+    let mut start = 0;
+    let mut bits = 0;
+    for octet_index in 0..4 {
         let end = ends.trailing_zeros() as usize;
-        let (shift, least) = PARTS.get(end.wrapping_sub(start + 1))?;
+        let (shift, min) = BY_DIGIT_COUNT.get(end.wrapping_sub(start + 1))?;
         let word = u32::from_le_bytes(*text.get(start..)?.first_chunk()?);
         let pairs = (word.wrapping_mul(*shift) & 0x0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8;
-        let part = (pairs & 0x00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
-        if part < *least || part > 255 || place < 3 && text[end] != b'.' {
+        let octet = (pairs & 0x00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
+        if octet < *min || octet > 255 || octet_index < 3 && text[end] != b'.' {
             return None;
         }
-        (ends, start, bits) = (ends & (ends - 1), end + 1, bits << 8 | part);
+        ends &= ends - 1;
+        start = end + 1;
+        bits = bits << 8 | octet;
     }
     Some((bits, start - 1))
 }
 
-/// The same, for all of `text`.
+/// [`dotted`], for an address that must be all of `text`.
 #[inline(always)]
 pub fn dotted_whole(text: &[u8]) -> Option<u32> {
     let mut padded = [0; 16];
@@ -133,6 +146,7 @@ pub fn dotted_whole(text: &[u8]) -> Option<u32> {
     dotted(&padded).filter(|(_, len)| *len == text.len()).map(|(bits, _)| bits)
 }
 
+/// Parses an IPv4 or IPv6 address, which may be in brackets.
 fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
     let text = str::from_utf8(text.trim_ascii()).map_err(|_| Unfit::Kind)?;
     let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
@@ -167,7 +181,8 @@ mod tests {
 
     #[test]
     fn dotted_addresses_read_as_the_standard_library_reads_them() {
-        let (mut random, mut valid) = (fastrand::Rng::with_seed(7), 0);
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut valid = 0;
         let parts = [
             "0", "1", "9", "10", "99", "100", "255", "7", "42", "256", "01", "", "1000", "1:", "+1",
         ];

@@ -1,4 +1,4 @@
-//! Times written as text.
+//! Parses times that are written as text.
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::{rfc2822, strtime};
@@ -6,37 +6,39 @@ use jiff::tz::Offset;
 
 /// A time as it was written, with its offset if it had one.
 #[derive(Clone, Copy)]
-pub struct Written {
+pub struct ParsedTime {
     pub civil: DateTime,
     pub offset: Option<Offset>,
 }
 
-/// The seconds since 1970, and the nanoseconds, of a time in the form that programs write most:
-/// `2026-02-25T06:00:00Z`, with or without a fraction. It checks eight characters at a time.
+/// Parses the form that programs write most, `2026-02-25T06:00:00Z` with or without a fraction,
+/// into seconds since 1970 and nanoseconds. It checks eight characters at a time.
 #[inline(always)]
 pub fn utc(text: &[u8]) -> Option<(i64, u32)> {
     let (head, [tail @ .., b'Z']) = text.split_first_chunk::<19>()? else { return None };
-    let [century, _, year, _, _, month, ..] = pairs(head.first_chunk()?, b"0000-00-")?;
-    let [day, ..] = pairs(head[8..].first_chunk()?, b"00T00:00")?;
-    let [hour, _, _, minute, _, _, second, _] = pairs(head.last_chunk()?, b"00:00:00")?;
-    let (nanos, []) = (match tail {
+    let [century, _, year, _, _, month, ..] = digit_pairs(head.first_chunk()?, b"0000-00-")?;
+    let [day, ..] = digit_pairs(head[8..].first_chunk()?, b"00T00:00")?;
+    let [hour, _, _, minute, _, _, second, _] = digit_pairs(head.last_chunk()?, b"00:00:00")?;
+    let (nanos, rest) = match tail {
         [b'.', digits @ ..] => fraction(digits)?,
         _ => (0, tail),
-    }) else {
-        return None;
     };
+    if !rest.is_empty() {
+        return None;
+    }
     let date =
         Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok()?;
     let clock = (i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second);
     (hour < 24 && minute < 60 && second < 60).then(|| (midnight(date) + clock, nanos as u32))
 }
 
-/// The number of two digits that begins at each place, if `text` has digits where `form` has zeros
-/// and is the same elsewhere.
+/// Gives the two-digit number that begins at each position of `text`. `None` unless `text` has a
+/// digit wherever `pattern` has a zero, and equals `pattern` elsewhere.
 #[inline(always)]
-fn pairs(text: &[u8; 8], form: &[u8; 8]) -> Option<[u8; 8]> {
-    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*form);
-    let slack = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+fn digit_pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
+    // Adding the slack sets a byte's top bit if it is over 9 for a digit, or over 0 elsewhere.
+    let slack = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
     let fits = (digits.wrapping_add(slack) | digits) & u64::from_le_bytes([0x80; 8]) == 0;
     fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
 }
@@ -47,26 +49,26 @@ pub fn midnight(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_secs()
 }
 
-/// RFC 3339 and its relatives: a space for `T`, slashes in the date, no seconds, no time, a comma
-/// before the fraction, and any spelling of the offset.
+/// Parses RFC 3339 and its relatives: a space for `T`, slashes in the date, no seconds, no time, a
+/// comma before the fraction, and any spelling of the offset.
 #[inline(always)]
-pub fn iso(text: &[u8]) -> Option<Written> {
-    let (&[y0, y1, y2, y3, dash, m0, m1, again, d0, d1], rest) = text.split_first_chunk()?;
-    if !matches!(dash, b'-' | b'/') || again != dash {
+pub fn iso(text: &[u8]) -> Option<ParsedTime> {
+    let (&[y0, y1, y2, y3, dash, m0, m1, second_dash, d0, d1], rest) = text.split_first_chunk()?;
+    if !matches!(dash, b'-' | b'/') || second_dash != dash {
         return None;
     }
-    let year = i16::from(two(y0, y1)?) * 100 + i16::from(two(y2, y3)?);
-    let date = Date::new(year, two(m0, m1)?, two(d0, d1)?).ok()?;
+    let year = i16::from(two_digits(y0, y1)?) * 100 + i16::from(two_digits(y2, y3)?);
+    let date = Date::new(year, two_digits(m0, m1)?, two_digits(d0, d1)?).ok()?;
     let (hour, minute, rest) = match rest {
-        [] => return Some(Written { civil: date.into(), offset: None }),
+        [] => return Some(ParsedTime { civil: date.into(), offset: None }),
         &[b'T' | b't' | b' ', h0, h1, b':', m0, m1, ref rest @ ..] => {
-            (two(h0, h1)?, two(m0, m1)?, rest)
+            (two_digits(h0, h1)?, two_digits(m0, m1)?, rest)
         }
         _ => return None,
     };
     let (second, (nanos, rest)) = match *rest {
-        [b':', s0, s1, b'.' | b',', ref rest @ ..] => (two(s0, s1)?, fraction(rest)?),
-        [b':', s0, s1, ref rest @ ..] => (two(s0, s1)?, (0, rest)),
+        [b':', s0, s1, b'.' | b',', ref rest @ ..] => (two_digits(s0, s1)?, fraction(rest)?),
+        [b':', s0, s1, ref rest @ ..] => (two_digits(s0, s1)?, (0, rest)),
         _ => (0, (0, rest)),
     };
     // ClickHouse has no leap seconds.
@@ -76,23 +78,29 @@ pub fn iso(text: &[u8]) -> Option<Written> {
         b"Z" => Some(Offset::UTC),
         _ => Some(offset(rest.trim_ascii_start())?),
     };
-    Some(Written { civil: date.to_datetime(time), offset })
+    Some(ParsedTime { civil: date.to_datetime(time), offset })
 }
 
 #[inline(always)]
-fn two(tens: u8, ones: u8) -> Option<i8> {
-    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+fn two_digits(tens: u8, ones: u8) -> Option<i8> {
+    let tens = tens.wrapping_sub(b'0');
+    let ones = ones.wrapping_sub(b'0');
     (tens < 10 && ones < 10).then(|| (tens * 10 + ones) as i8)
 }
 
+/// Parses the digits after a decimal point into nanoseconds, and returns the text that follows.
+/// Digits after the ninth are dropped.
 #[inline(always)]
 fn fraction(text: &[u8]) -> Option<(i32, &[u8])> {
     const UNITS: [i32; 10] =
         [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
-    let (mut sum, mut kept, mut rest) = (0, 0, text);
+    let mut sum = 0;
+    let mut kept = 0;
+    let mut rest = text;
     while let [digit @ b'0'..=b'9', after @ ..] = rest {
         if kept < 9 {
-            (sum, kept) = (sum * 10 + i32::from(digit - b'0'), kept + 1);
+            sum = sum * 10 + i32::from(digit - b'0');
+            kept += 1;
         }
         rest = after;
     }
@@ -107,25 +115,28 @@ fn offset(text: &[u8]) -> Option<Offset> {
     };
     let (minutes, rest) = match rest {
         [] => (0, rest),
-        &[b':', m0, m1, ref rest @ ..] | &[m0, m1, ref rest @ ..] => (two(m0, m1)?, rest),
+        &[b':', m0, m1, ref rest @ ..] | &[m0, m1, ref rest @ ..] => (two_digits(m0, m1)?, rest),
         _ => return None,
     };
-    // After the offset, Go names the zone and Java brackets it. The offset decides.
-    let named = match rest {
+    // After the offset, Go writes the zone's name and Java puts it in brackets. The name is
+    // ignored.
+    let valid_suffix = match rest {
         [] | [b'[', .., b']'] => true,
         [b' ', name @ ..] => {
             name.iter().all(u8::is_ascii_uppercase) && !matches!(name, b"AM" | b"PM")
         }
         _ => false,
     };
-    let hours = two(h0, h1)?;
+    let hours = two_digits(h0, h1)?;
     let seconds = i32::from(hours) * 3600 + i32::from(minutes) * 60;
-    (named && hours < 24 && minutes < 60).then_some(())?;
+    if !(valid_suffix && hours < 24 && minutes < 60) {
+        return None;
+    }
     Offset::from_seconds(if sign == b'-' { -seconds } else { seconds }).ok()
 }
 
-/// RFC 2822, and the time of an Apache or nginx access log.
-pub fn worded(text: &[u8]) -> Option<Written> {
+/// Parses the forms that name the month: RFC 2822, and the time of an Apache or nginx access log.
+pub fn with_month_name(text: &[u8]) -> Option<ParsedTime> {
     if let Ok(zoned) = rfc2822::DateTimeParser::new().parse_zoned(text) {
         // The parser takes a zone name that it does not know, such as CET, for UTC.
         let zone = text.rsplit(u8::is_ascii_whitespace).next()?;
@@ -133,17 +144,17 @@ pub fn worded(text: &[u8]) -> Option<Written> {
             && zone.iter().all(u8::is_ascii_alphabetic)
             && !matches!(&*zone.to_ascii_uppercase(), b"GMT" | b"UT" | b"UTC" | b"Z");
         return (!guessed)
-            .then(|| Written { civil: zoned.datetime(), offset: Some(zoned.offset()) });
+            .then(|| ParsedTime { civil: zoned.datetime(), offset: Some(zoned.offset()) });
     }
     let bare = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
     formatted("%d/%b/%Y:%H:%M:%S %z", bare)
 }
 
-/// Text in a `strftime` format.
-pub fn formatted(format: &str, text: &[u8]) -> Option<Written> {
+/// Parses text in a `strftime` format.
+pub fn formatted(format: &str, text: &[u8]) -> Option<ParsedTime> {
     let parts = strtime::parse(format, text).ok()?;
     if let Some(instant) = parts.timestamp() {
-        return Some(Written {
+        return Some(ParsedTime {
             civil: Offset::UTC.to_datetime(instant),
             offset: Some(Offset::UTC),
         });
@@ -152,7 +163,7 @@ pub fn formatted(format: &str, text: &[u8]) -> Option<Written> {
         Some(_) => Some(parts.to_zoned().ok()?.offset()),
         None => parts.offset(),
     };
-    Some(Written { civil: parts.to_datetime().ok()?, offset })
+    Some(ParsedTime { civil: parts.to_datetime().ok()?, offset })
 }
 
 #[cfg(test)]
@@ -161,13 +172,14 @@ mod tests {
 
     #[test]
     fn a_time_in_utc_reads_as_jiff_reads_it() {
-        let (mut random, mut taken) = (fastrand::Rng::with_seed(9), 0);
+        let mut random = fastrand::Rng::with_seed(9);
+        let mut taken = 0;
         for _ in 0..50_000 {
             let fraction = &".1234567891"[..random.usize(..11)];
             let mut text = format!("2024-02-29T23:59:59{fraction}Z").into_bytes();
             for _ in 0..random.u8(..3) {
-                let at = random.usize(..text.len());
-                text[at] = *random.choice(b"01234567890123456789-/:;T. Z\xb0").unwrap();
+                let index = random.usize(..text.len());
+                text[index] = *random.choice(b"01234567890123456789-/:;T. Z\xb0").unwrap();
             }
             if let Some((seconds, nanos)) = utc(&text) {
                 let expected: jiff::Timestamp = str::from_utf8(&text).unwrap().parse().unwrap();

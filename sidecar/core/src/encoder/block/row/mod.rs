@@ -1,39 +1,51 @@
-//! One record into one row of a block, or into nothing.
+//! Reads one record into one row of a block, and says whether that row can be kept.
 
 mod gathered;
 
-use super::Slot;
-use super::collected::Collected;
+use super::collected::CollectedFields;
+use super::{Slot, nested};
 use crate::cause::Cause;
 use crate::encoder::column::fill::FillError;
 use crate::encoder::column::{Column, padding};
 use crate::encoder::plan::Plan;
-use crate::encoder::plan::fields::{Branch, Cursor, Fields, TOP, Use};
+use crate::encoder::plan::fields::{
+    Branch, FieldCursor, FieldMatcher, FieldUse, Followed, TOP_LEVEL,
+};
 use crate::reader::json::JsonMembers;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 
+/// Reads records one at a time. Most of its fields describe the current record.
 pub struct RowReader<'a> {
     pub(super) plan: &'a Plan,
-    pub(super) fields: &'a mut Fields,
-    /// The plan asks nothing more of a row once its fields are read.
+    pub(super) fields: &'a mut FieldMatcher,
+    /// Whether the plan has no checks or values to add once a row's fields are read.
     is_plain: bool,
     row: usize,
     /// How many columns hold a value of this record.
     filled: usize,
-    /// Whether a field that belongs to a column has been left without a value.
+    /// Whether some field matched a column, even if it gave no value. It chooses the message for a
+    /// record that fills nothing.
     matched: bool,
-    /// What is wrong with the record so far, with the column where there is one. Reading goes on
-    /// after a bad value, since a later duplicate of its field would replace it.
-    faults: Vec<(Option<usize>, Cause)>,
+    /// What is wrong with the record so far. Reading goes on after a bad value, since a later
+    /// duplicate of its field would replace it.
+    faults: Vec<RowFault>,
     /// The branches that the record has entered.
     entered: Vec<usize>,
-    collected: Collected,
-    /// The lists met so far of each Nested column that is not flattened.
-    lists: Vec<(usize, Collected)>,
+    /// The unknown fields, for the column that collects them.
+    collected: CollectedFields,
+    /// Each Nested column that is not flattened, with the lists that the record has given it so
+    /// far.
+    lists: Vec<(usize, CollectedFields)>,
+}
+
+struct RowFault {
+    /// The column whose value is bad. `None` for a fault that no later value can mend.
+    column: Option<usize>,
+    cause: Cause,
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(plan: &'a Plan, fields: &'a mut Fields) -> Self {
+    pub fn new(plan: &'a Plan, fields: &'a mut FieldMatcher) -> Self {
         let Plan { received_at, tuples, required, nests, flag, .. } = plan;
         let is_plain = [received_at, tuples, required].iter().all(|columns| columns.is_empty());
         Self {
@@ -45,7 +57,7 @@ impl<'a> RowReader<'a> {
             matched: false,
             faults: Vec::new(),
             entered: Vec::new(),
-            collected: Collected::default(),
+            collected: CollectedFields::default(),
             lists: Vec::new(),
         }
     }
@@ -58,7 +70,9 @@ impl<'a> RowReader<'a> {
         row: usize,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        (self.row, self.filled, self.matched) = (row, 0, false);
+        self.row = row;
+        self.filled = 0;
+        self.matched = false;
         self.faults.clear();
         self.entered.clear();
         self.collected.clear();
@@ -66,7 +80,7 @@ impl<'a> RowReader<'a> {
         if source.shape() != Shape::Map {
             return Err(Malformed::NotAnObject);
         }
-        self.read_map(slots, TOP, source)
+        self.read_map(slots, TOP_LEVEL, source)
     }
 
     /// Fills the columns that take a `$field`, once the record has ended.
@@ -77,7 +91,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// Gives a column a value that is no field of the record, unless it is null.
+    /// Sets a column to a value that does not come from a field. A null changes nothing.
     pub fn put(&mut self, slots: &mut [Slot], column: usize, value: Scalar) {
         if value == Scalar::Null {
             return;
@@ -85,20 +99,22 @@ impl<'a> RowReader<'a> {
         let slot = &mut slots[column];
         slot.undo(self.row);
         slot.pad(self.row);
-        self.faults.retain(|(faulty, _)| *faulty != Some(column));
+        self.faults.retain(|fault| fault.column != Some(column));
         match slot.column.push(value) {
             Ok(present) => slot.rows += usize::from(present),
-            Err(fault) => self.refuse(slot, column, fault.into_cause()),
+            Err(error) => self.reject_value(slot, column, error.into_cause()),
         }
     }
 
+    /// Whether the record's value for `column` did not fit.
     pub fn is_faulty(&self, column: usize) -> bool {
-        self.faults.iter().any(|(faulty, _)| *faulty == Some(column))
+        self.faults.iter().any(|fault| fault.column == Some(column))
     }
 
-    /// Lets a default stand for each unfit value of the columns that are `spared`.
+    /// Forgets the faults of the columns that are `spared`, which keep a default in place of the
+    /// bad value.
     pub fn forgive(&mut self, spared: impl Fn(usize) -> bool) {
-        self.faults.retain(|(faulty, _)| !faulty.is_some_and(&spared));
+        self.faults.retain(|fault| !fault.column.is_some_and(&spared));
     }
 
     /// Completes the row that was read, or says why it must be undone.
@@ -107,11 +123,11 @@ impl<'a> RowReader<'a> {
         if self.is_plain && self.filled > 0 && self.faults.is_empty() && self.collected.is_empty() {
             return padding::check();
         }
-        self.complete_any(slots, received_at)
+        self.complete_slow(slots, received_at)
     }
 
     #[inline(never)]
-    fn complete_any(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
+    fn complete_slow(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
         for &column in &self.plan.received_at {
             self.put(slots, column, Scalar::Instant(Ticks::of_nanos(received_at)));
         }
@@ -119,37 +135,40 @@ impl<'a> RowReader<'a> {
             self.store_gathered(slots);
         }
         if !self.faults.is_empty() {
-            return Err(self.faults.swap_remove(0).1);
+            return Err(self.faults.swap_remove(0).cause);
         }
         padding::check()?;
         if self.filled == 0 {
-            return Err(Cause::new(match self.matched {
-                true => {
-                    "the record's fields match columns but are all null or empty; give one a value"
-                }
-                false => "the record fills no column; check its field names",
-            }));
+            let cause = if self.matched {
+                "the record's fields match columns but are all null or empty; give one a value"
+            } else {
+                "the record fills no column; check its field names"
+            };
+            return Err(Cause::new(cause));
         }
         if let Some(flag) = &self.plan.flag {
             flag.check(&slots[flag.column].column, self.row)?;
         }
         let name = |column: usize| &self.plan.columns[column].live.name;
-        if let Some(&column) = self.plan.required.iter().find(|&&c| slots[c].rows <= self.row) {
+        let is_missing = |column: &&usize| slots[**column].rows <= self.row;
+        if let Some(&column) = self.plan.required.iter().find(is_missing) {
             return Err(Cause::new("the record lacks this required column").in_column(name(column)));
         }
-        self.plan
-            .nests
-            .iter()
-            .try_for_each(|nest| super::nested::align(self.plan, nest, slots, self.row))
+        for nest in &self.plan.nests {
+            nested::align(self.plan, nest, slots, self.row)?;
+        }
+        Ok(())
     }
 
+    /// Reads an object whose keys belong to `level`. It stays on the fast path while the keys come
+    /// in the last row's order.
     fn read_map(
         &mut self,
         slots: &mut [Slot],
         level: usize,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        let mut cursor = Cursor::new(level);
+        let mut cursor = FieldCursor::new(level);
         source.enter()?;
         loop {
             let Some(column) = self.follow(slots, &mut cursor, source) else {
@@ -163,16 +182,17 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// See [`Fields::follow`].
+    /// Runs [`FieldMatcher::follow`], and returns the column whose value it left unread, if any.
     #[inline(always)]
     fn follow<S: Source>(
         &mut self,
         slots: &mut [Slot],
-        cursor: &mut Cursor,
+        cursor: &mut FieldCursor,
         source: &mut S,
     ) -> Option<usize> {
-        let (fields, row) = (&*self.fields, self.row);
-        let (filled, left) = if S::IS_JSON {
+        let fields = &*self.fields;
+        let row = self.row;
+        let Followed { filled, pending } = if S::IS_JSON {
             source.take_members(|members| {
                 fields.follow(
                     cursor,
@@ -192,7 +212,7 @@ impl<'a> RowReader<'a> {
             )
         };
         self.filled += filled;
-        left
+        pending
     }
 
     /// Reads the rest of a map, whatever its fields and their order.
@@ -200,13 +220,13 @@ impl<'a> RowReader<'a> {
     fn read_fields(
         &mut self,
         slots: &mut [Slot],
-        mut cursor: Cursor,
+        mut cursor: FieldCursor,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
         while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
             match purpose {
-                Use::Column(column) => self.read_column(slots, column, source)?,
-                Use::Branch(branch) => self.read_branch(slots, branch, cursor, source)?,
+                FieldUse::Column(column) => self.read_column(slots, column, source)?,
+                FieldUse::Branch(branch) => self.read_branch(slots, branch, cursor, source)?,
                 _ => self.pass_over(purpose, cursor, None, source)?,
             }
         }
@@ -227,6 +247,8 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
+    /// Reads a value that the fast path has left. A value that does not fit is skipped and noted as
+    /// a fault.
     #[inline(never)]
     fn read_slow(
         &mut self,
@@ -235,7 +257,7 @@ impl<'a> RowReader<'a> {
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
         if slot.rows != self.row {
-            self.make_room(slot, column);
+            self.prepare_slot(slot, column);
             if slot.take_fast(self.row, source) {
                 self.filled += 1;
                 return Ok(());
@@ -250,7 +272,7 @@ impl<'a> RowReader<'a> {
             }
             Err(FillError::Malformed(malformed)) => return Err(malformed),
             Err(FillError::Unfit(cause)) => {
-                self.refuse(slot, column, *cause);
+                self.reject_value(slot, column, *cause);
                 source.rewind(start);
                 source.skip()?;
             }
@@ -258,33 +280,37 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    /// Brings a column up to this row, dropping the value of an earlier duplicate.
+    /// Makes the current row the slot's next row: drops the value of an earlier duplicate, or pads
+    /// the rows that lacked the column.
     #[inline(never)]
-    fn make_room(&mut self, slot: &mut Slot, column: usize) {
+    fn prepare_slot(&mut self, slot: &mut Slot, column: usize) {
         if slot.rows > self.row {
             slot.undo(self.row);
-            (self.filled, self.matched) = (self.filled - 1, true);
-            self.faults.retain(|(faulty, _)| *faulty != Some(column));
+            self.filled -= 1;
+            self.matched = true;
+            self.faults.retain(|fault| fault.column != Some(column));
         }
         slot.pad(self.row);
     }
 
-    /// Puts a stand-in where a bad value was, so that a duplicate finds the place taken.
+    /// Notes a bad value, and puts a default in its place so that a later duplicate is seen as one.
     #[cold]
-    fn refuse(&mut self, slot: &mut Slot, column: usize, cause: Cause) {
+    fn reject_value(&mut self, slot: &mut Slot, column: usize, cause: Cause) {
         slot.undo(self.row);
         slot.column.push_defaults(1);
         slot.rows += 1;
         self.filled += 1;
-        self.faults.push((Some(column), cause.in_column(&self.plan.columns[column].live.name)));
+        let cause = cause.in_column(&self.plan.columns[column].live.name);
+        self.faults.push(RowFault { column: Some(column), cause });
     }
 
+    /// Reads a value that fills several columns, or whose own fields fill columns.
     #[inline(never)]
     fn read_branch(
         &mut self,
         slots: &mut [Slot],
         index: usize,
-        cursor: Cursor,
+        cursor: FieldCursor,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
         let branch = &self.plan.paths.branches[index];
@@ -293,22 +319,25 @@ impl<'a> RowReader<'a> {
             self.read_column(slots, column, source)?;
             source.rewind(start);
         }
+        // A duplicate of the field replaces everything that the earlier one filled.
         if self.entered.contains(&index) {
-            branch.within.iter().for_each(|&column| self.make_room(&mut slots[column], column));
+            for &column in &branch.within {
+                self.prepare_slot(&mut slots[column], column);
+            }
         } else {
             self.entered.push(index);
         }
-        let arrays = |slots: &[Slot]| {
+        let all_arrays = |slots: &[Slot]| {
             branch.within.iter().all(|&column| matches!(slots[column].column, Column::Array { .. }))
         };
         let want = if branch.level.is_some() { Want::Container } else { Want::Other };
         match (source.shape_for(want), branch.level) {
             (Shape::Map, Some(level)) => self.read_map(slots, level, source),
-            (Shape::List, Some(level)) if arrays(slots) => {
+            (Shape::List, Some(level)) if all_arrays(slots) => {
                 self.read_nested(slots, branch, level, source)
             }
             (Shape::Scalar | Shape::List, _) if branch.columns.is_empty() => {
-                self.pass_over(Use::Unknown, cursor, None, source)
+                self.pass_over(FieldUse::Unknown, cursor, None, source)
             }
             (shape, _) => {
                 self.matched |= shape == Shape::Null;
@@ -317,7 +346,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// A list of objects, whose fields are the items of a Nested column's arrays.
+    /// Reads a list of objects, whose fields are the items of a flattened Nested column's arrays.
     fn read_nested(
         &mut self,
         slots: &mut [Slot],
@@ -325,19 +354,22 @@ impl<'a> RowReader<'a> {
         level: usize,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        branch.within.iter().for_each(|&column| self.make_room(&mut slots[column], column));
-        let (mut count, mut fault) = (0, None);
+        for &column in &branch.within {
+            self.prepare_slot(&mut slots[column], column);
+        }
+        let mut count = 0;
+        let mut fault = None;
         source.enter()?;
         while source.next_item()? {
             if source.shape() == Shape::Map {
-                let mut cursor = Cursor::new(level);
+                let mut cursor = FieldCursor::new(level);
                 source.enter()?;
                 while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
-                    let Use::Column(column) = purpose else {
+                    let FieldUse::Column(column) = purpose else {
                         self.pass_over(purpose, cursor, Some(count), source)?;
                         continue;
                     };
-                    let unfit = super::nested::read_item(&mut slots[column].column, count, source)?;
+                    let unfit = nested::read_item(&mut slots[column].column, count, source)?;
                     fault = fault.or(unfit.map(|cause| (column, cause)));
                 }
             } else {
@@ -348,12 +380,13 @@ impl<'a> RowReader<'a> {
             count += 1;
         }
         for &column in &branch.within {
-            let ended = super::nested::end_row(&mut slots[column], count);
+            let ended = nested::end_row(&mut slots[column], count);
             fault = fault.or(ended.err().map(|cause| (column, cause)));
             self.filled += 1;
         }
         if let Some((column, cause)) = fault {
-            self.faults.push((Some(column), cause.in_column(&self.plan.columns[column].live.name)));
+            let cause = cause.in_column(&self.plan.columns[column].live.name);
+            self.faults.push(RowFault { column: Some(column), cause });
         }
         Ok(())
     }

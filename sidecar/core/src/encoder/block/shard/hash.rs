@@ -1,55 +1,62 @@
-//! ClickHouse's hash functions, down to how each treats numbers and several arguments.
+//! ClickHouse's hash functions, including how each treats numbers and combines several arguments.
 
 use chsink_crds::spec::ShardHash;
 use siphasher::sip::SipHasher24;
 use twox_hash::{XxHash32, XxHash64};
 
+/// How the hash functions treat a value.
 #[derive(Clone, Copy)]
-pub enum Form {
-    /// Of at most eight bytes.
+pub enum KeyForm {
+    /// An integer of at most eight bytes.
     Number {
         signed: bool,
     },
     Bytes,
 }
 
-pub struct Value<'a> {
-    pub form: Form,
+/// One argument of a shard key, in the bytes that ClickHouse holds in memory.
+pub struct KeyArgument<'a> {
+    pub form: KeyForm,
     pub bytes: &'a [u8],
 }
 
-impl Value<'_> {
+impl KeyArgument<'_> {
+    /// The number, extended with zeros.
     fn bits(&self) -> u64 {
         self.bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte))
     }
 
-    /// As a cast to UInt64 leaves it, which extends the sign.
+    /// The number as a cast to UInt64 gives it, which extends the sign.
     fn widened(&self) -> u64 {
-        let spare = 64 - 8 * self.bytes.len();
+        let unused_bits = 64 - 8 * self.bytes.len();
         match self.form {
-            Form::Number { signed: true } => ((self.bits() << spare) as i64 >> spare) as u64,
+            KeyForm::Number { signed: true } => {
+                ((self.bits() << unused_bits) as i64 >> unused_bits) as u64
+            }
             _ => self.bits(),
         }
     }
 }
 
 /// The number whose remainder by the sum of the weights chooses the shard.
-pub fn key<'a>(hash: Option<ShardHash>, values: impl Iterator<Item = Value<'a>>) -> u64 {
-    let each = values.map(|value| match hash {
-        Some(hash) => one(hash, &value),
+pub fn key<'a>(hash: Option<ShardHash>, values: impl Iterator<Item = KeyArgument<'a>>) -> u64 {
+    let hashes = values.map(|value| match hash {
+        Some(hash) => hash_value(hash, &value),
         // A Distributed table casts a narrower key to UInt32.
         None if value.bytes.len() <= 4 => value.widened() & u64::from(u32::MAX),
         None => value.bits(),
     });
-    each.reduce(|earlier, next| hash.map_or(next, |hash| combine(hash, earlier, next))).unwrap_or(0)
+    hashes
+        .reduce(|earlier, next| hash.map_or(next, |hash| combine(hash, earlier, next)))
+        .unwrap_or(0)
 }
 
-fn one(hash: ShardHash, value @ Value { form, bytes }: &Value) -> u64 {
+fn hash_value(hash: ShardHash, value @ KeyArgument { form, bytes }: &KeyArgument) -> u64 {
     match (hash, form) {
         (ShardHash::Int32, _) => int_hash_32(value.widened()),
         (ShardHash::Int64, _) => int_hash_64(value.widened()),
-        (ShardHash::City64, Form::Number { .. }) => int_hash_64(value.bits()),
-        (ShardHash::City64, Form::Bytes) => ch_cityhash102::cityhash64(bytes),
+        (ShardHash::City64, KeyForm::Number { .. }) => int_hash_64(value.bits()),
+        (ShardHash::City64, KeyForm::Bytes) => ch_cityhash102::cityhash64(bytes),
         (ShardHash::Sip64, _) => SipHasher24::new().hash(bytes),
         (ShardHash::Xx32, _) => XxHash32::oneshot(0, bytes).into(),
         (ShardHash::Xx64, _) => XxHash64::oneshot(0, bytes),
@@ -63,6 +70,7 @@ fn one(hash: ShardHash, value @ Value { form, bytes }: &Value) -> u64 {
     }
 }
 
+/// Mixes the hash of the next argument into the hash of the earlier ones.
 fn combine(hash: ShardHash, earlier: u64, next: u64) -> u64 {
     match hash {
         ShardHash::City64 | ShardHash::Xx64 => {

@@ -1,10 +1,10 @@
-//! The shard of each row, as a Distributed table would choose it, and each shard's rows.
+//! Chooses the shard of each row, as a Distributed table would.
 
 mod hash;
 mod select;
 
 use chsink_crds::spec::{self, ShardHash, ShardKey};
-use hash::{Form, Value};
+use hash::{KeyArgument, KeyForm};
 
 use super::Block;
 use crate::encoder::column::{Column, text_at};
@@ -16,21 +16,22 @@ use crate::schema::{ColumnKind, Mismatch, TableSchema, Type, sql};
 #[derive(Clone)]
 pub struct CompiledShardKey {
     hash: Option<ShardHash>,
-    /// Each argument's place among the plan's columns.
-    arguments: Vec<(usize, Form)>,
+    /// Each argument's index among the plan's columns, and how it is hashed.
+    arguments: Vec<(usize, KeyForm)>,
 }
 
-fn parsed(table: &spec::Table) -> Option<ShardKey> {
-    // The spec has been validated.
+fn parse_shard_key(table: &spec::Table) -> Option<ShardKey> {
+    // The spec has been validated, so the key parses.
     table.shard_by.as_ref()?.parse().ok()
 }
 
 impl CompiledShardKey {
-    /// The spec, with `required` set where a row that lacks a column of the key would leave its
-    /// value to an expression, which only ClickHouse can compute.
+    /// The spec, with `required` set on each column of the key that has a DEFAULT. Only ClickHouse
+    /// can compute a DEFAULT, so a row without that column could not be placed.
     pub fn required_in(table: &spec::Table, schema: &TableSchema) -> spec::Table {
-        let (key, mut table) = (parsed(table).map(|key| key.columns), table.clone());
-        let in_key = schema.columns.iter().filter(|it| key.iter().flatten().any(|n| *n == it.name));
+        let key_columns = parse_shard_key(table).map(|key| key.columns).unwrap_or_default();
+        let mut table = table.clone();
+        let in_key = schema.columns.iter().filter(|live| key_columns.contains(&live.name));
         for live in in_key.filter(|live| live.kind == ColumnKind::Defaulted) {
             match table.columns.iter_mut().find(|column| column.name == live.name) {
                 Some(column) => column.required = true,
@@ -44,29 +45,31 @@ impl CompiledShardKey {
         table
     }
 
+    /// `None` if the table has no `shardBy`.
     pub fn compile(
         table: &spec::Table,
         schema: &TableSchema,
         plan: &Plan,
     ) -> Result<Option<Self>, Mismatch> {
-        let Some(key) = parsed(table) else { return Ok(None) };
+        let Some(key) = parse_shard_key(table) else { return Ok(None) };
         let argument = |name: &String| {
             let live = schema.columns.iter().find(|live| live.name == *name);
             let live = live.ok_or("expected a column of that name, found none")?;
             if live.kind == ColumnKind::Computed {
                 return Err("expected one that rows fill, found MATERIALIZED or ALIAS".into());
             }
-            // An update must reach the shard that has the row, and a deletion has only its key.
+            // An update must reach the shard that has its row, and a deletion carries only its key.
             let merges = table.changelog.is_some() && schema.engine.family() != "MergeTree";
             if merges && !names_in(&schema.engine.sorting_key).contains(name) {
                 return Err("expected a column of the sorting key, as a changelog needs".into());
             }
             let index = plan.columns.iter().position(|planned| planned.live.name == *name);
-            let form = |index: usize| Form::of(&plan.columns[index].plain, key.needs_integer());
+            let form = |index: usize| KeyForm::of(&plan.columns[index].plain, key.needs_integer());
             index.and_then(|index| Some((index, form(index)?))).ok_or_else(|| {
-                let wanted = match key.needs_integer() {
-                    true => "an integer of at most 64 bits",
-                    false => "an integer, String, FixedString, UUID, Enum, IP, Date or DateTime",
+                let wanted = if key.needs_integer() {
+                    "an integer of at most 64 bits"
+                } else {
+                    "an integer, String, FixedString, UUID, Enum, IP, Date or DateTime"
                 };
                 format!("expected {wanted} that is not Nullable, found {}", live.type_name)
             })
@@ -79,16 +82,18 @@ impl CompiledShardKey {
         Ok(Some(Self { hash: key.hash, arguments: explained.collect::<Result<_, _>>()? }))
     }
 
-    /// Each record of `block`, and the index of its shard among `weights`, of which one is above
-    /// zero. A change whose rows belong on different shards has none.
+    /// Pairs the number of each record in `block` with the index of its shard in `weights`. At
+    /// least one weight must be above zero. The shard is `None` for a change whose rows belong on
+    /// different shards.
     pub fn place(&self, block: &Block, weights: &[u32]) -> Vec<(u32, Option<u8>)> {
+        // Each shard takes the remainders from the previous shard's end up to its own.
+        let mut ends = Vec::with_capacity(weights.len());
         let mut total = 0;
-        let add = |weight: &u32| {
+        for weight in weights {
             total += u64::from(*weight);
-            total
-        };
-        let ends: Vec<_> = weights.iter().map(add).collect();
-        let default = |(index, _): &(usize, Form)| {
+            ends.push(total);
+        }
+        let default = |(index, _): &(usize, KeyForm)| {
             let mut column = block.plan.columns[*index].empty.clone();
             column.push_defaults(1);
             column
@@ -97,30 +102,38 @@ impl CompiledShardKey {
         let shard = |row| {
             let values = self.arguments.iter().zip(&defaults).map(|(&(index, form), default)| {
                 let slot = &block.slots[index];
-                let bytes =
-                    if row < slot.rows { bytes(&slot.column, row) } else { bytes(default, 0) };
-                Value { form, bytes }
+                let bytes = if row < slot.rows {
+                    value_bytes(&slot.column, row)
+                } else {
+                    value_bytes(default, 0)
+                };
+                KeyArgument { form, bytes }
             });
-            let slot = hash::key(self.hash, values) % total;
-            ends.partition_point(|end| *end <= slot) as u8
+            let remainder = hash::key(self.hash, values) % total;
+            ends.partition_point(|end| *end <= remainder) as u8
         };
         let mut placed: Vec<_> =
             block.records.iter().copied().zip((0..).map(shard).map(Some)).collect();
-        placed.dedup_by(|(record, shard), (earlier, its_shard)| {
-            its_shard.take_if(|its_shard| record == earlier && *shard != Some(*its_shard));
-            record == earlier
+        // A change may have made two rows. They become one entry, with no shard if they disagree.
+        placed.dedup_by(|(record, shard), (earlier_record, earlier_shard)| {
+            let same_record = record == earlier_record;
+            if same_record && shard != earlier_shard {
+                *earlier_shard = None;
+            }
+            same_record
         });
         placed
     }
 }
 
-impl Form {
+impl KeyForm {
+    /// `None` if the type cannot be an argument of the key.
     fn of(plain: &Type, needs_integer: bool) -> Option<Self> {
         match plain {
             Type::Int { bits: ..=64, signed } => Some(Self::Number { signed: *signed }),
             Type::Bool => Some(Self::Number { signed: false }),
             _ if needs_integer => None,
-            // Only a key that needs an integer minds the sign.
+            // The sign matters only to a key that needs an integer, which these types cannot be in.
             Type::Enum { .. } | Type::Date | Type::Date32 | Type::DateTime { .. } | Type::Ipv4 => {
                 Some(Self::Number { signed: false })
             }
@@ -133,7 +146,7 @@ impl Form {
 }
 
 /// A value as ClickHouse holds it in memory.
-fn bytes(column: &Column, row: usize) -> &[u8] {
+fn value_bytes(column: &Column, row: usize) -> &[u8] {
     match column {
         Column::Fixed { rule, bytes, .. } => &bytes[row * rule.width()..][..rule.width()],
         Column::Text { bytes, ends } => text_at(bytes, ends, row),

@@ -1,4 +1,4 @@
-//! A column of any shape as an Arrow array.
+//! Turns a column of any type into an Arrow array.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,20 +9,20 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 
-use super::Reader;
+use super::Audience;
 use crate::encoder::column::{Column, Ends, text_at};
 use crate::reader::arrow::{EXTENSION_KEY, JSON_EXTENSION};
 
-pub type Made<T = ArrayRef> = Result<T, ArrowError>;
+pub type ArrowResult<T = ArrayRef> = Result<T, ArrowError>;
 
-impl Reader {
-    /// The array, and the field that describes it.
-    pub(super) fn named(
+impl Audience {
+    /// The array for `rows` of a column, and the field that describes it.
+    pub(super) fn field_and_array(
         self,
         name: &str,
         column: &Column,
         rows: Range<usize>,
-    ) -> Made<(Field, ArrayRef)> {
+    ) -> ArrowResult<(Field, ArrayRef)> {
         let array = self.array(column, rows)?;
         let (nullable, values) = match column {
             Column::Nullable { values, .. } => (true, &**values),
@@ -35,15 +35,15 @@ impl Reader {
         Ok((field, array))
     }
 
-    fn array(self, column: &Column, rows: Range<usize>) -> Made {
-        let list = |offsets, items: &Column, span| -> Made {
-            let (field, items) = self.named("item", items, span)?;
+    fn array(self, column: &Column, rows: Range<usize>) -> ArrowResult {
+        let list = |offsets, items: &Column, span| -> ArrowResult {
+            let (field, items) = self.field_and_array("item", items, span)?;
             Ok(Arc::new(ListArray::try_new(field.into(), offsets, items, None)?))
         };
         match column {
-            Column::Fixed { rule, bytes, of } => {
+            Column::Fixed { rule, bytes, value_type } => {
                 let width = rule.width();
-                self.fixed(of, &bytes[rows.start * width..rows.end * width], width)
+                self.fixed(value_type, &bytes[rows.start * width..rows.end * width], width)
             }
             Column::Text { bytes, ends } => self.strings(bytes, ends, rows),
             Column::Json(json) => self.strings(&json.bytes, &json.ends, rows),
@@ -59,8 +59,9 @@ impl Reader {
                 list(ends, items, rows.start * dimension..rows.end * dimension)
             }
             Column::Map { ends, keys, values } => {
-                let (key, keys) = self.named("key", keys, ends.span(rows.clone()))?;
-                let (value, values) = self.named("value", values, ends.span(rows.clone()))?;
+                let (key, keys) = self.field_and_array("key", keys, ends.span(rows.clone()))?;
+                let (value, values) =
+                    self.field_and_array("value", values, ends.span(rows.clone()))?;
                 let fields = vec![key.with_nullable(false), value].into();
                 let entries = StructArray::try_new(fields, vec![keys, values], None)?;
                 let entry =
@@ -69,12 +70,13 @@ impl Reader {
                 Ok(Arc::new(MapArray::try_new(entry.into(), ends, entries, None, false)?))
             }
             Column::Tuple(tuple) => {
-                let element = |(at, element): (usize, &Column)| {
-                    let name = tuple.names.get(at).cloned().unwrap_or_else(|| (at + 1).to_string());
-                    self.named(&name, element, rows.clone())
+                let element = |(index, element): (usize, &Column)| {
+                    let name =
+                        tuple.names.get(index).cloned().unwrap_or_else(|| (index + 1).to_string());
+                    self.field_and_array(&name, element, rows.clone())
                 };
                 let (fields, arrays): (Vec<_>, Vec<_>) =
-                    tuple.elements.iter().enumerate().map(element).collect::<Made<_>>()?;
+                    tuple.elements.iter().enumerate().map(element).collect::<ArrowResult<_>>()?;
                 let all = StructArray::try_new_with_length(fields.into(), arrays, None, rows.len());
                 Ok(Arc::new(all?))
             }
@@ -82,8 +84,9 @@ impl Reader {
         }
     }
 
-    /// A String may hold any bytes, which Arrow's may not.
-    fn strings(self, bytes: &[u8], ends: &Ends, rows: Range<usize>) -> Made {
+    /// A String may hold any bytes, but Arrow's strings must be UTF-8. The array is binary for
+    /// ClickHouse, and whenever some value is not UTF-8.
+    fn strings(self, bytes: &[u8], ends: &Ends, rows: Range<usize>) -> ArrowResult {
         let binary = binary(rows, |row, out| out.extend(text_at(bytes, ends, row)))?;
         let text = (self == Self::Anyone).then(|| StringArray::try_from_binary(binary.clone()));
         Ok(match text {
@@ -93,11 +96,11 @@ impl Reader {
     }
 }
 
-/// An array of what `write` appends for each value.
+/// A binary array of the bytes that `write` appends for each value.
 pub fn binary<T>(
     values: impl Iterator<Item = T>,
     mut write: impl FnMut(T, &mut Vec<u8>),
-) -> Made<BinaryArray> {
+) -> ArrowResult<BinaryArray> {
     let mut bytes = Vec::new();
     let ends = offsets(values.map(|value| {
         write(value, &mut bytes);
@@ -106,12 +109,12 @@ pub fn binary<T>(
     BinaryArray::try_new(ends, bytes.into(), None)
 }
 
-fn offsets(ends: impl Iterator<Item = usize>) -> Made<OffsetBuffer<i32>> {
+fn offsets(ends: impl Iterator<Item = usize>) -> ArrowResult<OffsetBuffer<i32>> {
     let narrow = |end: usize| i32::try_from(end).map_err(|_| ArrowError::OffsetOverflowError(end));
-    let offsets: Vec<_> = [0].into_iter().chain(ends).map(narrow).collect::<Made<_>>()?;
+    let offsets: Vec<_> = [0].into_iter().chain(ends).map(narrow).collect::<ArrowResult<_>>()?;
     Ok(OffsetBuffer::new(offsets.into()))
 }
 
-pub fn with_nulls(array: &ArrayRef, valid: NullBuffer) -> Made {
+pub fn with_nulls(array: &ArrayRef, valid: NullBuffer) -> ArrowResult {
     Ok(make_array(array.to_data().into_builder().nulls(Some(valid)).build()?))
 }

@@ -1,4 +1,4 @@
-//! Values of fixed width as an Arrow array.
+//! Turns values of fixed width into an Arrow array.
 
 use std::sync::Arc;
 
@@ -7,27 +7,27 @@ use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, TimeUnit};
 
-use super::Reader;
-use super::arrays::{Made, binary};
+use super::Audience;
+use super::arrays::{ArrowResult, binary};
 use crate::encoder::values::stored;
 use crate::reader::json_text;
 use crate::schema::Type;
 
 /// A column's values, each in ClickHouse's own bytes.
 #[derive(Clone, Copy)]
-struct Values<'a> {
-    of: &'a Type,
+struct FixedValues<'a> {
+    value_type: &'a Type,
     bytes: &'a [u8],
     width: usize,
 }
 
-impl Reader {
-    pub(super) fn fixed(self, of: &Type, bytes: &[u8], width: usize) -> Made {
-        use Reader::{Anyone, ClickHouse};
-        let values = Values { of, bytes, width };
+impl Audience {
+    pub(super) fn fixed(self, value_type: &Type, bytes: &[u8], width: usize) -> ArrowResult {
+        use Audience::{Anyone, ClickHouse};
+        let values = FixedValues { value_type, bytes, width };
         let utc = |unit| DataType::Timestamp(unit, Some("UTC".into()));
         let seconds = |scale: u32| values.as_type(DataType::Decimal128(38, scale as i8));
-        match (of, self) {
+        match (value_type, self) {
             (&Type::Int { bits: bits @ ..=64, signed }, _) => values.as_type(integer(bits, signed)),
             (Type::Interval(_), _) => values.as_type(DataType::Int64),
             (Type::BFloat16, _) => {
@@ -45,11 +45,11 @@ impl Reader {
             }
             (Type::Date | Type::Date32, _) => values.as_type(DataType::Date32),
             (Type::DateTime { .. }, _) => values.as_type(utc(TimeUnit::Second)),
-            // Its range may be wider than that of the next finer unit.
+            // A value may overflow in Arrow's next finer unit, so there is a fallback.
             (&Type::DateTime64 { scale, .. }, _) => values
                 .in_unit(scale, utc)
                 .unwrap_or_else(|| if self == Anyone { values.as_text() } else { seconds(scale) }),
-            // Arrow's own times of day end at midnight, and ClickHouse's do not.
+            // Arrow's times of day end at midnight and ClickHouse's do not, so these are durations.
             (Type::Time, Anyone) => values.as_type(DataType::Duration(TimeUnit::Second)),
             (&Type::Time64 { scale }, Anyone) => {
                 values.in_unit(scale, DataType::Duration).unwrap_or_else(|| values.as_text())
@@ -79,45 +79,46 @@ fn integer(bits: u32, signed: bool) -> DataType {
     }
 }
 
-impl Values<'_> {
-    /// The same numbers, in a type that may be wider.
-    fn as_type(self, of: DataType) -> Made {
-        let width = of.primitive_width().unwrap_or(self.width);
+impl FixedValues<'_> {
+    /// The same numbers in an Arrow type, which may be wider.
+    fn as_type(self, data_type: DataType) -> ArrowResult {
+        let width = data_type.primitive_width().unwrap_or(self.width);
         if width == self.width {
-            return self.build(of, self.bytes);
+            return self.build(data_type, self.bytes);
         }
-        let signed = !matches!(self.of, Type::Date | Type::DateTime { .. });
+        let signed = !matches!(self.value_type, Type::Date | Type::DateTime { .. });
         let mut wide = Vec::with_capacity(self.bytes.len() / self.width * width);
         for value in self.bytes.chunks(self.width) {
             let negative = signed && value.last() >= Some(&0x80);
             wide.extend(value);
             wide.resize(wide.len() + width - self.width, if negative { 0xff } else { 0 });
         }
-        self.build(of, &wide)
+        self.build(data_type, &wide)
     }
 
-    /// Ticks in the coarsest of Arrow's units that keeps their digits, unless one overflows there.
-    fn in_unit(self, scale: u32, of: impl Fn(TimeUnit) -> DataType) -> Option<Made> {
+    /// The ticks in the coarsest Arrow unit that keeps all their digits. `None` if one overflows
+    /// there.
+    fn in_unit(self, scale: u32, data_type: impl Fn(TimeUnit) -> DataType) -> Option<ArrowResult> {
         use TimeUnit::*;
         let unit = [Second, Millisecond, Microsecond, Nanosecond][scale.div_ceil(3) as usize];
         let factor = 10_i64.pow(scale.next_multiple_of(3) - scale);
         let finer =
             |tick: &[u8; 8]| Some(i64::from_le_bytes(*tick).checked_mul(factor)?.to_le_bytes());
         let ticks: Vec<_> = self.bytes.as_chunks().0.iter().map(finer).collect::<Option<_>>()?;
-        Some(self.build(of(unit), ticks.as_flattened()))
+        Some(self.build(data_type(unit), ticks.as_flattened()))
     }
 
-    /// The text that reads back as the same value.
-    fn as_text(self) -> Made {
-        let mut spelt = String::new();
+    /// Each value as text that reads back as the same value.
+    fn as_text(self) -> ArrowResult {
+        let mut text = String::new();
         let texts = binary(self.bytes.chunks(self.width), |value, out| {
-            json_text::write_bare(stored(self.of, value, &mut spelt), out);
+            json_text::write_bare(stored(self.value_type, value, &mut text), out);
         });
         Ok(Arc::new(StringArray::try_from_binary(texts?)?))
     }
 
-    fn build(self, of: DataType, bytes: &[u8]) -> Made {
-        let data = ArrayData::builder(of).len(self.bytes.len() / self.width);
+    fn build(self, data_type: DataType, bytes: &[u8]) -> ArrowResult {
+        let data = ArrayData::builder(data_type).len(self.bytes.len() / self.width);
         data.add_buffer(Buffer::from_slice_ref(bytes)).build().map(make_array)
     }
 }

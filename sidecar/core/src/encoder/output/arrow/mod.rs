@@ -1,4 +1,4 @@
-//! Columns as Arrow record batches, for an export or an INSERT, and the short way back.
+//! Turns columns into Arrow record batches, for an export or an INSERT.
 
 mod arrays;
 mod fixed;
@@ -19,41 +19,49 @@ use crate::encoder::column::Column;
 use crate::reader::arrow::DEFAULTS_KEY;
 use crate::schema::{ColumnKind, Geo, Type};
 
-/// Who reads the batch.
+/// Who will read the batch, which decides the Arrow type of each column.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reader {
-    /// People's tools, and chsink itself. A type that Arrow lacks becomes text.
+enum Audience {
+    /// Other tools, and chsink itself. A type that Arrow lacks becomes text.
     Anyone,
-    /// It converts each column to the table's type, so each goes in a form that converts exactly.
+    /// The server converts each column to the table's type, so each is sent in a form that converts
+    /// exactly.
     ClickHouse,
 }
 
-/// Whether ClickHouse can take a type from Arrow. It would guess a union's members from their Arrow
-/// types, which are fewer than its own.
-pub fn carries(of: &Type) -> bool {
-    !of.holds(&|of| {
-        matches!(of, Type::Variant(_) | Type::Dynamic { .. } | Type::Geo(Geo::Geometry))
+/// A column to put in a record batch.
+pub(super) struct BatchColumn<'a> {
+    pub name: &'a str,
+    pub slot: &'a Slot,
+    /// Whether the rows that lack the column must be marked as taking its DEFAULT.
+    pub needs_defaults: bool,
+}
+
+/// Whether ClickHouse can take a type from Arrow. A union is ruled out: the server would guess its
+/// members from their Arrow types, which are fewer than ClickHouse's own.
+pub fn carries(value_type: &Type) -> bool {
+    !value_type.holds(&|value_type| {
+        matches!(value_type, Type::Variant(_) | Type::Dynamic { .. } | Type::Geo(Geo::Geometry))
     })
 }
 
-/// Whether ClickHouse takes a null in this column for its DEFAULT. It would store it in a Nullable,
-/// empty a list, and try to parse it for a type that travels as text.
+/// Whether ClickHouse reads an Arrow null in this column as the column's DEFAULT. It would instead
+/// store the null in a Nullable, make a list empty, and try to parse a type that is sent as text.
 pub fn null_is_default(column: &Column) -> bool {
     match column {
-        Column::Fixed { of, .. } => **of != Type::Uuid,
+        Column::Fixed { value_type, .. } => **value_type != Type::Uuid,
         column => matches!(column, Column::Text { .. }),
     }
 }
 
-/// Writes `rows` as one record batch, which is one block to ClickHouse. Each column comes with its
-/// name, and whether some of the rows need its DEFAULT.
+/// Writes `rows` as one record batch, which ClickHouse reads as one block.
 pub(super) fn write_insert<'a>(
-    columns: impl Iterator<Item = (&'a str, &'a Slot, bool)>,
+    columns: impl Iterator<Item = BatchColumn<'a>>,
     rows: Range<usize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let write = || {
-        let batch = batch(columns, rows, Reader::ClickHouse)?;
+        let batch = batch(columns, rows, Audience::ClickHouse)?;
         let mut writer = StreamWriter::try_new(out, &batch.schema())?;
         writer.write(&batch)?;
         writer.finish()
@@ -66,25 +74,28 @@ impl Block {
     /// null there.
     pub fn to_arrow(&self) -> Result<RecordBatch, ArrowError> {
         let supplied = self.plan.columns.iter().zip(&self.slots).filter(|(_, slot)| slot.rows > 0);
-        let columns = supplied.map(|(planned, slot)| {
-            (planned.live.name.as_str(), slot, planned.live.kind == ColumnKind::Defaulted)
+        let columns = supplied.map(|(planned, slot)| BatchColumn {
+            name: &planned.live.name,
+            slot,
+            needs_defaults: planned.live.kind == ColumnKind::Defaulted,
         });
-        batch(columns, 0..self.rows(), Reader::Anyone)
+        batch(columns, 0..self.rows(), Audience::Anyone)
     }
 }
 
 fn batch<'a>(
-    columns: impl Iterator<Item = (&'a str, &'a Slot, bool)>,
+    columns: impl Iterator<Item = BatchColumn<'a>>,
     rows: Range<usize>,
-    reader: Reader,
+    audience: Audience,
 ) -> Result<RecordBatch, ArrowError> {
-    let column = |(name, slot, defaults): (&str, &Slot, bool)| {
-        let (mut field, mut array) = reader.named(name, &slot.column, rows.clone())?;
-        if defaults {
+    let column = |BatchColumn { name, slot, needs_defaults }| {
+        let (mut field, mut array) = audience.field_and_array(name, &slot.column, rows.clone())?;
+        if needs_defaults {
             let given: BooleanBuffer = rows.clone().map(|row| !slot.is_absent(row)).collect();
             if !matches!(slot.column, Column::Nullable { .. } | Column::Variant(_)) {
                 array = arrays::with_nulls(&array, given.into())?;
             } else if given.count_set_bits() < given.len() {
+                // A null is a value in this column, so the metadata says which rows were given.
                 let bits = &given.values()[..given.len().div_ceil(8)];
                 field.metadata_mut().insert(DEFAULTS_KEY, BASE64_STANDARD.encode(bits));
             }
