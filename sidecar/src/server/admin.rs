@@ -1,4 +1,4 @@
-//! Probes, metrics and status.
+//! The admin port's routes: probes, metrics and status.
 
 use std::sync::Arc;
 
@@ -11,28 +11,35 @@ use axum::{Json, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, connections, or_list_routes};
+use super::{ErrorReply, connections, or_list_routes};
 use crate::sink::{Sink, metrics_page};
 
-type Shared = State<Arc<Sink>>;
-
-/// Serves until the process ends, so that the last flush can be watched.
+/// Serves until the process ends, so that metrics and status stay available during the last flush.
 pub async fn serve(listener: TcpListener, sink: Arc<Sink>) {
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/status", get(async |State(sink): Shared| Json(sink.report())));
+        .route("/status", get(status));
     let router = or_list_routes(router, "GET /healthz, /readyz, /metrics and /status");
-    connections::serve(listener, router.with_state(sink), || None, CancellationToken::new()).await;
+    let no_tls = || None;
+    let never_stop = CancellationToken::new();
+    connections::serve(listener, router.with_state(sink), no_tls, never_stop).await;
 }
 
-async fn ready(State(sink): Shared) -> Result<&'static str, Failure> {
-    sink.unready().map_or(Ok("ok\n"), |why| Err(Failure(StatusCode::SERVICE_UNAVAILABLE, why)))
+async fn ready(State(sink): State<Arc<Sink>>) -> Result<&'static str, ErrorReply> {
+    match sink.unready() {
+        None => Ok("ok\n"),
+        Some(why) => Err(ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+    }
 }
 
-async fn metrics(State(sink): Shared) -> Result<impl IntoResponse, Failure> {
+async fn status(State(sink): State<Arc<Sink>>) -> impl IntoResponse {
+    Json(sink.report())
+}
+
+async fn metrics(State(sink): State<Arc<Sink>>) -> Result<impl IntoResponse, ErrorReply> {
     let page = metrics_page(&sink)
-        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+        .map_err(|error| ErrorReply::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], page))
 }

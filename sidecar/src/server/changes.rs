@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 
-use super::{Failure, body};
+use super::{ErrorReply, body};
 use crate::ingest::{AcceptedChanges, ChangesRefusal, accept_changes};
 use crate::sink::Sink;
 
@@ -13,28 +13,29 @@ pub(super) async fn accept(
     sink: Arc<Sink>,
     headers: HeaderMap,
     body: Body,
-) -> Result<AcceptedChanges, Failure> {
+) -> Result<AcceptedChanges, ErrorReply> {
     let config = sink.config();
     if !config.spec.tables.iter().any(|table| table.is_debezium()) {
         let message = "no table of this sink has `changelog: {format: Debezium}`";
-        return Err(Failure::new(StatusCode::NOT_FOUND, message));
+        return Err(ErrorReply::new(StatusCode::NOT_FOUND, message));
     }
     let limit = config.spec.ingest.max_request_bytes.0;
     let mut memory = sink.lanes.request_memory();
-    let body = body::read(&headers, body, limit, true, &mut memory).await?;
+    let is_text = true;
+    let body = body::read(&headers, body, limit, is_text, &mut memory).await?;
     Ok(accept_changes(&sink.lanes, config, body, &memory).await?)
 }
 
-impl From<ChangesRefusal> for Failure {
+impl From<ChangesRefusal> for ErrorReply {
     fn from(refusal: ChangesRefusal) -> Self {
         match refusal {
-            ChangesRefusal::Unroutable(why) => Self(StatusCode::BAD_REQUEST, why),
+            ChangesRefusal::Unroutable(why) => Self::bad_request(why),
             ChangesRefusal::ByTable { table, refusal } => {
-                let Self(status, message) = refusal.into();
-                Self(status, format!("table {table:?}: {message}"))
+                let Self { status, message } = refusal.into();
+                Self::new(status, format!("table {table:?}: {message}"))
             }
             ChangesRefusal::BySpill(refusal) => refusal.into(),
-            ChangesRefusal::Partial { table, refusal } => Self(
+            ChangesRefusal::Partial { table, refusal } => Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,
                 format!("table {table:?}: {refusal}; some of the events may have been accepted"),
             ),

@@ -1,4 +1,4 @@
-//! Listening, and a deadline on everything that a connection can make us wait for.
+//! Accepts connections, with a deadline on everything that a client can make the server wait for.
 
 use std::fmt;
 use std::io;
@@ -17,29 +17,30 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-/// More wait in the kernel's queue.
-const MOST_CONNECTIONS: u32 = 1000;
+/// Further connections wait in the kernel's queue.
+const MAX_CONNECTIONS: u32 = 1000;
 /// Each connection's read buffer, which also bounds a request's headers.
 const BUFFER_BYTES: usize = 64 << 10;
-const HANDSHAKE: Duration = Duration::from_secs(10);
-/// For a request's headers, and so also for an idle connection.
-const HEADERS: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a request's headers may take to arrive, and so also how long a connection may be idle.
+const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a closing connection keeps reading what the client still sends.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// `HOST:PORT`, or `:PORT` for every interface.
 #[derive(Clone, Debug)]
-pub struct Address {
+pub struct ListenAddress {
     host: String,
     port: u16,
 }
 
-impl Address {
+impl ListenAddress {
     pub fn loopback(port: u16) -> Self {
         Self { host: Ipv4Addr::LOCALHOST.to_string(), port }
     }
 }
 
-impl FromStr for Address {
+impl FromStr for ListenAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -49,32 +50,35 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ListenAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }
 }
 
-pub async fn bind(address: &Address) -> io::Result<TcpListener> {
+pub async fn bind(address: &ListenAddress) -> io::Result<TcpListener> {
     if !address.host.is_empty() {
         return TcpListener::bind(address.to_string()).await;
     }
-    // The first takes IPv4 too; the second is for hosts without IPv6.
-    let every: [SocketAddr; 2] = [
+    // The IPv6 address accepts IPv4 connections too. The IPv4 address is for hosts without IPv6.
+    let every_interface: [SocketAddr; 2] = [
         (Ipv6Addr::UNSPECIFIED, address.port).into(),
         (Ipv4Addr::UNSPECIFIED, address.port).into(),
     ];
-    TcpListener::bind(every.as_slice()).await
+    TcpListener::bind(every_interface.as_slice()).await
 }
 
-/// Serves until `stop`, then returns once the requests in progress are answered.
+/// Serves until `stop` is cancelled, then returns once the requests in progress are answered.
+///
+/// `tls` is called for each connection, so that a renewed certificate is used. It returns `None`
+/// for plain HTTP.
 pub async fn serve(
     listener: TcpListener,
     router: Router,
     tls: impl Fn() -> Option<Arc<rustls::ServerConfig>>,
     stop: CancellationToken,
 ) {
-    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let accept = async || (Arc::clone(&slots).acquire_owned().await, listener.accept().await);
     while let Some((slot, accepted)) = stop.run_until_cancelled(accept()).await {
         let stream = match accepted {
@@ -88,15 +92,18 @@ pub async fn serve(
         let _ = stream.set_nodelay(true);
         // Ends a connection whose client has stopped reading its replies.
         #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEADERS));
-        let (router, stop, tls) = (router.clone(), stop.clone(), tls().map(TlsAcceptor::from));
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEADERS_TIMEOUT));
+        let router = router.clone();
+        let stop = stop.clone();
+        let tls = tls().map(TlsAcceptor::from);
         tokio::spawn(async move {
             match tls {
-                None => converse(stream, router, stop).await,
-                Some(tls) => match timeout(HANDSHAKE, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, router, stop).await,
+                None => serve_connection(stream, router, stop).await,
+                Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
+                    Ok(Ok(stream)) => serve_connection(stream, router, stop).await,
                     failed => {
-                        tracing::debug!(error = ?failed.map(|tls| tls.map(drop)), "no TLS handshake")
+                        let error = failed.map(|handshake| handshake.map(drop));
+                        tracing::debug!(?error, "no TLS handshake");
                     }
                 },
             }
@@ -104,17 +111,20 @@ pub async fn serve(
         });
     }
     drop(listener);
-    let _ = slots.acquire_many(MOST_CONNECTIONS).await;
+    // Every slot is free once the last connection has ended.
+    let _ = slots.acquire_many(MAX_CONNECTIONS).await;
 }
 
-async fn converse(
+async fn serve_connection(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
     stop: CancellationToken,
 ) {
     {
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADERS).max_buf_size(BUFFER_BYTES);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEADERS_TIMEOUT)
+            .max_buf_size(BUFFER_BYTES);
         let connection =
             http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router));
         let mut connection = std::pin::pin!(connection);
@@ -124,7 +134,8 @@ async fn converse(
             return;
         }
     }
-    // Closing with a refused body unread would reset the connection, and lose the reply that says why.
+    // Closing while a refused body is unread would reset the connection, and the client would lose
+    // the reply that explains the refusal.
     let linger = async {
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await

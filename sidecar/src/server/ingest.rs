@@ -1,4 +1,4 @@
-//! The routes that producers use.
+//! The ingest port's routes, which producers use.
 
 use std::sync::Arc;
 
@@ -17,21 +17,21 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::reply::Reply;
-use super::{Failure, auth, body, changes, connections, or_list_routes, protocol};
+use super::reply::AcceptedReply;
+use super::{ErrorReply, auth, body, changes, connections, or_list_routes, protocol};
 use crate::ingest::{self, AcceptedChanges, Refusal, Request};
 use crate::runtime::threads::join;
 use crate::sink::Sink;
 
 #[derive(Clone)]
-struct Ingest {
+struct IngestState {
     sink: Arc<Sink>,
     stop: CancellationToken,
 }
 
-/// Serves until `stop`, then returns once the requests in progress are answered.
+/// Serves until `stop` is cancelled, then returns once the requests in progress are answered.
 pub async fn serve(listener: TcpListener, sink: Arc<Sink>, stop: CancellationToken) {
-    let state = Ingest { sink: Arc::clone(&sink), stop: stop.clone() };
+    let state = IngestState { sink: Arc::clone(&sink), stop: stop.clone() };
     let router = Router::new()
         .route("/v1/tables/{table}", post(ingest))
         .route("/v1/changes", post(changes))
@@ -40,101 +40,113 @@ pub async fn serve(listener: TcpListener, sink: Arc<Sink>, stop: CancellationTok
         router,
         "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush and POST /?query=INSERT",
     )
-    .layer(middleware::from_fn_with_state(Arc::clone(&sink), guard))
+    .layer(middleware::from_fn_with_state(Arc::clone(&sink), require_token))
     .with_state(state)
     .merge(protocol::routes(Arc::clone(&sink)))
-    .layer(middleware::map_response_with_state(Arc::clone(&sink), count));
+    .layer(middleware::map_response_with_state(Arc::clone(&sink), count_response));
     let tls = move || sink.config().guard.as_ref().ok()?.tls.clone();
     connections::serve(listener, router, tls, stop).await;
 }
 
 /// Checks the token before any of the body is read.
-async fn guard(
+async fn require_token(
     State(sink): State<Arc<Sink>>,
     request: extract::Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, ErrorReply> {
     auth::admit(&sink.config(), request.headers(), None, "`Authorization: Bearer TOKEN`")?;
     Ok(next.run(request).await)
 }
 
-async fn count(State(sink): State<Arc<Sink>>, response: Response) -> Response {
+async fn count_response(State(sink): State<Arc<Sink>>, response: Response) -> Response {
     sink.meters().request(response.status().as_str());
     response
 }
 
+/// The parameters in the URL of a request with rows.
 #[derive(Deserialize)]
-struct Options {
+struct IngestParameters {
     format: Option<String>,
-    wait: Option<Wait>,
+    wait: Option<WaitUntil>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Wait {
+enum WaitUntil {
     Stored,
 }
 
+/// `POST /v1/tables/TABLE`
 async fn ingest(
-    State(Ingest { sink, stop }): State<Ingest>,
+    State(IngestState { sink, stop }): State<IngestState>,
     table: Result<Path<String>, PathRejection>,
-    options: Result<Query<Options>, QueryRejection>,
+    parameters: Result<Query<IngestParameters>, QueryRejection>,
     headers: HeaderMap,
     body: Body,
-) -> Result<Reply, Failure> {
-    let Path(table) = table.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
-    let Query(options) =
-        options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
+) -> Result<AcceptedReply, ErrorReply> {
+    let Path(table) = table.map_err(|error| ErrorReply::bad_request(error.body_text()))?;
+    let Query(parameters) =
+        parameters.map_err(|error| ErrorReply::bad_request(error.body_text()))?;
     let config = sink.config();
     if config.table(&config.table_id(&table)).is_none() {
         return Err(Refusal::UnknownTable(table).into());
     }
-    let kind = format(options.format.as_deref(), &headers)?;
+    let format = input_format(parameters.format.as_deref(), &headers)?;
+    let limit = config.spec.ingest.max_request_bytes.0;
 
-    let (limit, name, accepting) =
-        (config.spec.ingest.max_request_bytes.0, table.clone(), Arc::clone(&sink));
-    // In a task of its own, so that a client who hangs up frees no memory that is still in use.
-    let accept = tokio::spawn(async move {
-        let mut memory = accepting.lanes.request_memory();
-        let body = body::read(&headers, body, limit, kind.is_text(), &mut memory).await?;
-        let chunk = ingest::chunk(&accepting.lanes, &name, kind, body).await?;
-        let request = Request { memory: Some(memory), ..Request::new(&name, chunk) };
-        let checked = ingest::check(&accepting.lanes, request).await?;
-        Ok::<_, Failure>(ingest::commit(&accepting.lanes, &checked).await?)
+    // This runs in its own task, so that a client who hangs up frees no memory that is still in use.
+    let accept = tokio::spawn({
+        let sink = Arc::clone(&sink);
+        async move {
+            let mut memory = sink.lanes.request_memory();
+            let body = body::read(&headers, body, limit, format.is_text(), &mut memory).await?;
+            let chunk = ingest::chunk(&sink.lanes, &table, format, body).await?;
+            let request = Request { memory: Some(memory), ..Request::new(&table, chunk) };
+            let checked = ingest::check(&sink.lanes, request).await?;
+            Ok::<_, ErrorReply>(ingest::commit(&sink.lanes, &checked).await?)
+        }
     });
     let receipt = join(accept).await?;
-    Ok(Reply::of(&sink, vec![receipt], 0, options.wait.map(|Wait::Stored| &stop)).await)
+    let wait = parameters.wait.map(|WaitUntil::Stored| &stop);
+    Ok(AcceptedReply::of(&sink, vec![receipt], 0, wait).await)
 }
 
+/// `POST /v1/changes`
 async fn changes(
-    State(Ingest { sink, stop }): State<Ingest>,
-    options: Result<Query<Options>, QueryRejection>,
+    State(IngestState { sink, stop }): State<IngestState>,
+    parameters: Result<Query<IngestParameters>, QueryRejection>,
     headers: HeaderMap,
     body: Body,
-) -> Result<Reply, Failure> {
-    let Query(options) =
-        options.map_err(|error| Failure(StatusCode::BAD_REQUEST, error.body_text()))?;
-    if format(options.format.as_deref(), &headers)? != InputFormat::Json {
-        return Err(Failure::new(StatusCode::BAD_REQUEST, "send Debezium's events as JSON"));
+) -> Result<AcceptedReply, ErrorReply> {
+    let Query(parameters) =
+        parameters.map_err(|error| ErrorReply::bad_request(error.body_text()))?;
+    if input_format(parameters.format.as_deref(), &headers)? != InputFormat::Json {
+        return Err(ErrorReply::bad_request("send Debezium's events as JSON"));
     }
     let accept = tokio::spawn(changes::accept(Arc::clone(&sink), headers, body));
     let AcceptedChanges { receipts, unrouted } = join(accept).await?;
-    Ok(Reply::of(&sink, receipts, unrouted as usize, options.wait.map(|Wait::Stored| &stop)).await)
+    let wait = parameters.wait.map(|WaitUntil::Stored| &stop);
+    Ok(AcceptedReply::of(&sink, receipts, unrouted as usize, wait).await)
 }
 
-fn format(named: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, Failure> {
-    let content_type =
-        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let kind = named.map_or_else(|| Ok(InputFormat::of_media_type(content_type)), str::parse);
-    kind.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
+/// The format that the URL names, or else the one that the Content-Type stands for.
+fn input_format(name_in_url: Option<&str>, headers: &HeaderMap) -> Result<InputFormat, ErrorReply> {
+    if let Some(name) = name_in_url {
+        return name.parse::<InputFormat>().map_err(ErrorReply::bad_request);
+    }
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    Ok(InputFormat::of_media_type(content_type.unwrap_or_default()))
 }
 
-async fn flush(State(Ingest { sink, stop }): State<Ingest>) -> Result<impl IntoResponse, Failure> {
+/// `POST /v1/flush`
+async fn flush(
+    State(IngestState { sink, stop }): State<IngestState>,
+) -> Result<impl IntoResponse, ErrorReply> {
     stop.run_until_cancelled(sink.lanes.flush()).await.ok_or(Refusal::Stopping)?;
     Ok(Json(serde_json::json!({"stored": true})))
 }
 
-impl From<Refusal> for Failure {
+impl From<Refusal> for ErrorReply {
     fn from(refusal: Refusal) -> Self {
         let status = match &refusal {
             Refusal::UnknownTable(_) => StatusCode::NOT_FOUND,

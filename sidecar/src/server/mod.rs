@@ -14,29 +14,35 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
-pub use connections::{Address, bind};
+pub use connections::{ListenAddress, bind};
 pub use ingest::serve as ingest;
 
-/// A reply that says `{"error": "..."}`.
-struct Failure(StatusCode, String);
+/// A reply whose body is `{"error": MESSAGE}`.
+struct ErrorReply {
+    status: StatusCode,
+    message: String,
+}
 
-impl Failure {
+impl ErrorReply {
     fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self(status, message.to_string())
+        Self { status, message: message.to_string() }
+    }
+
+    fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ErrorReply {
     fn into_response(self) -> Response {
-        let mut response = (self.0, Json(serde_json::json!({"error": self.1}))).into_response();
-        let header = match self.0 {
-            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-            _ => None,
-        };
-        response
-            .headers_mut()
-            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        let body = Json(serde_json::json!({"error": self.message}));
+        let mut response = (self.status, body).into_response();
+        let headers = response.headers_mut();
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        } else if self.status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
         response
     }
 }
@@ -46,9 +52,9 @@ fn or_list_routes<S: Clone + Send + Sync + 'static>(
     router: Router<S>,
     routes: &'static str,
 ) -> Router<S> {
-    let failure =
-        move |status| async move { Failure::new(status, format!("this port serves {routes}")) };
+    let list_routes =
+        move |status| async move { ErrorReply::new(status, format!("this port serves {routes}")) };
     router
-        .fallback(move || failure(StatusCode::NOT_FOUND))
-        .method_not_allowed_fallback(move || failure(StatusCode::METHOD_NOT_ALLOWED))
+        .fallback(move || list_routes(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(move || list_routes(StatusCode::METHOD_NOT_ALLOWED))
 }

@@ -15,18 +15,21 @@ use crate::sink::Sink;
 
 /// How long `?wait=stored` waits.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
-/// `rejected` counts them all, and the dead letters have the rest.
-const MOST_ERRORS_LISTED: usize = 100;
+/// A reply lists only this many rejected rows, but counts all. The dead letters have the rest.
+const MAX_ERRORS_LISTED: usize = 100;
 
 #[derive(Serialize)]
-pub struct Reply {
+pub struct AcceptedReply {
     accepted: usize,
     rejected: usize,
     errors: Vec<RowError>,
+    /// How many records changed nothing or were for no table. `None` if there were no such records.
     #[serde(skip_serializing_if = "Option::is_none")]
     skipped: Option<usize>,
+    /// `Some(false)` if rows were accepted before their table was known, and otherwise `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     checked: Option<bool>,
+    /// Whether the rows were stored in time. `None` if the producer did not ask to wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     stored: Option<bool>,
 }
@@ -41,27 +44,24 @@ struct RowError {
     reason: String,
 }
 
-impl Reply {
-    /// `unrouted` records have no receipt. With `wait`, the rows are first given time to be stored,
-    /// until that token is cancelled.
+impl AcceptedReply {
+    /// Sums up a request's receipts. `unrouted` counts the records that were for no table, and so
+    /// have no receipt.
+    ///
+    /// With `wait`, the rows are first given time to be stored. Cancelling that token ends the wait.
     pub async fn of(
         sink: &Sink,
         mut receipts: Vec<Receipt>,
         unrouted: usize,
         wait: Option<&CancellationToken>,
     ) -> Self {
-        let mut stored = None;
-        if let Some(stop) = wait {
-            let settled = join_all(receipts.iter_mut().map(async |receipt| {
-                sink.lanes.of(&receipt.table).hurry().await;
-                receipt.settled().await
-            }));
-            let settled = stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, settled));
-            stored = Some(matches!(settled.await, Some(Ok(_))));
-        }
+        let stored = match wait {
+            Some(stop) => Some(await_stored(sink, &mut receipts, stop).await),
+            None => None,
+        };
         let mut errors: Vec<_> = receipts.iter().flat_map(errors_of).collect();
         errors.sort_by_key(|error| error.line);
-        errors.truncate(MOST_ERRORS_LISTED);
+        errors.truncate(MAX_ERRORS_LISTED);
         let sum = |count: fn(&Receipt) -> usize| receipts.iter().map(count).sum::<usize>();
         Self {
             accepted: sum(|receipt| receipt.accepted() - receipt.unchanging),
@@ -74,6 +74,18 @@ impl Reply {
     }
 }
 
+/// Has the receipts' batches sent at once. Returns whether every row was stored or rejected before
+/// the time ran out or `stop` was cancelled.
+async fn await_stored(sink: &Sink, receipts: &mut [Receipt], stop: &CancellationToken) -> bool {
+    let settled = join_all(receipts.iter_mut().map(async |receipt| {
+        sink.lanes.of(&receipt.table).hurry().await;
+        receipt.settled().await
+    }));
+    let settled = stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, settled));
+    matches!(settled.await, Some(Ok(_)))
+}
+
+/// The first rejected rows of a receipt, with their lines in the body that the producer sent.
 fn errors_of(receipt: &Receipt) -> impl Iterator<Item = RowError> {
     let error = |Rejected { record, line, cause }: &Rejected| RowError {
         line: receipt.routed_lines.as_ref().map_or(*line, |lines| lines[*record as usize]),
@@ -81,10 +93,10 @@ fn errors_of(receipt: &Receipt) -> impl Iterator<Item = RowError> {
         column: cause.column.clone(),
         reason: cause.reason(),
     };
-    receipt.rejected.iter().take(MOST_ERRORS_LISTED).map(error)
+    receipt.rejected.iter().take(MAX_ERRORS_LISTED).map(error)
 }
 
-impl IntoResponse for Reply {
+impl IntoResponse for AcceptedReply {
     fn into_response(self) -> Response {
         let status = if self.stored == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
         (status, Json(self)).into_response()

@@ -1,7 +1,7 @@
 //! Errors in ClickHouse's form.
 //!
-//! Log shippers retry a 5xx, 408 and 429, and drop the rows after any other status. So what may
-//! pass by itself is 503, and what the same request would meet again is a 4xx.
+//! Log shippers retry a 5xx, 408 and 429, and drop the rows after any other status. So an error
+//! that may clear by itself is a 503, and an error that the same request would meet again is a 4xx.
 
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderValue, StatusCode};
@@ -9,36 +9,48 @@ use axum::response::{IntoResponse, Response};
 
 use super::statement::StatementError;
 use crate::ingest::Refusal;
-use crate::server::Failure;
+use crate::server::ErrorReply;
 
-/// One of ClickHouse's codes: its number, its name, and the status that it comes with.
+/// One of ClickHouse's error codes, and the HTTP status that it is sent with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Code(u16, &'static str, StatusCode);
+pub struct ExceptionCode {
+    number: u16,
+    name: &'static str,
+    status: StatusCode,
+}
 
-impl Code {
-    pub const DUPLICATE_COLUMN: Self = Self(15, "DUPLICATE_COLUMN", StatusCode::BAD_REQUEST);
-    pub const NO_SUCH_COLUMN: Self = Self(16, "NO_SUCH_COLUMN_IN_TABLE", StatusCode::BAD_REQUEST);
-    pub const BAD_ARGUMENTS: Self = Self(36, "BAD_ARGUMENTS", StatusCode::BAD_REQUEST);
-    pub const ILLEGAL_COLUMN: Self = Self(44, "ILLEGAL_COLUMN", StatusCode::BAD_REQUEST);
-    pub const NOT_IMPLEMENTED: Self = Self(48, "NOT_IMPLEMENTED", StatusCode::BAD_REQUEST);
-    pub const UNKNOWN_TABLE: Self = Self(60, "UNKNOWN_TABLE", StatusCode::NOT_FOUND);
-    pub const SYNTAX: Self = Self(62, "SYNTAX_ERROR", StatusCode::BAD_REQUEST);
-    pub const UNKNOWN_FORMAT: Self = Self(73, "UNKNOWN_FORMAT", StatusCode::NOT_FOUND);
-    pub const INCORRECT_DATA: Self = Self(117, "INCORRECT_DATA", StatusCode::BAD_REQUEST);
-    pub const READONLY: Self = Self(164, "READONLY", StatusCode::BAD_REQUEST);
-    pub const NETWORK: Self = Self(210, "NETWORK_ERROR", StatusCode::SERVICE_UNAVAILABLE);
-    pub const SETTING: Self = Self(452, "SETTING_CONSTRAINT_VIOLATION", StatusCode::BAD_REQUEST);
-    pub const PARAMETER: Self = Self(456, "UNKNOWN_QUERY_PARAMETER", StatusCode::BAD_REQUEST);
+impl ExceptionCode {
+    pub const DUPLICATE_COLUMN: Self = Self::new(15, "DUPLICATE_COLUMN", StatusCode::BAD_REQUEST);
+    pub const NO_SUCH_COLUMN: Self =
+        Self::new(16, "NO_SUCH_COLUMN_IN_TABLE", StatusCode::BAD_REQUEST);
+    pub const BAD_ARGUMENTS: Self = Self::new(36, "BAD_ARGUMENTS", StatusCode::BAD_REQUEST);
+    pub const ILLEGAL_COLUMN: Self = Self::new(44, "ILLEGAL_COLUMN", StatusCode::BAD_REQUEST);
+    pub const NOT_IMPLEMENTED: Self = Self::new(48, "NOT_IMPLEMENTED", StatusCode::BAD_REQUEST);
+    pub const UNKNOWN_TABLE: Self = Self::new(60, "UNKNOWN_TABLE", StatusCode::NOT_FOUND);
+    pub const SYNTAX: Self = Self::new(62, "SYNTAX_ERROR", StatusCode::BAD_REQUEST);
+    pub const UNKNOWN_FORMAT: Self = Self::new(73, "UNKNOWN_FORMAT", StatusCode::NOT_FOUND);
+    pub const INCORRECT_DATA: Self = Self::new(117, "INCORRECT_DATA", StatusCode::BAD_REQUEST);
+    pub const READONLY: Self = Self::new(164, "READONLY", StatusCode::BAD_REQUEST);
+    pub const NETWORK: Self = Self::new(210, "NETWORK_ERROR", StatusCode::SERVICE_UNAVAILABLE);
+    pub const SETTING: Self =
+        Self::new(452, "SETTING_CONSTRAINT_VIOLATION", StatusCode::BAD_REQUEST);
+    pub const PARAMETER: Self = Self::new(456, "UNKNOWN_QUERY_PARAMETER", StatusCode::BAD_REQUEST);
 
-    /// The nearest code for a status that the other routes give too.
+    const fn new(number: u16, name: &'static str, status: StatusCode) -> Self {
+        Self { number, name, status }
+    }
+
+    /// The nearest code for an error that chsink's own routes answer with `status`.
     fn of(status: StatusCode) -> Self {
         match status {
             StatusCode::NOT_FOUND => Self::UNKNOWN_TABLE,
-            StatusCode::UNAUTHORIZED => Self(516, "AUTHENTICATION_FAILED", StatusCode::FORBIDDEN),
-            StatusCode::REQUEST_TIMEOUT => Self(209, "SOCKET_TIMEOUT", status),
-            StatusCode::PAYLOAD_TOO_LARGE => Self(307, "TOO_MANY_BYTES", status),
-            StatusCode::SERVICE_UNAVAILABLE => Self(745, "SERVER_OVERLOADED", status),
-            StatusCode::INTERNAL_SERVER_ERROR => Self(319, "UNKNOWN_STATUS_OF_INSERT", status),
+            StatusCode::UNAUTHORIZED => {
+                Self::new(516, "AUTHENTICATION_FAILED", StatusCode::FORBIDDEN)
+            }
+            StatusCode::REQUEST_TIMEOUT => Self::new(209, "SOCKET_TIMEOUT", status),
+            StatusCode::PAYLOAD_TOO_LARGE => Self::new(307, "TOO_MANY_BYTES", status),
+            StatusCode::SERVICE_UNAVAILABLE => Self::new(745, "SERVER_OVERLOADED", status),
+            StatusCode::INTERNAL_SERVER_ERROR => Self::new(319, "UNKNOWN_STATUS_OF_INSERT", status),
             _ => Self::INCORRECT_DATA,
         }
     }
@@ -50,13 +62,13 @@ impl Code {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Exception {
-    pub code: Code,
+    pub code: ExceptionCode,
     pub message: String,
 }
 
 impl IntoResponse for Exception {
     fn into_response(self) -> Response {
-        let Self { code: Code(number, name, status), message } = self;
+        let Self { code: ExceptionCode { number, name, status }, message } = self;
         let text = format!("Code: {number}. DB::Exception: chsink: {message}. ({name})\n");
         let mut response = (status, text).into_response();
         response.headers_mut().insert("x-clickhouse-exception-code", number.into());
@@ -67,9 +79,9 @@ impl IntoResponse for Exception {
     }
 }
 
-impl From<Failure> for Exception {
-    fn from(Failure(status, message): Failure) -> Self {
-        Self { code: Code::of(status), message }
+impl From<ErrorReply> for Exception {
+    fn from(ErrorReply { status, message }: ErrorReply) -> Self {
+        Self { code: ExceptionCode::of(status), message }
     }
 }
 
@@ -77,21 +89,24 @@ impl From<Refusal> for Exception {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Full(_) => {
-                Code(243, "NOT_ENOUGH_SPACE", StatusCode::SERVICE_UNAVAILABLE).because(refusal)
+                ExceptionCode::new(243, "NOT_ENOUGH_SPACE", StatusCode::SERVICE_UNAVAILABLE)
+                    .because(refusal)
             }
-            Refusal::Unchecked(_) => Code::NETWORK.because(refusal),
-            _ => Failure::from(refusal).into(),
+            Refusal::Unchecked(_) => ExceptionCode::NETWORK.because(refusal),
+            _ => ErrorReply::from(refusal).into(),
         }
     }
 }
 
 impl From<StatementError> for Exception {
-    fn from(unreadable: StatementError) -> Self {
-        let code = match unreadable {
-            StatementError::Syntax { .. } | StatementError::TooLong => Code::SYNTAX,
-            StatementError::Parameter(_) => Code::PARAMETER,
-            StatementError::NotAnswered | StatementError::InsertFrom(_) => Code::NOT_IMPLEMENTED,
+    fn from(error: StatementError) -> Self {
+        let code = match error {
+            StatementError::Syntax { .. } | StatementError::TooLong => ExceptionCode::SYNTAX,
+            StatementError::Parameter(_) => ExceptionCode::PARAMETER,
+            StatementError::NotAnswered | StatementError::InsertFrom(_) => {
+                ExceptionCode::NOT_IMPLEMENTED
+            }
         };
-        code.because(unreadable)
+        code.because(error)
     }
 }

@@ -1,13 +1,16 @@
 //! ClickHouse's own compressed frames: a checksum, the method, two lengths, and the bytes.
 
-const CHECKSUM: usize = 16;
-const HEADER: usize = 9;
+const CHECKSUM_BYTES: usize = 16;
+/// The header has the method, the frame's length without its checksum, and the decoded length.
+const HEADER_BYTES: usize = 9;
+
+// The methods of compression.
 const NONE: u8 = 0x02;
 const LZ4: u8 = 0x82;
 const ZSTD: u8 = 0x90;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Damage {
+pub enum FrameError {
     #[error("the URL says decompress=1, and the body is not whole frames of ClickHouse's")]
     Cut,
     #[error("a compressed frame does not match its checksum")]
@@ -18,20 +21,22 @@ pub enum Damage {
     Content,
 }
 
-struct Frame<'a> {
+struct CompressedFrame<'a> {
     checksum: u128,
-    /// From the header on, which is what the checksum covers.
+    /// The header and the compressed bytes, which together are what the checksum covers.
     bytes: &'a [u8],
     decoded_len: usize,
 }
 
-fn take<'a>(body: &mut &'a [u8]) -> Option<Frame<'a>> {
-    let (checksum, rest) = body.split_first_chunk::<CHECKSUM>()?;
-    let length = |at: usize| Some(u32::from_le_bytes(*rest.get(at..)?.first_chunk()?) as usize);
-    let (len, decoded_len) = (length(1).filter(|len| *len >= HEADER)?, length(5)?);
+/// Takes the frame at the start of `body`. Returns `None` if no whole frame is there.
+fn take_frame<'a>(body: &mut &'a [u8]) -> Option<CompressedFrame<'a>> {
+    let (checksum, rest) = body.split_first_chunk::<CHECKSUM_BYTES>()?;
+    let length_at = |at: usize| Some(u32::from_le_bytes(*rest.get(at..)?.first_chunk()?) as usize);
+    let len = length_at(1).filter(|len| *len >= HEADER_BYTES)?;
+    let decoded_len = length_at(5)?;
     let bytes;
     (bytes, *body) = rest.split_at_checked(len)?;
-    Some(Frame { checksum: u128::from_le_bytes(*checksum), bytes, decoded_len })
+    Some(CompressedFrame { checksum: u128::from_le_bytes(*checksum), bytes, decoded_len })
 }
 
 fn checksum(bytes: &[u8]) -> u128 {
@@ -40,41 +45,45 @@ fn checksum(bytes: &[u8]) -> u128 {
 }
 
 /// How many bytes the frames say that they hold.
-pub fn decoded_len(mut body: &[u8]) -> Result<usize, Damage> {
+pub fn decoded_len(mut body: &[u8]) -> Result<usize, FrameError> {
     let mut len = 0_usize;
     while !body.is_empty() {
-        len = len.saturating_add(take(&mut body).ok_or(Damage::Cut)?.decoded_len);
+        let frame = take_frame(&mut body).ok_or(FrameError::Cut)?;
+        len = len.saturating_add(frame.decoded_len);
     }
     Ok(len)
 }
 
-/// It allocates [`decoded_len`] bytes, which the caller must have allowed.
-pub fn decode(mut body: &[u8]) -> Result<Vec<u8>, Damage> {
-    let (mut decoded, mut at) = (vec![0; decoded_len(body)?], 0);
-    while let Some(frame) = take(&mut body) {
+/// Decodes every frame. The caller must first have made room for [`decoded_len`] bytes, since this
+/// allocates that many.
+pub fn decode(mut body: &[u8]) -> Result<Vec<u8>, FrameError> {
+    let mut decoded = vec![0; decoded_len(body)?];
+    let mut at = 0;
+    while let Some(frame) = take_frame(&mut body) {
         if checksum(frame.bytes) != frame.checksum {
-            return Err(Damage::Checksum);
+            return Err(FrameError::Checksum);
         }
-        let (input, out) = (&frame.bytes[HEADER..], &mut decoded[at..at + frame.decoded_len]);
+        let input = &frame.bytes[HEADER_BYTES..];
+        let out = &mut decoded[at..at + frame.decoded_len];
         let written = match frame.bytes[0] {
-            NONE => out
-                .get_mut(..input.len())
-                .map(|out| out.copy_from_slice(input))
-                .map(|()| input.len()),
+            NONE => {
+                out.get_mut(..input.len()).ok_or(FrameError::Content)?.copy_from_slice(input);
+                Some(input.len())
+            }
             LZ4 => lz4_flex::block::decompress_into(input, out).ok(),
             ZSTD => zstd::bulk::decompress_to_buffer(input, out).ok(),
-            method => return Err(Damage::Method(method)),
+            method => return Err(FrameError::Method(method)),
         };
-        at += written.filter(|len| *len == frame.decoded_len).ok_or(Damage::Content)?;
+        at += written.filter(|len| *len == frame.decoded_len).ok_or(FrameError::Content)?;
     }
     Ok(decoded)
 }
 
-/// One LZ4 frame.
+/// Compresses `bytes` into one LZ4 frame.
 pub fn encode(bytes: &[u8]) -> Vec<u8> {
     let compressed = lz4_flex::block::compress(bytes);
-    let [len, decoded_len] =
-        [HEADER + compressed.len(), bytes.len()].map(|len| (len as u32).to_le_bytes());
+    let len = ((HEADER_BYTES + compressed.len()) as u32).to_le_bytes();
+    let decoded_len = (bytes.len() as u32).to_le_bytes();
     let frame = [&[LZ4][..], &len, &decoded_len, &compressed].concat();
     [&checksum(&frame).to_le_bytes()[..], &frame].concat()
 }

@@ -1,4 +1,4 @@
-//! An INSERT's data as a request to the pipeline.
+//! Turns the rows of an INSERT into a request to the sink.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use chsink_core::reader::{
 use chsink_core::schema::{TableId, Type, sql};
 
 use super::Call;
-use super::error::{Code, Exception};
-use super::format::{Family, Header, Wire};
-use super::question::last_read;
-use super::settings::{self, Reading};
+use super::error::{Exception, ExceptionCode};
+use super::format::{ClickHouseFormat, FormatFamily, FormatHeader};
+use super::question::{Freshness, table_snapshot};
+use super::settings::{self, ClientSettings};
 use super::statement::InsertStatement;
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
@@ -21,170 +21,244 @@ use crate::ingest::{self, Refusal, Request};
 use crate::runtime::memory::Reservation;
 use crate::runtime::threads::compute;
 
-/// A name and a type.
-type Column = (String, String);
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A column that the statement fills.
+struct FilledColumn {
+    name: String,
+    /// Empty if the table has not been read.
+    type_name: String,
+}
+
+/// What an insert knows about its table.
+struct InsertTable {
+    /// The columns that the statement fills, in the statement's order.
+    columns: Vec<FilledColumn>,
+    /// The server's time zone. `None` if the table has not been read.
+    time_zone: Option<String>,
+}
+
+/// All that decides how the bytes of an insert are read as rows.
+struct InsertLayout {
+    format: ClickHouseFormat,
+    settings: ClientSettings,
+    columns: Vec<FilledColumn>,
+    /// The statement's list of columns, if it has one.
+    listed: Option<Vec<String>>,
+    /// Whether the spec fills some column of the table `from` a field that it names.
+    is_mapped: bool,
+}
 
 pub async fn run(
     call: &Call,
     statement: InsertStatement,
-    mut data: Vec<u8>,
+    body: Vec<u8>,
     memory: Reservation,
 ) -> Result<Response, Exception> {
-    let (table, wire) = (call.table(&statement.table)?, Wire::named(&statement.format)?);
-    let listed = statement.columns;
-    if let Some(twice) = listed.as_deref().and_then(repeated) {
-        let message = format!("the statement lists column {} twice", shown(twice));
-        return Err(Code::DUPLICATE_COLUMN.because(message));
-    }
+    let table = call.table(&statement.table)?;
+    let layout = InsertLayout::of(call, &table, statement).await?;
+    let chunk_limits = ChunkLimits::of(&call.sink.config().spec);
+    let body_len = body.len();
+    let chunk = compute(move || layout.chunk(body, &chunk_limits)).await.map_err(Refusal::from)?;
 
-    // Rows that rely on the table's order or types would be misread under an old reading of it.
-    let needs_table = wire.is_positional() && (listed.is_none() || !wire.is_text())
-        || wire.header == Header::Names && !wire.is_text();
-    let mut snapshot = last_read(call, &table, needs_table).await;
-    if snapshot.as_ref().is_ok_and(|snapshot| columns(snapshot, &table, listed.as_deref()).is_err())
-    {
-        snapshot = last_read(call, &table, true).await;
-    }
-    let (columns, zone) = match snapshot {
-        Ok(snapshot) => (
-            columns(&snapshot, &table, listed.as_deref())?,
-            Some(snapshot.description.schema().time_zone),
-        ),
-        Err(unknown) if needs_table => return Err(unknown),
-        Err(_) => {
-            (listed.iter().flatten().map(|name| (name.clone(), String::new())).collect(), None)
-        }
+    let request = Request {
+        memory: Some(memory),
+        is_told_of_rejections: false,
+        ..Request::new(&table.name, chunk)
     };
-    let given = call.parameters.iter().chain(&statement.settings);
-    let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
-    let reading = settings::reading(wire, given, zone.as_deref())?;
-    if wire.family == Family::Csv && wire.is_positional() && reading.csv_spreads_tuples {
-        refuse_tuples(&columns)?;
+    let checked = ingest::check(&call.sink.lanes, request).await?;
+    let rows = ingest::commit(&call.sink.lanes, &checked).await?.accepted();
+    Ok([("x-clickhouse-summary", summary(rows, body_len))].into_response())
+}
+
+impl InsertLayout {
+    /// Checks the statement and the client's settings against the table.
+    async fn of(
+        call: &Call,
+        table: &TableId,
+        statement: InsertStatement,
+    ) -> Result<Self, Exception> {
+        let format = ClickHouseFormat::named(&statement.format)?;
+        let listed = statement.columns;
+        if let Some(name) = listed.as_deref().and_then(first_repeated) {
+            let message = format!("the statement lists column {} twice", shown(name));
+            return Err(ExceptionCode::DUPLICATE_COLUMN.because(message));
+        }
+        let InsertTable { columns, time_zone } =
+            look_up_table(call, table, format, listed.as_deref()).await?;
+
+        let given = call.parameters.iter().chain(&statement.settings);
+        let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
+        let settings = settings::check(format, given, time_zone.as_deref())?;
+        if format.family == FormatFamily::Csv
+            && format.is_positional()
+            && settings.csv_spreads_tuples
+        {
+            refuse_tuples(&columns)?;
+        }
+
+        let config = call.sink.config();
+        let is_mapped = config
+            .table(table)
+            .is_some_and(|table| table.columns.iter().any(|column| column.from.is_some()));
+        Ok(Self { format, settings, columns, listed, is_mapped })
     }
 
-    let config = call.sink.config();
-    let chunk_limits = ChunkLimits::of(&config.spec);
-    let is_mapped = config
-        .table(&table)
-        .is_some_and(|table| table.columns.iter().any(|column| column.from.is_some()));
-    let (bytes, name) = (data.len(), &table.name);
-    let chunk = compute(move || {
-        if wire.is_text() && data.starts_with("\u{feff}".as_bytes()) {
-            data.drain(.."\u{feff}".len());
+    /// Makes a chunk whose values go to the columns that the client means.
+    fn chunk(mut self, mut body: Vec<u8>, limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
+        if self.format.is_text() && body.starts_with(BYTE_ORDER_MARK) {
+            body.drain(..BYTE_ORDER_MARK.len());
         }
-        let listed =
-            listed.or_else(|| (is_mapped && wire.is_positional()).then(|| names(&columns)));
-        let mut chunk = chunk(wire, data, columns, &reading, &chunk_limits)?;
-        // JSON without a list is documents, whose fields the spec maps as on the other route.
-        chunk.format = match listed {
+        if self.listed.is_none() && self.is_mapped && self.format.is_positional() {
+            self.listed = Some(names(&self.columns));
+        }
+        let mut chunk = plain_chunk(self.format, body, self.columns, &self.settings, limits)?;
+        chunk.format = match self.listed {
             Some(columns) => named::listed(columns, chunk.format),
-            None if is_mapped && wire.family != Family::Json => {
+            // JSON without a list holds documents, whose fields the spec maps as on `/v1/tables`.
+            None if self.is_mapped && self.format.family != FormatFamily::Json => {
                 named::by_header(&chunk.body, chunk.format)
             }
             None => chunk.format,
         };
-        Ok::<_, ChunkError>(chunk)
-    });
-    let chunk = chunk.await.map_err(Refusal::from)?;
-
-    let request =
-        Request { memory: Some(memory), is_told_of_rejections: false, ..Request::new(name, chunk) };
-    let checked = ingest::check(&call.sink.lanes, request).await?;
-    let rows = ingest::commit(&call.sink.lanes, &checked).await?.accepted();
-    Ok([("x-clickhouse-summary", summary(rows, bytes))].into_response())
+        Ok(chunk)
+    }
 }
 
-fn chunk(
-    wire: Wire,
-    data: Vec<u8>,
-    columns: Vec<Column>,
-    reading: &Reading,
-    chunk_limits: &ChunkLimits,
-) -> Result<Chunk, ChunkError> {
-    match wire.family {
-        // No rows need no header.
-        _ if data.is_empty() => Ok(Chunk::new(data, Format::JSON)),
-        Family::Json => InputFormat::Json.whole(data, chunk_limits),
-        Family::Arrow => InputFormat::Arrow.whole(data, chunk_limits),
-        Family::Values => {
-            Ok(Chunk::new(data, Format::Values(values::Options::new(names(&columns)))))
-        }
-        Family::Native => Ok(binary::native(data)),
-        Family::RowBinary { defaults } => {
-            let header = match wire.header {
-                Header::None => binary::RowBinaryHeader::None(columns),
-                Header::Names => binary::RowBinaryHeader::Names(columns),
-                Header::NamesAndTypes => binary::RowBinaryHeader::NamesAndTypes,
-            };
-            binary::row_binary(data, header, defaults, reading.json_as_string)
-        }
-        Family::Csv | Family::Tsv => {
-            let columns = match wire.header {
-                Header::None => csv::ColumnNames::Given(names(&columns)),
-                Header::Names => csv::ColumnNames::Names,
-                Header::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
-            };
-            let delimiter = (wire.family == Family::Csv).then_some(reading.csv_delimiter);
-            csv::of_clickhouse(delimiter, data, columns)
+/// Finds the columns that the statement fills. If the rows can be understood without the table,
+/// this succeeds even when the table has never been read.
+async fn look_up_table(
+    call: &Call,
+    table: &TableId,
+    format: ClickHouseFormat,
+    listed: Option<&[String]>,
+) -> Result<InsertTable, Exception> {
+    // Rows that rely on the table's order or types would be misread under an old snapshot.
+    let needs_order = format.is_positional() && listed.is_none();
+    let needs_types =
+        !format.is_text() && (format.is_positional() || format.header == FormatHeader::Names);
+    let needs_table = needs_order || needs_types;
+    let freshness = if needs_table { Freshness::Recent } else { Freshness::Any };
+    let mut snapshot = table_snapshot(call, table, freshness).await;
+    // The table may have gained a listed column since it was read.
+    if snapshot.as_ref().is_ok_and(|snapshot| filled_columns(snapshot, table, listed).is_err()) {
+        snapshot = table_snapshot(call, table, Freshness::Recent).await;
+    }
+    match snapshot {
+        Ok(snapshot) => Ok(InsertTable {
+            columns: filled_columns(&snapshot, table, listed)?,
+            time_zone: Some(snapshot.description.schema().time_zone),
+        }),
+        Err(error) if needs_table => Err(error),
+        Err(_) => {
+            let untyped =
+                |name: &String| FilledColumn { name: name.clone(), type_name: String::new() };
+            let columns = listed.unwrap_or_default().iter().map(untyped).collect();
+            Ok(InsertTable { columns, time_zone: None })
         }
     }
 }
 
-fn names(columns: &[Column]) -> Vec<String> {
-    columns.iter().map(|(name, _)| name.clone()).collect()
+/// Makes a chunk in the client's format, without regard to the spec's mapping of fields to columns.
+fn plain_chunk(
+    format: ClickHouseFormat,
+    body: Vec<u8>,
+    columns: Vec<FilledColumn>,
+    settings: &ClientSettings,
+    limits: &ChunkLimits,
+) -> Result<Chunk, ChunkError> {
+    match format.family {
+        // An insert without rows need not have its format's header.
+        _ if body.is_empty() => Ok(Chunk::new(body, Format::JSON)),
+        FormatFamily::Json => InputFormat::Json.whole(body, limits),
+        FormatFamily::Arrow => InputFormat::Arrow.whole(body, limits),
+        FormatFamily::Values => {
+            Ok(Chunk::new(body, Format::Values(values::Options::new(names(&columns)))))
+        }
+        FormatFamily::Native => Ok(binary::native(body)),
+        FormatFamily::RowBinary { defaults } => {
+            let columns =
+                columns.into_iter().map(|column| (column.name, column.type_name)).collect();
+            let header = match format.header {
+                FormatHeader::None => binary::RowBinaryHeader::None(columns),
+                FormatHeader::Names => binary::RowBinaryHeader::Names(columns),
+                FormatHeader::NamesAndTypes => binary::RowBinaryHeader::NamesAndTypes,
+            };
+            binary::row_binary(body, header, defaults, settings.json_as_string)
+        }
+        FormatFamily::Csv | FormatFamily::Tsv => {
+            let columns = match format.header {
+                FormatHeader::None => csv::ColumnNames::Given(names(&columns)),
+                FormatHeader::Names => csv::ColumnNames::Names,
+                FormatHeader::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
+            };
+            let delimiter = (format.family == FormatFamily::Csv).then_some(settings.csv_delimiter);
+            csv::of_clickhouse(delimiter, body, columns)
+        }
+    }
 }
 
-/// ClickHouse's CSV gives each element of a Tuple a cell of its own, unless it is told not to.
-fn refuse_tuples(columns: &[Column]) -> Result<(), Exception> {
-    let is_tuple = |(_, of): &&Column| matches!(Type::parse(of).plain(), Type::Tuple(_));
-    let Some((name, _)) = columns.iter().find(is_tuple) else { return Ok(()) };
-    Err(Code::NOT_IMPLEMENTED.because(format!(
+fn names(columns: &[FilledColumn]) -> Vec<String> {
+    columns.iter().map(|column| column.name.clone()).collect()
+}
+
+/// By default, ClickHouse's CSV gives each element of a Tuple a cell, which chsink cannot read.
+fn refuse_tuples(columns: &[FilledColumn]) -> Result<(), Exception> {
+    let is_tuple =
+        |column: &&FilledColumn| matches!(Type::parse(&column.type_name).plain(), Type::Tuple(_));
+    let Some(column) = columns.iter().find(is_tuple) else { return Ok(()) };
+    Err(ExceptionCode::NOT_IMPLEMENTED.because(format!(
         "column {} is a Tuple, which CSV spreads over several cells; send TabSeparated, or quote \
          each tuple and set input_format_csv_deserialize_separate_columns_into_tuple = 0",
-        shown(name)
+        shown(&column.name)
     )))
 }
 
-/// The columns that the statement fills, in its order.
-fn columns(
+/// The columns that the statement lists, in its order, or else the table's ordinary columns.
+fn filled_columns(
     snapshot: &TableSnapshot,
     table: &TableId,
     listed: Option<&[String]>,
-) -> Result<Vec<Column>, Exception> {
-    let fields = snapshot.description.columns();
-    let column = |info: &ColumnInfo| (info.name.clone(), info.type_name.clone());
+) -> Result<Vec<FilledColumn>, Exception> {
+    let in_table = snapshot.description.columns();
+    let column = |info: &ColumnInfo| FilledColumn {
+        name: info.name.clone(),
+        type_name: info.type_name.clone(),
+    };
     let Some(listed) = listed else {
         let ordinary =
-            fields.iter().filter(|info| matches!(info.default_kind.as_str(), "" | "DEFAULT"));
+            in_table.iter().filter(|info| matches!(info.default_kind.as_str(), "" | "DEFAULT"));
         return Ok(ordinary.map(column).collect());
     };
-    let find =
-        |name: &String| match fields.iter().find(|info| info.name == *name) {
-            None => Err(Code::NO_SUCH_COLUMN
-                .because(format!("table {table} has no column {}", shown(name)))),
-            Some(ColumnInfo { default_kind: kind, .. })
-                if matches!(kind.as_str(), "MATERIALIZED" | "ALIAS") =>
-            {
-                Err(Code::ILLEGAL_COLUMN
-                    .because(format!("column {} is {kind}, so it takes no values", shown(name))))
-            }
-            Some(field) => Ok(column(field)),
+    let mut columns = Vec::new();
+    for name in listed {
+        let Some(info) = in_table.iter().find(|info| info.name == *name) else {
+            let message = format!("table {table} has no column {}", shown(name));
+            return Err(ExceptionCode::NO_SUCH_COLUMN.because(message));
         };
-    listed.iter().map(find).collect()
+        if let kind @ ("MATERIALIZED" | "ALIAS") = info.default_kind.as_str() {
+            let message = format!("column {} is {kind}, so it takes no values", shown(name));
+            return Err(ExceptionCode::ILLEGAL_COLUMN.because(message));
+        }
+        columns.push(column(info));
+    }
+    Ok(columns)
 }
 
-fn repeated(names: &[String]) -> Option<&String> {
+fn first_repeated(names: &[String]) -> Option<&String> {
     let mut seen = HashSet::new();
     names.iter().find(|name| !seen.insert(*name))
 }
 
+/// A column's name as an error message shows it.
 fn shown(name: &str) -> String {
     excerpt(sql::shown(name).as_bytes())
 }
 
-/// ClickHouse gives its counts as strings.
+/// The value of the summary header, in which ClickHouse gives its counts as strings.
 fn summary(rows: usize, bytes: usize) -> String {
-    let (rows, bytes) = (rows.to_string(), bytes.to_string());
+    let rows = rows.to_string();
+    let bytes = bytes.to_string();
     let summary = serde_json::json!({
         "read_rows": rows, "read_bytes": bytes,
         "written_rows": rows, "written_bytes": bytes,
