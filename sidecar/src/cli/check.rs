@@ -1,4 +1,4 @@
-//! `chsink check`
+//! `chsink check`: diagnoses each table, and tries files against it without inserting.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use chsink_core::schema::TableId;
 use chsink_crds::report::ReplicaReport;
 
 use super::Finished;
-use super::inputs::{Destinations, InputArgs, Inputs};
+use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
 use super::trial::Trial;
 use crate::catalog::{TableSnapshot, TableWatch};
+use crate::config::Config;
 use crate::runtime::threads::blocking;
 
 #[derive(clap::Args)]
@@ -29,18 +30,34 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
         Some(inputs) => inputs.tables(&target, &config)?,
         None => target.tables(&config)?,
     };
-    let for_letters = config.dead_letter_table();
-    let (mut usable, mut failed, mut unread) = (Vec::new(), 0, 0);
-    for table in tables.iter().chain(&for_letters) {
-        let surveyed = TableWatch::read_once(&config, table).await;
-        let skipped = surveyed.replicas().in_trouble();
-        let verdict = surveyed.usable();
-        for ReplicaReport { problem, .. } in &skipped {
+    let snapshots = check_tables(&config, &tables).await?;
+    let Some(inputs) = inputs else { return Ok(Finished::Clean) };
+    let tables =
+        tables.into_iter().zip(snapshots).map(|(id, snapshot)| InputTable { id, snapshot });
+    let routing = TableRouting { tables: tables.collect(), by_index: target.table.is_none() };
+    blocking(move || try_files(&inputs, &routing)).await
+}
+
+/// Reports on `tables`, then on the dead-letter table if there is one, and returns their snapshots
+/// in that order. Fails if any table is unusable or any replica could not be checked.
+async fn check_tables(
+    config: &Arc<Config>,
+    tables: &[TableId],
+) -> anyhow::Result<Vec<Arc<TableSnapshot>>> {
+    let dead_letter_table = config.dead_letter_table();
+    let mut usable = Vec::new();
+    let mut unusable_tables = 0;
+    let mut unchecked_replicas = 0;
+    for table in tables.iter().chain(&dead_letter_table) {
+        let watch = TableWatch::read_once(config, table).await;
+        let troubled_replicas = watch.replicas().in_trouble();
+        let verdict = watch.usable();
+        for ReplicaReport { problem, .. } in &troubled_replicas {
             if verdict.as_ref().err() != Some(problem) {
                 note(format_args!("{table}: {}: {}", problem.reason, problem.message));
             }
         }
-        unread += skipped.len();
+        unchecked_replicas += troubled_replicas.len();
         match verdict {
             Ok(snapshot) => {
                 describe(table, &snapshot)?;
@@ -48,20 +65,17 @@ pub async fn run(Args { inputs, target }: Args) -> anyhow::Result<Finished> {
             }
             Err(problem) => {
                 note(format_args!("{table}: {}: {}", problem.reason, problem.message));
-                failed += 1;
+                unusable_tables += 1;
             }
         }
     }
-    if failed > 0 {
-        bail!("{} cannot be written to", count(failed, "table"));
+    if unusable_tables > 0 {
+        bail!("{} cannot be written to", count(unusable_tables, "table"));
     }
-    if unread > 0 {
+    if unchecked_replicas > 0 {
         bail!("not every replica could be checked");
     }
-    let Some(inputs) = inputs else { return Ok(Finished::Clean) };
-    let tables = tables.into_iter().zip(usable).collect();
-    let to = Destinations { tables, by_index: target.table.is_none() };
-    blocking(move || try_files(&inputs, &to)).await
+    Ok(usable)
 }
 
 fn describe(table: &TableId, snapshot: &TableSnapshot) -> anyhow::Result<()> {
@@ -71,31 +85,38 @@ fn describe(table: &TableId, snapshot: &TableSnapshot) -> anyhow::Result<()> {
         snapshot.client.user()
     ))?;
     say(format_args!("  guarantee: {:?}", snapshot.guarantee.level))?;
-    let reasons =
-        snapshot.guarantee.reason.split(". ").map(|reason| format!("    {}", printable(reason)));
-    let warnings =
-        snapshot.plan.warnings().map(|warning| format!("  warning: {}", printable(&warning)));
-    reasons.chain(warnings).try_for_each(say)
+    for reason in snapshot.guarantee.reason.split(". ") {
+        say(format_args!("    {}", printable(reason)))?;
+    }
+    for warning in snapshot.plan.warnings() {
+        say(format_args!("  warning: {}", printable(&warning)))?;
+    }
+    Ok(())
 }
 
-fn try_files(inputs: &Inputs, to: &Destinations) -> anyhow::Result<Finished> {
-    let mut trials: Vec<_> = to.tables.iter().map(|(_, snapshot)| Trial::new(snapshot)).collect();
-    let mut refusal = Ok(());
-    inputs.read(to, |name, table, chunk| {
+fn try_files(inputs: &Inputs, routing: &TableRouting) -> anyhow::Result<Finished> {
+    let mut trials: Vec<_> =
+        routing.tables.iter().map(|table| Trial::new(&table.snapshot)).collect();
+    let mut outcome = Ok(());
+    inputs.read(routing, |name, table, chunk| {
         let read = trials[table].read(name, &chunk).with_context(|| format!("cannot read {name}"));
-        refusal = read.map(|rejected| {
-            inputs.progress.suspend(|| rejected.iter().for_each(|row| note_rejected(name, row)));
+        outcome = read.map(|rejected| {
+            inputs.progress.suspend(|| {
+                for row in &rejected {
+                    note_rejected(name, row);
+                }
+            });
         });
-        refusal.is_ok()
+        outcome.is_ok()
     })?;
     inputs.progress.finish_and_clear();
-    refusal?;
+    outcome?;
     let rejected = trials.iter().map(|trial| trial.rejected).sum();
-    for ((table, _), trial) in to.tables.iter().zip(trials) {
-        if to.tables.len() > 1 {
-            say(format_args!("\n{table}:"))?;
+    for (table, trial) in routing.tables.iter().zip(trials) {
+        if routing.tables.len() > 1 {
+            say(format_args!("\n{}:", table.id))?;
         }
         trial.report()?;
     }
-    Ok(Finished::rejecting(rejected))
+    Ok(Finished::from_rejected_rows(rejected))
 }

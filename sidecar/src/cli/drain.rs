@@ -1,4 +1,4 @@
-//! `chsink drain`
+//! `chsink drain`: delivers what a spill holds, and exits.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use chsink_crds::spec;
 use super::Finished;
 use super::output::count;
 use super::running::{POLL, ServiceArgs, existing, stop_signal};
-use super::target::TargetArgs;
+use super::target::{ConfigUse, TargetArgs};
 use crate::config::SpecOrigin;
-use crate::sink::Sink;
+use crate::sink::{Retarget, Sink};
 use crate::spill::{FileKind, ShardName};
 
 #[derive(clap::Args)]
@@ -19,8 +19,8 @@ pub struct Args {
     #[command(flatten)]
     service: ServiceArgs,
     /// Send the backlog of table OLD to table NEW, which the target must list; repeatable
-    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
-    retarget: Vec<(String, String)>,
+    #[arg(long, value_name = "OLD=NEW", value_parser = parse_table_move)]
+    retarget: Vec<TableMove>,
     /// Give up after this long, such as 10m; without it, ClickHouse is waited for
     #[arg(long, value_name = "DURATION")]
     timeout: Option<spec::Duration>,
@@ -28,42 +28,41 @@ pub struct Args {
     target: TargetArgs,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+/// The two table names of one `--retarget`.
+#[derive(Clone)]
+struct TableMove {
+    old: String,
+    new: String,
+}
+
+fn parse_table_move(text: &str) -> Result<TableMove, &'static str> {
     let (old, new) = text.split_once('=').ok_or("expected OLD=NEW")?;
-    Ok((old.into(), new.into()))
+    Ok(TableMove { old: old.into(), new: new.into() })
 }
 
 pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::Result<Finished> {
-    let (stop, mut source) = (stop_signal()?, target.source(false)?);
+    let stop = stop_signal()?;
+    let mut source = target.source(ConfigUse::OneJob)?;
     if let SpecOrigin::Spec(spec) = &mut source.origin {
         // The spill's real size is unknown, so no dead letter is dropped to fit a guess.
         spec.spill.size = spec::Size(u64::MAX);
     }
     let listed = source.read()?.build()?.table_ids();
-    let resolve = |(old, new): (String, String)| {
-        let table = listed.iter().find(|table| table.is_called(&new)).cloned();
-        table
-            .map(|table| (old, table))
-            .with_context(|| format!("--retarget: the target has no table {new:?}"))
-    };
-    let moves = retarget.into_iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
-    let retarget = move |table: &TableId| {
-        moves.iter().find(|(old, _)| table.is_called(old)).map_or(table, |(_, new)| new).clone()
-    };
+    let retarget = resolve_moves(retarget, &listed)?;
 
     let deadline = stop.clone();
     tokio::spawn(async move {
         tokio::time::sleep(timeout.map_or(Duration::MAX, |timeout| timeout.0)).await;
         deadline.cancel();
     });
-    let start = service.start(source, existing(&service.spill_dir)?, Box::new(retarget));
+    let start = service.start(source, existing(&service.spill_dir)?, retarget);
     let sink =
         stop.run_until_cancelled(start).await.context("stopped before the spill was free")??;
     stop.run_until_cancelled(async {
         while has_deliverable(&sink) || sink.is_shipping_dead_letters() {
             tokio::time::sleep(POLL).await;
         }
-        // A table or shard that has left the spec needs one attempt to say so.
+        // A table or shard that has left the spec reports that problem only after one attempt.
         sink.lanes.flush_healthy_shards().await;
     })
     .await;
@@ -80,12 +79,30 @@ pub async fn run(Args { service, retarget, timeout, target }: Args) -> anyhow::R
     Ok(Finished::Clean)
 }
 
+/// Finds each move's new table among the `listed` ones. A table that no move names keeps its rows.
+fn resolve_moves(moves: Vec<TableMove>, listed: &[TableId]) -> anyhow::Result<Retarget> {
+    let mut resolved = Vec::new();
+    for TableMove { old, new } in moves {
+        let table = listed.iter().find(|table| table.is_called(&new));
+        let table =
+            table.with_context(|| format!("--retarget: the target has no table {new:?}"))?;
+        resolved.push((old, table.clone()));
+    }
+    Ok(Box::new(move |table: &TableId| {
+        let found = resolved.iter().find(|(old, _)| table.is_called(old));
+        found.map_or(table, |(_, new)| new).clone()
+    }))
+}
+
+/// Whether the spill holds a batch that can make progress under the current configuration.
 fn has_deliverable(sink: &Sink) -> bool {
     let config = sink.config();
     sink.spill().inventory().of_kind(FileKind::Batch).any(|(_, batch)| {
-        let listed = |(shard, _): &(ShardName, u64)| config.shard_names().any(|name| name == shard);
-        batch.unreadable.is_none()
-            && (batch.waiting_by_shard.is_empty() || batch.waiting_by_shard.iter().any(listed))
-            && (config.table(&batch.table).is_some() || batch.waiting_rows == 0)
+        let is_listed =
+            |(shard, _): &(ShardName, u64)| config.shard_names().any(|name| name == shard);
+        let has_shard =
+            batch.waiting_by_shard.is_empty() || batch.waiting_by_shard.iter().any(is_listed);
+        let has_table = config.table(&batch.table).is_some() || batch.waiting_rows == 0;
+        batch.unreadable.is_none() && has_shard && has_table
     })
 }

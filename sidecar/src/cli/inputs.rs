@@ -29,7 +29,7 @@ pub struct InputArgs {
 pub struct Inputs {
     files: Vec<PathBuf>,
     format: Option<InputFormat>,
-    /// It shows only on a terminal.
+    /// The bar shows only on a terminal.
     pub progress: ProgressBar,
 }
 
@@ -38,12 +38,14 @@ fn is_standard_input(path: &Path) -> bool {
 }
 
 impl InputArgs {
-    /// Finds a mistake in any file's name before the first file is loaded.
+    /// Checks every file's name, so that a mistake is found before the first file is loaded.
     pub fn open(self) -> anyhow::Result<Inputs> {
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
+        // The total is `None` if the length of any input is unknown.
         let mut total = Some(0);
         for path in &files {
-            let len = measure(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let len =
+                readable_len(path).with_context(|| format!("cannot read {}", path.display()))?;
             total = total.zip(len).map(|(total, len)| total + len);
         }
         let (progress, template) = match total {
@@ -60,7 +62,8 @@ impl InputArgs {
     }
 }
 
-fn measure(path: &Path) -> anyhow::Result<Option<u64>> {
+/// Checks that an input can be read, and returns its length. A pipe or a device has none.
+fn readable_len(path: &Path) -> anyhow::Result<Option<u64>> {
     if is_standard_input(path) {
         return Ok(None);
     }
@@ -72,92 +75,117 @@ fn measure(path: &Path) -> anyhow::Result<Option<u64>> {
     Ok(metadata.is_file().then_some(metadata.len()))
 }
 
-type Decoder = fn(Box<dyn Read>) -> io::Result<Box<dyn Read>>;
+/// Wraps a file's bytes in a reader that decompresses them.
+type Decompressor = fn(Box<dyn Read>) -> io::Result<Box<dyn Read>>;
 
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
-/// How a file's name says that it is compressed, and the name without that.
-fn unpacked(path: &Path) -> (Decoder, PathBuf) {
-    let decoder: Decoder = match extension(path).as_str() {
-        "gz" => |input| Ok(Box::new(flate2::read::MultiGzDecoder::new(input))),
-        "zst" => |input| Ok(Box::new(zstd::Decoder::new(input)?)),
-        _ => return (Ok, path.into()),
-    };
-    (decoder, path.with_extension(""))
+/// The decompressor that a file's extension calls for, or `None` if the file is not compressed.
+fn decompressor(path: &Path) -> Option<Decompressor> {
+    match extension(path).as_str() {
+        "gz" => Some(|input| Ok(Box::new(flate2::read::MultiGzDecoder::new(input)))),
+        "zst" => Some(|input| Ok(Box::new(zstd::Decoder::new(input)?))),
+        _ => None,
+    }
 }
 
-/// The tables that the inputs go to.
-pub struct Destinations {
-    pub tables: Vec<(TableId, Arc<TableSnapshot>)>,
-    /// The caller named none, so YSON's `table_index` picks.
+/// A table that the inputs go to.
+pub struct InputTable {
+    pub id: TableId,
+    pub snapshot: Arc<TableSnapshot>,
+}
+
+/// Decides which table each chunk of the inputs goes to.
+pub struct TableRouting {
+    pub tables: Vec<InputTable>,
+    /// Whether YSON's `table_index` picks the table, because the user named none.
     pub by_index: bool,
 }
 
-impl Destinations {
-    fn of(&self, chunk: &Chunk) -> io::Result<usize> {
-        match chunk.table.filter(|_| self.by_index).unwrap_or(0) {
-            index if index < self.tables.len() => Ok(index),
-            index => Err(io::Error::other(format!(
+impl TableRouting {
+    /// The index of the chunk's table in `tables`.
+    fn index_of(&self, chunk: &Chunk) -> io::Result<usize> {
+        let index = chunk.table.filter(|_| self.by_index).unwrap_or(0);
+        if index >= self.tables.len() {
+            return Err(io::Error::other(format!(
                 "record {} has table_index {index}, but the manifest lists {}; \
                  add to its tables, or send every row to one with --table",
                 chunk.first_line,
                 count(self.tables.len() as u64, "table"),
-            ))),
+            )));
         }
+        Ok(index)
     }
 }
 
 impl Inputs {
-    fn kind(&self, path: &Path) -> InputFormat {
-        self.format.unwrap_or_else(|| InputFormat::of_extension(&extension(&unpacked(path).1)))
+    /// The format from `--format`, or else from the extension before any `.gz` or `.zst`.
+    fn format_of(&self, path: &Path) -> InputFormat {
+        self.format.unwrap_or_else(|| {
+            let is_compressed = decompressor(path).is_some();
+            let plain_name = if is_compressed { &path.with_extension("") } else { path };
+            InputFormat::of_extension(&extension(plain_name))
+        })
     }
 
-    /// The one table that the rows go to, or all of the manifest's if each row says which.
+    /// The one table that the rows go to. If every input is YSON, whose rows can name their table,
+    /// this may be all of the manifest's tables.
     pub fn tables(&self, target: &TargetArgs, config: &Config) -> anyhow::Result<Vec<TableId>> {
-        match self.files.iter().all(|path| self.kind(path) == InputFormat::Yson) {
-            true => target.tables(config),
-            false => Ok(vec![target.one_table(config)?]),
+        if self.files.iter().all(|path| self.format_of(path) == InputFormat::Yson) {
+            target.tables(config)
+        } else {
+            Ok(vec![target.one_table(config)?])
         }
     }
 
-    /// Hands `each` the chunks of every input in turn, with its name and the place of its table
-    /// among `to`, until `each` returns false.
+    /// Reads the inputs in turn. Calls `each` with the input's name, the index of the table in
+    /// `routing`, and the chunk, until `each` returns false.
     pub fn read(
         &self,
-        to: &Destinations,
+        routing: &TableRouting,
         mut each: impl FnMut(&str, usize, Chunk) -> bool,
     ) -> anyhow::Result<()> {
-        let (_, first) = to.tables.first().context("there is no table")?;
+        let first_table = &routing.tables.first().context("there is no table")?.snapshot;
         for path in &self.files {
             let name =
                 if is_standard_input(path) { "stdin".into() } else { path.display().to_string() };
-            let mut read = || {
-                let (input, live): (Box<dyn Read>, _) = match is_standard_input(path) {
-                    true => (Box::new(io::stdin()), true),
-                    false => (Box::new(File::open(path)?), !path.is_file()),
-                };
-                let input = unpacked(path).0(Box::new(self.progress.wrap_read(input)))?;
-                let fields = Some(first.plan.fields());
+            let mut read_input = || {
+                let input = self.open(path)?;
                 let chunk_limits = ChunkLimits {
-                    live,
-                    fields,
-                    table_is_named: !to.by_index,
-                    ..ChunkLimits::of(&first.config.spec)
+                    live: is_standard_input(path) || !path.is_file(),
+                    fields: Some(first_table.plan.fields()),
+                    table_is_named: !routing.by_index,
+                    ..ChunkLimits::of(&first_table.config.spec)
                 };
-                for chunk in self.kind(path).chunks(input, &chunk_limits) {
+                for chunk in self.format_of(path).chunks(input, &chunk_limits) {
                     let chunk = chunk?;
-                    if !each(&name, to.of(&chunk)?, chunk) {
+                    if !each(&name, routing.index_of(&chunk)?, chunk) {
                         return Ok(false);
                     }
                 }
                 anyhow::Ok(true)
             };
-            if !read().with_context(|| format!("cannot read {name}"))? {
+            let wants_more = read_input().with_context(|| format!("cannot read {name}"))?;
+            if !wants_more {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Opens an input, which is decompressed and moves the progress bar as it is read.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        let input: Box<dyn Read> = if is_standard_input(path) {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let input = Box::new(self.progress.wrap_read(input));
+        match decompressor(path) {
+            Some(decompress) => decompress(input),
+            None => Ok(input),
+        }
     }
 }

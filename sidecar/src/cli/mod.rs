@@ -25,11 +25,11 @@ use tracing_subscriber::EnvFilter;
 #[command(name = "chsink", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Accept rows over HTTP and deliver them
     Serve(serve::Args),
     /// Load files or standard input
@@ -40,15 +40,15 @@ enum Command {
     Drain(drain::Args),
     /// Inspect or export the batches in a spill
     #[command(subcommand)]
-    Spill(spill::Command),
+    Spill(spill::SpillCommand),
     /// Work with rejected rows, whether or not `serve` is running
     #[command(subcommand)]
-    DeadLetters(dead_letters::Command),
+    DeadLetters(dead_letters::DeadLettersCommand),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
 
-/// How a command ended that did not fail.
+/// How a command ended, if it did not fail. This decides the exit status.
 #[derive(Clone, Copy)]
 enum Finished {
     Clean,
@@ -56,53 +56,54 @@ enum Finished {
 }
 
 impl Finished {
-    fn rejecting(rows: u64) -> Self {
+    fn from_rejected_rows(rows: u64) -> Self {
         if rows == 0 { Self::Clean } else { Self::WithRejectedRows }
     }
 }
 
-/// Wrong usage that shows only once the configuration is read.
+/// A mistake in the arguments that clap cannot find, such as a table that the manifest lacks.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Usage(String);
+struct UsageError(String);
 
 /// Runs the `chsink` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let service = matches!(command, Command::Serve(_) | Command::Drain(_));
-    start_logging(if service { "info" } else { "error" });
+    let is_service = matches!(command, CliCommand::Serve(_) | CliCommand::Drain(_));
+    start_logging(if is_service { "info" } else { "error" });
     match run(command) {
         Ok(Finished::Clean) => ExitCode::SUCCESS,
         Ok(Finished::WithRejectedRows) => ExitCode::from(3),
         Err(error) => {
-            if service && !io::stderr().is_terminal() {
+            if is_service && !io::stderr().is_terminal() {
                 tracing::error!("{error:#}");
             } else {
                 output::note(format_args!("error: {error:#}"));
             }
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
         }
     }
 }
 
-fn run(command: Command) -> anyhow::Result<Finished> {
+fn run(command: CliCommand) -> anyhow::Result<Finished> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    // These only move bytes. With more of them than are busy, much of their time goes to waking
-    // one another.
+    // The runtime's threads only move bytes. If there are more of them than are busy, they spend
+    // much of their time waking one another.
     let workers = (crate::runtime::threads::processors() / 2).clamp(1, 4);
     let runtime = runtime.worker_threads(workers).enable_all().build()?;
     let finished = runtime.block_on(async {
         match command {
-            Command::Serve(args) => serve::run(args).await,
-            Command::Send(args) => send::run(args).await,
-            Command::Check(args) => check::run(args).await,
-            Command::Drain(args) => drain::run(args).await,
-            Command::Spill(command) => spill::run(command).await,
-            Command::DeadLetters(command) => dead_letters::run(command).await,
-            Command::Completions(args) => completions::run(args),
+            CliCommand::Serve(args) => serve::run(args).await,
+            CliCommand::Send(args) => send::run(args).await,
+            CliCommand::Check(args) => check::run(args).await,
+            CliCommand::Drain(args) => drain::run(args).await,
+            CliCommand::Spill(command) => spill::run(command).await,
+            CliCommand::DeadLetters(command) => dead_letters::run(command).await,
+            CliCommand::Completions(args) => completions::run(args),
         }
     });
-    // A thread may be waiting for standard input. The spill is safe to leave at any instant.
+    // A thread may be blocked on standard input, so the threads are not waited for. The spill is
+    // safe to leave at any instant.
     runtime.shutdown_background();
     finished
 }

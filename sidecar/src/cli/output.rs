@@ -1,40 +1,41 @@
-//! Writing for a person.
+//! Prints the commands' results, notes and tables.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use chsink_core::encoder::Rejected;
 
-/// A line of a command's result. If its reader has left, as `head` does, the command still finishes
-/// its work and exits as it would have.
+/// Prints a line of a command's result. If the reader of standard output has left, as `head` does,
+/// the command still finishes its work and exits with its usual status.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
-    offer(line).map(drop)
+    say_if_read(line).map(drop)
 }
 
-/// [`say`], which also tells whether standard output is still read.
-pub fn offer(line: impl Display) -> anyhow::Result<bool> {
+/// Like [`say`], but returns whether standard output is still read.
+pub fn say_if_read(line: impl Display) -> anyhow::Result<bool> {
     match writeln!(io::stdout(), "{line}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),
     }
 }
 
-/// A line on standard error.
+/// Prints a line on standard error.
 pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
+/// Prints where a rejected row is in the input called `source`, and why it was rejected.
 pub fn note_rejected(source: &str, row: &Rejected) {
     note(format_args!("{source}:{}: {}", row.line, row.cause));
 }
 
-/// Users' text must not move the cursor or start a line of its own.
+/// Escapes control characters, so that users' text cannot move the cursor or start a line.
 pub fn printable(text: &str) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.chars().map(escape).collect()
 }
 
-/// `1 row`, `2 rows`.
+/// A number with its noun, such as `1 row` or `2 rows`.
 pub fn count(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
@@ -44,7 +45,7 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
-/// Rows under a heading, in aligned columns.
+/// Prints rows under a heading, in aligned columns.
 pub fn table(
     heading: impl IntoIterator<Item: AsRef<str>>,
     rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
@@ -54,13 +55,16 @@ pub fn table(
     let rows: Vec<Vec<_>> = [heading].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
-    rows.iter().try_for_each(|row| {
-        // `format!` panics at a width over 65,535.
-        let padded = |(cell, width): (&String, &usize)| {
-            cell.clone() + &" ".repeat(width - cell.chars().count() + 2)
-        };
-        say(row.iter().zip(&widths).map(padded).collect::<String>().trim_end())
-    })
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&widths) {
+            line.push_str(cell);
+            // `format!` cannot do the padding, since it panics at a width over 65,535.
+            line.push_str(&" ".repeat(width - cell.chars().count() + 2));
+        }
+        say(line.trim_end())?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

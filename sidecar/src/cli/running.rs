@@ -1,4 +1,4 @@
-//! What the commands that run a pipeline share: the spill's lock, reloading, and stopping.
+//! What the commands that run a sink share: the spill's lock, reloading, and stopping.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,8 +13,9 @@ use crate::config::ConfigSource;
 use crate::runtime::memory::Budget;
 pub use crate::sink::cannot_use;
 use crate::sink::{Retarget, Sink, follow_config};
-use crate::spill::{Directory, Spill};
+use crate::spill::{Directory, FileLock, Spill};
 
+/// How often a command checks on something that it waits for.
 pub const POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub struct ServiceArgs {
 }
 
 impl ServiceArgs {
-    /// Starts a pipeline that follows `source`, once no other process has the spill.
+    /// Waits until no other process has the spill, then starts a sink that follows `source`.
     pub async fn start(
         &self,
         source: ConfigSource,
@@ -36,27 +37,37 @@ impl ServiceArgs {
         retarget: Retarget,
     ) -> anyhow::Result<Arc<Sink>> {
         let snapshot = source.read()?;
-        snapshot.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in snapshot.warnings() {
+            tracing::warn!("{warning}");
+        }
         let config = Arc::new(snapshot.build()?);
-        let (spill, path) = (Spill::new(disk), self.spill_dir.display());
-        let mut told = false;
-        let lock = loop {
-            match spill.try_lock().with_context(|| cannot_use(&self.spill_dir))? {
-                Some(lock) => break lock,
-                None if !std::mem::replace(&mut told, true) => {
-                    tracing::warn!(
-                        "another process is using the spill in {path}; waiting for it to stop"
-                    );
-                }
-                None => tokio::time::sleep(POLL).await,
-            }
-        };
+        let spill = Spill::new(disk);
+        let lock = self.await_lock(&spill).await?;
         let sink = Sink::start(config, spill, lock, Budget::for_this_container(), retarget).await;
         let sink = sink.with_context(|| cannot_use(&self.spill_dir))?;
         tokio::spawn(follow_config(Arc::clone(&sink), source, snapshot));
         Ok(sink)
     }
 
+    async fn await_lock(&self, spill: &Spill) -> anyhow::Result<FileLock> {
+        let mut has_warned = false;
+        loop {
+            if let Some(lock) = spill.try_lock().with_context(|| cannot_use(&self.spill_dir))? {
+                return Ok(lock);
+            }
+            if has_warned {
+                tokio::time::sleep(POLL).await;
+            } else {
+                let path = self.spill_dir.display();
+                tracing::warn!(
+                    "another process is using the spill in {path}; waiting for it to stop"
+                );
+                has_warned = true;
+            }
+        }
+    }
+
+    /// Returns what is left in the spill, and writes that to the termination log if there is one.
     pub fn report_remains(&self, sink: &Sink) -> anyhow::Result<Remains> {
         let remains = sink.remains().with_context(|| cannot_use(&self.spill_dir))?;
         if let Some(path) = &self.termination_log {
@@ -67,7 +78,7 @@ impl ServiceArgs {
     }
 }
 
-/// A spill that a command only works on, so that a mistyped path is an error and not an empty spill.
+/// Opens a spill without creating it, so that a mistyped path is an error and not an empty spill.
 pub fn existing(spill_dir: &Path) -> anyhow::Result<Directory> {
     Directory::existing(spill_dir).with_context(|| cannot_use(spill_dir))
 }

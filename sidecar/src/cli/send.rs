@@ -1,4 +1,8 @@
-//! `chsink send`
+//! `chsink send`: loads files or standard input.
+//!
+//! Three stages run at once. [`read`] cuts the inputs into chunks and starts to check each,
+//! [`Load::commit`] puts the checked chunks in the spill, and [`Load::settle`] shows the rows that
+//! ClickHouse refuses.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,12 +17,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Finished;
-use super::inputs::{Destinations, InputArgs, Inputs};
+use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
 use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
-use crate::catalog::TableSnapshot;
 use crate::ingest::{self, CheckedRequest, Receipt, Refusal, Request};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::{blocking, join, processors};
@@ -38,47 +41,55 @@ pub struct Args {
 pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
     let inputs = inputs.open()?;
-    let mut to = Destinations { tables: Vec::new(), by_index: target.table.is_none() };
+    let mut routing = TableRouting { tables: Vec::new(), by_index: target.table.is_none() };
     for table in inputs.tables(&target, &config)? {
         let snapshot = validate(&config, &table).await?;
-        to.tables.push((table, snapshot));
+        routing.tables.push(InputTable { id: table, snapshot });
     }
 
     let stop = stop_signal()?;
     let feed = Feed::start(config, spill_dir.as_deref(), Budget::for_this_container()).await?;
-    for (table, snapshot) in &to.tables {
-        feed.sink.lanes.table(table).adopt(Arc::clone(snapshot));
+    for table in &routing.tables {
+        feed.sink.lanes.table(&table.id).adopt(Arc::clone(&table.snapshot));
     }
 
-    let load = Load { feed, to: Arc::new(to), progress: inputs.progress.clone() };
+    let load = Load { feed, routing: Arc::new(routing), progress: inputs.progress.clone() };
     let loaded = stop
         .run_until_cancelled(load.run(inputs))
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
     load.feed.sink.lanes.stop_accepting().await;
-    let rejected =
-        load.to.tables.iter().map(|(table, snapshot)| load.summarize(table, snapshot)).sum();
-    loaded.map(|()| Finished::rejecting(rejected))
+    let rejected = load.routing.tables.iter().map(|table| load.summarize(table)).sum();
+    loaded.map(|()| Finished::from_rejected_rows(rejected))
 }
 
 struct Load {
     feed: Feed,
-    to: Arc<Destinations>,
+    routing: Arc<TableRouting>,
     progress: ProgressBar,
 }
 
-/// A chunk on its way, with the name of its input.
-type Named<T> = (String, T);
-type Checking = (TableId, JoinHandle<Result<Arc<CheckedRequest>, Refusal>>);
+/// A chunk whose check has started.
+struct ChunkInCheck {
+    input_name: String,
+    table: TableId,
+    check: JoinHandle<Result<Arc<CheckedRequest>, Refusal>>,
+}
+
+/// A chunk that is in the spill.
+struct CommittedChunk {
+    input_name: String,
+    receipt: Receipt,
+}
 
 impl Load {
     async fn run(&self, inputs: Inputs) -> anyhow::Result<()> {
         let (to_commit, checking) = mpsc::channel(processors());
-        let (to_settle, receipts) = mpsc::unbounded_channel();
+        let (to_settle, committed) = mpsc::unbounded_channel();
         let reading = tokio::spawn(read(
             Arc::clone(&self.feed.sink),
-            Arc::clone(&self.to),
+            Arc::clone(&self.routing),
             inputs,
             to_commit,
         ));
@@ -91,13 +102,14 @@ impl Load {
                 accepted = accept => accepted,
                 error = self.stalled(), if !self.feed.is_durable() => return Err(error),
             };
-            // What was accepted before a failure to read more is still delivered.
+            // Even if reading failed, the rows that were accepted before that are delivered.
             tokio::select! {
                 _ = join_all(self.tables().map(|table| self.feed.deliver(table))) => Ok(accepted),
                 error = self.stalled() => accepted.and(Err(error)),
             }
         };
-        tokio::try_join!(accept_and_deliver, self.settle(receipts).map(Ok))?.0
+        let (accepted, ()) = tokio::try_join!(accept_and_deliver, self.settle(committed).map(Ok))?;
+        accepted
     }
 
     /// Returns once a batch is out of retries.
@@ -108,46 +120,51 @@ impl Load {
     }
 
     fn tables(&self) -> impl Iterator<Item = &TableId> {
-        self.to.tables.iter().map(|(table, _)| table)
+        self.routing.tables.iter().map(|table| &table.id)
     }
 
     /// Makes the checked chunks durable, in the order of the input.
     async fn commit(
         &self,
-        mut checking: mpsc::Receiver<Named<Checking>>,
-        to_settle: mpsc::UnboundedSender<Named<Receipt>>,
+        mut checking: mpsc::Receiver<ChunkInCheck>,
+        to_settle: mpsc::UnboundedSender<CommittedChunk>,
     ) -> anyhow::Result<()> {
-        while let Some((name, (table, checked))) = checking.recv().await {
-            let checked = join(checked).await.with_context(|| format!("stopped in {name}"))?;
+        while let Some(ChunkInCheck { input_name, table, check }) = checking.recv().await {
+            let checked = join(check).await.with_context(|| format!("stopped in {input_name}"))?;
             let receipt = self.feed.commit_in_step(&table, &checked).await;
             let receipt = receipt.map_err(|refusal| {
                 let stall = self.feed.stall(&table);
                 let why = stall.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
-                anyhow!("stopped in {name} before line {}: {refusal}{why}", checked.first_line())
+                let line = checked.first_line();
+                anyhow!("stopped in {input_name} before line {line}: {refusal}{why}")
             })?;
-            self.show(&name, &receipt.rejected);
-            let _ = to_settle.send((name, receipt));
+            self.show_rejected(&input_name, &receipt.rejected);
+            let _ = to_settle.send(CommittedChunk { input_name, receipt });
         }
         Ok(())
     }
 
     /// Shows the rows that ClickHouse refuses.
-    async fn settle(&self, mut receipts: mpsc::UnboundedReceiver<Named<Receipt>>) {
-        while let Some((name, mut receipt)) = receipts.recv().await {
-            self.show(&name, &receipt.settled().await);
+    async fn settle(&self, mut committed: mpsc::UnboundedReceiver<CommittedChunk>) {
+        while let Some(mut chunk) = committed.recv().await {
+            self.show_rejected(&chunk.input_name, &chunk.receipt.settled().await);
         }
     }
 
-    fn show(&self, name: &str, rejected: &[Rejected]) {
+    fn show_rejected(&self, input_name: &str, rejected: &[Rejected]) {
         if !rejected.is_empty() {
-            self.progress.suspend(|| rejected.iter().for_each(|row| note_rejected(name, row)));
+            self.progress.suspend(|| {
+                for row in rejected {
+                    note_rejected(input_name, row);
+                }
+            });
         }
     }
 
-    /// Says what became of the rows, and returns how many were rejected.
-    fn summarize(&self, table: &TableId, snapshot: &TableSnapshot) -> u64 {
-        let moved = self.feed.rows(table);
-        let rejected = moved.rejected();
+    /// Says what became of a table's rows, and returns how many were rejected.
+    fn summarize(&self, InputTable { id: table, snapshot }: &InputTable) -> u64 {
+        let counts = self.feed.rows(table);
+        let rejected = counts.rejected();
         let unknown = self.feed.sink.meters().unknown_names(table);
         if !unknown.is_empty() {
             let fields = snapshot.plan.fields();
@@ -158,17 +175,17 @@ impl Load {
             let named = named.collect::<Vec<_>>().join(", ");
             note(format_args!("warning: these fields match no column: {named}"));
         }
-        if moved.unchanging > 0 {
-            note(format_args!("{} without a change skipped", count(moved.unchanging, "record")));
+        if counts.unchanging > 0 {
+            note(format_args!("{} without a change skipped", count(counts.unchanging, "record")));
         }
-        let waiting = match (moved.waiting(), self.feed.is_durable()) {
+        let waiting = match (counts.waiting(), self.feed.is_durable()) {
             (0, _) => String::new(),
             (rows, true) => format!(", {rows} waiting in the spill for `chsink drain`"),
             (rows, false) => format!(", {rows} read but not confirmed"),
         };
         note(format_args!(
             "{} stored in {table}, {rejected} rejected{waiting}",
-            count(moved.stored, "row"),
+            count(counts.stored, "row"),
         ));
         rejected
     }
@@ -177,26 +194,30 @@ impl Load {
 /// Reads the inputs and starts to check each chunk, a few ahead of the one that is being written.
 async fn read(
     sink: Arc<Sink>,
-    to: Arc<Destinations>,
+    routing: Arc<TableRouting>,
     inputs: Inputs,
-    to_commit: mpsc::Sender<Named<Checking>>,
+    to_commit: mpsc::Sender<ChunkInCheck>,
 ) -> anyhow::Result<()> {
     blocking(move || {
-        let (config, mut turn) = (sink.config(), None);
-        inputs.read(&to, |name, index, chunk| {
-            let (id, _) = &to.tables[index];
+        let config = sink.config();
+        // Resolves once the latest chunk of a changelog has been checked.
+        let mut latest_check = None;
+        inputs.read(&routing, |name, index, chunk| {
+            let id = &routing.tables[index].id;
             let sink = Arc::clone(&sink);
             let request = Request { source: Some(name.into()), ..Request::new(&id.name, chunk) };
             // A changelog gets its versions as it is checked, so its chunks take turns.
-            let (checked, next_turn) = oneshot::channel::<()>();
+            let (done, this_check) = oneshot::channel::<()>();
             let is_changelog = config.table(id).is_some_and(|table| table.changelog.is_some());
-            let turn = if is_changelog { turn.replace(next_turn) } else { None };
-            let checking = tokio::spawn(async move {
-                let _until_checked = checked;
-                OptionFuture::from(turn).await;
+            let previous_check = if is_changelog { latest_check.replace(this_check) } else { None };
+            let check = tokio::spawn(async move {
+                // Dropping this sender gives the next chunk its turn.
+                let _done = done;
+                OptionFuture::from(previous_check).await;
                 ingest::check(&sink.lanes, request).await
             });
-            to_commit.blocking_send((name.into(), (id.clone(), checking))).is_ok()
+            let chunk = ChunkInCheck { input_name: name.into(), table: id.clone(), check };
+            to_commit.blocking_send(chunk).is_ok()
         })
     })
     .await

@@ -1,4 +1,4 @@
-//! `chsink serve`
+//! `chsink serve`: accepts rows over HTTP and delivers them, until a signal stops it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use tokio::time::timeout;
 
 use super::Finished;
 use super::running::{ServiceArgs, cannot_use, stop_signal};
-use super::target::TargetArgs;
-use crate::server::{self, Address};
+use super::target::{ConfigUse, TargetArgs};
+use crate::server::{self, ListenAddress};
 use crate::spill::Directory;
 
-/// With the next, this fits in a pod's default grace period of 30 seconds.
-const LAST_REPLIES: Duration = Duration::from_secs(5);
-const LAST_FLUSH: Duration = Duration::from_secs(20);
+// Together, these two timeouts fit in a pod's default grace period of 30 seconds.
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(5);
+const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,22 +23,23 @@ pub struct Args {
     /// Where producers connect; `:PORT` is every interface [default: 127.0.0.1:8124, or the
     /// manifest's ingest.port]
     #[arg(long, value_name = "ADDRESS")]
-    listen: Option<Address>,
+    listen: Option<ListenAddress>,
     /// Where probes, metrics and status are served [default: 127.0.0.1:9124, or the manifest's
     /// ingest.adminPort]
     #[arg(long, value_name = "ADDRESS")]
-    admin_listen: Option<Address>,
+    admin_listen: Option<ListenAddress>,
     #[command(flatten)]
     target: TargetArgs,
 }
 
 pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow::Result<Finished> {
-    let (stop, source) = (stop_signal()?, target.source(true)?);
+    let stop = stop_signal()?;
+    let source = target.source(ConfigUse::Serving)?;
     let disk =
         Directory::create(&service.spill_dir).with_context(|| cannot_use(&service.spill_dir))?;
-    let Some(sink) =
-        stop.run_until_cancelled(service.start(source, disk, Box::new(Clone::clone))).await
-    else {
+    let keep_tables = Box::new(Clone::clone);
+    let start = service.start(source, disk, keep_tables);
+    let Some(sink) = stop.run_until_cancelled(start).await else {
         return Ok(Finished::Clean);
     };
     let sink = sink?;
@@ -47,8 +48,8 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
         tracing::error!(reason = missing.reason.to_string(), "{}", missing.message);
     }
 
-    let bind = async |address: Option<Address>, port| {
-        let address = address.unwrap_or_else(|| Address::loopback(port));
+    let bind = async |address: Option<ListenAddress>, port| {
+        let address = address.unwrap_or_else(|| ListenAddress::loopback(port));
         server::bind(&address).await.with_context(|| format!("cannot listen on {address}"))
     };
     let ingest = bind(listen, config.spec.ingest.port).await?;
@@ -59,10 +60,10 @@ pub async fn run(Args { service, listen, admin_listen, target }: Args) -> anyhow
 
     stop.cancelled().await;
     tracing::info!("stopping");
-    // Whatever these two leave undone is safe: unanswered, or in the spill.
-    let _ = timeout(LAST_REPLIES, serving).await;
+    // Either timeout may expire safely: a row is then unacknowledged, or else it is in the spill.
+    let _ = timeout(LAST_REPLIES_TIMEOUT, serving).await;
     sink.lanes.stop_accepting().await;
-    let _ = timeout(LAST_FLUSH, sink.lanes.flush_healthy_shards()).await;
+    let _ = timeout(LAST_FLUSH_TIMEOUT, sink.lanes.flush_healthy_shards()).await;
     let remains = service.report_remains(&sink)?;
     tracing::info!(
         waiting_batches = remains.waiting_batches,

@@ -11,6 +11,7 @@ use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
 use chsink_core::encoder::{Block, Plan, ReadLimits};
+use chsink_core::schema::TableId;
 use indicatif::HumanBytes;
 
 use super::Finished;
@@ -18,11 +19,12 @@ use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
 use crate::catalog::TableWatch;
+use crate::config::Config;
 use crate::delivery::require_changelog;
 use crate::spill::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum SpillCommand {
     /// List the batches that wait, oldest first
     List {
         /// The spill
@@ -45,14 +47,15 @@ pub enum Command {
     },
 }
 
-pub async fn run(command: Command) -> anyhow::Result<Finished> {
+pub async fn run(command: SpillCommand) -> anyhow::Result<Finished> {
     match command {
-        Command::List { spill_dir } => list(&spill_dir),
-        Command::Export { spill_dir, out, target } => export(&spill_dir, &out, &target).await,
+        SpillCommand::List { spill_dir } => list(&spill_dir),
+        SpillCommand::Export { spill_dir, out, target } => export(&spill_dir, &out, &target).await,
     }
 }
 
-/// Reads the files of some kinds one at a time, oldest first, passing over any that finish meanwhile.
+/// Reads the files of these kinds one at a time, oldest first, without a lock. A file that is
+/// empty, or that has gone by the time it is reached, is skipped.
 pub fn peek_all(
     spill_dir: &Path,
     kinds: &[FileKind],
@@ -69,17 +72,16 @@ pub fn peek_all(
 }
 
 fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
-    let (mut rows, mut lines) = (0, Vec::new());
+    let mut rows = 0;
+    let mut lines = Vec::new();
     for (name, batch) in peek_all(spill_dir, &[FileKind::Batch])? {
         lines.push(match batch.map(|batch| batch.summary()) {
             Ok(batch) => {
                 rows += batch.waiting_rows;
-                let (table, waiting, size) =
-                    (&batch.table, batch.waiting_rows, HumanBytes(batch.bytes));
                 [
-                    table.to_string(),
-                    waiting.to_string(),
-                    size.to_string(),
+                    batch.table.to_string(),
+                    batch.waiting_rows.to_string(),
+                    HumanBytes(batch.bytes).to_string(),
                     format!("{:.0}", batch.created),
                     name.to_string(),
                 ]
@@ -102,57 +104,74 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
     let config = target.is_given().then(|| target.load().map(Arc::new)).transpose()?;
     let batches = peek_all(spill_dir, &[FileKind::Batch])?;
     std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-    let (mut plans, mut sequence, mut rejected, mut damaged) = (BTreeMap::new(), 0, 0, 0);
+    let mut plans = BTreeMap::new();
+    let mut files_written = 0;
+    let mut rejected = 0;
+    let mut damaged = 0;
     for (name, batch) in batches {
         let batch = batch.with_context(|| format!("cannot read {name}"))?;
         let header = &batch.progress.header;
         if target.table.as_ref().is_some_and(|only| !header.table.is_called(only)) {
             continue;
         }
-        if let Some(config) = config.as_ref().filter(|_| !plans.contains_key(&header.table)) {
-            // A backlog is most often exported while some shard is down.
-            let plan = match TableWatch::read_once(config, &header.table).await.plan() {
-                Some(plan) => plan,
-                None => Arc::clone(&validate(config, &header.table).await?.plan),
-            };
+        if let Some(config) = &config
+            && !plans.contains_key(&header.table)
+        {
+            let plan = read_plan(config, &header.table).await?;
             plans.insert(header.table.clone(), plan);
         }
         let exported = match plans.get(&header.table) {
-            Some(plan) => columns(&batch, plan),
-            None => records(&batch),
+            Some(plan) => as_table_columns(&batch, plan),
+            None => as_raw_records(&batch),
         };
         let exported = exported.with_context(|| format!("cannot export {name}"))?;
-        (rejected, damaged) = (rejected + exported.rejected, damaged + exported.damaged);
+        rejected += exported.rejected;
+        damaged += exported.damaged;
         if let Some(rows) = exported.rows {
-            let (nanos, process) = (header.created.as_nanosecond(), std::process::id());
-            let path = out.join(format!("batch-{nanos}-{process}-{sequence}.arrows"));
-            write(&path, &rows, &batch)
+            let nanos = header.created.as_nanosecond();
+            let process = std::process::id();
+            let path = out.join(format!("batch-{nanos}-{process}-{files_written}.arrows"));
+            write_stream(&path, &rows, &batch)
                 .with_context(|| format!("cannot write {}", path.display()))?;
             say(path.display())?;
-            sequence += 1;
+            files_written += 1;
         }
     }
-    note(format_args!("{} exported", count(sequence, "batch")));
+    note(format_args!("{} exported", count(files_written, "batch")));
     if damaged > 0 {
         bail!("the export lacks {}", count(damaged as u64, "damaged request"));
     }
-    Ok(Finished::rejecting(rejected))
+    Ok(Finished::from_rejected_rows(rejected))
 }
 
+/// Reads the table's plan from any replica that answers, since a backlog is most often exported
+/// while some shard is down.
+async fn read_plan(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<Plan>> {
+    match TableWatch::read_once(config, table).await.plan() {
+        Some(plan) => Ok(plan),
+        None => Ok(Arc::clone(&validate(config, table).await?.plan)),
+    }
+}
+
+/// The waiting rows of one batch.
 struct Exported {
+    /// `None` if the batch has no row to write.
     rows: Option<RecordBatch>,
+    /// How many rows do not fit the table.
     rejected: u64,
+    /// How many requests cannot be read.
     damaged: usize,
 }
 
-fn columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
-    let (mut block, mut rejected) = (Block::new(Arc::clone(plan)), 0);
-    let damage = batch.read_waiting(|data, body| {
-        require_changelog(data, plan).map_err(io::Error::other)?;
-        let found =
-            block.read(data.input(body), ReadLimits::NONE, |record| batch.progress.waits(record));
+fn as_table_columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
+    let mut block = Block::new(Arc::clone(plan));
+    let mut rejected = 0;
+    let damage = batch.read_waiting(|request, body| {
+        require_changelog(request, plan).map_err(io::Error::other)?;
+        let found = block
+            .read(request.input(body), ReadLimits::NONE, |record| batch.progress.waits(record));
         for row in found.map_err(io::Error::other)?.rejected {
-            note_rejected(data.source.as_deref().unwrap_or("request"), &row);
+            note_rejected(request.source.as_deref().unwrap_or("request"), &row);
             rejected += 1;
         }
         Ok(())
@@ -165,17 +184,17 @@ fn columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Exported> {
     })
 }
 
-fn records(batch: &BatchFile) -> anyhow::Result<Exported> {
-    let (mut times, mut records) =
-        (TimestampNanosecondBuilder::new().with_timezone("UTC"), BinaryBuilder::new());
-    let damage = batch.read_waiting(|data, body| {
-        let waits = |index| batch.progress.waits(data.records.start + index);
-        data.format.cut(body, &waits, &mut |cut| {
+fn as_raw_records(batch: &BatchFile) -> anyhow::Result<Exported> {
+    let mut times = TimestampNanosecondBuilder::new().with_timezone("UTC");
+    let mut records = BinaryBuilder::new();
+    let damage = batch.read_waiting(|request, body| {
+        let waits = |index| batch.progress.waits(request.records.start + index);
+        request.format.cut(body, &waits, &mut |cut| {
             let record = cut.format.show(&cut.body);
             if i32::try_from(records.values_slice().len() + record.len()).is_err() {
                 return Err(io::Error::other("its records take over 2 GiB; export with a target"));
             }
-            times.append_value(data.input(body).received_at);
+            times.append_value(request.input(body).received_at);
             records.append_value(record);
             Ok(())
         })
@@ -186,7 +205,7 @@ fn records(batch: &BatchFile) -> anyhow::Result<Exported> {
     Ok(Exported { rows: (rows.num_rows() > 0).then_some(rows), rejected: 0, damaged: damage.len() })
 }
 
-fn write(path: &Path, rows: &RecordBatch, batch: &BatchFile) -> anyhow::Result<()> {
+fn write_stream(path: &Path, rows: &RecordBatch, batch: &BatchFile) -> anyhow::Result<()> {
     let table = &batch.progress.header.table;
     let metadata = [
         ("chsink.database".to_owned(), table.database.clone()),

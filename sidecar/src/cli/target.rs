@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use chsink_core::schema::TableId;
 use chsink_crds::spec::{self, SinkSpec};
 
-use super::Usage;
+use super::UsageError;
 use super::output::note;
 use crate::catalog::{TableSnapshot, read_table};
 use crate::config::{Config, ConfigSource, SpecOrigin};
@@ -36,7 +36,16 @@ pub struct TargetArgs {
     secrets_dir: Option<PathBuf>,
 }
 
+/// What a command needs the configuration for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ConfigUse {
+    /// `serve`, which also needs the ingest port's Secrets.
+    Serving,
+    /// A command that does one job and exits.
+    OneJob,
+}
 impl TargetArgs {
+    /// The path from `--config`, or else from `CHSINK_CONFIG` unless `--url` is given.
     fn manifest(&self) -> Option<PathBuf> {
         let inherited = || std::env::var_os("CHSINK_CONFIG").filter(|_| self.url.is_none());
         self.config.clone().or_else(|| inherited().map(PathBuf::from))
@@ -46,7 +55,8 @@ impl TargetArgs {
         self.manifest().is_some() || self.url.is_some()
     }
 
-    pub fn source(&self, serving: bool) -> anyhow::Result<ConfigSource> {
+    pub fn source(&self, config_use: ConfigUse) -> anyhow::Result<ConfigSource> {
+        let serving = config_use == ConfigUse::Serving;
         let origin = match (self.manifest(), &self.url, &self.table) {
             (Some(path), ..) => SpecOrigin::File(path),
             (None, Some(url), Some(table)) => {
@@ -56,24 +66,25 @@ impl TargetArgs {
                 spec.clickhouse.database =
                     self.database.clone().unwrap_or(spec.clickhouse.database);
                 if !serving {
-                    // The spill may be a sink's whose retention is longer than the default.
+                    // The spill may belong to a sink whose retention is longer than the default.
                     spec.dead_letters.retention = spec::Duration(Duration::MAX);
                 }
                 SpecOrigin::Spec(Box::new(spec))
             }
             _ => {
-                return Err(
-                    Usage("give --config FILE, or --url URL and --table NAME".into()).into()
-                );
+                let message = "give --config FILE, or --url URL and --table NAME";
+                return Err(UsageError(message.into()).into());
             }
         };
         Ok(ConfigSource { origin, secrets_dir: self.secrets_dir.clone(), serving })
     }
 
-    /// The configuration of a command that a person runs, and who is told what it ignores.
+    /// Reads the configuration for a command that a person runs, and warns of what it ignores.
     pub fn load(&self) -> anyhow::Result<Config> {
-        let snapshot = self.source(false)?.read()?;
-        snapshot.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+        let snapshot = self.source(ConfigUse::OneJob)?.read()?;
+        for warning in snapshot.warnings() {
+            note(format_args!("warning: {warning}"));
+        }
         snapshot.build()
     }
 
@@ -83,32 +94,36 @@ impl TargetArgs {
         if let Some(name) = &self.table {
             tables.retain(|table| table.is_called(name));
             if tables.is_empty() {
-                return Err(Usage(format!(
-                    "the manifest has no table {name:?}, only {}",
-                    names(config)
-                ))
-                .into());
+                let message =
+                    format!("the manifest has no table {name:?}, only {}", table_names(config));
+                return Err(UsageError(message).into());
             }
         }
         Ok(tables)
     }
 
+    /// The table that `--table` names, or else the spec's only table.
     pub fn one_table(&self, config: &Config) -> anyhow::Result<TableId> {
         let choose = |_| {
-            Usage(format!("choose one of the manifest's tables with --table: {}", names(config)))
+            UsageError(format!(
+                "choose one of the manifest's tables with --table: {}",
+                table_names(config)
+            ))
         };
         let [table] = self.tables(config)?.try_into().map_err(choose)?;
         Ok(table)
     }
 }
 
-fn names(config: &Config) -> String {
+fn table_names(config: &Config) -> String {
     config.spec.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// Reads a table for a command that cannot go on without it, and shows its warnings.
 pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<TableSnapshot>> {
     let snapshot = read_table(config, table).await.map_err(|problem| anyhow!(problem.message))?;
-    snapshot.plan.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
+    for warning in snapshot.plan.warnings() {
+        note(format_args!("warning: {warning}"));
+    }
     Ok(snapshot)
 }

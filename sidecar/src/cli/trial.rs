@@ -14,21 +14,36 @@ use crate::catalog::TableSnapshot;
 
 const ROWS_SHOWN: usize = 10;
 const CELL_CHARACTERS: usize = 40;
-/// Of causes, and of fields. The counts at the end include the rest.
-const MOST_LISTED: usize = 100;
+/// The most causes, and the most unknown fields, that are listed. The totals count every row.
+const MAX_LISTED: usize = 100;
 
 pub struct Trial {
     plan: Arc<Plan>,
     changelog: Option<Changelog>,
     limits: ReadLimits,
-    /// The first rows, and then each later chunk's in turn.
-    first: Block,
-    later: Block,
+    /// The first good rows, which the report shows.
+    preview: Block,
+    /// The rows of the chunk that is being checked.
+    scratch: Block,
     records: u64,
     pub rejected: u64,
-    /// By column and cause: the rows, and where the first is with its value.
-    causes: BTreeMap<(String, String), (u64, String, String)>,
+    causes: BTreeMap<ColumnCause, CauseTally>,
+    /// For each field that matches no column, how many rows have it.
     unknown: BTreeMap<String, u64>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ColumnCause {
+    column: String,
+    cause: String,
+}
+
+/// The rows that were rejected for one cause in one column.
+struct CauseTally {
+    rows: u64,
+    /// Where the first such row is, as `INPUT:LINE`.
+    first_at: String,
+    first_value: String,
 }
 
 impl Trial {
@@ -36,10 +51,10 @@ impl Trial {
         let record_bytes = snapshot.config.spec.ingest.max_record_bytes.0 as usize;
         Self {
             plan: Arc::clone(&snapshot.plan),
-            changelog: snapshot.config.table(&snapshot.table).and_then(|it| it.changelog),
+            changelog: snapshot.config.table(&snapshot.table).and_then(|table| table.changelog),
             limits: ReadLimits { record_bytes, block_bytes: 0, ..ReadLimits::NONE },
-            first: Block::new(Arc::clone(&snapshot.plan)),
-            later: Block::new(Arc::clone(&snapshot.plan)),
+            preview: Block::new(Arc::clone(&snapshot.plan)),
+            scratch: Block::new(Arc::clone(&snapshot.plan)),
             records: 0,
             rejected: 0,
             causes: BTreeMap::new(),
@@ -57,67 +72,90 @@ impl Trial {
             first_version: None,
             first_line: chunk.first_line,
         };
-        self.later.clear();
-        let survey =
-            self.changelog.map(|it| ChangelogSurvey::of(it.format, &chunk.format, &chunk.body));
+        self.scratch.clear();
+        let survey = self
+            .changelog
+            .map(|changelog| ChangelogSurvey::of(changelog.format, &chunk.format, &chunk.body));
         let unchanging = survey.unwrap_or_default().unchanging;
-        let changes = |record| !is_among(&unchanging, record);
-        let found = self.later.read(input, self.limits, changes)?;
-        if let Some(lacking @ 1..) = ROWS_SHOWN.checked_sub(self.first.rows()) {
-            let good = |record: &u32| {
+        let is_change = |record| !is_among(&unchanging, record);
+        let found = self.scratch.read(input, self.limits, is_change)?;
+        if let Some(lacking @ 1..) = ROWS_SHOWN.checked_sub(self.preview.rows()) {
+            let is_good = |record: &u32| {
                 found.rejected.binary_search_by_key(record, |row| row.record).is_err()
             };
+            // The preview reads only as far as it takes to find the good rows that it lacks.
             let end = (0..found.records)
-                .filter(|record| good(record) && changes(*record))
+                .filter(|record| is_good(record) && is_change(*record))
                 .nth(lacking)
                 .unwrap_or(found.records);
-            self.first.read(input, ReadLimits::NONE, |record| record < end && changes(record))?;
+            self.preview
+                .read(input, ReadLimits::NONE, |record| record < end && is_change(record))?;
         }
 
-        self.records += (0..found.records).filter(|record| changes(*record)).count() as u64;
-        self.rejected += found.rejected.len() as u64;
-        for Rejected { line, cause, .. } in &found.rejected {
-            let key = (cause.column.clone().unwrap_or_default(), cause.cause.clone());
-            let first = || (0, format!("{name}:{line}"), cause.value.clone().unwrap_or_default());
-            if self.causes.len() < MOST_LISTED || self.causes.contains_key(&key) {
-                self.causes.entry(key).or_insert_with(first).0 += 1;
-            }
+        self.records += (0..found.records).filter(|record| is_change(*record)).count() as u64;
+        for row in &found.rejected {
+            self.count_rejected(name, row);
         }
         for (field, rows) in found.unknown {
-            if self.unknown.len() < MOST_LISTED || self.unknown.contains_key(&field) {
+            if self.unknown.len() < MAX_LISTED || self.unknown.contains_key(&field) {
                 *self.unknown.entry(field).or_default() += rows;
             }
         }
         Ok(found.rejected)
     }
 
+    fn count_rejected(&mut self, input_name: &str, Rejected { line, cause, .. }: &Rejected) {
+        self.rejected += 1;
+        let key = ColumnCause {
+            column: cause.column.clone().unwrap_or_default(),
+            cause: cause.cause.clone(),
+        };
+        if self.causes.len() < MAX_LISTED || self.causes.contains_key(&key) {
+            let tally = self.causes.entry(key).or_insert_with(|| CauseTally {
+                rows: 0,
+                first_at: format!("{input_name}:{line}"),
+                first_value: cause.value.clone().unwrap_or_default(),
+            });
+            tally.rows += 1;
+        }
+    }
+
     pub fn report(mut self) -> anyhow::Result<()> {
         self.show_rows()?;
-        if !self.causes.is_empty() {
-            let mut causes = Vec::from_iter(self.causes);
-            causes.sort_by_key(|(_, (rows, ..))| std::cmp::Reverse(*rows));
-            let row = |((column, cause), (rows, place, value)): (_, (u64, _, String))| {
-                [rows.to_string(), column, place, shortened(&value), cause]
-            };
-            say("")?;
-            table(
-                ["REJECTED", "COLUMN", "FIRST AT", "VALUE", "CAUSE"],
-                causes.into_iter().map(row),
-            )?;
-        }
+        self.show_causes()?;
         say("")?;
         let fields = self.plan.fields();
         for (field, rows) in self.unknown {
             let hint = closest(&field, &fields).map(|near| format!("; did you mean {near:?}?"));
-            let (rows, hint) = (count(rows, "row"), hint.unwrap_or_default());
+            let hint = hint.unwrap_or_default();
+            let rows = count(rows, "row");
             say(format_args!("the field {field:?} matches no column, in {rows}{hint}"))?;
         }
         let stored = count(self.records - self.rejected, "row");
         say(format_args!("{stored} would be stored, {} rejected", self.rejected))
     }
 
+    /// Prints the causes of rejection, the most frequent first.
+    fn show_causes(&self) -> anyhow::Result<()> {
+        if self.causes.is_empty() {
+            return Ok(());
+        }
+        let mut causes = Vec::from_iter(&self.causes);
+        causes.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.rows));
+        let rows = causes.into_iter().map(|(key, tally)| {
+            [
+                tally.rows.to_string(),
+                key.column.clone(),
+                tally.first_at.clone(),
+                shortened(&tally.first_value),
+                key.cause.clone(),
+            ]
+        });
+        say("")?;
+        table(["REJECTED", "COLUMN", "FIRST AT", "VALUE", "CAUSE"], rows)
+    }
     fn show_rows(&mut self) -> anyhow::Result<()> {
-        let Preview { columns, rows } = self.first.preview(ROWS_SHOWN);
+        let Preview { columns, rows } = self.preview.preview(ROWS_SHOWN);
         if rows.is_empty() {
             return Ok(());
         }

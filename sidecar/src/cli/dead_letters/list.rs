@@ -1,4 +1,4 @@
-//! `chsink dead-letters list`
+//! `chsink dead-letters list`: counts dead letters by cause, or prints each as JSON.
 
 use std::io;
 
@@ -6,34 +6,57 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chsink_core::schema::TableId;
 use serde_json::json;
 
-use super::{Choice, Groups};
+use super::LetterChoice;
+use super::tally::LetterTally;
 use crate::cli::Finished;
-use crate::cli::output::{count, offer, say};
-use crate::spill::{FileKind, RejectedRecord};
+use crate::cli::output::{count, say, say_if_read};
+use crate::spill::{BatchFile, FileKind, RejectedRecord};
 
-pub fn run(choice: &Choice, json: bool) -> anyhow::Result<Finished> {
-    let (mut groups, mut said) = (Groups::default(), Ok(true));
-    for batch in choice.peek(&[FileKind::Batch, FileKind::Dead])? {
-        if !json {
-            groups.add_letters(&batch, choice.letters(&batch));
-            continue;
-        }
+pub fn run(choice: &LetterChoice, json: bool) -> anyhow::Result<Finished> {
+    let batches = choice.peek(&[FileKind::Batch, FileKind::Dead])?;
+    if json {
+        print_json(choice, batches)?;
+    } else {
+        print_counts(choice, batches)?;
+    }
+    Ok(Finished::Clean)
+}
+
+fn print_counts(
+    choice: &LetterChoice,
+    batches: impl Iterator<Item = BatchFile>,
+) -> anyhow::Result<()> {
+    let mut tally = LetterTally::default();
+    for batch in batches {
+        tally.add_letters(&batch, choice.letters(&batch));
+    }
+    say(count(tally.show()?, "dead letter"))
+}
+
+/// Prints a line for each letter, for as long as standard output is read.
+fn print_json(
+    choice: &LetterChoice,
+    batches: impl Iterator<Item = BatchFile>,
+) -> anyhow::Result<()> {
+    for batch in batches {
+        let mut still_read = Ok(true);
         let read = batch.rejected(|letter| {
-            if matches!(said, Ok(true)) && choice.has(letter.rejection) {
-                said = offer(as_json(&batch.progress.header.table, &letter));
+            if matches!(still_read, Ok(true)) && choice.has(letter.rejection) {
+                still_read = say_if_read(as_json(&batch.progress.header.table, &letter));
             }
             Ok(())
         });
-        match read {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ if !matches!(said, Ok(true)) => break,
-            _ => {}
+        // The spill is not locked, so the file may have gone since it was listed.
+        if let Err(error) = read
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(error.into());
+        }
+        if !still_read? {
+            break;
         }
     }
-    if !json {
-        say(count(groups.show()?, "dead letter"))?;
-    }
-    said.map(|_| Finished::Clean)
+    Ok(())
 }
 
 fn as_json(

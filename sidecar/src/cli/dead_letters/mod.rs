@@ -1,30 +1,32 @@
-//! `chsink dead-letters list|replay|purge`
+//! `chsink dead-letters list|replay|purge`: the commands' flags, and the choice of dead letters
+//! that all three share.
 
 mod list;
 mod purge;
 mod replay;
+mod tally;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use chsink_core::cause::Cause;
-use chsink_core::schema::TableId;
+use replay::ReplayFlags;
 
 use super::Finished;
-use super::output::{self, count, note};
+use super::output::{count, note};
 use super::running::{POLL, cannot_use, existing};
 use super::spill::peek_all;
 use super::target::TargetArgs;
 use crate::spill::{BatchFile, DeadLetterLock, FileKind, RejectedRange, Spill};
 
+/// A command says that it is waiting for the lock after this many tries.
+const TRIES_BEFORE_NOTE: u32 = 40;
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum DeadLettersCommand {
     /// Count dead letters by cause, or print them
     List {
         #[command(flatten)]
-        choice: Choice,
+        choice: LetterChoice,
         /// Only this table's
         #[arg(long, value_name = "NAME")]
         table: Option<String>,
@@ -35,7 +37,7 @@ pub enum Command {
     /// Check dead letters against the table as it is now, and store each one that fits, once
     Replay {
         #[command(flatten)]
-        choice: Choice,
+        choice: LetterChoice,
         /// Say what would be stored, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -48,7 +50,7 @@ pub enum Command {
     /// Delete dead letters
     Purge {
         #[command(flatten)]
-        choice: Choice,
+        choice: LetterChoice,
         /// Only this table's
         #[arg(long, value_name = "NAME")]
         table: Option<String>,
@@ -59,35 +61,44 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct LetterChoice {
     /// The spill
     #[arg(long, value_name = "DIR", env = "CHSINK_SPILL_DIR")]
     spill_dir: PathBuf,
     /// Only those whose cause, as `list` shows it, holds this text, or whose column is this
     #[arg(long, value_name = "TEXT")]
     cause: Option<String>,
+    // Each command has its own `--table`, which `run` copies here.
     #[arg(skip)]
     table: Option<String>,
 }
 
-pub async fn run(command: Command) -> anyhow::Result<Finished> {
+pub async fn run(command: DeadLettersCommand) -> anyhow::Result<Finished> {
     match command {
-        Command::List { choice, table, json } => list::run(&Choice { table, ..choice }, json),
-        Command::Purge { choice, table, dry_run } => {
-            purge::run(&Choice { table, ..choice }, dry_run).await
+        DeadLettersCommand::List { choice, table, json } => {
+            list::run(&LetterChoice { table, ..choice }, json)
         }
-        Command::Replay { choice, dry_run, allow_duplicates, target } => {
-            let choice = Choice { table: target.table.clone(), ..choice };
-            replay::run(&choice, &target, dry_run, allow_duplicates).await
+        DeadLettersCommand::Purge { choice, table, dry_run } => {
+            purge::run(&LetterChoice { table, ..choice }, dry_run).await
+        }
+        DeadLettersCommand::Replay { choice, dry_run, allow_duplicates, target } => {
+            let choice = LetterChoice { table: target.table.clone(), ..choice };
+            replay::run(&choice, &target, ReplayFlags { dry_run, allow_duplicates }).await
         }
     }
 }
 
-impl Choice {
+/// A spill, and the right to change its dead letters.
+struct LockedSpill {
+    spill: Arc<Spill>,
+    lock: DeadLetterLock,
+}
+impl LetterChoice {
     fn has_table(&self, batch: &BatchFile) -> bool {
         self.table.as_ref().is_none_or(|name| batch.progress.header.table.is_called(name))
     }
 
+    /// Whether the rejected rows are dead letters with the chosen cause.
     fn has(&self, RejectedRange { cause, fate, .. }: &RejectedRange) -> bool {
         let matches =
             |text: &String| cause.cause.contains(text) || cause.column.as_ref() == Some(text);
@@ -98,7 +109,7 @@ impl Choice {
         batch.progress.rejections.iter().filter(|rejection| self.has(rejection))
     }
 
-    /// The chosen tables' files of some kinds, read without a lock.
+    /// The chosen tables' files of these kinds, read without a lock. An unreadable file gets a warning.
     fn peek(&self, kinds: &[FileKind]) -> anyhow::Result<impl Iterator<Item = BatchFile>> {
         Ok(peek_all(&self.spill_dir, kinds)?.filter_map(|(name, batch)| {
             let batch =
@@ -109,10 +120,8 @@ impl Choice {
 
     /// Says how many chosen letters are out of reach because their batch is not finished.
     fn note_unfinished(&self) -> anyhow::Result<()> {
-        let letters = |batch: BatchFile| {
-            self.letters(&batch).map(|letter| letter.records.len() as u64).sum::<u64>()
-        };
-        let unfinished = self.peek(&[FileKind::Batch])?.map(letters).sum();
+        let batches = self.peek(&[FileKind::Batch])?;
+        let unfinished = batches.map(|batch| count_rows(self.letters(&batch))).sum();
         if unfinished > 0 {
             note(format_args!(
                 "left {} in batches that still wait; run this again once those are stored",
@@ -122,19 +131,19 @@ impl Choice {
         Ok(())
     }
 
-    /// Waits for the right to change the files.
-    async fn lock(&self) -> anyhow::Result<(Arc<Spill>, DeadLetterLock)> {
+    /// Waits for the right to change the dead letters.
+    async fn lock(&self) -> anyhow::Result<LockedSpill> {
         let spill = Spill::new(existing(&self.spill_dir)?);
         let mut tries = 0;
         loop {
-            if let Some(dead) =
-                DeadLetterLock::try_lock(&spill).with_context(|| cannot_use(&self.spill_dir))?
-            {
-                dead.announce()?;
-                return Ok((spill, dead));
+            let lock =
+                DeadLetterLock::try_lock(&spill).with_context(|| cannot_use(&self.spill_dir))?;
+            if let Some(lock) = lock {
+                lock.announce()?;
+                return Ok(LockedSpill { spill, lock });
             }
             tries += 1;
-            if tries == 40 {
+            if tries == TRIES_BEFORE_NOTE {
                 note("another process is working on the dead letters; waiting for it");
             }
             tokio::time::sleep(POLL).await;
@@ -142,39 +151,6 @@ impl Choice {
     }
 }
 
-/// Rows by table, column and cause, with the first example of each.
-#[derive(Default)]
-struct Groups(BTreeMap<(TableId, String, String), (u64, String)>);
-
-impl Groups {
-    fn add(&mut self, table: &TableId, cause: &Cause, maybe_stored: bool, rows: usize) {
-        let marked = format!("{}{}", cause.cause, if maybe_stored { " (maybeStored)" } else { "" });
-        let key = (table.clone(), cause.column.clone().unwrap_or_else(|| "-".into()), marked);
-        let example = || cause.value.clone().or_else(|| cause.detail.clone()).unwrap_or_default();
-        self.0.entry(key).or_insert_with(|| (0, example())).0 += rows as u64;
-    }
-
-    fn add_letters<'a>(
-        &mut self,
-        batch: &BatchFile,
-        letters: impl Iterator<Item = &'a RejectedRange>,
-    ) {
-        for RejectedRange { cause, fate, records, .. } in letters {
-            self.add(&batch.progress.header.table, cause, fate.is_maybe_stored(), records.len());
-        }
-    }
-
-    /// Prints the groups, largest first, and returns their rows.
-    fn show(self) -> anyhow::Result<u64> {
-        let mut groups: Vec<_> = self.0.into_iter().collect();
-        groups.sort_by_key(|(_, (rows, _))| std::cmp::Reverse(*rows));
-        let total = groups.iter().map(|(_, (rows, _))| rows).sum();
-        if total > 0 {
-            let lines = groups.into_iter().map(|((table, column, cause), (rows, example))| {
-                [rows.to_string(), table.to_string(), column, cause, example]
-            });
-            output::table(["ROWS", "TABLE", "COLUMN", "CAUSE", "EXAMPLE"], lines)?;
-        }
-        Ok(total)
-    }
+fn count_rows<'a>(letters: impl Iterator<Item = &'a RejectedRange>) -> u64 {
+    letters.map(|letter| letter.records.len() as u64).sum()
 }

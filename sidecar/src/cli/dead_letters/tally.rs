@@ -1,0 +1,73 @@
+//! Counts dead letters by table, column and cause.
+
+use std::collections::BTreeMap;
+
+use chsink_core::cause::Cause;
+use chsink_core::schema::TableId;
+
+use crate::cli::output;
+use crate::spill::{BatchFile, RejectedRange};
+
+#[derive(Default)]
+pub struct LetterTally(BTreeMap<LetterGroup, GroupCount>);
+
+/// What the letters on one line of the tally have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LetterGroup {
+    table: TableId,
+    column: String,
+    cause: String,
+}
+
+struct GroupCount {
+    rows: u64,
+    /// The value in the group's first row, or else the detail of that row's cause.
+    example: String,
+}
+
+impl LetterTally {
+    /// Counts `rows` more rows. Those that ClickHouse may hold already form groups of their own.
+    pub fn add(&mut self, table: &TableId, cause: &Cause, maybe_stored: bool, rows: usize) {
+        let mark = if maybe_stored { " (maybeStored)" } else { "" };
+        let group = LetterGroup {
+            table: table.clone(),
+            column: cause.column.clone().unwrap_or_else(|| "-".into()),
+            cause: format!("{}{mark}", cause.cause),
+        };
+        let count = self.0.entry(group).or_insert_with(|| {
+            let example = cause.value.clone().or_else(|| cause.detail.clone());
+            GroupCount { rows: 0, example: example.unwrap_or_default() }
+        });
+        count.rows += rows as u64;
+    }
+
+    pub fn add_letters<'a>(
+        &mut self,
+        batch: &BatchFile,
+        letters: impl Iterator<Item = &'a RejectedRange>,
+    ) {
+        for RejectedRange { cause, fate, records, .. } in letters {
+            self.add(&batch.progress.header.table, cause, fate.is_maybe_stored(), records.len());
+        }
+    }
+
+    /// Prints the groups, largest first, and returns their total of rows.
+    pub fn show(self) -> anyhow::Result<u64> {
+        let mut groups: Vec<_> = self.0.into_iter().collect();
+        groups.sort_by_key(|(_, count)| std::cmp::Reverse(count.rows));
+        let total = groups.iter().map(|(_, count)| count.rows).sum();
+        if total > 0 {
+            let lines = groups.into_iter().map(|(group, count)| {
+                [
+                    count.rows.to_string(),
+                    group.table.to_string(),
+                    group.column,
+                    group.cause,
+                    count.example,
+                ]
+            });
+            output::table(["ROWS", "TABLE", "COLUMN", "CAUSE", "EXAMPLE"], lines)?;
+        }
+        Ok(total)
+    }
+}
