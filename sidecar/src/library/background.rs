@@ -1,4 +1,5 @@
-//! The library's own runtime, so that it needs none from its host and leaves nothing in one.
+//! The library's own async runtime, so that the host program need not have one, and no task of the
+//! library is left in the host's.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,16 +11,26 @@ use tokio::sync::oneshot;
 
 use super::Error;
 
-/// Dropping it ends its tasks, and waits for any write to the disk that is under way.
+/// A runtime on its own thread. Dropping this value ends the runtime's tasks, and waits for any
+/// write to the disk that is under way.
 pub struct Background {
     handle: Handle,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    /// `None` only while this value is dropped.
+    running: Option<RuntimeThread>,
+}
+
+struct RuntimeThread {
+    /// Dropping this sender stops the runtime.
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 impl Background {
     pub async fn start() -> Result<Self, Error> {
-        let ((stop, stopped), (send_handle, handle)) = (oneshot::channel(), oneshot::channel());
-        // The runtime lives on its thread throughout, since a host's async task may not drop one.
+        let (stop, stopped) = oneshot::channel();
+        let (send_handle, handle) = oneshot::channel();
+        // The runtime is made and dropped on its own thread, since tokio does not let an async task
+        // of the host drop a runtime.
         let run = move || match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
                 let _ = send_handle.send(Ok(runtime.handle().clone()));
@@ -30,14 +41,14 @@ impl Background {
         let thread = thread::Builder::new().name("chsink".into()).spawn(run);
         let thread = thread.map_err(Error::config)?;
         let handle = handle.await.map_err(Error::config)?.map_err(Error::config)?;
-        Ok(Self { handle, running: Some((stop, thread)) })
+        Ok(Self { handle, running: Some(RuntimeThread { stop, thread }) })
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.handle.spawn(task);
     }
 
-    /// Runs `task` there, for as long as the caller waits for it.
+    /// Runs `task` on this runtime. The task is cancelled if the caller stops waiting for it.
     pub async fn run<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
@@ -50,14 +61,14 @@ impl Background {
 
 impl Drop for Background {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
+        if let Some(RuntimeThread { stop, thread }) = self.running.take() {
             drop(stop);
             let _ = thread.join();
         }
     }
 }
 
-/// Waits for `future` on this thread. Unlike a runtime's `block_on`, it may be called inside one.
+/// Waits for `future` on this thread. Unlike a runtime's `block_on`, it also works inside a runtime.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     struct Unpark(Thread);
 
@@ -67,7 +78,8 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
         }
     }
 
-    // Inside a tokio task, a spent budget would wait for that task to yield, which it cannot.
+    // Inside a tokio task, a future that had spent the task's budget would wait for the task to
+    // yield. The task cannot yield while this function blocks it, so the budget is lifted.
     let mut future = pin!(tokio::task::unconstrained(future));
     // Most writes need no waiting, and so no waker.
     if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {

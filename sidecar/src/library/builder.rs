@@ -1,4 +1,4 @@
-//! Where rows go, and how.
+//! Collects the settings from which a writer is opened or a schema is fetched.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -24,8 +24,8 @@ use crate::config::{Config, ConfigSource, SpecOrigin, read_manifest};
 #[must_use]
 pub struct Builder {
     spec: SinkSpec,
-    /// The place of the table among the spec's.
-    table: usize,
+    /// The index of the table in `spec.tables`.
+    table_index: usize,
     credentials: Option<Credentials>,
     secrets_dir: Option<PathBuf>,
     spill_dir: Option<PathBuf>,
@@ -37,14 +37,15 @@ impl Builder {
         let tables = vec![spec::Table { name: table.into(), ..Default::default() }];
         let mut spec = SinkSpec { tables, ..Default::default() };
         spec.clickhouse.urls = vec![url.into()];
-        Self { spec, table: 0, credentials: None, secrets_dir: None, spill_dir: None }
+        Self { spec, table_index: 0, credentials: None, secrets_dir: None, spill_dir: None }
     }
 
     /// For one of the tables of a `ClickHouseSink` manifest, which is read now. It can also set
     /// what no method here does, such as column mapping, TLS, replicas and shards.
     pub fn from_manifest(path: impl AsRef<Path>, table: &str) -> Result<Self, Error> {
         let manifest = read_manifest(path.as_ref()).map_err(Error::config)?;
-        // Unlike a sidecar, a program has no operator that may be newer, and may have no log.
+        // A sidecar only warns of an unknown field, since its operator may be newer. A program has
+        // no operator, and may have no log to show a warning in.
         if let Some(field) = manifest.unknown_fields.first() {
             return Err(Error::Config(format!(
                 "the manifest's field {field} is unknown; remove it"
@@ -52,11 +53,11 @@ impl Builder {
         }
         let spec = manifest.spec;
         let names = || spec.tables.iter().map(|table| table.name.as_str());
-        let table = names().position(|name| name == table).ok_or_else(|| {
+        let table_index = names().position(|name| name == table).ok_or_else(|| {
             let names = names().collect::<Vec<_>>().join(", ");
             Error::Config(format!("the manifest has no table {table:?}, only {names}"))
         })?;
-        Ok(Self { spec, table, credentials: None, secrets_dir: None, spill_dir: None })
+        Ok(Self { spec, table_index, credentials: None, secrets_dir: None, spill_dir: None })
     }
 
     fn with(mut self, change: impl FnOnce(&mut SinkSpec)) -> Self {
@@ -65,7 +66,7 @@ impl Builder {
     }
 
     fn with_table(mut self, change: impl FnOnce(&mut spec::Table)) -> Self {
-        change(&mut self.spec.tables[self.table]);
+        change(&mut self.spec.tables[self.table_index]);
         self
     }
 
@@ -76,7 +77,8 @@ impl Builder {
 
     /// Used instead of the manifest's Secret, or of `CLICKHOUSE_USER` and `CLICKHOUSE_PASSWORD`.
     pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
-        let (user, password) = (Some(user.into()), Some(password.into()));
+        let user = Some(user.into());
+        let password = Some(password.into());
         self.credentials = Some(Credentials { user, password });
         self.with(|spec| spec.clickhouse.credentials_secret_ref = None)
     }
@@ -120,7 +122,8 @@ impl Builder {
     /// Retry N waits `base_delay * 2^(N-1)`, at most `max_delay`, plus jitter. After `max_retries`
     /// a flush fails, while the batch is still tried. The defaults are 5, 100 ms and 10 s.
     pub fn retry(self, max_retries: u32, base_delay: Duration, max_delay: Duration) -> Self {
-        let (base_delay, max_delay) = (bounded(base_delay), bounded(max_delay));
+        let base_delay = bounded(base_delay);
+        let max_delay = bounded(max_delay);
         self.with(|spec| spec.retry = spec::Retry { max_retries, base_delay, max_delay })
     }
 
@@ -165,7 +168,7 @@ impl Builder {
         let fetch = async move {
             let snapshot = read_table(&config, &table).await;
             let snapshot = snapshot.map_err(Error::table)?;
-            Ok(Schema::of_live(table.sql(), snapshot.description.schema()))
+            Ok(Schema::of_table_schema(table.sql(), snapshot.description.schema()))
         };
         Background::start().await?.run(fetch).await
     }
@@ -186,12 +189,12 @@ impl Builder {
         if let Some(missing) = config.missing_secret() {
             return Err(Error::Config(missing.message.clone()));
         }
-        let table = config.table_id(&self.spec.tables[self.table].name);
+        let table = config.table_id(&self.spec.tables[self.table_index].name);
         Ok((Arc::new(config), table))
     }
 }
 
-/// `Duration::MAX` is a natural way to say "never", but no clock can add it.
+/// Caps a duration. `Duration::MAX` is a natural way to say "never", but no clock can add it.
 fn bounded(duration: Duration) -> spec::Duration {
     spec::Duration(duration.min(Duration::from_secs(u32::MAX.into())))
 }
@@ -201,7 +204,7 @@ impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
             .field("database", &self.spec.clickhouse.database)
-            .field("table", &self.spec.tables[self.table].name)
+            .field("table", &self.spec.tables[self.table_index].name)
             .field("spill_dir", &self.spill_dir)
             .finish_non_exhaustive()
     }

@@ -46,15 +46,20 @@ pub enum Error {
     },
 }
 
+/// The start of a message about `column`. It is empty if no column is at fault.
 fn in_column(column: &Option<String>) -> String {
-    column.iter().map(|column| format!("column {}: ", column.escape_debug())).collect()
+    match column {
+        Some(column) => format!("column {}: ", column.escape_debug()),
+        None => String::new(),
+    }
 }
 
-/// A problem's message, with the fix that only a program has.
+/// A problem's message. For a failed login, it also names the library's own source of credentials.
 pub(super) fn explain(problem: Problem) -> String {
-    match problem.reason == Reason::AuthenticationFailed {
-        true => format!("{}, or what Builder::credentials was given", problem.message),
-        false => problem.message,
+    if problem.reason == Reason::AuthenticationFailed {
+        format!("{}, or what Builder::credentials was given", problem.message)
+    } else {
+        problem.message
     }
 }
 

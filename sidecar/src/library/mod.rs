@@ -1,5 +1,5 @@
-//! What other programs use, besides the job reader. All that is public here is a promise, so no
-//! type of the modules below appears in it.
+//! The public API, apart from the job reader. Every public item here is a promise to other
+//! programs, so no type of the crate's inner modules appears in one.
 
 mod background;
 mod builder;

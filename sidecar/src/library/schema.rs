@@ -42,11 +42,11 @@ impl Schema {
         let columns = columns.into_iter().map(column).collect();
         let definition =
             TableSchema { columns, time_zone: "UTC".into(), engine: Default::default() };
-        Self::of_live(sql::identifier(table), definition)
+        Self::of_table_schema(sql::identifier(table), definition)
     }
 
     /// Keeps the columns of `definition` that an insert may name. `table` must be quoted already.
-    pub(super) fn of_live(table: String, mut definition: TableSchema) -> Self {
+    pub(super) fn of_table_schema(table: String, mut definition: TableSchema) -> Self {
         definition.columns.retain(|column| column.kind != ColumnKind::Computed);
         Self { table, definition, units: Vec::new() }
     }

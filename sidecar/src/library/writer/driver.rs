@@ -1,4 +1,4 @@
-//! Takes pieces from the mailbox into the pipeline, and follows what becomes of them.
+//! Takes pending rows from the mailbox into the sink, and follows what becomes of them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::Report;
 use super::mailbox::Mailbox;
-use super::piece::Piece;
+use super::pending_rows::PendingRows;
 use crate::ingest::{self, Receipt, Refusal, Request};
 use crate::library::Error;
 use crate::library::error::explain;
@@ -23,29 +23,37 @@ pub struct Driver {
     pub feed: Feed,
     pub table: TableId,
     pub mailbox: Mailbox,
-    /// The rows before this one have had their last word.
+    /// How many of the writer's rows, counted from the first, have been stored or rejected.
     pub settled: watch::Sender<u64>,
 }
 
-/// A receipt, with the number of its first row and how many it has.
-type Unsettled = (u64, usize, Receipt);
+/// Rows that are in the spill, and not yet known to be stored or rejected.
+struct UnsettledRows {
+    first_row: u64,
+    rows: usize,
+    receipt: Receipt,
+}
 
 impl Driver {
     pub async fn run(self: Arc<Self>) {
         let (to_settle, mut unsettled) = mpsc::unbounded_channel();
         let this = Arc::clone(&self);
-        // A task of its own, so that even a panic wakes the caller.
+        // Accepting runs in its own task, so that even a panic there wakes the caller.
         let accepting = tokio::spawn(async move {
             loop {
-                if let Err(reason) = this.accept(this.mailbox.collect().await, &to_settle).await {
+                let parts = this.mailbox.collect().await;
+                if let Err(reason) = this.accept(parts, &to_settle).await {
                     return reason;
                 }
             }
         });
-        let stop =
-            async { self.mailbox.stop(accepting.await.unwrap_or_else(|panic| panic.to_string())) };
+        let stop = async {
+            let reason = accepting.await.unwrap_or_else(|panic| panic.to_string());
+            self.mailbox.stop(reason);
+        };
         let settle = async {
-            while let Some((first_row, rows, mut receipt)) = unsettled.recv().await {
+            while let Some(UnsettledRows { first_row, rows, mut receipt }) = unsettled.recv().await
+            {
                 self.mailbox.reject(first_row, &receipt.settled().await);
                 self.settled.send_replace(first_row + rows as u64);
             }
@@ -53,49 +61,55 @@ impl Driver {
         tokio::join!(stop, settle);
     }
 
-    /// Puts `pieces` in the spill, in as many parts as that takes. Fails with the reason why the
-    /// next row cannot follow.
+    /// Puts `parts` in the spill in order, and splits any that is too large. An error stops the
+    /// writer, and says why the next row was not accepted.
     async fn accept(
         &self,
-        pieces: Vec<Piece>,
-        to_settle: &mpsc::UnboundedSender<Unsettled>,
+        parts: Vec<PendingRows>,
+        to_settle: &mpsc::UnboundedSender<UnsettledRows>,
     ) -> Result<(), String> {
-        let mut pieces = VecDeque::from(pieces);
-        // The row that stops the writer, once the rows before it are in.
-        let mut last_word = Ok(());
-        while let Some(piece) = pieces.pop_front().filter(|piece| piece.rows > 0) {
-            let (first_row, rows) = (self.mailbox.next_row(), piece.rows);
-            let split = |piece: Piece, count| piece.split(count).map_err(|error| error.to_string());
-            match self.offer(&piece, first_row).await {
+        let split =
+            |pending: PendingRows, count| pending.split(count).map_err(|error| error.to_string());
+        let mut queue = VecDeque::from(parts);
+        // The error of a bad row is kept here, until the rows before it are in the spill.
+        let mut outcome = Ok(());
+        while let Some(pending) = queue.pop_front().filter(|pending| pending.rows > 0) {
+            let first_row = self.mailbox.next_row();
+            let rows = pending.rows;
+            match self.check_and_commit(&pending, first_row).await {
                 Ok(receipt) => {
                     self.mailbox.reject(first_row, &receipt.rejected);
                     self.mailbox.accept(rows);
-                    let _ = to_settle.send((first_row, rows, receipt));
+                    let _ = to_settle.send(UnsettledRows { first_row, rows, receipt });
                 }
                 Err(Refusal::BadRow(bad)) => {
-                    let [before, _] = split(piece, (bad.record as usize).min(rows - 1))?;
-                    (pieces, last_word) = ([before].into(), Err(bad.cause.to_string()));
+                    let [before, _] = split(pending, (bad.record as usize).min(rows - 1))?;
+                    queue = [before].into();
+                    outcome = Err(bad.cause.to_string());
                 }
                 Err(Refusal::Unchecked(_)) => {
-                    pieces.push_front(piece);
+                    queue.push_front(pending);
                     tokio::time::sleep(POLL).await;
                 }
                 // Rejected rows take far more room in the spill than their bytes.
                 Err(Refusal::LargerThanSpill) if rows > 1 => {
-                    split(piece, rows / 2)?
-                        .into_iter()
-                        .rev()
-                        .for_each(|half| pieces.push_front(half));
+                    let [first_half, second_half] = split(pending, rows / 2)?;
+                    queue.push_front(second_half);
+                    queue.push_front(first_half);
                 }
                 Err(refusal) => return Err(refusal.to_string()),
             }
         }
-        last_word
+        outcome
     }
 
-    async fn offer(&self, piece: &Piece, first_row: u64) -> Result<Receipt, Refusal> {
-        let chunk = Chunk::new(piece.bytes.clone(), piece.form.format());
-        // A dead letter's line is then its row's number, counting from one.
+    async fn check_and_commit(
+        &self,
+        pending: &PendingRows,
+        first_row: u64,
+    ) -> Result<Receipt, Refusal> {
+        let chunk = Chunk::new(pending.bytes.clone(), pending.encoding.format());
+        // This makes a dead letter's line the number of its row, counting from one.
         let chunk = Chunk { first_line: first_row + 1, ..chunk };
         let request = Request::new(&self.table.name, chunk);
         let checked = ingest::check(&self.feed.sink.lanes, request).await?;
@@ -104,13 +118,14 @@ impl Driver {
 
     /// Returns once all that is in the spill is stored or rejected, or a batch is out of retries.
     pub async fn deliver(&self) -> Result<(), Error> {
-        let (accepted, mut settled) = (self.mailbox.next_row(), self.settled.subscribe());
+        let accepted = self.mailbox.next_row();
+        let mut settled = self.settled.subscribe();
         let delivered = async {
             self.feed.deliver(&self.table).await;
             let _ = settled.wait_for(|settled| *settled >= accepted).await;
         };
         let stalled = async {
-            // ClickHouse may have come back since the last attempt, so the next one is waited for.
+            // ClickHouse may have come back since the last attempt, so wait out one more attempt.
             if self.feed.stall(&self.table).is_some() {
                 let longest = self.feed.sink.config().spec.retry.max_delay.0;
                 tokio::time::sleep(2 * longest + 5 * POLL).await;
@@ -120,20 +135,24 @@ impl Driver {
         tokio::select! {
             () = delivered => Ok(()),
             problem = stalled => {
-                Err(Error::Undelivered { waiting: self.moved().waiting(), reason: explain(problem) })
+                let waiting = self.row_counts().waiting();
+                Err(Error::Undelivered { waiting, reason: explain(problem) })
             }
         }
     }
 
-    fn moved(&self) -> RowCounts {
+    fn row_counts(&self) -> RowCounts {
         self.feed.rows(&self.table)
     }
 
     pub fn report(&self) -> Report {
-        let moved = self.moved();
-        let (stored, rejected, waiting) = (moved.stored, moved.rejected(), moved.waiting());
-        let unknown_fields = self.feed.sink.meters().unknown_names(&self.table);
-        let rejections = self.mailbox.take_rejections();
-        Report { stored, rejected, waiting, rejections, unknown_fields }
+        let counts = self.row_counts();
+        Report {
+            stored: counts.stored,
+            rejected: counts.rejected(),
+            waiting: counts.waiting(),
+            unknown_fields: self.feed.sink.meters().unknown_names(&self.table),
+            rejections: self.mailbox.take_rejections(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! All that the caller and the driver share.
+//! The state that a writer's caller and its driver share.
 
 use std::sync::Mutex;
 
@@ -7,52 +7,63 @@ use chsink_core::sync::lock;
 use tokio::sync::Notify;
 
 use super::Rejection;
-use super::piece::{Form, Limits, Piece};
+use super::pending_rows::{PendingLimits, PendingRows, RowEncoding};
 use crate::library::Error;
 
-/// A caller who never asks for a report must not run out of memory.
-const MOST_REJECTIONS: usize = 10_000;
+/// The most rejections that are kept, so that a caller who never asks for a report does not run out
+/// of memory.
+const MAX_REJECTIONS: usize = 10_000;
 
 pub struct Mailbox {
-    pub limits: Limits,
-    state: Mutex<State>,
+    pub limits: PendingLimits,
+    state: Mutex<MailboxState>,
     /// Each side is one task, so a single stored wake-up is never lost.
     to_driver: Notify,
     to_caller: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    pieces: Vec<Piece>,
-    /// The caller is waiting, so the piece should not wait for more rows.
+struct MailboxState {
+    pending: Vec<PendingRows>,
+    /// Whether the caller is waiting, in which case the driver should not wait for more rows.
     hurried: bool,
+    /// How many rows the caller has posted.
     posted: u64,
+    /// How many of the posted rows are in the spill.
     accepted: u64,
+    /// Why the driver takes no more rows, once it has stopped.
     stopped: Option<Error>,
+    /// The rejections since the last report.
     rejections: Vec<Rejection>,
 }
 
 impl Mailbox {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: PendingLimits) -> Self {
         Self { limits, state: Mutex::default(), to_driver: Notify::new(), to_caller: Notify::new() }
     }
 
-    /// Adds rows to the piece that is being filled, once they fit there.
-    pub async fn post(&self, form: Form, bytes: &[u8], rows: usize) -> Result<(), Error> {
-        let fits = |piece: &Piece| {
-            piece.form == form
-                && piece.rows + rows <= self.limits.rows
-                && piece.bytes.len() + bytes.len() <= self.limits.bytes
+    /// Adds to the pending rows. If the new rows do not fit, this waits for the driver to take the
+    /// pending ones.
+    pub async fn post(
+        &self,
+        encoding: RowEncoding,
+        bytes: &[u8],
+        rows: usize,
+    ) -> Result<(), Error> {
+        let fits = |pending: &PendingRows| {
+            pending.encoding == encoding
+                && pending.rows + rows <= self.limits.rows
+                && pending.bytes.len() + bytes.len() <= self.limits.bytes
         };
-        self.until(|state| {
-            match state.pieces.last_mut() {
+        self.hurry_until(|state| {
+            match state.pending.last_mut() {
                 None => {
-                    state.pieces.push(Piece { form, bytes: bytes.to_vec(), rows });
+                    state.pending.push(PendingRows { encoding, bytes: bytes.to_vec(), rows });
                     self.to_driver.notify_one();
                 }
-                Some(piece) if fits(piece) => {
-                    piece.bytes.extend_from_slice(bytes);
-                    piece.rows += rows;
+                Some(pending) if fits(pending) => {
+                    pending.bytes.extend_from_slice(bytes);
+                    pending.rows += rows;
                 }
                 Some(_) => return false,
             }
@@ -62,30 +73,34 @@ impl Mailbox {
         .await
     }
 
-    /// Adds all of `pieces` at once.
-    pub async fn post_all(&self, mut pieces: Vec<Piece>) -> Result<(), Error> {
-        if let [Piece { form, bytes, rows }] = pieces.as_slice() {
-            return self.post(*form, bytes, *rows).await;
+    /// Adds all of `parts` in one step, so that a cancelled call adds none of them.
+    pub async fn post_all(&self, mut parts: Vec<PendingRows>) -> Result<(), Error> {
+        if let [PendingRows { encoding, bytes, rows }] = parts.as_slice() {
+            return self.post(*encoding, bytes, *rows).await;
         }
-        self.until(|state| {
-            let free = state.pieces.is_empty();
-            if free {
-                state.posted += pieces.iter().map(|piece| piece.rows as u64).sum::<u64>();
-                (state.pieces, state.hurried) = (std::mem::take(&mut pieces), true);
-                self.to_driver.notify_one();
+        self.hurry_until(|state| {
+            if !state.pending.is_empty() {
+                return false;
             }
-            free
+            state.posted += parts.iter().map(|part| part.rows as u64).sum::<u64>();
+            state.pending = std::mem::take(&mut parts);
+            state.hurried = true;
+            self.to_driver.notify_one();
+            true
         })
         .await
     }
 
     /// Returns once every row that was posted is in the spill.
-    pub async fn accepted(&self) -> Result<(), Error> {
-        self.until(|state| state.accepted == state.posted).await
+    pub async fn await_accepted(&self) -> Result<(), Error> {
+        self.hurry_until(|state| state.accepted == state.posted).await
     }
 
-    /// Hurries the driver until `done`, unless it stops first.
-    async fn until(&self, mut done: impl FnMut(&mut State) -> bool) -> Result<(), Error> {
+    /// Hurries the driver until `done` returns true. Fails if the driver has stopped.
+    async fn hurry_until(
+        &self,
+        mut done: impl FnMut(&mut MailboxState) -> bool,
+    ) -> Result<(), Error> {
         loop {
             {
                 let mut state = lock(&self.state);
@@ -95,7 +110,7 @@ impl Mailbox {
                 if done(&mut state) {
                     return Ok(());
                 }
-                state.hurried = !state.pieces.is_empty();
+                state.hurried = !state.pending.is_empty();
             }
             self.to_driver.notify_one();
             self.to_caller.notified().await;
@@ -110,18 +125,18 @@ impl Mailbox {
 
     // The driver's side.
 
-    /// Waits for a piece, and gives it a while to grow.
-    pub async fn collect(&self) -> Vec<Piece> {
-        self.driver_waits(|state| !state.pieces.is_empty()).await;
+    /// Waits for pending rows, gives more rows a while to join them, and takes them all.
+    pub async fn collect(&self) -> Vec<PendingRows> {
+        self.driver_waits(|state| !state.pending.is_empty()).await;
         let hurried = self.driver_waits(|state| state.hurried);
         let _ = tokio::time::timeout(self.limits.wait, hurried).await;
         let mut state = lock(&self.state);
         state.hurried = false;
         self.to_caller.notify_one();
-        std::mem::take(&mut state.pieces)
+        std::mem::take(&mut state.pending)
     }
 
-    async fn driver_waits(&self, ready: impl Fn(&State) -> bool) {
+    async fn driver_waits(&self, ready: impl Fn(&MailboxState) -> bool) {
         while !ready(&lock(&self.state)) {
             self.to_driver.notified().await;
         }
@@ -132,18 +147,22 @@ impl Mailbox {
         lock(&self.state).accepted
     }
 
+    /// Records that the next `rows` rows are in the spill.
     pub fn accept(&self, rows: usize) {
         lock(&self.state).accepted += rows as u64;
         self.to_caller.notify_one();
     }
 
-    /// Notes rejected rows of the piece that began at `first_row`.
+    /// Records the rejected rows of the request that began at `first_row`.
     pub fn reject(&self, first_row: u64, rejected: &[Rejected]) {
         let rejections = &mut lock(&self.state).rejections;
-        let room = MOST_REJECTIONS - rejections.len();
+        let room = MAX_REJECTIONS - rejections.len();
         rejections.extend(rejected.iter().take(room).map(|Rejected { record, cause, .. }| {
-            let (column, reason) = (cause.column.clone(), cause.reason());
-            Rejection { row: first_row + u64::from(*record), column, reason }
+            Rejection {
+                row: first_row + u64::from(*record),
+                column: cause.column.clone(),
+                reason: cause.reason(),
+            }
         }));
     }
 

@@ -1,16 +1,16 @@
-//! The pipeline, inside another program.
+//! A sink that runs inside another program.
 //!
 //! ```text
 //! write -> mailbox -> driver: check, sync -> spill -> workers -> ClickHouse
 //! ```
 //!
-//! The caller fills one piece in the mailbox while the driver makes the one before it durable. So
-//! rows keep their order, and a full spill holds the caller up.
+//! The caller adds to the pending rows in the mailbox, while the driver makes the earlier rows
+//! durable. So rows keep their order, and a full spill makes the caller wait.
 
 mod blocking;
 mod driver;
 mod mailbox;
-mod piece;
+mod pending_rows;
 mod report;
 
 use std::fmt;
@@ -23,7 +23,7 @@ use chsink_core::cause::Cause;
 use chsink_core::schema::TableId;
 use driver::Driver;
 use mailbox::Mailbox;
-use piece::{Form, Limits, Piece};
+use pending_rows::{PendingLimits, PendingRows, RowEncoding};
 pub use report::{Rejection, Report};
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ use crate::runtime::memory::Budget;
 use crate::runtime::threads::compute;
 use crate::sink::Feed;
 
-/// Fixed, since the container's limit is the host's to share out.
+/// The writer's memory budget. It ignores the container's limit, which is for the host to divide.
 const MEMORY_BYTES: usize = 160 << 20;
 
 /// Checks rows against the live table, makes them durable, and delivers them in batches, through
@@ -51,10 +51,10 @@ const MEMORY_BYTES: usize = 160 << 20;
 /// It works on threads of its own, so its futures run on any executor. Dropping it without
 /// `close` is like a crash: only the rows in a spill directory remain, for the next writer.
 pub struct Writer {
-    // Declared first, so that its tasks have ended when the spill's lock is let go.
+    // Declared first, so that its tasks have ended when the spill's lock is released.
     background: Background,
     driver: Arc<Driver>,
-    /// The row in hand, which joins the mailbox only once it is whole.
+    /// The JSON of the row that is being written. It goes to the mailbox only once it is whole.
     line: Vec<u8>,
 }
 
@@ -66,6 +66,7 @@ impl Writer {
     ) -> Result<Self, Error> {
         let background = Background::start().await?;
         let start = async move {
+            // With a spill directory, rows can wait for ClickHouse, so the table is tried only once.
             let read = match spill_dir {
                 Some(_) => TableWatch::read_once(&config, &table).await.usable(),
                 None => read_table(&config, &table).await,
@@ -75,7 +76,7 @@ impl Writer {
                 Err(problem) if spill_dir.is_some() && is_transient(&problem) => None,
                 Err(problem) => return Err(Error::table(problem)),
             };
-            let mailbox = Mailbox::new(Limits::of(&config.spec));
+            let mailbox = Mailbox::new(PendingLimits::of(&config.spec));
             let feed = Feed::start(config, spill_dir.as_deref(), Budget::new(MEMORY_BYTES)).await;
             let feed = feed.map_err(Error::config)?;
             if let Some(snapshot) = snapshot {
@@ -94,21 +95,21 @@ impl Writer {
     /// A row that does not fit the table is found later, and appears in a [`Report`].
     /// [`Error::BadRecord`] is for one that cannot be serialized or exceeds `maxRecordBytes`.
     pub async fn write<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), Error> {
-        self.serialize(row).map_err(|stop| Error::bad_record(stop.into_cause()))?;
-        self.driver.mailbox.post(Form::Lines, &self.line, 1).await
+        self.serialize(row).map_err(|error| Error::bad_record(error.into_cause()))?;
+        self.driver.mailbox.post(RowEncoding::JsonLines, &self.line, 1).await
     }
 
     fn serialize<T: Serialize + ?Sized>(&mut self, row: &T) -> Result<(), WalkError> {
         self.line.clear();
         json::write(row, &mut self.line)?;
-        let most = self.driver.mailbox.limits.record_bytes;
+        let max_bytes = self.driver.mailbox.limits.record_bytes;
         if !self.line.starts_with(b"{") {
             return Err(WalkError::bad("a row must be a struct with named fields, or a map"));
         }
-        if self.line.len() > most {
+        if self.line.len() > max_bytes {
             self.line = Vec::new();
             return Err(WalkError::bad(format_args!(
-                "the row is larger than maxRecordBytes or half of the spill ({most} bytes)"
+                "the row is larger than maxRecordBytes or half of the spill ({max_bytes} bytes)"
             )));
         }
         self.line.push(b'\n');
@@ -122,16 +123,17 @@ impl Writer {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let (batch, limits) = (batch.clone(), self.driver.mailbox.limits);
-        let pieces = compute(move || Piece::cut(&batch, limits)).await;
-        let pieces = pieces.map_err(|error| Error::bad_record(Cause::new(error)))?;
-        self.driver.mailbox.post_all(pieces).await
+        let batch = batch.clone();
+        let limits = self.driver.mailbox.limits;
+        let parts = compute(move || PendingRows::cut(&batch, limits)).await;
+        let parts = parts.map_err(|error| Error::bad_record(Cause::new(error)))?;
+        self.driver.mailbox.post_all(parts).await
     }
 
     /// Waits until every row so far is in the spill. That needs room there, but not ClickHouse,
     /// unless bad rows are to fail and the table has never been read.
     pub async fn sync(&mut self) -> Result<(), Error> {
-        self.driver.mailbox.accepted().await
+        self.driver.mailbox.await_accepted().await
     }
 
     /// Syncs, then waits until every row so far, and any that an earlier writer left in the spill,
@@ -140,7 +142,7 @@ impl Writer {
     /// It fails with [`Error::Undelivered`] once a batch is out of retries. The writer still works
     /// then, and a later flush can succeed.
     pub async fn flush(&mut self) -> Result<Report, Error> {
-        // What was accepted before the writer stopped is still delivered.
+        // Even if the writer has stopped, the rows that it accepted before that are delivered.
         let synced = self.sync().await;
         let driver = Arc::clone(&self.driver);
         let delivered = self.background.run(async move { driver.deliver().await }).await;
