@@ -106,7 +106,8 @@ fn unknown_field(value: &Value, schema: &Value) -> Option<String> {
 
 #[test]
 fn every_sink_in_the_examples_and_the_manual_is_valid() {
-    let (schema, mut sinks) = (spec_schema(), 0);
+    let schema = spec_schema();
+    let mut sinks = 0;
     let files = ["examples", "docs"].into_iter().flat_map(|dir| fs::read_dir(path(dir)).unwrap());
     for file in files.map(|entry| entry.unwrap().path()).chain([path("README.md")]) {
         let read = || fs::read_to_string(&file).unwrap();

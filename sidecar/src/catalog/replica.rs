@@ -10,9 +10,9 @@ use super::{TableSnapshot, is_mismatch};
 use crate::config::Address;
 use crate::runtime::backoff;
 
-/// A replica rests this many times as long as its failed insert took. So a replica that hangs costs
+/// A replica is passed over for this many times as long as its failed insert took. So a replica that hangs costs
 /// its shard only a small part of a worker's time.
-const REST_PER_WAIT: u32 = 5;
+const COOLDOWN_PER_WAIT: u32 = 5;
 
 pub(super) struct Replica {
     pub address: Address,
@@ -22,7 +22,7 @@ pub(super) struct Replica {
     pub read_failure: Option<Problem>,
     /// Set if this address cannot hold the same rows as another address of its shard.
     pub not_replicated: Option<Problem>,
-    rest: Option<Rest>,
+    cooldown: Option<Cooldown>,
     /// How many inserts have failed in a row.
     failed_inserts: u32,
     /// When it was last chosen for an insert.
@@ -30,7 +30,7 @@ pub(super) struct Replica {
 }
 
 /// The pause after a failed insert.
-struct Rest {
+struct Cooldown {
     why: Problem,
     until: Instant,
 }
@@ -42,7 +42,7 @@ impl Replica {
             snapshot: None,
             read_failure: None,
             not_replicated: None,
-            rest: None,
+            cooldown: None,
             failed_inserts: 0,
             chosen: None,
         }
@@ -66,19 +66,19 @@ impl Replica {
 
     /// Why this replica is passed over while its shard has another.
     pub fn problem(&self) -> Option<&Problem> {
-        let rest = self.rest.as_ref().filter(|rest| rest.until > Instant::now());
-        self.needs_reading().or(rest.map(|rest| &rest.why))
+        let cooldown = self.cooldown.as_ref().filter(|cooldown| cooldown.until > Instant::now());
+        self.needs_reading().or(cooldown.map(|cooldown| &cooldown.why))
     }
 
     pub fn insert_succeeded(&mut self) {
-        self.rest = None;
+        self.cooldown = None;
         self.failed_inserts = 0;
     }
 
     pub fn insert_failed(&mut self, why: Problem, took: Duration, retry: &Retry) {
         self.failed_inserts = self.failed_inserts.saturating_add(1);
-        let length = backoff(retry, self.failed_inserts) + took * REST_PER_WAIT;
-        self.rest = Some(Rest { why, until: Instant::now() + length });
+        let length = backoff(retry, self.failed_inserts) + took * COOLDOWN_PER_WAIT;
+        self.cooldown = Some(Cooldown { why, until: Instant::now() + length });
     }
 
     /// A problem if `other` is of the same shard, and rows sent here would certainly not reach it.

@@ -154,7 +154,7 @@ impl Inputs {
             let mut read_input = || {
                 let input = self.open(path)?;
                 let chunk_limits = ChunkLimits {
-                    live: is_standard_input(path) || !path.is_file(),
+                    may_pause: is_standard_input(path) || !path.is_file(),
                     fields: Some(first_table.plan.fields()),
                     table_is_named: !routing.by_index,
                     ..ChunkLimits::of(&first_table.config.spec)

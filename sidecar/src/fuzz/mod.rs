@@ -14,10 +14,10 @@ use crate::server::protocol::{frames, statement};
 use crate::spill::{self, ALL_RECORDS, Directory, Piece, Scope, Spill};
 
 /// Panics if a parser does wrong by its input.
-pub type Target = fn(&[u8]);
+pub type FuzzTarget = fn(&[u8]);
 
 /// Each target, by name.
-pub const TARGETS: &[(&str, Target)] = &[
+pub const TARGETS: &[(&str, FuzzTarget)] = &[
     ("json", json),
     ("csv", csv),
     ("yson", yson),

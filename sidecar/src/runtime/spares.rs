@@ -18,12 +18,12 @@ pub struct Spares {
     kept: Mutex<VecDeque<Columns>>,
     /// For each plan, the buffer sizes of the last spare that was dropped to make room. With many busy
     /// tables most spares are dropped, and a new block of these sizes at least need not grow.
-    rooms: Mutex<Vec<(Arc<Plan>, Vec<usize>)>>,
+    capacities: Mutex<Vec<(Arc<Plan>, Vec<usize>)>>,
 }
 
 impl Spares {
     pub fn new(pool: Pool, max_count: usize) -> Self {
-        Self { pool, max_count, kept: Mutex::default(), rooms: Mutex::default() }
+        Self { pool, max_count, kept: Mutex::default(), capacities: Mutex::default() }
     }
 
     /// Empties `block` and keeps it, in place of older ones if need be.
@@ -37,9 +37,9 @@ impl Spares {
             || !(self.pool.can_spare(bytes) && memory.try_resize(bytes))
         {
             let Some(mut oldest) = lock(&self.kept).pop_front() else { return };
-            let mut rooms = lock(&self.rooms);
-            rooms.retain(|(plan, _)| !oldest.block.is_of(plan));
-            rooms.push((Arc::clone(oldest.block.plan()), oldest.block.rooms()));
+            let mut capacities = lock(&self.capacities);
+            capacities.retain(|(plan, _)| !oldest.block.is_of(plan));
+            capacities.push((Arc::clone(oldest.block.plan()), oldest.block.capacities()));
         }
         lock(&self.kept).push_back(Columns { block, memory });
     }
@@ -56,15 +56,16 @@ impl Spares {
     /// A block for when there is no spare to take.
     pub fn new_block(&self, plan: &Arc<Plan>) -> Block {
         let mut block = Block::new(Arc::clone(plan));
-        if let Some((_, rooms)) = lock(&self.rooms).iter().find(|(of, _)| block.is_of(of)) {
-            block.reserve(rooms);
+        if let Some((_, capacities)) = lock(&self.capacities).iter().find(|(of, _)| block.is_of(of))
+        {
+            block.reserve(capacities);
         }
         block
     }
 
     /// Drops all spares. Returns whether there were any.
     pub fn clear(&self) -> bool {
-        lock(&self.rooms).clear();
+        lock(&self.capacities).clear();
         let kept = std::mem::take(&mut *lock(&self.kept));
         !kept.is_empty()
     }
@@ -164,11 +165,11 @@ mod tests {
         let spares = spares(1 << 20, 1);
         let mut first = of_text(&plans[0], 100 << 10);
         first.trim();
-        let rooms = first.rooms();
+        let capacities = first.capacities();
         spares.keep(first);
         spares.keep(of_text(&plans[1], 10));
-        assert_eq!(spares.new_block(&plans[0]).rooms(), rooms);
-        assert_eq!(spares.new_block(&plans[1]).rooms().iter().sum::<usize>(), 0);
+        assert_eq!(spares.new_block(&plans[0]).capacities(), capacities);
+        assert_eq!(spares.new_block(&plans[1]).capacities().iter().sum::<usize>(), 0);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::progress::{Progress, RowCounts, overlap};
 use super::{Checksummed, Entry, FileName, Piece, RecordRange, RequestEntry, Scope, Spill};
 
 /// The ranges of a file's bytes that failed their checksums.
-pub type Damage = Vec<Range<u64>>;
+pub type DamagedBytes = Vec<Range<u64>>;
 
 pub struct BatchFile {
     pub(super) spill: Arc<Spill>,
@@ -192,7 +192,7 @@ impl BatchFile {
         &self,
         wanted: impl Fn(&RecordRange) -> bool,
         mut each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
-    ) -> Result<Damage, E> {
+    ) -> Result<DamagedBytes, E> {
         let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
         // Another process may have packed the file since this one took its length.
         let len = self.len.min(file.len()?);
@@ -228,7 +228,7 @@ impl BatchFile {
     pub fn read_waiting(
         &self,
         each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
-    ) -> io::Result<Damage> {
+    ) -> io::Result<DamagedBytes> {
         self.read(|records| self.progress.any_waits(&Scope::Whole, records), each)
     }
 
@@ -251,7 +251,7 @@ impl BatchFile {
         self.spill.set_aside(&self.name, bytes, &self.progress.header.table)
     }
 
-    pub(super) fn set_aside_all(&self, damage: Damage) -> io::Result<()> {
+    pub(super) fn set_aside_all(&self, damage: DamagedBytes) -> io::Result<()> {
         damage.into_iter().try_for_each(|bytes| self.set_aside(bytes))
     }
 }

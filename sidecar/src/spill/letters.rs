@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Write};
 
 use chsink_core::reader::Format;
 
-use super::batch_file::Damage;
+use super::batch_file::DamagedBytes;
 use super::disk::{Access, FileCursor};
 use super::format::pack::PackWriter;
 use super::format::{FileHeader, frame};
@@ -63,7 +63,7 @@ impl BatchFile {
     pub fn rejected(
         &self,
         mut each: impl FnMut(RejectedRecord) -> io::Result<()>,
-    ) -> io::Result<Damage> {
+    ) -> io::Result<DamagedBytes> {
         let mut sorted: Vec<_> = self.progress.rejections.iter().collect();
         if sorted.is_empty() {
             return Ok(Vec::new());

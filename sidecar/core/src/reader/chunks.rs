@@ -41,7 +41,7 @@ impl Chunk {
 pub struct ChunkLimits {
     /// Whether the input may pause, as a pipe does. The records read before a pause are then cut
     /// off at once, and do not wait for a full chunk.
-    pub live: bool,
+    pub may_pause: bool,
     /// The size to aim for.
     pub chunk_bytes: usize,
     /// The size of the largest record allowed.
@@ -63,7 +63,7 @@ pub struct ChunkLimits {
 impl ChunkLimits {
     pub fn of(spec: &SinkSpec) -> Self {
         Self {
-            live: false,
+            may_pause: false,
             chunk_bytes: CHUNK_BYTES,
             record_bytes: spec.ingest.max_record_bytes.0 as usize,
             request_bytes: spec.ingest.max_request_bytes.0 as usize,
@@ -153,7 +153,7 @@ impl<'a, R: Read> PendingInput<'a, R> {
 
     /// Takes the first `len` pending bytes.
     pub fn cut(&mut self, len: usize) -> Vec<u8> {
-        self.after_cut = self.chunk_limits.live;
+        self.after_cut = self.chunk_limits.may_pause;
         let rest = self.bytes.split_off(len);
         std::mem::replace(&mut self.bytes, rest)
     }
@@ -168,7 +168,9 @@ impl<'a, R: Read> PendingInput<'a, R> {
             self.bytes.extend_from_slice(&ready[..len]);
             self.input.consume(len);
             self.ended = len == 0;
-            if paused && self.chunk_limits.live && self.bytes.len() < self.chunk_limits.chunk_bytes
+            if paused
+                && self.chunk_limits.may_pause
+                && self.bytes.len() < self.chunk_limits.chunk_bytes
             {
                 break;
             }

@@ -25,35 +25,35 @@ pub fn check(table: &spec::Table, schema: &TableSchema) -> Vec<String> {
 /// How the live table differs from one of the spec's columns. `None` if it does not.
 fn column_problem(wanted: &spec::Column, schema: &TableSchema) -> Option<String> {
     let name = sql::shown(&wanted.name);
-    let Some(live) = schema.columns.iter().find(|live| live.name == wanted.name) else {
+    let Some(found) = schema.columns.iter().find(|found| found.name == wanted.name) else {
         let of_type = wanted.r#type.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         return Some(format!(
             "expected column {name}{of_type}, found only {}",
             column_names(schema)
         ));
     };
-    if live.kind == ColumnKind::Computed {
+    if found.kind == ColumnKind::Computed {
         return Some(format!(
             "column {name}: expected one that takes values, found MATERIALIZED or ALIAS"
         ));
     }
     let expected = wanted.r#type.as_ref()?;
-    if Type::parse(expected).describes(&Type::parse(&live.type_name)) {
+    if Type::parse(expected).describes(&Type::parse(&found.type_name)) {
         return None;
     }
-    Some(format!("column {name}: expected {expected}, found {}", live.type_name))
+    Some(format!("column {name}: expected {expected}, found {}", found.type_name))
 }
 
 /// What is wrong with the `unknownFieldsColumn`. `None` if nothing is, or if the spec names none.
 fn unknown_fields_column_problem(table: &spec::Table, schema: &TableSchema) -> Option<String> {
     let name = table.unknown_fields_column.as_ref()?;
-    let why = match schema.columns.iter().find(|live| live.name == *name) {
+    let why = match schema.columns.iter().find(|found| found.name == *name) {
         None => format!("expected such a column, found only {}", column_names(schema)),
-        Some(live) if live.kind == ColumnKind::Computed => {
+        Some(found) if found.kind == ColumnKind::Computed => {
             "expected a column that takes values, found MATERIALIZED or ALIAS".into()
         }
-        Some(live) if !can_collect_fields(&Type::parse(&live.type_name).plain()) => {
-            format!("expected a String, a Map with String keys or JSON, found {}", live.type_name)
+        Some(found) if !can_collect_fields(&Type::parse(&found.type_name).plain()) => {
+            format!("expected a String, a Map with String keys or JSON, found {}", found.type_name)
         }
         _ if table.columns.iter().any(|column| column.name == *name && column.from.is_some()) => {
             "expected a column without `from`".into()

@@ -210,35 +210,35 @@ impl Type {
         test(self) || self.parts().into_iter().any(|part| part.holds(test))
     }
 
-    /// Whether `live` is the type that a spec means by `self`. A spec may leave the time zone out,
+    /// Whether `found` is the type that a spec means by `self`. A spec may leave the time zone out,
     /// and list a Variant's members in any order.
-    pub fn describes(&self, live: &Self) -> bool {
-        match (self, live) {
+    pub fn describes(&self, found: &Self) -> bool {
+        match (self, found) {
             (Self::DateTime { zone: None }, Self::DateTime { .. }) => true,
-            (Self::DateTime64 { scale, zone: None }, Self::DateTime64 { scale: live, .. }) => {
-                scale == live
+            (Self::DateTime64 { scale, zone: None }, Self::DateTime64 { scale: found, .. }) => {
+                scale == found
             }
-            (Self::Nullable(wanted), Self::Nullable(live))
-            | (Self::LowCardinality(wanted), Self::LowCardinality(live))
-            | (Self::Array(wanted), Self::Array(live)) => wanted.describes(live),
+            (Self::Nullable(wanted), Self::Nullable(found))
+            | (Self::LowCardinality(wanted), Self::LowCardinality(found))
+            | (Self::Array(wanted), Self::Array(found)) => wanted.describes(found),
             (Self::Map(key, value), Self::Map(live_key, live_value)) => {
                 key.describes(live_key) && value.describes(live_value)
             }
-            (Self::Tuple(wanted), Self::Tuple(live))
-            | (Self::Nested(wanted), Self::Nested(live)) => {
-                let agree = |(wanted, live): (&Element, &Element)| {
-                    wanted.name == live.name && wanted.of.describes(&live.of)
+            (Self::Tuple(wanted), Self::Tuple(found))
+            | (Self::Nested(wanted), Self::Nested(found)) => {
+                let agree = |(wanted, found): (&Element, &Element)| {
+                    wanted.name == found.name && wanted.of.describes(&found.of)
                 };
-                wanted.len() == live.len() && wanted.iter().zip(live).all(agree)
+                wanted.len() == found.len() && wanted.iter().zip(found).all(agree)
             }
-            (Self::Variant(wanted), Self::Variant(live)) => {
+            (Self::Variant(wanted), Self::Variant(found)) => {
                 let is_wanted = |member| wanted.iter().any(|wanted| wanted.describes(member));
-                wanted.len() == live.len() && live.iter().all(is_wanted)
+                wanted.len() == found.len() && found.iter().all(is_wanted)
             }
-            (Self::Other(wanted), Self::Other(live)) => {
-                wanted.replace(' ', "") == live.replace(' ', "")
+            (Self::Other(wanted), Self::Other(found)) => {
+                wanted.replace(' ', "") == found.replace(' ', "")
             }
-            _ => self == live,
+            _ => self == found,
         }
     }
 }
@@ -249,7 +249,7 @@ mod tests {
 
     #[test]
     fn a_spec_may_differ_in_spelling_and_leave_out_the_zone() {
-        let describes = |spec, live| Type::parse(spec).describes(&Type::parse(live));
+        let describes = |spec, found| Type::parse(spec).describes(&Type::parse(found));
         assert!(describes("Map(String,Decimal64(2))", "Map(String, Decimal(18, 2))"));
         assert!(describes("Nullable(DateTime64(3))", "Nullable(DateTime64(3, 'UTC'))"));
         assert!(describes("Variant(UInt8,String)", "Variant(String, UInt8)"));

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::WireFormat;
 use super::direct::{StructWriter, ValueWriter};
-use super::row::{CellVisitor, FieldMatcher};
+use super::row::{CellVisitor, FieldOrderCheck};
 use crate::library::json;
 use crate::library::walk::{ValueVisitor, WalkError, WalkResult};
 
@@ -86,7 +86,7 @@ impl FrameBuffer {
         self.undo_row(start);
         self.row_has_value = false;
         let pushed =
-            FieldMatcher::new(names, self).visit(row).and_then(|()| self.check_whole_row(names));
+            FieldOrderCheck::new(names, self).visit(row).and_then(|()| self.check_whole_row(names));
         pushed.inspect_err(|_| self.undo_row(start))
     }
 
@@ -163,10 +163,10 @@ impl FrameBuffer {
     fn write_header(&mut self) {
         put_varint(&mut self.body, self.columns.len());
         for column in self.plan.columns() {
-            put_text(&mut self.body, &column.live.name);
+            put_text(&mut self.body, &column.table_column.name);
         }
         for column in self.plan.columns() {
-            put_text(&mut self.body, &column.live.type_name);
+            put_text(&mut self.body, &column.table_column.type_name);
         }
     }
 
@@ -189,7 +189,7 @@ impl FrameBuffer {
                 put_varint(&mut frame, self.columns.len());
                 put_varint(&mut frame, self.rows);
                 for (planned, column) in self.plan.columns().iter().zip(&mut self.columns) {
-                    put_text(&mut frame, &planned.live.name);
+                    put_text(&mut frame, &planned.table_column.name);
                     put_text(&mut frame, planned.plain.to_string());
                     // This fails only for a type that `Encoder::new` refuses.
                     let _ = column.write_native(0..self.rows, &mut frame);
@@ -217,7 +217,7 @@ impl CellVisitor for FrameBuffer {
     }
 
     fn absent(&mut self, index: usize) -> WalkResult {
-        if self.plan.columns()[index].live.kind == ColumnKind::Defaulted {
+        if self.plan.columns()[index].table_column.kind == ColumnKind::Defaulted {
             return Err(WalkError::bad(
                 "it has no value, and a frame cannot ask for its DEFAULT; give one, or leave the \
                  column out with Schema::select",

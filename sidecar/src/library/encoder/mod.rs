@@ -15,7 +15,7 @@ use buffer::FrameBuffer;
 use chsink_core::encoder::Plan;
 use chsink_core::schema::{Type, sql};
 use classes::RecordClassCheck;
-use row::FieldMatcher;
+use row::FieldOrderCheck;
 use serde::Serialize;
 
 use super::walk::{ValueVisitor, WalkError};
@@ -71,8 +71,8 @@ impl Encoder {
         if format == WireFormat::Native
             && let Some(column) = plan.columns().iter().find(|column| !column.is_native())
         {
-            let name = sql::shown(&column.live.name);
-            let type_name = &column.live.type_name;
+            let name = sql::shown(&column.table_column.name);
+            let type_name = &column.table_column.type_name;
             return Err(Error::Mismatch(format!(
                 "column {name}: a Native frame cannot carry {type_name}; use WireFormat::RowBinary"
             )));
@@ -106,7 +106,7 @@ impl Encoder {
             CheckState::Unchecked(Check::Full) => Some(&self.buffer.plan),
             _ => None,
         };
-        match FieldMatcher::new(&self.column_names, &mut RecordClassCheck { plan }).visit(row) {
+        match FieldOrderCheck::new(&self.column_names, &mut RecordClassCheck { plan }).visit(row) {
             Ok(()) => self.state = CheckState::Checked,
             Err(WalkError::WrongType(cause)) => {
                 let error = Error::Mismatch(cause.to_string());

@@ -17,7 +17,7 @@ pub trait CellVisitor {
 
 /// Passes a record's values to [`CellVisitor`], if its fields have the columns' names in order. The
 /// names are compared in every record, since one Rust type can give different names each time.
-pub struct FieldMatcher<'a, C> {
+pub struct FieldOrderCheck<'a, C> {
     names: &'a [String],
     cells: &'a mut C,
     /// The index of the column that the next value fills.
@@ -27,7 +27,7 @@ pub struct FieldMatcher<'a, C> {
     may_omit: bool,
 }
 
-impl<'a, C: CellVisitor> FieldMatcher<'a, C> {
+impl<'a, C: CellVisitor> FieldOrderCheck<'a, C> {
     pub fn new(names: &'a [String], cells: &'a mut C) -> Self {
         Self { names, cells, next: 0, may_omit: false }
     }
@@ -96,7 +96,7 @@ impl<'a, C: CellVisitor> FieldMatcher<'a, C> {
     }
 }
 
-impl<C: CellVisitor> ValueVisitor for FieldMatcher<'_, C> {
+impl<C: CellVisitor> ValueVisitor for FieldOrderCheck<'_, C> {
     type Parts = Self;
 
     fn scalar(self, _: Scalar) -> WalkResult {
@@ -120,7 +120,7 @@ impl<C: CellVisitor> ValueVisitor for FieldMatcher<'_, C> {
     }
 }
 
-impl<C: CellVisitor> PartsVisitor for FieldMatcher<'_, C> {
+impl<C: CellVisitor> PartsVisitor for FieldOrderCheck<'_, C> {
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> WalkResult {
         let move_to = |key: Scalar| match key {
             Scalar::Text(name) => self.move_to(name),

@@ -181,7 +181,7 @@ impl<'a> ChangeReader<'a> {
     /// Fills the columns that say what the change does, completes the row, and moves to the next.
     fn complete(&self, target: &mut ChangeTarget, change: &Change) -> Result<(), Cause> {
         let missing_column = |column: usize, cause: &str| {
-            Err(Cause::new(cause).in_column(&self.plan.columns[column].live.name))
+            Err(Cause::new(cause).in_column(&self.plan.columns[column].table_column.name))
         };
         if let Some(column) = self.missing_key(target).filter(|_| change.retracts()) {
             let fix = match self.changes.changelog.format {

@@ -52,14 +52,14 @@ pub fn align(plan: &Plan, nest: &[usize], slots: &mut [Slot], row: usize) -> Res
     if let Some(&uneven) = nest.iter().find(|&&column| len(column).is_some_and(|len| len != count))
     {
         let cause = Cause::new(UNEVEN);
-        return Err(cause.in_column(&plan.columns[uneven].live.name));
+        return Err(cause.in_column(&plan.columns[uneven].table_column.name));
     }
     for &column in nest {
         let slot = &mut slots[column];
-        if slot.rows <= row && plan.columns[column].live.kind == ColumnKind::Plain {
+        if slot.rows <= row && plan.columns[column].table_column.kind == ColumnKind::Plain {
             slot.pad(row);
             end_row(slot, count)
-                .map_err(|cause| cause.in_column(&plan.columns[column].live.name))?;
+                .map_err(|cause| cause.in_column(&plan.columns[column].table_column.name))?;
         }
     }
     Ok(())

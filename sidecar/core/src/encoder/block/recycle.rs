@@ -25,16 +25,18 @@ impl Block {
     }
 
     /// The capacity of each of the block's buffers, in bytes.
-    pub fn rooms(&mut self) -> Vec<usize> {
-        let mut rooms = Vec::new();
-        self.visit_buffers(&mut |buffer| rooms.push(buffer.capacity_bytes()));
-        rooms
+    pub fn capacities(&mut self) -> Vec<usize> {
+        let mut capacities = Vec::new();
+        self.visit_buffers(&mut |buffer| capacities.push(buffer.capacity_bytes()));
+        capacities
     }
 
-    /// Gives an empty block the [capacities](Self::rooms) of another block of the same plan.
-    pub fn reserve(&mut self, rooms: &[usize]) {
-        let mut rooms = rooms.iter();
-        self.visit_buffers(&mut |buffer| buffer.reserve_bytes(rooms.next().copied().unwrap_or(0)));
+    /// Gives an empty block the [capacities](Self::capacities) of another block of the same plan.
+    pub fn reserve(&mut self, capacities: &[usize]) {
+        let mut capacities = capacities.iter();
+        self.visit_buffers(&mut |buffer| {
+            buffer.reserve_bytes(capacities.next().copied().unwrap_or(0))
+        });
     }
 
     /// Calls `visit` on each buffer, and returns their total capacity afterwards. It stops with

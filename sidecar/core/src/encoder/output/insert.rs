@@ -57,7 +57,7 @@ impl<'a> InsertWriter<'a> {
         let column = |(planned, slot): (&'a Planned, &'a Slot)| {
             let absence = slot.absence(rows.clone());
             let needs_defaults =
-                absence == Absence::Some && planned.live.kind == ColumnKind::Defaulted;
+                absence == Absence::Some && planned.table_column.kind == ColumnKind::Defaulted;
             (absence != Absence::All).then_some(InsertColumn { planned, slot, needs_defaults })
         };
         let columns = block.plan.columns.iter().zip(&block.slots).filter_map(column).collect();
@@ -109,7 +109,7 @@ impl<'a> InsertWriter<'a> {
 
     /// The names of the columns that are sent, in order.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(|column| column.planned.live.name.as_str())
+        self.columns.iter().map(|column| column.planned.table_column.name.as_str())
     }
 
     /// The name for the statement's FORMAT clause.
@@ -135,7 +135,7 @@ impl<'a> InsertWriter<'a> {
 
     fn write_arrow(&self, out: &mut dyn Write) -> io::Result<()> {
         let columns = self.columns.iter().map(|column| BatchColumn {
-            name: &column.planned.live.name,
+            name: &column.planned.table_column.name,
             slot: column.slot,
             needs_defaults: column.needs_defaults,
         });
@@ -147,9 +147,10 @@ impl<'a> InsertWriter<'a> {
         put_varint(&mut head, self.columns.len());
         put_varint(&mut head, self.rows.len());
         for InsertColumn { planned, slot, needs_defaults } in &self.columns {
-            put_text(&mut head, &planned.live.name);
-            let as_dictionary =
-                self.dictionaries && !needs_defaults && planned.live.type_name == dictionary::TYPE;
+            put_text(&mut head, &planned.table_column.name);
+            let as_dictionary = self.dictionaries
+                && !needs_defaults
+                && planned.table_column.type_name == dictionary::TYPE;
             if as_dictionary {
                 put_text(&mut head, dictionary::TYPE);
             } else if *needs_defaults {
@@ -178,7 +179,7 @@ impl<'a> InsertWriter<'a> {
                 put_text(&mut buffer, name);
             }
             for column in &self.columns {
-                put_text(&mut buffer, &column.planned.live.type_name);
+                put_text(&mut buffer, &column.planned.table_column.type_name);
             }
         }
         for row in self.rows.clone() {
@@ -204,11 +205,11 @@ impl Plan {
         let is_unsuited = |planned: &&Planned| {
             format == InsertFormat::ArrowStream && !arrow::carries(&planned.plain)
         };
-        let complaint = |Planned { live, .. }: &Planned| {
+        let complaint = |Planned { table_column, .. }: &Planned| {
             format!(
                 "column {}: insertFormat {format:?} cannot carry {}; use Native or RowBinary",
-                sql::shown(&live.name),
-                live.type_name
+                sql::shown(&table_column.name),
+                table_column.type_name
             )
         };
         let problems: Vec<_> = self.columns.iter().filter(is_unsuited).map(complaint).collect();

@@ -23,13 +23,14 @@ impl Block {
             || self.plan.columns.iter().zip(&self.slots).filter(|(_, slot)| slot.rows > 0);
         let row = |row| {
             let cells = supplied().map(|(planned, slot)| {
-                let default = planned.live.kind == ColumnKind::Defaulted && slot.is_absent(row);
+                let default =
+                    planned.table_column.kind == ColumnKind::Defaulted && slot.is_absent(row);
                 (!default).then(|| one_line(&display_text(&slot.column, row)))
             });
             cells.collect()
         };
         Preview {
-            columns: supplied().map(|(planned, _)| planned.live.name.clone()).collect(),
+            columns: supplied().map(|(planned, _)| planned.table_column.name.clone()).collect(),
             rows: (0..rows.min(self.rows())).map(row).collect(),
         }
     }

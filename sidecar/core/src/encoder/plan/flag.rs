@@ -22,8 +22,8 @@ impl EngineFlag {
             "ReplacingMergeTree" => (engine.column(1)?, false),
             _ => return None,
         };
-        let column = columns.iter().position(|column| column.live.name == name)?;
-        let has_default = columns[column].live.kind == ColumnKind::Defaulted;
+        let column = columns.iter().position(|column| column.table_column.name == name)?;
+        let has_default = columns[column].table_column.kind == ColumnKind::Defaulted;
         Some(Self { column, name: name.into(), is_sign, has_default })
     }
 

@@ -80,7 +80,7 @@ pub struct NestedList {
 /// A column of the table that can be encoded.
 pub struct Planned {
     /// The column as the server describes it.
-    pub live: TableColumn,
+    pub table_column: TableColumn,
     /// The column's [plain](Type::plain) type.
     pub plain: Type,
     /// A column of no rows, which each new block clones.
@@ -144,8 +144,9 @@ impl Plan {
         let is_left_out =
             |(path, _): &mut (&str, _)| names.is_some_and(|names| names.leaves_out(path));
         let left_out: Vec<_> = paths.extract_if(.., is_left_out).map(|(path, _)| path).collect();
-        let computed = schema.columns.iter().filter(|live| live.kind == ColumnKind::Computed);
-        let unknown = computed.map(|live| live.name.as_str()).chain(left_out);
+        let computed =
+            schema.columns.iter().filter(|table_column| table_column.kind == ColumnKind::Computed);
+        let unknown = computed.map(|table_column| table_column.name.as_str()).chain(left_out);
         let (list_paths, lists): (Vec<_>, _) =
             paths.iter().flat_map(|&(path, column)| nested_lists(path, column, &columns)).unzip();
         let collector_name = table.unknown_fields_column.as_deref();
@@ -167,7 +168,9 @@ impl Plan {
             tuples: (0..columns.len())
                 .filter(|&column| columns[column].plain.holds(&may_be_tuple))
                 .collect(),
-            collector: columns.iter().position(|column| collector_name == Some(&column.live.name)),
+            collector: columns
+                .iter()
+                .position(|column| collector_name == Some(&column.table_column.name)),
             rejects_unknown: table.unknown_fields == spec::UnknownFields::Reject,
             idle_matchers: Mutex::default(),
             named_plans: None,
@@ -236,29 +239,29 @@ impl<'a> ColumnSources<'a> {
     ) -> Self {
         let collector_name = table.unknown_fields_column.as_deref();
         let mut sources = Self::default();
-        for live in schema.insertable() {
-            let listed = table.columns.iter().find(|column| column.name == live.name);
+        for table_column in schema.insertable() {
+            let listed = table.columns.iter().find(|column| column.name == table_column.name);
             // A body that names the column fills it directly, whatever its `from` says.
-            let is_named = names.is_some_and(|names| names.has(&live.name));
+            let is_named = names.is_some_and(|names| names.has(&table_column.name));
             let from = listed.and_then(|column| column.from.as_deref()).filter(|_| !is_named);
-            let plain = Type::parse(&live.type_name).plain();
+            let plain = Type::parse(&table_column.type_name).plain();
             let empty = match empty_column(&plain, listed, &schema.time_zone) {
                 Ok(Some(empty)) => empty,
                 Ok(None) => {
-                    sources.unsupported_paths.push(live.name.as_str());
-                    sources.unsupported.push(live.clone());
+                    sources.unsupported_paths.push(table_column.name.as_str());
+                    sources.unsupported.push(table_column.clone());
                     continue;
                 }
                 Err(problem) => {
-                    problems.push(format!("column {}: {problem}", sql::shown(&live.name)));
+                    problems.push(format!("column {}: {problem}", sql::shown(&table_column.name)));
                     continue;
                 }
             };
             let index = sources.columns.len();
             match from {
                 Some(RECEIVED_AT) => sources.received_at.push(index),
-                None if collector_name == Some(&live.name) => {}
-                _ => sources.paths.push((from.unwrap_or(&live.name), index)),
+                None if collector_name == Some(&table_column.name) => {}
+                _ => sources.paths.push((from.unwrap_or(&table_column.name), index)),
             }
             if let Some((_, meta)) = META_FIELDS.iter().find(|(name, _)| from == Some(name)) {
                 sources.meta.push((index, *meta));
@@ -266,7 +269,7 @@ impl<'a> ColumnSources<'a> {
             if listed.is_some_and(|column| column.required) {
                 sources.required.push(index);
             }
-            sources.columns.push(Planned { live: live.clone(), plain, empty });
+            sources.columns.push(Planned { table_column: table_column.clone(), plain, empty });
         }
         sources
     }
@@ -311,7 +314,7 @@ fn empty_column(
 
 /// Each list with its dotted path, if the column is a Nested that is not flattened.
 fn nested_lists(path: &str, column: usize, columns: &[Planned]) -> Vec<(String, NestedList)> {
-    let Type::Nested(elements) = Type::parse(&columns[column].live.type_name) else {
+    let Type::Nested(elements) = Type::parse(&columns[column].table_column.type_name) else {
         return Vec::new();
     };
     let names = elements.into_iter().filter_map(|element| element.name);
@@ -343,7 +346,8 @@ fn takes_instants(value_type: &Type) -> bool {
 fn nests(columns: &[Planned]) -> Vec<Vec<usize>> {
     let mut nests = BTreeMap::<_, Vec<_>>::new();
     for (index, column) in columns.iter().enumerate() {
-        if let (Type::Array(_), Some((nest, _))) = (&column.plain, column.live.name.split_once('.'))
+        if let (Type::Array(_), Some((nest, _))) =
+            (&column.plain, column.table_column.name.split_once('.'))
         {
             nests.entry(nest).or_default().push(index);
         }

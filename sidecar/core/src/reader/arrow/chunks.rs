@@ -104,7 +104,10 @@ impl Chunks<'_> {
         loop {
             self.batch.take_if(|current| current.next_row == current.batch.rows.len);
             let Some(BatchInProgress { batch, next_row }) = &mut self.batch else {
-                if self.open.is_some() && chunk_limits.live && !self.batches.messages.is_ready() {
+                if self.open.is_some()
+                    && chunk_limits.may_pause
+                    && !self.batches.messages.is_ready()
+                {
                     return Ok(());
                 }
                 match self.batches.step()? {

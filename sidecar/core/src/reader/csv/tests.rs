@@ -47,7 +47,7 @@ fn rows_of(chunk: &Chunk) -> Vec<String> {
 fn read(format: InputFormat, fields: &str, text: &str) -> Vec<String> {
     let whole = rows_of(&format.whole(text.into(), &chunk_limits(fields, 0)).unwrap());
     for size in 1..=text.len() {
-        let chunk_limits = ChunkLimits { live: size % 2 == 0, ..chunk_limits(fields, size) };
+        let chunk_limits = ChunkLimits { may_pause: size % 2 == 0, ..chunk_limits(fields, size) };
         let chunks = format.chunks(text.as_bytes(), &chunk_limits);
         let cut: Vec<_> = chunks.flat_map(|chunk| rows_of(&chunk.unwrap())).collect();
         assert_eq!(cut, whole, "{text:?} in chunks of {size}");

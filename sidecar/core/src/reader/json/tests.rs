@@ -177,7 +177,8 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
             })
             .collect();
         for size in 1..body.len().min(120) {
-            let chunk_limits = ChunkLimits { live: size % 2 == 0, ..ChunkLimits::of_size(size) };
+            let chunk_limits =
+                ChunkLimits { may_pause: size % 2 == 0, ..ChunkLimits::of_size(size) };
             let mut found = Vec::new();
             for chunk in Chunks::new(body.as_bytes(), &chunk_limits).map(Result::unwrap) {
                 let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {
@@ -195,8 +196,11 @@ fn a_stream_cut_into_chunks_of_any_size_gives_the_same_records_and_lines() {
 fn tombstones_are_records_wherever_a_stream_is_cut() {
     for body in ["[null,{},null]\n[\n  null,\n  {}\n]", "null\n{}\nnull null{}"] {
         for size in 1..=body.len() {
-            let chunk_limits =
-                ChunkLimits { tombstones: true, live: size % 2 == 0, ..ChunkLimits::of_size(size) };
+            let chunk_limits = ChunkLimits {
+                tombstones: true,
+                may_pause: size % 2 == 0,
+                ..ChunkLimits::of_size(size)
+            };
             let mut found = Vec::new();
             for chunk in Chunks::new(body.as_bytes(), &chunk_limits).map(Result::unwrap) {
                 let cut = chunk.format.cut(&chunk.body, &|_| true, &mut |cut| {

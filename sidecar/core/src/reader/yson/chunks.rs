@@ -93,12 +93,13 @@ impl<R: Read> Chunks<'_, R> {
     /// Reads until it is time to cut at `boundary`: the cut is large enough, the next item would
     /// not fit a batch, or the input has paused.
     fn read_to_boundary(&mut self) -> Result<(), YsonHalt> {
-        let &ChunkLimits { live, chunk_bytes, batch_rows, batch_bytes, .. } = self.chunk_limits;
+        let &ChunkLimits { may_pause, chunk_bytes, batch_rows, batch_bytes, .. } =
+            self.chunk_limits;
         while self.boundary.offset - self.start.offset < chunk_bytes.max(1) as u64 {
             let mut after = self.at;
             let Some((item, start)) = self.stream.take(&mut after).map_err(YsonHalt::Record)?
             else {
-                if live && self.stream.paused && self.boundary.rows > self.start.rows {
+                if may_pause && self.stream.paused && self.boundary.rows > self.start.rows {
                     break;
                 }
                 if self.stream.wait(self.at.offset, self.start.offset).map_err(YsonHalt::Io)? {
@@ -141,7 +142,7 @@ impl<R: Read> Chunks<'_, R> {
         // Nothing announces a job's first group. Text from a pipe that has had no control record is
         // taken not to be a job's input, so that its rows do not wait for a key switch that never
         // comes.
-        let ungrouped = self.chunk_limits.live && self.is_text() && !self.has_control;
+        let ungrouped = self.chunk_limits.may_pause && self.is_text() && !self.has_control;
         if item == StreamItem::KeySwitch || self.in_oversized_group || ungrouped {
             self.boundary = after;
         }

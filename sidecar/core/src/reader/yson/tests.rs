@@ -141,7 +141,7 @@ fn input_cut_at_every_byte_reads_the_same() {
         let expected = sorted(rows(&whole(input.into())).unwrap());
         for at in 0..=input.len() {
             let chunk_limits = ChunkLimits {
-                live: true,
+                may_pause: true,
                 batch_rows: [1, 2, 100][at % 3],
                 table_is_named: at % 2 == 0,
                 ..ChunkLimits::of_size(1 + at % 50)
@@ -223,10 +223,10 @@ fn rows_without_key_switches_are_cut_by_size() {
 
 #[test]
 fn a_pause_delivers_whole_groups_and_ungrouped_text() {
-    let live = ChunkLimits { live: true, ..ChunkLimits::of_size(1000) };
+    let may_pause = ChunkLimits { may_pause: true, ..ChunkLimits::of_size(1000) };
     let paused = |first: &str| -> Vec<usize> {
         let input = first.as_bytes().chain(&b"{a=1};"[..]);
-        cut(input, &live).0.iter().map(Vec::len).collect()
+        cut(input, &may_pause).0.iter().map(Vec::len).collect()
     };
     assert_eq!(paused(&groups(&[2, 3])), [2, 4]);
     assert_eq!(paused(&groups(&[3])), [3, 1]);

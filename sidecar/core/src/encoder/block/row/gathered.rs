@@ -29,14 +29,15 @@ impl RowReader<'_> {
             (FieldUse::List(index), _) => return self.gather_list(index, source),
             (FieldUse::Unsupported(index), _) => {
                 if self.has_no_lasting_fault() && source.shape() != Shape::Null {
-                    let live = &unsupported[index];
-                    let cause = format!("chsink does not support the type {}", live.type_name);
-                    let cause = Cause::new(cause).in_column(&live.name);
+                    let table_column = &unsupported[index];
+                    let cause =
+                        format!("chsink does not support the type {}", table_column.type_name);
+                    let cause = Cause::new(cause).in_column(&table_column.name);
                     self.faults.push(RowFault { column: None, cause });
                 }
             }
             (FieldUse::Collector, Some(column)) => {
-                return self.collected.merge(&columns[*column].live.name, source);
+                return self.collected.merge(&columns[*column].table_column.name, source);
             }
             (_, Some(_)) => {
                 self.fields.count_unknown(cursor);
@@ -77,7 +78,7 @@ impl RowReader<'_> {
         if slot.rows <= self.row || !slot.column.has_extra_fields() {
             return;
         }
-        let path = ValuePath::new(&self.plan.columns[column].live.name);
+        let path = ValuePath::new(&self.plan.columns[column].table_column.name);
         slot.column.take_extra_fields(self.row, &path, &mut |path, json| {
             if self.plan.collector.is_some() {
                 self.collected.add(&path.exact, |out| out.extend(json));

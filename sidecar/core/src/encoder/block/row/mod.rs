@@ -149,7 +149,7 @@ impl<'a> RowReader<'a> {
         if let Some(flag) = &self.plan.flag {
             flag.check(&slots[flag.column].column, self.row)?;
         }
-        let name = |column: usize| &self.plan.columns[column].live.name;
+        let name = |column: usize| &self.plan.columns[column].table_column.name;
         let is_missing = |column: &&usize| slots[**column].rows <= self.row;
         if let Some(&column) = self.plan.required.iter().find(is_missing) {
             return Err(Cause::new("the record lacks this required column").in_column(name(column)));
@@ -300,7 +300,7 @@ impl<'a> RowReader<'a> {
         slot.column.push_defaults(1);
         slot.rows += 1;
         self.filled += 1;
-        let cause = cause.in_column(&self.plan.columns[column].live.name);
+        let cause = cause.in_column(&self.plan.columns[column].table_column.name);
         self.faults.push(RowFault { column: Some(column), cause });
     }
 
@@ -385,7 +385,7 @@ impl<'a> RowReader<'a> {
             self.filled += 1;
         }
         if let Some((column, cause)) = fault {
-            let cause = cause.in_column(&self.plan.columns[column].live.name);
+            let cause = cause.in_column(&self.plan.columns[column].table_column.name);
             self.faults.push(RowFault { column: Some(column), cause });
         }
         Ok(())

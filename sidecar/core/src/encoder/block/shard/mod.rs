@@ -31,12 +31,14 @@ impl CompiledShardKey {
     pub fn required_in(table: &spec::Table, schema: &TableSchema) -> spec::Table {
         let key_columns = parse_shard_key(table).map(|key| key.columns).unwrap_or_default();
         let mut table = table.clone();
-        let in_key = schema.columns.iter().filter(|live| key_columns.contains(&live.name));
-        for live in in_key.filter(|live| live.kind == ColumnKind::Defaulted) {
-            match table.columns.iter_mut().find(|column| column.name == live.name) {
+        let in_key =
+            schema.columns.iter().filter(|table_column| key_columns.contains(&table_column.name));
+        for table_column in in_key.filter(|table_column| table_column.kind == ColumnKind::Defaulted)
+        {
+            match table.columns.iter_mut().find(|column| column.name == table_column.name) {
                 Some(column) => column.required = true,
                 None => table.columns.push(spec::Column {
-                    name: live.name.clone(),
+                    name: table_column.name.clone(),
                     required: true,
                     ..Default::default()
                 }),
@@ -53,9 +55,10 @@ impl CompiledShardKey {
     ) -> Result<Option<Self>, Mismatch> {
         let Some(key) = parse_shard_key(table) else { return Ok(None) };
         let argument = |name: &String| {
-            let live = schema.columns.iter().find(|live| live.name == *name);
-            let live = live.ok_or("expected a column of that name, found none")?;
-            if live.kind == ColumnKind::Computed {
+            let table_column =
+                schema.columns.iter().find(|table_column| table_column.name == *name);
+            let table_column = table_column.ok_or("expected a column of that name, found none")?;
+            if table_column.kind == ColumnKind::Computed {
                 return Err("expected one that rows fill, found MATERIALIZED or ALIAS".into());
             }
             // An update must reach the shard that has its row, and a deletion carries only its key.
@@ -63,7 +66,7 @@ impl CompiledShardKey {
             if merges && !names_in(&schema.engine.sorting_key).contains(name) {
                 return Err("expected a column of the sorting key, as a changelog needs".into());
             }
-            let index = plan.columns.iter().position(|planned| planned.live.name == *name);
+            let index = plan.columns.iter().position(|planned| planned.table_column.name == *name);
             let form = |index: usize| KeyForm::of(&plan.columns[index].plain, key.needs_integer());
             index.and_then(|index| Some((index, form(index)?))).ok_or_else(|| {
                 let wanted = if key.needs_integer() {
@@ -71,7 +74,7 @@ impl CompiledShardKey {
                 } else {
                     "an integer, String, FixedString, UUID, Enum, IP, Date or DateTime"
                 };
-                format!("expected {wanted} that is not Nullable, found {}", live.type_name)
+                format!("expected {wanted} that is not Nullable, found {}", table_column.type_name)
             })
         };
         let explained = key.columns.iter().map(|name| {

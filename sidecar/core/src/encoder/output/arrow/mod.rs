@@ -75,9 +75,9 @@ impl Block {
     pub fn to_arrow(&self) -> Result<RecordBatch, ArrowError> {
         let supplied = self.plan.columns.iter().zip(&self.slots).filter(|(_, slot)| slot.rows > 0);
         let columns = supplied.map(|(planned, slot)| BatchColumn {
-            name: &planned.live.name,
+            name: &planned.table_column.name,
             slot,
-            needs_defaults: planned.live.kind == ColumnKind::Defaulted,
+            needs_defaults: planned.table_column.kind == ColumnKind::Defaulted,
         });
         batch(columns, 0..self.rows(), Audience::Anyone)
     }
