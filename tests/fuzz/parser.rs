@@ -3,9 +3,9 @@
 
 use std::sync::LazyLock;
 
-use chsink::fuzz::{TARGETS, Target};
+use chsink::fuzz::{TARGETS, FuzzTarget};
 
-static TARGET: LazyLock<Target> = LazyLock::new(|| {
+static TARGET: LazyLock<FuzzTarget> = LazyLock::new(|| {
     let name = std::env::var("CHSINK_FUZZ").unwrap_or_default();
     TARGETS.iter().find(|(known, _)| *known == name).expect("CHSINK_FUZZ names no target").1
 });
