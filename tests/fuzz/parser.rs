@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use chsink::fuzz::{TARGETS, FuzzTarget};
+use chsink::fuzz::{FuzzTarget, TARGETS};
 
 static TARGET: LazyLock<FuzzTarget> = LazyLock::new(|| {
     let name = std::env::var("CHSINK_FUZZ").unwrap_or_default();
