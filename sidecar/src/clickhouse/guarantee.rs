@@ -271,18 +271,29 @@ fn volatile_defaults<'a>(
 /// Whether an expression calls a function that can have another value on a retry.
 fn is_volatile(expression: &str) -> bool {
     let lexemes: Vec<_> = Lexer::new(expression).collect();
-    lexemes.windows(2).any(|pair| match pair {
+    let has_call = lexemes.windows(2).any(|pair| match pair {
         [Lexeme::Word(function), Lexeme::Symbol('(')] => is_volatile_function(function),
         _ => false,
-    })
+    });
+    has_call || lexemes.iter().any(is_clock_keyword)
+}
+
+/// SQL's words for the present time, which need no brackets.
+fn is_clock_keyword(lexeme: &Lexeme) -> bool {
+    const KEYWORDS: [&str; 4] =
+        ["CURRENT_DATE", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"];
+    let Lexeme::Word(word) = lexeme else { return false };
+    KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
 }
 
 /// Judges a function by the part of its name after the last `_`, so that a user's own function
 /// such as `shard_rand` counts too.
 fn is_volatile_function(name: &str) -> bool {
     const PREFIXES: [&str; 4] = ["rand", "now", "generate", "rownumber"];
+    const NAMES: [&str; 3] = ["today", "yesterday", "utctimestamp"];
     let last_part = name.rsplit('_').next().unwrap_or(name).to_lowercase();
-    last_part == "today" || PREFIXES.iter().any(|prefix| last_part.starts_with(prefix))
+    NAMES.contains(&last_part.as_str())
+        || PREFIXES.iter().any(|prefix| last_part.starts_with(prefix))
 }
 
 /// The table that the arguments `database, table` of `owner`'s engine name. An empty database and
@@ -343,11 +354,25 @@ mod tests {
     }
 
     #[test]
-    fn only_functions_make_an_expression_volatile() {
-        for expression in ["toDate(now64(3))", "a + rand()", "shard_rand(4)"] {
+    fn only_functions_and_keywords_make_an_expression_volatile() {
+        for expression in [
+            "toDate(now64(3))",
+            "a + rand()",
+            "shard_rand(4)",
+            "yesterday()",
+            "UTCTimestamp()",
+            "localtime()",
+            "CURRENT_TIMESTAMP",
+            "toDateTime(current_date)",
+            "LOCALTIMESTAMP",
+        ] {
             assert!(is_volatile(expression), "{expression}");
         }
-        for expression in ["cityHash64(random_id, now)", "concat(a, 'now()')"] {
+        for expression in [
+            "cityHash64(random_id, now)",
+            "concat(a, 'now()')",
+            "toUTCTimestamp(a, 'CURRENT_DATE')",
+        ] {
             assert!(!is_volatile(expression), "{expression}");
         }
     }
