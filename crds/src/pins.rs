@@ -10,14 +10,25 @@ pub enum Stake {
     Rows,
     /// A retry could store rows twice.
     Duplicates,
+    /// Every insert is asynchronous, which is harmless while it is taken past the queue.
+    Async,
+    /// An asynchronous insert would wait in the queue, where a retry could store rows twice.
+    DuplicatesIfAsync,
     /// At worst the reply has another form, a row format is cut into other blocks, or the server
     /// refuses the insert.
     Little,
 }
 
+const THROW_IF_ASYNC: &str =
+    "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert";
+
 /// Each pinned setting's name, its value, and what is at stake without that value.
 pub const PINS: &[(&str, &str, Stake)] = &[
-    ("async_insert", "0", Stake::Duplicates),
+    ("async_insert", "0", Stake::Async),
+    // A table's own `async_insert` wins over the query's. The server then still inserts at once
+    // whatever is larger than this, provided that it does not refuse the insert first.
+    ("async_insert_max_data_size", "1", Stake::DuplicatesIfAsync),
+    (THROW_IF_ASYNC, "0", Stake::Little),
     ("wait_for_async_insert", "1", Stake::Rows),
     ("insert_deduplicate", "1", Stake::Duplicates),
     ("deduplicate_insert", "enable", Stake::Duplicates),
@@ -47,7 +58,9 @@ pub const PINS: &[(&str, &str, Stake)] = &[
 ];
 
 /// Pinned settings for which a spec may give another value. The spec's value is ignored.
-pub const OVERRULED: [&str; 3] = [
+pub const OVERRULED: [&str; 5] = [
+    "async_insert_max_data_size",
+    THROW_IF_ASYNC,
     "skip_unavailable_shards",
     "input_format_binary_read_json_as_string",
     "input_format_arrow_case_insensitive_column_matching",

@@ -81,11 +81,26 @@ impl Replica {
         self.cooldown = Some(Cooldown { why, until: Instant::now() + length });
     }
 
+    /// Why an insert that is tried here and then at `other` can be stored twice, if it can.
+    pub fn gap_with(&self, other: &Self) -> Option<String> {
+        let mine = &self.snapshot.as_ref()?.storage.view_identities;
+        let theirs = &other.snapshot.as_ref()?.storage.view_identities;
+        let mut views = mine.keys();
+        let view =
+            views.find(|view| theirs.get(view).is_some_and(|theirs| *theirs != mine[view]))?;
+        Some(format!(
+            "{} and {} know the view {view} by different UUIDs, so a retry at the other replica can \
+             store rows twice in its target; upgrade both to ClickHouse 25.5 or later, or create the \
+             view with one UUID, as ON CLUSTER does",
+            self.address.url, other.address.url
+        ))
+    }
+
     /// A problem if `other` is of the same shard, and rows sent here would certainly not reach it.
     pub fn not_replicated_with(&self, other: &Self) -> Option<Problem> {
         let mine = self.snapshot.as_ref()?;
         let theirs = other.snapshot.as_ref()?;
-        let table = mine.unreplicated.as_ref().or(theirs.unreplicated.as_ref())?;
+        let table = mine.storage.unreplicated.as_ref().or(theirs.storage.unreplicated.as_ref())?;
         if self.address.shard != other.address.shard
             || mine.server_identity.as_ref()? == theirs.server_identity.as_ref()?
         {

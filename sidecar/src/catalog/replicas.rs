@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use chsink_crds::report::{Problem, ReplicaReport};
+use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem, ReplicaReport};
 
 use super::replica::Replica;
 use super::{TableSnapshot, is_mismatch};
@@ -64,9 +64,25 @@ impl Replicas {
             && self.of(shard).all(|replica| replica.mismatch().is_none())
     }
 
-    /// The snapshot with the weakest guarantee, which is the table's guarantee.
-    pub fn weakest(&self) -> Option<&Arc<TableSnapshot>> {
-        self.snapshots().min_by_key(|snapshot| snapshot.guarantee.level).or(self.leading.as_ref())
+    /// The snapshot with the weakest guarantee.
+    pub(super) fn weakest(&self) -> Option<&Arc<TableSnapshot>> {
+        self.snapshots()
+            .min_by_key(|snapshot| snapshot.storage.guarantee.level)
+            .or(self.leading.as_ref())
+    }
+
+    /// The table's guarantee: the weakest of any replica, unless a retry at another one is weaker.
+    pub fn guarantee(&self) -> Option<Guarantee> {
+        let weakest = &self.weakest()?.storage.guarantee;
+        let mut gaps = self.all.iter().flat_map(|replica| {
+            self.of(&replica.address.shard).filter_map(|other| replica.gap_with(other))
+        });
+        Some(match gaps.next() {
+            Some(reason) if weakest.level == GuaranteeLevel::Deduplicated => {
+                Guarantee { level: GuaranteeLevel::AtLeastOnce, reason }
+            }
+            _ => weakest.clone(),
+        })
     }
 
     /// Each address, and why it is passed over if it is. A table with one address lists none, since
@@ -136,10 +152,12 @@ impl Replicas {
             return;
         }
         let table = &snapshot.table;
-        if has_recovered || last.as_ref().is_none_or(|last| last.guarantee != snapshot.guarantee) {
+        if has_recovered
+            || last.as_ref().is_none_or(|last| last.storage.guarantee != snapshot.storage.guarantee)
+        {
             let url = &snapshot.address.url;
-            let guarantee = snapshot.guarantee.level;
-            let why = &snapshot.guarantee.reason;
+            let guarantee = snapshot.storage.guarantee.level;
+            let why = &snapshot.storage.guarantee.reason;
             tracing::info!(%table, url, ?guarantee, why, "the table matches the spec");
         }
         let has_same_plan = |other: &Arc<TableSnapshot>| Arc::ptr_eq(&other.plan, &snapshot.plan);
@@ -147,7 +165,7 @@ impl Replicas {
         if was_altered || !self.is_leading_current() {
             let replaced = self.leading.replace(Arc::clone(snapshot));
             if !replaced.as_ref().is_some_and(has_same_plan) {
-                for warning in snapshot.plan.warnings() {
+                for warning in snapshot.warnings() {
                     tracing::warn!(%table, "{warning}");
                 }
             }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use chsink_core::encoder::Plan;
 use chsink_core::encoder::shard::CompiledShardKey;
 use chsink_core::schema::TableId;
-use chsink_crds::report::{Guarantee, GuaranteeLevel, Problem, Reason};
+use chsink_crds::report::{GuaranteeLevel, Problem, Reason};
 use chsink_crds::spec;
 
 use super::plans::Plans;
 use crate::clickhouse::{
-    ClickHouseError, Client, Description, InsertSettings, ServerInfo, Storage, TableFacts,
+    Capabilities, ClickHouseError, Client, Description, InsertSettings, ServerInfo, Storage,
+    TableFacts,
 };
 use crate::config::{Address, Config};
 use crate::spill::Definition;
@@ -30,12 +31,11 @@ pub struct TableSnapshot {
     pub shard_key: Option<CompiledShardKey>,
     pub settings: InsertSettings,
     pub server: ServerInfo,
-    pub guarantee: Guarantee,
+    pub capabilities: Capabilities,
+    pub storage: Storage,
     pub facts: TableFacts,
     /// Tells servers apart. It is read only where a shard has several addresses.
     pub(super) server_identity: Option<String>,
-    /// The table that would keep the rows on this server alone, if one would.
-    pub(super) unreplicated: Option<TableId>,
     taken: Instant,
 }
 
@@ -74,14 +74,18 @@ impl TableSnapshot {
         plan.suits(config.spec.clickhouse.insert_format).map_err(mismatch)?;
         let shard_key = CompiledShardKey::compile(&expected, &schema, &plan).map_err(mismatch)?;
 
+        let server = ServerInfo::read(&client).await.map_err(problem)?;
+        let capabilities = Capabilities::read(&client, &server).await.map_err(problem)?;
+        capabilities.suit(&plan).map_err(mismatch)?;
+
         let settings = InsertSettings::read(&client, &config.spec.clickhouse).await?;
         if !description.may_insert(&client, id).await.map_err(problem)? {
             return Err(not_granted(id, &client.user()));
         }
-        let Storage { mut guarantee, deduplicates, unreplicated } =
-            Storage::read(&client, id, &description, &settings).await.map_err(problem)?;
-        if guarantee.level == GuaranteeLevel::AtLeastOnce {
-            guarantee.reason.insert_str(0, &address.prefix());
+        let mut storage =
+            Storage::read(&client, &description, &settings, capabilities).await.map_err(problem)?;
+        if storage.guarantee.level == GuaranteeLevel::AtLeastOnce {
+            storage.guarantee.reason.insert_str(0, &address.prefix());
         }
         let server_identity = if address.is_one_of_several {
             Some(description.server_identity(&client).await.map_err(problem)?)
@@ -91,10 +95,9 @@ impl TableSnapshot {
         let facts = TableFacts {
             atomic: description.is_atomic(),
             forwards: description.forwards(),
-            deduplicates,
-            definition: definition(&description, &expected, config),
+            deduplicates: storage.deduplicates,
+            definition: definition(&storage, &settings, &expected, config),
         };
-        let server = ServerInfo::read(&client).await.map_err(problem)?;
         Ok(Arc::new(Self {
             config: Arc::clone(config),
             table: id.clone(),
@@ -105,12 +108,18 @@ impl TableSnapshot {
             shard_key,
             settings,
             server,
-            guarantee,
+            capabilities,
+            storage,
             facts,
             server_identity,
-            unreplicated,
             taken: Instant::now(),
         }))
+    }
+
+    /// What a person should know of the table, although it can take rows.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let format = self.config.spec.clickhouse.insert_format;
+        self.plan.warnings().chain(self.capabilities.warning(&self.plan, format))
     }
 
     /// Whether `other` found the same table, and encodes rows for it with the same plan.
@@ -119,13 +128,15 @@ impl TableSnapshot {
     }
 }
 
-/// `None` if a grant hides the table's statement.
+/// `None` if the table is not known to refuse the same rows at every attempt.
 fn definition(
-    description: &Description,
+    storage: &Storage,
+    settings: &InsertSettings,
     table: &spec::Table,
     config: &Config,
 ) -> Option<Definition> {
-    let all = (description.definition()?, table, &config.spec.clickhouse.settings);
+    let of_spec = (table, &config.spec.clickhouse.settings);
+    let all = (storage.definition.as_ref()?, settings.max_partitions, of_spec);
     Some(Definition(crc32fast::hash(&serde_json::to_vec(&all).ok()?)))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use chsink_core::schema::TableId;
-use chsink_crds::report::ReplicaReport;
+use chsink_crds::report::{Guarantee, ReplicaReport};
 
 use super::Finished;
 use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
@@ -60,7 +60,7 @@ async fn check_tables(
         unchecked_replicas += troubled_replicas.len();
         match verdict {
             Ok(snapshot) => {
-                describe(table, &snapshot)?;
+                describe(&watch, &snapshot)?;
                 usable.push(snapshot);
             }
             Err(problem) => {
@@ -78,17 +78,20 @@ async fn check_tables(
     Ok(usable)
 }
 
-fn describe(table: &TableId, snapshot: &TableSnapshot) -> anyhow::Result<()> {
+fn describe(watch: &TableWatch, snapshot: &TableSnapshot) -> anyhow::Result<()> {
+    let table = &watch.id;
     let columns = count(snapshot.description.schema().insertable().count() as u64, "column");
     say(format_args!(
         "{table}: matches the spec; user {} may insert into its {columns}",
         snapshot.client.user()
     ))?;
-    say(format_args!("  guarantee: {:?}", snapshot.guarantee.level))?;
-    for reason in snapshot.guarantee.reason.split(". ") {
-        say(format_args!("    {}", printable(reason)))?;
+    if let Some(Guarantee { level, reason }) = watch.replicas().guarantee() {
+        say(format_args!("  guarantee: {level:?}"))?;
+        for reason in reason.split(". ") {
+            say(format_args!("    {}", printable(reason)))?;
+        }
     }
-    for warning in snapshot.plan.warnings() {
+    for warning in snapshot.warnings() {
         say(format_args!("  warning: {}", printable(&warning)))?;
     }
     Ok(())

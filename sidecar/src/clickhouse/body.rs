@@ -6,19 +6,29 @@ use bytes::Bytes;
 use chsink_crds::spec::Compression;
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
+use super::InsertStatement;
+
+/// The statement, a newline and the data, compressed together.
+///
 /// The body is made whole before the request starts, since ClickHouse would take a body that stops
 /// within a compressed frame for a complete one.
 #[derive(Clone)]
 pub struct InsertBody {
+    pub(super) statement: InsertStatement,
     pub(super) bytes: Bytes,
     pub(super) encoding: Option<&'static str>,
 }
 
 impl InsertBody {
     pub fn new(
+        statement: InsertStatement,
         compression: Compression,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        write_data: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<Self> {
+        let write = |out: &mut dyn Write| {
+            writeln!(out, "{}", statement.text)?;
+            write_data(out)
+        };
         let mut bytes = Vec::new();
         let encoding = match compression {
             Compression::None => write(&mut bytes).map(|()| None)?,
@@ -41,7 +51,7 @@ impl InsertBody {
                 encoder.finish().map(|_| Some("gzip"))?
             }
         };
-        Ok(Self { bytes: bytes.into(), encoding })
+        Ok(Self { statement, bytes: bytes.into(), encoding })
     }
 
     pub fn len(&self) -> usize {

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use anyhow::Context;
-use chsink_core::schema::{TableId, sql};
+use bytes::Bytes;
+use chsink_core::schema::sql;
+use chsink_crds::report::Reason;
 use chsink_crds::spec;
 use reqwest::header::{CONTENT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{RequestBuilder, StatusCode, Url};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde::de::DeserializeOwned;
 
-use super::{ClickHouseError, InsertBody};
-use crate::runtime::tls;
-use crate::spill::Token;
+use super::{ClickHouseError, ClientTls, InsertBody, SettingList};
 
+/// The longest statement that ClickHouse parses, unless `max_query_size` is raised.
+pub(super) const MAX_STATEMENT_BYTES: usize = 256 << 10;
+/// A proxy that refuses a body of this size is broken, so smaller inserts are not tried.
+const MIN_BODY_LIMIT: usize = 16 << 10;
 /// Far more than any table's description, and a bound on what a wrong address can make us hold.
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
@@ -26,18 +30,21 @@ pub struct Credentials {
     pub password: Option<String>,
 }
 
-/// The PEM files for connections to ClickHouse.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct ClientTls {
-    pub authority: Option<Vec<u8>>,
-    pub identity: Option<tls::TlsIdentity>,
-}
-
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     url: Url,
     credentials: Arc<Credentials>,
+    /// There is a client certificate and no password, so the certificate may be the login.
+    may_log_in_by_certificate: bool,
+    learned: Arc<Learned>,
+}
+
+/// What requests to one address have shown.
+struct Learned {
+    logs_in_by_certificate: AtomicBool,
+    /// The size of the smallest insert that a proxy has refused as too large.
+    refused_bytes: AtomicUsize,
 }
 
 impl Client {
@@ -47,11 +54,13 @@ impl Client {
         credentials: Credentials,
         tls: &ClientTls,
     ) -> anyhow::Result<BTreeMap<String, Self>> {
+        let password = credentials.password.as_ref().filter(|password| !password.is_empty());
+        let may_log_in_by_certificate = tls.identity.is_some() && password.is_none();
         let mut headers = HeaderMap::new();
         for (name, what, value) in [
             ("x-clickhouse-database", "database", Some(&server.database)),
             ("x-clickhouse-user", "user", credentials.user.as_ref()),
-            ("x-clickhouse-key", "password", credentials.password.as_ref()),
+            ("x-clickhouse-key", "password", password),
         ] {
             let Some(value) = value else { continue };
             let mut value = HeaderValue::from_bytes(value.as_bytes())
@@ -60,7 +69,7 @@ impl Client {
             headers.insert(name, value);
         }
         let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls_config(tls)?)
+            .tls_backend_preconfigured(tls.config()?)
             .user_agent(concat!("chsink/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
             // A redirect would carry the password to another host.
@@ -72,9 +81,19 @@ impl Client {
             .build()?;
         let credentials = Arc::new(credentials);
         let client = |url: &String| {
-            let http = http.clone();
-            let credentials = Arc::clone(&credentials);
-            Ok((url.clone(), Self { http, url: url.parse()?, credentials }))
+            let learned = Learned {
+                logs_in_by_certificate: (may_log_in_by_certificate && credentials.user.is_some())
+                    .into(),
+                refused_bytes: usize::MAX.into(),
+            };
+            let client = Self {
+                http: http.clone(),
+                url: url.parse()?,
+                credentials: Arc::clone(&credentials),
+                may_log_in_by_certificate,
+                learned: learned.into(),
+            };
+            Ok((url.clone(), client))
         };
         let of_shards = server.shards.iter().flat_map(|shard| &shard.urls);
         server.urls.iter().chain(of_shards).map(client).collect()
@@ -87,46 +106,90 @@ impl Client {
 
     /// Runs a statement and returns its output.
     pub async fn text(&self, statement: &str) -> Result<Vec<u8>, ClickHouseError> {
-        self.send(self.http.post(self.url.clone()).body(statement.to_owned())).await
+        let url = self.url_for(statement, &SettingList::default());
+        self.post(url, statement.to_owned().into(), None).await
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, select: &str) -> Result<Vec<T>, ClickHouseError> {
-        let reply = self.text(&format!("{select} FORMAT JSONEachRow")).await?;
+        self.rows_under(select, &SettingList::default()).await
+    }
+
+    pub(super) async fn rows_under<T: DeserializeOwned>(
+        &self,
+        select: &str,
+        settings: &SettingList,
+    ) -> Result<Vec<T>, ClickHouseError> {
+        // The brackets keep chproxy from answering out of its cache, which holds statements that
+        // start with SELECT or WITH.
+        let statement = format!("({select}{settings}) FORMAT JSONEachRow");
+        let reply = self.post(self.url_for(&statement, settings), statement.into(), None).await?;
         let text = String::from_utf8_lossy(&reply);
         let rows = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
         rows.map_err(|_| self.error_in_reply(StatusCode::OK, None, &reply))
     }
 
-    pub async fn insert<'a>(
-        &self,
-        statement: &str,
-        token: &Token,
-        settings: impl Iterator<Item = (&'a str, String)>,
-        body: InsertBody,
-    ) -> Result<(), ClickHouseError> {
-        let mut url = self.url.clone();
-        url.query_pairs_mut()
-            .append_pair("query", statement)
-            .append_pair("insert_deduplication_token", token.as_str())
-            .extend_pairs(settings);
-        let mut request = self.http.post(url).body(body.bytes);
-        if let Some(encoding) = body.encoding {
-            request = request.header(CONTENT_ENCODING, encoding);
-        }
-        // An insert can fail with status 200, and then only the body says so.
-        match self.send(request).await?.trim_ascii() {
-            [] => Ok(()),
-            reply => Err(self.error_in_reply(StatusCode::OK, None, reply)),
+    pub async fn insert(&self, body: InsertBody) -> Result<(), ClickHouseError> {
+        let bytes = body.len();
+        let url = self.url_for(&body.statement.text, &body.statement.settings);
+        match self.post(url, body.bytes, body.encoding).await {
+            Ok(reply) if reply.trim_ascii().is_empty() => Ok(()),
+            // An insert can fail with status 200, and then only the body says so.
+            Ok(reply) => Err(self.error_in_reply(StatusCode::OK, None, &reply)),
+            Err(ClickHouseError::Foreign { status: StatusCode::PAYLOAD_TOO_LARGE, .. })
+                if bytes > MIN_BODY_LIMIT =>
+            {
+                self.learned.refused_bytes.fetch_min(bytes, Relaxed);
+                Err(ClickHouseError::TooLarge { url: self.url.to_string(), bytes })
+            }
+            Err(error) => Err(error),
         }
     }
 
-    pub fn insert_statement<'a>(
-        table: &TableId,
-        columns: impl Iterator<Item = &'a str>,
-        format: &str,
-    ) -> String {
-        let columns: Vec<_> = columns.map(sql::identifier).collect();
-        format!("INSERT INTO {} ({}) FORMAT {format}", table.sql(), columns.join(", "))
+    /// Whether a proxy has refused an insert that was no larger than `body`.
+    pub fn would_refuse(&self, body: &InsertBody) -> bool {
+        body.len() >= self.learned.refused_bytes.load(Relaxed)
+    }
+
+    /// The statement carries its settings itself. The URL repeats them, since ClickHouse uses a few
+    /// before it reads the statement.
+    fn url_for(&self, statement: &str, settings: &SettingList) -> Url {
+        let mut url = self.url.clone();
+        let mut settings = settings.clone();
+        if statement.len() + 1024 > MAX_STATEMENT_BYTES {
+            settings.push("max_query_size", 2 * statement.len());
+        }
+        if !settings.0.is_empty() {
+            url.query_pairs_mut().extend_pairs(&settings.0);
+        }
+        url
+    }
+
+    /// A client certificate without a password may be the login. It may also only open the
+    /// connection, for a user who needs no password. So if one way is refused, the other is tried.
+    async fn post(
+        &self,
+        url: Url,
+        body: Bytes,
+        encoding: Option<&'static str>,
+    ) -> Result<Vec<u8>, ClickHouseError> {
+        let request = |by_certificate: bool| {
+            let mut request = self.http.post(url.clone()).body(body.clone());
+            if let Some(encoding) = encoding {
+                request = request.header(CONTENT_ENCODING, encoding);
+            }
+            if by_certificate {
+                request = request.header("x-clickhouse-ssl-certificate-auth", "on");
+            }
+            request
+        };
+        let by_certificate = self.learned.logs_in_by_certificate.load(Relaxed);
+        let reply = self.send(request(by_certificate)).await;
+        let failure = reply.as_ref().err().and_then(ClickHouseError::reason_to_hold);
+        if self.may_log_in_by_certificate && failure == Some(Reason::AuthenticationFailed) {
+            self.learned.logs_in_by_certificate.store(!by_certificate, Relaxed);
+            return self.send(request(!by_certificate)).await;
+        }
+        reply
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, ClickHouseError> {
@@ -177,28 +240,4 @@ impl Client {
             &String::from_utf8_lossy(reply),
         )
     }
-}
-
-fn tls_config(files: &ClientTls) -> anyhow::Result<rustls::ClientConfig> {
-    let mut roots = rustls::RootCertStore::empty();
-    match &files.authority {
-        Some(pem) => {
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-            anyhow::ensure!(!roots.is_empty(), "clickhouse-ca.crt holds no PEM certificate");
-        }
-        None => {
-            roots.add_parsable_certificates(
-                webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned(),
-            );
-        }
-    }
-    let builder = rustls::ClientConfig::builder_with_provider(tls::provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots);
-    let Some(identity) = &files.identity else { return Ok(builder.with_no_client_auth()) };
-    let configure = || {
-        let (chain, key) = identity.parse()?;
-        anyhow::Ok(builder.with_client_auth_cert(chain, key)?)
-    };
-    configure().context("clickhouse-tls.crt and clickhouse-tls.key cannot be used")
 }

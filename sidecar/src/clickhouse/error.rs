@@ -12,6 +12,8 @@ pub enum ClickHouseError {
     /// The answer's text is left out, because a proxy may echo our headers.
     #[error("{url} answered {status}, but not as ClickHouse does; a proxy may be in the way")]
     Foreign { url: String, status: StatusCode },
+    #[error("a proxy at {url} refuses an insert of {bytes} bytes as too large")]
+    TooLarge { url: String, bytes: usize },
     /// The message can hold rows' values.
     #[error("ClickHouse error {code}: {message}")]
     Server { code: u32, message: String },
@@ -56,10 +58,22 @@ impl ClickHouseError {
         format!("{}…{}", &message[..head], &message[tail..])
     }
 
+    fn is_about_size(&self) -> bool {
+        matches!(
+            self,
+            Self::TooLarge { .. } | Self::Foreign { status: StatusCode::PAYLOAD_TOO_LARGE, .. }
+        )
+    }
+
     /// The error for status, which must never hold a row's values.
     pub fn problem(&self) -> Problem {
         let reason = self.reason_to_hold().unwrap_or(Reason::InsertFailed);
         let fix = match reason {
+            _ if self.is_about_size() => {
+                return reason.because(format!(
+                    "{self}; raise the proxy's limit, which in nginx is client_max_body_size"
+                ));
+            }
             Reason::Unreachable => {
                 return reason.because(format!("{self}; check clickhouse.urls and the server"));
             }

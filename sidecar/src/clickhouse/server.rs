@@ -1,4 +1,4 @@
-//! What the server says of itself, kept to answer the questions of producers' own clients.
+//! What the server says of itself, for its capabilities and for the questions of producers' own clients.
 
 use serde::Deserialize;
 
@@ -32,6 +32,10 @@ impl ServerInfo {
              [name, if(type IN ('String', 'URI', 'Map', 'Custom'), `default`, value), toString(readonly)]\
              )) AS settings FROM system.settings";
         Ok(client.rows(select).await?.pop().unwrap_or_default())
+    }
+
+    pub(super) fn has_setting(&self, name: &str) -> bool {
+        self.settings.contains(&format!("[\"{name}\","))
     }
 
     pub fn settings(&self) -> Vec<ShownSetting> {

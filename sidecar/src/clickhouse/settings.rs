@@ -1,37 +1,49 @@
 //! The settings that an INSERT carries, so that no server default or user profile can lose a row,
 //! store one twice or convert a value.
 
-use chsink_core::encoder::RowDefaults;
 use chsink_core::schema::sql;
 use chsink_crds::pins::{BLOCK_ROWS, OVERRULED, PINS, Stake};
 use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::Client;
+use super::{ClickHouseError, Client, SettingList};
+use crate::spill::Token;
 
 /// How the server reads the text of a JSON column, unless the spec says otherwise. Left to itself it
 /// takes "2025-02-30" for the 2nd of March, and `[true, 2]` for `[1, 2]`.
-const JSON_READING: [(&str, &str); 4] = [
+pub const JSON_READING: [(&str, &str); 4] = [
     ("input_format_try_infer_dates", "0"),
     ("input_format_try_infer_datetimes", "0"),
     ("input_format_json_read_bools_as_numbers", "0"),
     ("date_time_input_format", "best_effort"),
 ];
 
+/// A read-only replica holds an insert while it retries Keeper, which by default takes 143 seconds.
+/// With this it takes under one, and another replica gets the insert. A spec may say otherwise.
+const KEEPER_RETRIES: (&str, &str) = ("insert_keeper_max_retries", "3");
+
+const MAX_PARTITIONS: &str = "max_partitions_per_insert_block";
 const RANDOM_SHARD: &str = "insert_distributed_one_random_shard";
 
 /// The settings that this server has and lets this user set.
+#[derive(Clone, PartialEq, Eq)]
 pub struct InsertSettings {
     /// The names and values that every insert carries.
-    fixed: Vec<(String, String)>,
+    pub(super) fixed: SettingList,
     /// The settings that are set above each insert's row count, so that it stays one block.
     block_rows: Vec<&'static str>,
     /// Pins that the user's profile forbids, and that deduplication needs.
     pub(super) forbidden: Vec<(&'static str, &'static str)>,
+    /// The user's profile makes every insert asynchronous.
+    pub(super) forces_async: bool,
+    /// The profile forbids the pin that takes an asynchronous insert past the server's queue.
+    pub(super) allows_queue: bool,
     /// A Distributed table without a key sends each insert to any shard, instead of refusing it.
     pub(super) picks_random_shard: bool,
-    pub row_defaults: RowDefaults,
+    /// The most partitions that one insert may write. Zero means any number.
+    pub max_partitions: u64,
 }
 
 /// A setting as the user's profile has it.
@@ -46,8 +58,8 @@ struct ServerSetting {
 
 impl InsertSettings {
     pub async fn read(client: &Client, server: &spec::ClickHouse) -> Result<Self, Problem> {
-        let names =
-            PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS).chain(["readonly", RANDOM_SHARD]);
+        let names = PINS.iter().map(|(name, ..)| *name).chain(BLOCK_ROWS);
+        let names = names.chain(["readonly", RANDOM_SHARD, MAX_PARTITIONS, KEEPER_RETRIES.0]);
         let names = names.chain(JSON_READING.map(|(name, _)| name));
         let names = names.chain(server.settings.keys().map(String::as_str)).map(sql::literal);
         let select = format!(
@@ -57,21 +69,15 @@ impl InsertSettings {
         );
         let known: Vec<ServerSetting> =
             client.rows(&select).await.map_err(|error| error.problem())?;
-        let typed =
-            "SELECT name FROM system.formats WHERE name = 'RowBinaryWithNamesAndTypesAndDefaults'";
-        let row_defaults = match client.text(typed).await {
-            Ok(found) if !found.is_empty() => RowDefaults::Typed,
-            Err(error) if !error.is_denied() => return Err(error.problem()),
-            _ => RowDefaults::Bare,
-        };
-        Self::choose(&known, server, &client.user(), row_defaults)
+        let settings = Self::choose(&known, server, &client.user())?;
+        try_values(client, server).await?;
+        Ok(settings)
     }
 
     fn choose(
         known: &[ServerSetting],
         server: &spec::ClickHouse,
         user: &str,
-        row_defaults: RowDefaults,
     ) -> Result<Self, Problem> {
         let find = |name: &str| known.iter().find(|setting| setting.name == name);
         if find("readonly").is_some_and(|readonly| readonly.value != "0") {
@@ -82,26 +88,33 @@ impl InsertSettings {
             find(name).is_some_and(|setting| setting.readonly == 0 && setting.bounded == 0)
         };
         let block_rows = BLOCK_ROWS.into_iter().filter(is_free).collect();
-        let random = server.settings.get(RANDOM_SHARD).map(|value| &value.0);
-        let random = random.or(find(RANDOM_SHARD).map(|known| &known.value));
-        let picks_random_shard = random.is_some_and(|value| !matches!(&**value, "0" | "false"));
+        let in_force = |name: &str| {
+            let in_spec = server.settings.get(name).map(|value| value.0.as_str());
+            in_spec.or(find(name).map(|known| known.value.as_str()))
+        };
         let mut settings = Self {
-            fixed: Vec::new(),
+            fixed: SettingList::default(),
             block_rows,
             forbidden: Vec::new(),
-            picks_random_shard,
-            row_defaults,
+            forces_async: false,
+            allows_queue: false,
+            picks_random_shard: in_force(RANDOM_SHARD)
+                .is_some_and(|value| !matches!(value, "0" | "false")),
+            max_partitions: in_force(MAX_PARTITIONS).and_then(|max| max.parse().ok()).unwrap_or(0),
         };
 
         for &(name, pin, stake) in PINS {
             match (find(name), stake) {
                 (None, _) => {}
                 (Some(ServerSetting { bounded: 1, .. }), Stake::Little) => {}
-                (Some(ServerSetting { readonly: 0, .. }), _) => {
-                    settings.fixed.push((name.into(), pin.into()))
+                (Some(ServerSetting { bounded: 1, .. }), Stake::DuplicatesIfAsync) => {
+                    settings.allows_queue = true;
                 }
+                (Some(ServerSetting { readonly: 0, .. }), _) => settings.fixed.push(name, pin),
                 (Some(known), _) if known.value == pin => {}
                 (Some(_), Stake::Little) => {}
+                (Some(_), Stake::Async) => settings.forces_async = true,
+                (Some(_), Stake::DuplicatesIfAsync) => settings.allows_queue = true,
                 (Some(_), Stake::Duplicates) => settings.forbidden.push((name, pin)),
                 (Some(ServerSetting { value, .. }), Stake::Rows) => {
                     return Err(Reason::SettingRefused.because(format!(
@@ -113,28 +126,62 @@ impl InsertSettings {
         }
         let is_left_to_us =
             |(name, _): &(&str, _)| is_free(name) && !server.settings.contains_key(*name);
-        let json = JSON_READING.into_iter().filter(is_left_to_us);
-        settings.fixed.extend(json.map(|(name, value)| (name.into(), value.into())));
-        for (name, value) in &server.settings {
-            if OVERRULED.contains(&name.as_str()) {
-                continue;
-            }
+        for (name, value) in JSON_READING.into_iter().chain([KEEPER_RETRIES]).filter(is_left_to_us)
+        {
+            settings.fixed.push(name, value);
+        }
+        for (name, value) in of_spec(server) {
             if find(name).is_none() {
                 let message =
                     format!("ClickHouse has no setting {name}; correct clickhouse.settings");
                 return Err(Reason::SettingRefused.because(message));
             }
-            settings.fixed.push((name.clone(), value.0.clone()));
+            settings.fixed.push(name, value);
         }
         Ok(settings)
     }
 
-    pub fn for_insert(&self, rows: usize) -> impl Iterator<Item = (&str, String)> {
-        let fixed = self.fixed.iter().map(|(name, value)| (name.as_str(), value.clone()));
-        // Never below the server's default, which also sizes the blocks of views.
-        let block_rows = (rows + 1).max(1 << 20);
-        fixed.chain(self.block_rows.iter().map(move |name| (*name, block_rows.to_string())))
+    /// The settings of an insert of at most `rows` rows.
+    pub fn for_insert(&self, rows: usize, token: &Token) -> SettingList {
+        let mut settings = self.fixed.clone();
+        for name in &self.block_rows {
+            // Never below the server's default, which also sizes the blocks of views.
+            settings.push(name, (rows + 1).max(1 << 20));
+        }
+        settings.push("insert_deduplication_token", token);
+        settings
     }
+}
+
+/// The spec's settings that are sent.
+fn of_spec(server: &spec::ClickHouse) -> impl Iterator<Item = (&str, &str)> {
+    let all = server.settings.iter().map(|(name, value)| (name.as_str(), value.0.as_str()));
+    all.filter(|(name, _)| !OVERRULED.contains(name))
+}
+
+/// Fails if the server refuses the value of one of the spec's settings. In an insert, that error would
+/// have a code that bad rows get too.
+async fn try_values(client: &Client, server: &spec::ClickHouse) -> Result<(), Problem> {
+    let try_with = async |settings: SettingList| {
+        client.rows_under::<IgnoredAny>("SELECT 1", &settings).await.map(drop)
+    };
+    if server.settings.is_empty() {
+        return Ok(());
+    }
+    let Err(of_all) = try_with(of_spec(server).collect()).await else { return Ok(()) };
+    // A server that fails without any setting is at fault itself.
+    try_with(SettingList::default()).await.map_err(|error| error.problem())?;
+    for setting @ (name, _) in of_spec(server) {
+        if let Err(error @ ClickHouseError::Server { .. }) =
+            try_with([setting].into_iter().collect()).await
+        {
+            return Err(Reason::SettingRefused.because(format!(
+                "ClickHouse refuses the value of {name}, with {}; correct clickhouse.settings",
+                error.name()
+            )));
+        }
+    }
+    Err(of_all.problem())
 }
 
 #[cfg(test)]
@@ -148,12 +195,7 @@ mod tests {
             readonly,
             bounded: 0,
         });
-        InsertSettings::choose(
-            &known.collect::<Vec<_>>(),
-            &Default::default(),
-            "u",
-            RowDefaults::Bare,
-        )
+        InsertSettings::choose(&known.collect::<Vec<_>>(), &Default::default(), "u")
     }
 
     #[test]
@@ -164,7 +206,7 @@ mod tests {
             ("timeout_overflow_mode", "throw", 1),
         ];
         let settings = choose(&known).unwrap();
-        assert_eq!(settings.for_insert(1).collect::<Vec<_>>(), [("async_insert", "0".into())]);
+        assert_eq!(settings.fixed.to_string(), " SETTINGS async_insert = '0'");
         assert_eq!(settings.forbidden, [("insert_deduplicate", "1")]);
     }
 

@@ -1,10 +1,11 @@
 //! A table as the server describes it. An INSERT-only user can read all of this.
 
-use chsink_core::schema::engine::{Engine, Expression};
+use chsink_core::schema::engine::{Engine, Expression, names_in};
+use chsink_core::schema::lexer::{Lexeme, Lexer};
 use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, sql};
 use serde::Deserialize;
 
-use super::{ClickHouseError, Client};
+use super::{ClickHouseError, Client, InsertStatement, SettingList};
 
 /// There must be a limit, since servers behind one load balancer may never agree.
 const MAX_CONFIRMATIONS: usize = 3;
@@ -18,6 +19,8 @@ pub struct Description {
     pub(super) engine: String,
     pub(super) engine_full: String,
     pub(super) create_table_query: String,
+    /// A view's query.
+    pub(super) as_select: String,
     pub(super) sorting_key: String,
     pub(super) partition_key: String,
     pub(super) uuid: String,
@@ -64,13 +67,18 @@ impl ColumnInfo {
     }
 }
 
+pub(super) struct TableCheck<'a> {
+    pub name: String,
+    pub expression: &'a str,
+}
+
 impl Description {
     /// `None` if there is no such table, or the user has no grant on it.
     pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, ClickHouseError> {
         let database = sql::literal(&table.database);
         let name = sql::literal(&table.name);
         let select = format!(
-            "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|\
+            "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|as_select|\
              (sorting|partition)_key|uuid|\
              (target|dependencies)_(database|table))$'), timezone() AS zone, \
              (SELECT groupArray([name, type, default_kind, default_expression]) FROM system.columns \
@@ -116,7 +124,9 @@ impl Description {
         );
         let now = client.rows::<Self>(&select).await?.pop();
         Ok(now.is_some_and(|now| {
-            now.definition() == self.definition() && now.views().eq(self.views())
+            (&now.create_table_query, &now.uuid, &now.zone)
+                == (&self.create_table_query, &self.uuid, &self.zone)
+                && now.views().eq(self.views())
         }))
     }
 
@@ -124,10 +134,10 @@ impl Description {
     /// table's if the server has none.
     pub async fn server_identity(&self, client: &Client) -> Result<String, ClickHouseError> {
         let select = format!(
-            "SELECT if(empty(serverUUID()), {}, toString(serverUUID()))",
+            "SELECT if(empty(serverUUID()), {}, toString(serverUUID())) AS uuid",
             sql::literal(&self.uuid)
         );
-        Ok(String::from_utf8_lossy(&client.text(&select).await?).into())
+        Ok(client.rows::<Self>(&select).await?.pop().unwrap_or_default().uuid)
     }
 
     /// Whether the user may insert into the table's columns.
@@ -142,7 +152,9 @@ impl Description {
         match client.text(&format!("CHECK GRANT INSERT({list}) ON {}", table.sql())).await {
             // A server from before CHECK GRANT checks an insert of no rows instead.
             Err(error) if error.is_syntax() => {
-                match client.text(&Client::insert_statement(table, columns(), "Native")).await {
+                let empty =
+                    InsertStatement::new(table, columns(), SettingList::default(), "Native");
+                match client.text(&empty.text).await {
                     Err(error) if error.is_denied() => Ok(false),
                     other => other.map(|_| true),
                 }
@@ -165,7 +177,7 @@ impl Description {
 
     fn engine(&self) -> Engine {
         Engine {
-            table: TableId::new(&self.database, &self.name),
+            table: self.id(),
             name: self.engine.clone(),
             columns: Engine::columns_in(&self.engine_full),
             sorting_key: self.sorting_key.clone(),
@@ -180,11 +192,70 @@ impl Description {
         names.map(|(database, name)| TableId::new(database, name))
     }
 
-    /// The text of everything that decides whether the table takes a row. `None` where a grant
-    /// hides it.
-    pub fn definition(&self) -> Option<String> {
-        let Self { create_table_query, uuid, zone, .. } = self;
-        (!create_table_query.is_empty()).then(|| format!("{uuid} {zone} {create_table_query}"))
+    /// The text of everything that decides whether the table takes a row. It leaves out what may
+    /// differ between replicas: the UUID, the engine's path and the table's settings. `None` where a
+    /// grant hides it.
+    pub(super) fn definition(&self) -> Option<String> {
+        let keys = sql::parse_call(&self.engine_full)?.rest;
+        let keys = keys.rsplit_once(" SETTINGS ").map_or(keys, |(keys, _)| keys);
+        let engine = (&self.engine, Engine::columns_in(&self.engine_full));
+        Some(format!("{:?}", (&self.zone, self.elements()?, engine, keys)))
+    }
+
+    /// The text of each column, index, projection and constraint in the CREATE statement.
+    fn elements(&self) -> Option<Vec<&str>> {
+        let mut lexer = Lexer::new(&self.create_table_query);
+        // The list is the first pair of brackets. It is parsed as the arguments of the name before it.
+        let mut name_start = 0;
+        loop {
+            let start = lexer.offset();
+            if lexer.next()? == Lexeme::Symbol('(') {
+                return Some(sql::parse_call(&self.create_table_query[name_start..])?.arguments);
+            }
+            name_start = start;
+        }
+    }
+
+    /// The table's CHECK constraints.
+    pub(super) fn checks(&self) -> Vec<TableCheck<'_>> {
+        let check = |element| {
+            let (name, rest) = sql::take_name(str::strip_prefix(element, "CONSTRAINT ")?)?;
+            Some(TableCheck { name, expression: rest.strip_prefix(" CHECK ")? })
+        };
+        self.elements().into_iter().flatten().filter_map(check).collect()
+    }
+
+    /// The number that the table's own SETTINGS clause gives the setting `name`, if it gives one.
+    pub(super) fn setting(&self, name: &str) -> Option<u64> {
+        let lexemes: Vec<_> = Lexer::new(&self.engine_full).collect();
+        let clause = lexemes.iter().rposition(|lexeme| *lexeme == Lexeme::Word("SETTINGS"))?;
+        let value = lexemes[clause..].windows(3).find_map(|window| match window {
+            [Lexeme::Word(setting), Lexeme::Symbol('='), value] if *setting == name => Some(value),
+            _ => None,
+        })?;
+        let value = value.clone().into_text()?;
+        value.parse().ok().or(value.parse::<bool>().ok().map(u64::from))
+    }
+
+    pub(super) fn id(&self) -> TableId {
+        TableId::new(&self.database, &self.name)
+    }
+
+    /// The columns that a view's query is known to give. A view may declare more than those.
+    pub(super) fn selected_columns(&self) -> Vec<String> {
+        let mut names = names_in(&self.as_select);
+        names.retain(|name| self.columns.iter().any(|column| column.name == *name));
+        names
+    }
+
+    /// The table in which a materialized view stores its rows.
+    pub(super) fn view_target(&self) -> TableId {
+        if !self.target_table.is_empty() {
+            return TableId::new(&self.target_database, &self.target_table);
+        }
+        // Older servers name the target only in the statement. A view without TO has an inner table.
+        target_in_statement(&self.create_table_query)
+            .unwrap_or_else(|| TableId::new(&self.database, &format!(".inner_id.{}", self.uuid)))
     }
 
     /// Whether the table passes its rows on to others, each of which can fail by itself.
@@ -209,5 +280,86 @@ impl Description {
             && !self.create_table_query.is_empty()
             && matches!(self.partition_key.as_str(), "" | "tuple()")
             && self.dependencies_table.is_empty()
+    }
+}
+
+/// The table after TO in `CREATE MATERIALIZED VIEW database.view TO database.table`.
+fn target_in_statement(statement: &str) -> Option<TableId> {
+    let mut lexer = Lexer::new(statement.strip_prefix("CREATE MATERIALIZED VIEW ")?);
+    let _view = take_table_id(&mut lexer)?;
+    if lexer.take_keyword("TO") { take_table_id(&mut lexer) } else { None }
+}
+
+/// Takes `database.table`.
+pub(super) fn take_table_id(lexer: &mut Lexer) -> Option<TableId> {
+    let database = lexer.next()?.into_text()?;
+    if !lexer.take_symbol(b'.') {
+        return None;
+    }
+    Some(TableId { database, name: lexer.next()?.into_text()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_engine(engine_full: &str) -> Description {
+        Description { engine_full: engine_full.into(), ..Description::default() }
+    }
+
+    #[test]
+    fn a_replicated_window_is_not_read_from_a_setting_with_a_longer_name() {
+        let table = with_engine(
+            "ReplicatedMergeTree ORDER BY a SETTINGS non_replicated_deduplication_window = 5, \
+             replicated_deduplication_window_seconds = 60",
+        );
+        assert_eq!(table.setting("replicated_deduplication_window"), None);
+        assert_eq!(table.setting("non_replicated_deduplication_window"), Some(5));
+    }
+
+    #[test]
+    fn a_setting_may_be_quoted_and_is_not_read_from_within_a_string() {
+        let table =
+            with_engine("MergeTree ORDER BY a SETTINGS w = '7', b = true, d = 'x SETTINGS v = 2'");
+        assert_eq!(["w", "b", "v"].map(|name| table.setting(name)), [Some(7), Some(1), None]);
+        assert_eq!(with_engine("MergeTree ORDER BY a TTL t WHERE w = 1").setting("w"), None);
+    }
+
+    #[test]
+    fn replicas_that_were_created_one_by_one_have_one_definition() {
+        let definition = |replica: &str, check: &str| {
+            let engine =
+                format!("ReplicatedMergeTree('/t', '{replica}') ORDER BY a SETTINGS x = 1");
+            let create_table_query = format!(
+                "CREATE TABLE d.`t(` (`a` Int8, CONSTRAINT c CHECK {check}) ENGINE = {engine}"
+            );
+            let table =
+                Description { create_table_query, uuid: replica.into(), ..with_engine(&engine) };
+            assert_eq!(table.checks()[0].expression, check);
+            table.definition().unwrap()
+        };
+        assert_eq!(definition("r1", "a > 0"), definition("r2", "a > 0"));
+        assert_ne!(definition("r1", "a > 0"), definition("r1", "a IN (1, 2)"));
+    }
+
+    #[test]
+    fn an_older_server_names_a_view_s_target_in_its_statement() {
+        let target = |statement: &str| {
+            let view = Description {
+                database: "d".into(),
+                create_table_query: statement.into(),
+                uuid: "u".into(),
+                ..Description::default()
+            };
+            view.view_target()
+        };
+        assert_eq!(
+            target("CREATE MATERIALIZED VIEW d.`v TO x` TO e.`t 1` (a Int8) AS"),
+            TableId::new("e", "t 1")
+        );
+        assert_eq!(
+            target("CREATE MATERIALIZED VIEW d.v (a Int8) ENGINE = Log"),
+            TableId::new("d", ".inner_id.u")
+        );
     }
 }

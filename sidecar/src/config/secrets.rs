@@ -56,11 +56,18 @@ struct Mounted<'a>(Option<&'a Path>);
 
 impl Mounted<'_> {
     fn clickhouse(&self, spec: &SinkSpec) -> anyhow::Result<ClickHouseSecrets> {
+        let tls = spec.clickhouse.tls_secret_ref.as_ref();
+        let tls = tls.map(|secret| self.client_tls(secret)).transpose()?.unwrap_or_default();
         let credentials = match (&spec.clickhouse.credentials_secret_ref, self.0) {
-            (Some(secret), Some(_)) => Credentials {
-                user: Some(self.line(secret, "clickhouse-username")?),
-                password: Some(self.line(secret, "clickhouse-password")?),
-            },
+            (Some(secret), Some(_)) => {
+                let user = self.line(secret, "clickhouse-username")?;
+                let password = match self.line(secret, "clickhouse-password") {
+                    // The client certificate is then the login.
+                    Err(error) if error.is::<MissingSecret>() && tls.identity.is_some() => None,
+                    password => Some(password?),
+                };
+                Credentials { user: Some(user), password }
+            }
             _ => {
                 let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
                 Credentials {
@@ -69,9 +76,10 @@ impl Mounted<'_> {
                 }
             }
         };
-        let Some(secret) = &spec.clickhouse.tls_secret_ref else {
-            return Ok(ClickHouseSecrets { credentials, tls: ClientTls::default() });
-        };
+        Ok(ClickHouseSecrets { credentials, tls })
+    }
+
+    fn client_tls(&self, secret: &SecretRef) -> anyhow::Result<ClientTls> {
         let identity = match self.optional(secret, "clickhouse-tls.crt")? {
             Some(chain) => {
                 Some(TlsIdentity { chain, key: self.file(secret, "clickhouse-tls.key")? })
@@ -82,7 +90,7 @@ impl Mounted<'_> {
             Some(_) => self.optional(secret, "clickhouse-ca.crt")?,
             None => Some(self.file(secret, "clickhouse-ca.crt")?),
         };
-        Ok(ClickHouseSecrets { credentials, tls: ClientTls { authority, identity } })
+        Ok(ClientTls { authority, identity })
     }
 
     fn ingest(&self, spec: &SinkSpec) -> anyhow::Result<IngestSecrets> {

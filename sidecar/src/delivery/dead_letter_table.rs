@@ -7,9 +7,9 @@ use chsink_core::schema::varint::{put_text, put_varint};
 use chsink_crds::report::{Problem, Reason};
 
 use crate::catalog::{ReadDepth, TableWatch};
-use crate::clickhouse::{Client, InsertBody};
+use crate::clickhouse::{InsertBody, InsertStatement};
 use crate::config::DEAD_LETTER_COLUMNS;
-use crate::runtime::threads::{blocking, compute};
+use crate::runtime::threads::blocking;
 use crate::spill::{BatchFile, DeadLetterLock, FileName, RejectedRecord, Spill, Token};
 
 /// Stores one file's dead letters in `table`, then deletes the file.
@@ -23,25 +23,30 @@ pub async fn ship_dead_letters(
         Reason::SpillFailed.because(format!("cannot move {name} to the table: {error}"))
     };
     let snapshot = table.choose_replica(&table.config().shards[0].id, ReadDepth::Quick).await?;
-    let compression = snapshot.config.spec.clickhouse.compression;
-    let read = compute({
+    let read = blocking({
         let spill = Arc::clone(spill);
         let name = name.clone();
+        let snapshot = Arc::clone(&snapshot);
         move || {
             let Some(file) = spill.load(&name, None).map_err(io::Error::other)? else {
                 return Ok(None);
             };
-            let body = InsertBody::new(compression, |out| write_rows(&file, out))?;
+            let names = DEAD_LETTER_COLUMNS.iter().map(|(name, _)| *name);
+            let token = Token::of_dead_letters(&file.progress.header);
+            let settings = snapshot.settings.for_insert(file.progress.records() as usize, &token);
+            let statement = InsertStatement::new(
+                &snapshot.table,
+                names,
+                settings,
+                "RowBinaryWithNamesAndTypes",
+            );
+            let compression = snapshot.config.spec.clickhouse.compression;
+            let body = InsertBody::new(statement, compression, |out| write_rows(&file, out))?;
             Ok(Some((body, file)))
         }
     });
     let Some((body, mut file)) = read.await.map_err(spill_problem)? else { return Ok(()) };
-
-    let names = DEAD_LETTER_COLUMNS.iter().map(|(name, _)| *name);
-    let statement = Client::insert_statement(&table.id, names, "RowBinaryWithNamesAndTypes");
-    let token = Token::of_dead_letters(&file.progress.header);
-    let settings = snapshot.settings.for_insert(file.progress.records() as usize);
-    let sent = snapshot.client.insert(&statement, &token, settings, body).await;
+    let sent = snapshot.client.insert(body).await;
     sent.map_err(|error| snapshot.address.blame(error.problem()))?;
 
     let lock = Arc::clone(lock);

@@ -105,7 +105,7 @@ impl Sink {
             schema_valid: replicas.schema_valid,
             problem: destination.problem_given(&replicas),
             replicas: replicas.in_trouble(),
-            guarantee: replicas.weakest().map(|snapshot| snapshot.guarantee.clone()),
+            guarantee: replicas.guarantee(),
             backlog: held.backlog,
             dead_letters: held.dead_letters,
             unknown_fields: self.meters().unknown_names(id),

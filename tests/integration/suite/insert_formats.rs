@@ -20,7 +20,7 @@ fn load(columns: &str, formats: &[&str], requests: &[&str], stored: &[&str]) -> 
         rig.database.query("TRUNCATE t");
     }
     let named = |query: &str| query.rsplit(' ').next().unwrap().to_owned();
-    rig.proxy.inserts().iter().map(|insert| named(insert.parameter("query").unwrap())).collect()
+    rig.proxy.inserts().iter().map(|insert| named(&insert.sql)).collect()
 }
 
 #[test]

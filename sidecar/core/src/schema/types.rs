@@ -171,25 +171,38 @@ impl Type {
     /// how ClickHouse stores or shows them. A Variant's members and Geometry stay as they are,
     /// since their names tell values apart.
     pub fn plain(&self) -> Self {
-        let plain = |of: &Self| Box::new(of.plain());
+        self.unwrapped(false, false)
+    }
+
+    /// The type under which a column is sent in Native. It is the [plain](Self::plain) type, but
+    /// keeps each LowCardinality within a Map, since a server before 26.7 does not add one there.
+    pub fn native(&self) -> Self {
+        self.unwrapped(false, true)
+    }
+
+    /// `keeps` says whether a LowCardinality stays, and `keeps_in_maps` says so within a Map.
+    fn unwrapped(&self, keeps: bool, keeps_in_maps: bool) -> Self {
+        let inner = |of: &Self| of.unwrapped(keeps, keeps_in_maps);
+        let in_map = |of: &Self| Box::new(of.unwrapped(keeps_in_maps, keeps_in_maps));
         let tuple = |elements: &[Element]| {
-            let plain = |Element { name, of }: &_| Element { name: name.clone(), of: of.plain() };
-            Self::Tuple(elements.iter().map(plain).collect())
+            let element = |Element { name, of }: &_| Element { name: name.clone(), of: inner(of) };
+            Self::Tuple(elements.iter().map(element).collect())
         };
         match self {
-            Self::LowCardinality(of) | Self::SimpleAggregate { of, .. } => of.plain(),
-            Self::Nullable(of) => Self::Nullable(plain(of)),
-            Self::Array(of) => Self::Array(plain(of)),
-            Self::Map(key, value) => Self::Map(plain(key), plain(value)),
+            Self::LowCardinality(_) if keeps => self.clone(),
+            Self::LowCardinality(of) | Self::SimpleAggregate { of, .. } => inner(of),
+            Self::Nullable(of) => Self::Nullable(inner(of).into()),
+            Self::Array(of) => Self::Array(inner(of).into()),
+            Self::Map(key, value) => Self::Map(in_map(key), in_map(value)),
             Self::Tuple(elements) => tuple(elements),
             Self::Nested(elements) => Self::Array(Box::new(tuple(elements))),
-            Self::Geo(geo) if *geo != Geo::Geometry => geo.underlying().plain(),
+            Self::Geo(geo) if *geo != Geo::Geometry => inner(&geo.underlying()),
             _ => self.clone(),
         }
     }
 
     /// The types directly within this one. A JSON's typed paths are not among them.
-    fn parts(&self) -> Vec<&Self> {
+    pub fn parts(&self) -> Vec<&Self> {
         match self {
             Self::Nullable(of)
             | Self::LowCardinality(of)

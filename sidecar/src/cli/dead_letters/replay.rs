@@ -91,7 +91,8 @@ impl ReplayTable {
     /// Rows that may be stored already are safe only if they kept their token, and every table
     /// that the insert reaches remembers tokens.
     fn cannot_duplicate(&self, letter: &RejectedRange) -> bool {
-        let remembers_tokens = self.snapshot.guarantee.level == GuaranteeLevel::Deduplicated;
+        let level = self.destination.table.replicas().guarantee().map(|guarantee| guarantee.level);
+        let remembers_tokens = level == Some(GuaranteeLevel::Deduplicated);
         !letter.fate.is_maybe_stored() || (remembers_tokens && letter.fate.token().is_some())
     }
 }

@@ -108,8 +108,7 @@ impl Worker {
     ) -> Result<(), ClickHouseError> {
         let table = &self.table().id;
         let started = Instant::now();
-        let settings = snapshot.settings.for_insert(insert.rows);
-        let sent = snapshot.client.insert(&insert.statement, token, settings, insert.body).await;
+        let sent = snapshot.client.insert(insert.body).await;
         self.resources.meters.insert(table, sent.is_ok(), started.elapsed());
 
         // A replica that refuses bad rows is working.

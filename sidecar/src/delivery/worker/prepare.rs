@@ -55,8 +55,9 @@ impl Worker {
         // The columns are kept after a split, or else each of its pieces would read the file.
         let is_after_split = records != ALL_RECORDS;
         let snapshot = Arc::clone(snapshot);
+        let token = file.lock().await.progress.token(piece);
         let (insert, rows) = compute(move || {
-            let insert = InsertRequest::new(&mut rows.block, &records, &snapshot);
+            let insert = InsertRequest::new(&mut rows.block, &records, &token, &snapshot);
             let is_spare = is_from_open_batch && rows.block.memory() >= MIN_SPARE_BYTES;
             (insert, (is_after_split || is_spare).then_some(rows))
         })

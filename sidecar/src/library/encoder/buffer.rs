@@ -190,9 +190,9 @@ impl FrameBuffer {
                 put_varint(&mut frame, self.rows);
                 for (planned, column) in self.plan.columns().iter().zip(&mut self.columns) {
                     put_text(&mut frame, &planned.table_column.name);
-                    put_text(&mut frame, planned.plain.to_string());
+                    put_text(&mut frame, planned.native.to_string());
                     // This fails only for a type that `Encoder::new` refuses.
-                    let _ = column.write_native(0..self.rows, &mut frame);
+                    let _ = column.write_native(&planned.native, 0..self.rows, &mut frame);
                     column.truncate(0);
                 }
             }

@@ -182,6 +182,13 @@ fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> WalkResult {
     require(written)
 }
 
+/// Whether `number` may lie halfway between two values of a narrower float. Its shortest digits,
+/// which the writer sends, then lie to one side, and so may round the other way.
+fn may_be_a_tie(number: f64) -> bool {
+    // A tie has at most one bit more than an `f32`, whose mantissa is 29 bits shorter.
+    number.to_bits().trailing_zeros() >= 28
+}
+
 /// Writes the rarer values of fixed width, and returns whether it could. It is a function of its
 /// own so that [`write_fixed`] stays small enough for a struct's `serialize` to inline.
 #[cold]
@@ -194,6 +201,7 @@ fn write_fixed_cold(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
         // Through JSON, an `f32` reaches the rules as digits and bytes reach them as text. These go
         // that way too, so that the encoder stores the same as the writer.
         (_, Scalar::Float32(_) | Scalar::Bytes(_)) => false,
+        (Rule::Float32 | Rule::BFloat16, Scalar::Float(number)) if may_be_a_tie(number) => false,
         _ => !rule.is_null(value) && rule.write(value, out).is_ok(),
     }
 }

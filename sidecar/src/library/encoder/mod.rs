@@ -13,13 +13,14 @@ use std::fmt;
 
 use buffer::FrameBuffer;
 use chsink_core::encoder::Plan;
-use chsink_core::schema::{Type, sql};
+use chsink_core::schema::sql;
 use classes::RecordClassCheck;
 use row::FieldOrderCheck;
 use serde::Serialize;
 
 use super::walk::{ValueVisitor, WalkError};
 use super::{Error, Schema};
+use crate::clickhouse::{JSON_AS_TEXT, JSON_READING, SettingList};
 
 /// The format of an encoder's frames. Both begin with the columns' names and types, so that the
 /// server refuses a frame for a table that has changed.
@@ -144,31 +145,22 @@ impl Encoder {
 /// Builds the INSERT statement. Its settings make the server refuse a frame whose header is out of
 /// date, where the server would otherwise convert or skip columns.
 fn statement(schema: &Schema, plan: &Plan, format: WireFormat) -> String {
-    let setting = match format {
-        WireFormat::Native => ", input_format_native_allow_types_conversion = 0",
-        // This is sent only where needed, since a server from before the JSON type does not know
-        // it.
-        WireFormat::RowBinary if may_hold_json(plan) => {
-            ", input_format_binary_read_json_as_string = 1"
-        }
-        WireFormat::RowBinary => "",
-    };
+    let mut settings = vec![("input_format_skip_unknown_fields", "0")];
+    if format == WireFormat::Native {
+        settings.push(("input_format_native_allow_types_conversion", "0"));
+    }
+    // These are sent only where needed, since a server from before the JSON type lacks some.
+    if plan.json_columns().next().is_some() {
+        settings.extend(JSON_READING);
+        settings.extend((format == WireFormat::RowBinary).then_some((JSON_AS_TEXT, "1")));
+    }
+    let settings: SettingList = settings.into_iter().collect();
     let format = match format {
         WireFormat::Native => "Native",
         WireFormat::RowBinary => "RowBinaryWithNamesAndTypes",
     };
     let columns: Vec<_> = schema.columns().map(|(name, _)| sql::identifier(name)).collect();
-    format!(
-        "INSERT INTO {} ({}) SETTINGS input_format_skip_unknown_fields = 0{setting} FORMAT {format}",
-        schema.table,
-        columns.join(", ")
-    )
-}
-
-/// Whether any column's type has JSON or Dynamic in it, at any depth.
-fn may_hold_json(plan: &Plan) -> bool {
-    let is_json_or_dynamic = |inner: &Type| matches!(inner, Type::Json(_) | Type::Dynamic { .. });
-    plan.columns().iter().any(|column| column.plain.holds(&is_json_or_dynamic))
+    format!("INSERT INTO {} ({}){settings} FORMAT {format}", schema.table, columns.join(", "))
 }
 
 impl fmt::Debug for Encoder {

@@ -127,7 +127,7 @@ fn the_builder_chooses_how_inserts_are_sent() {
     assert!(rig.proxy.insert_count() >= 3);
     for insert in rig.proxy.inserts() {
         assert_eq!(insert.header("content-encoding"), Some("zstd"));
-        assert_mentions(insert.parameter("query").unwrap(), &["FORMAT RowBinary"]);
+        assert_mentions(&insert.sql, &["FORMAT RowBinary"]);
     }
 }
 

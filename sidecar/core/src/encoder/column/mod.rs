@@ -3,6 +3,7 @@
 //! This file defines [`Column`] and its bookkeeping. The other files here add methods that fill a
 //! column or write it out.
 
+mod dictionary;
 mod dynamic;
 pub mod extra_fields;
 pub mod fast_json;

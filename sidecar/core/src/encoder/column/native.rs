@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use super::variant::{MemberRow, VariantColumn, VariantKind};
-use super::{Column, Ends};
+use super::{Column, Ends, dictionary};
 use crate::schema::Type;
 use crate::schema::varint::{put_text, put_varint};
 
@@ -13,31 +13,45 @@ use crate::schema::varint::{put_text, put_varint};
 const SHARED_VARIANT: &str = "SharedVariant";
 
 impl Column {
-    /// Writes what follows a column's name and type in a Native block.
-    pub fn write_native(&self, rows: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes what follows a column's name and type in a Native block. `sent_as` is that type, which
+    /// says where a LowCardinality is.
+    pub fn write_native(
+        &self,
+        sent_as: &Type,
+        rows: Range<usize>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut prefix = Vec::new();
-        put_prefix(self, &mut prefix);
+        put_prefix(self, Some(sent_as), &mut prefix);
         out.write_all(&prefix)?;
-        write_data(self, rows, out)
+        write_data(self, Some(sent_as), rows, out)
     }
 }
 
+/// The type of a container's part. `None` within a Variant, where nothing is LowCardinality.
+fn part(sent_as: Option<&Type>, index: usize) -> Option<&Type> {
+    sent_as?.parts().get(index).copied()
+}
+
 /// Writes the serialization versions and modes of a column's parts, which all come before its data.
-fn put_prefix(column: &Column, out: &mut Vec<u8>) {
+fn put_prefix(column: &Column, sent_as: Option<&Type>, out: &mut Vec<u8>) {
+    if let Some(Type::LowCardinality(_)) = sent_as {
+        return out.extend(dictionary::VERSION.to_le_bytes());
+    }
     match column {
         Column::Fixed { .. } | Column::Text { .. } | Column::Vector { .. } => {}
         // Version 1 means that the values are sent as strings.
         Column::Json(_) => out.extend(1_u64.to_le_bytes()),
         Column::Nullable { values: inner, .. } | Column::Array { items: inner, .. } => {
-            put_prefix(inner, out)
+            put_prefix(inner, part(sent_as, 0), out)
         }
         Column::Map { keys, values, .. } => {
-            put_prefix(keys, out);
-            put_prefix(values, out);
+            put_prefix(keys, part(sent_as, 0), out);
+            put_prefix(values, part(sent_as, 1), out);
         }
         Column::Tuple(tuple) => {
-            for element in &tuple.elements {
-                put_prefix(element, out);
+            for (index, element) in tuple.elements.iter().enumerate() {
+                put_prefix(element, part(sent_as, index), out);
             }
         }
         Column::Variant(variant) => {
@@ -55,7 +69,7 @@ fn put_prefix(column: &Column, out: &mut Vec<u8>) {
             // Mode 0 has one discriminator for each row.
             out.extend(0_u64.to_le_bytes());
             for &member in separate() {
-                put_prefix(&variant.members[member], out);
+                put_prefix(&variant.members[member], None, out);
             }
         }
     }
@@ -82,7 +96,15 @@ fn streams(variant: &VariantColumn) -> Vec<Option<usize>> {
     streams
 }
 
-fn write_data(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
+fn write_data(
+    column: &Column,
+    sent_as: Option<&Type>,
+    rows: Range<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if let Some(Type::LowCardinality(_)) = sent_as {
+        return dictionary::write(column, rows, out);
+    }
     // Writes the rows' offsets, and returns the range of their items.
     let write_ends = |ends: &Ends, out: &mut dyn Write| {
         let words: Vec<_> =
@@ -97,18 +119,20 @@ fn write_data(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::R
         Column::Json(json) => out.write_all(&json.bytes[json.ends.span(rows)]),
         Column::Nullable { nulls, values } => {
             out.write_all(&nulls[rows.clone()])?;
-            write_data(values, rows, out)
+            write_data(values, part(sent_as, 0), rows, out)
         }
-        Column::Array { ends, items } => write_data(items, write_ends(ends, out)?, out),
+        Column::Array { ends, items } => {
+            write_data(items, part(sent_as, 0), write_ends(ends, out)?, out)
+        }
         Column::Map { ends, keys, values } => {
             let entries = write_ends(ends, out)?;
-            write_data(keys, entries.clone(), out)?;
-            write_data(values, entries, out)
+            write_data(keys, part(sent_as, 0), entries.clone(), out)?;
+            write_data(values, part(sent_as, 1), entries, out)
         }
         Column::Tuple(tuple) if tuple.elements.is_empty() => out.write_all(&vec![b'0'; rows.len()]),
         Column::Tuple(tuple) => {
-            for element in &tuple.elements {
-                write_data(element, rows.clone(), out)?;
+            for (index, element) in tuple.elements.iter().enumerate() {
+                write_data(element, part(sent_as, index), rows.clone(), out)?;
             }
             Ok(())
         }
@@ -151,7 +175,7 @@ fn write_variant(
     out.write_all(&rows.map(discriminator).collect::<Vec<_>>())?;
     for (member, span) in streams.iter().zip(spans) {
         match member {
-            Some(member) => write_data(&variant.members[*member], span, out)?,
+            Some(member) => write_data(&variant.members[*member], None, span, out)?,
             None => out.write_all(&shared)?,
         }
     }

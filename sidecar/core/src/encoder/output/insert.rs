@@ -6,12 +6,11 @@ use std::ops::Range;
 use chsink_crds::spec::InsertFormat;
 
 use super::arrow::{self, BatchColumn};
-use super::dictionary;
 use crate::encoder::block::{Absence, Block, Slot};
 use crate::encoder::column::Column;
 use crate::encoder::plan::{Plan, Planned};
 use crate::schema::varint::{put_text, put_varint};
-use crate::schema::{ColumnKind, Mismatch, Type, sql};
+use crate::schema::{ColumnKind, Mismatch, TableColumn, Type, sql};
 
 /// RowBinary is gathered into pieces of about this size before it is written.
 const FLUSH_BYTES: usize = 1 << 16;
@@ -75,31 +74,20 @@ impl<'a> InsertWriter<'a> {
         Self { dictionaries: true, ..self }
     }
 
-    /// Chooses the format. Native and Arrow can ask for a DEFAULT only with a NULL, which a
-    /// Nullable column would store and a container cannot take. Rows that need such a DEFAULT go as
+    /// Chooses the format. Rows that need a DEFAULT which the wanted format cannot ask for go as
     /// RowBinary.
     fn body_format(&self) -> BodyFormat {
-        let null_can_mean_default = |is_default: fn(&Column) -> bool| {
-            self.columns
-                .iter()
-                .all(|column| !column.needs_defaults || is_default(&column.slot.column))
-        };
-        let is_scalar =
-            |column: &Column| matches!(column, Column::Fixed { .. } | Column::Text { .. });
+        let has_all_defaults = self.columns.iter().all(|column| {
+            !column.needs_defaults || null_means_default(self.wanted, &column.slot.column)
+        });
         let all_native = || self.columns.iter().all(|column| column.planned.is_native());
         // From Arrow, the server casts text to JSON without the settings that stop it guessing
         // dates. JSON columns therefore go as RowBinary.
         let is_json = |value_type: &Type| matches!(value_type, Type::Json(_));
         let has_json = || self.columns.iter().any(|column| column.planned.plain.holds(&is_json));
         match self.wanted {
-            InsertFormat::Native if null_can_mean_default(is_scalar) && all_native() => {
-                BodyFormat::Native
-            }
-            InsertFormat::ArrowStream
-                if null_can_mean_default(arrow::null_is_default) && !has_json() =>
-            {
-                BodyFormat::Arrow
-            }
+            InsertFormat::Native if has_all_defaults && all_native() => BodyFormat::Native,
+            InsertFormat::ArrowStream if has_all_defaults && !has_json() => BodyFormat::Arrow,
             _ if self.columns.iter().any(|column| column.needs_defaults) => {
                 BodyFormat::RowsWithDefaults(self.row_defaults)
             }
@@ -150,23 +138,21 @@ impl<'a> InsertWriter<'a> {
             put_text(&mut head, &planned.table_column.name);
             let as_dictionary = self.dictionaries
                 && !needs_defaults
-                && planned.table_column.type_name == dictionary::TYPE;
-            if as_dictionary {
-                put_text(&mut head, dictionary::TYPE);
-            } else if *needs_defaults {
-                put_text(&mut head, format!("Nullable({})", planned.plain));
+                && planned.table_column.type_name == "LowCardinality(String)";
+            let sent_as = if as_dictionary {
+                &Type::LowCardinality(Type::String.into())
+            } else {
+                &planned.native
+            };
+            if *needs_defaults {
+                put_text(&mut head, format!("Nullable({sent_as})"));
                 head.extend(self.rows.clone().map(|row| u8::from(slot.is_absent(row))));
             } else {
-                put_text(&mut head, planned.plain.to_string());
+                put_text(&mut head, sent_as.to_string());
             }
             out.write_all(&head)?;
             head.clear();
-            match &slot.column {
-                Column::Text { bytes, ends } if as_dictionary => {
-                    dictionary::write(bytes, ends, self.rows.clone(), out)?
-                }
-                column => column.write_native(self.rows.clone(), out)?,
-            }
+            slot.column.write_native(sent_as, self.rows.clone(), out)?;
         }
         Ok(())
     }
@@ -199,7 +185,29 @@ impl<'a> InsertWriter<'a> {
     }
 }
 
+/// Whether `format` can ask for the column's DEFAULT. Native and Arrow can do so only with a NULL,
+/// which a Nullable column would store and a container cannot take.
+fn null_means_default(format: InsertFormat, column: &Column) -> bool {
+    match format {
+        InsertFormat::Native => matches!(column, Column::Fixed { .. } | Column::Text { .. }),
+        InsertFormat::ArrowStream => arrow::null_is_default(column),
+        InsertFormat::RowBinary => false,
+    }
+}
+
 impl Plan {
+    /// The columns whose DEFAULT makes an insert use one of the [`RowDefaults`] formats, when only
+    /// some rows need it.
+    pub fn needing_row_defaults(&self, format: InsertFormat) -> impl Iterator<Item = &TableColumn> {
+        let format_takes_all = self.columns.iter().all(Planned::is_native)
+            && (format != InsertFormat::ArrowStream || self.json_columns().next().is_none());
+        let needing = self.columns.iter().filter(move |planned| {
+            planned.table_column.kind == ColumnKind::Defaulted
+                && !(format_takes_all && null_means_default(format, &planned.empty))
+        });
+        needing.map(|planned| &planned.table_column)
+    }
+
     /// Fails, naming each such column, if `format` cannot carry the type of some column.
     pub fn suits(&self, format: InsertFormat) -> Result<(), Mismatch> {
         let is_unsuited = |planned: &&Planned| {

@@ -1,6 +1,5 @@
 //! A block's rows as the body of an INSERT, an Arrow export or a preview.
 
 mod arrow;
-mod dictionary;
 pub mod insert;
 pub mod preview;

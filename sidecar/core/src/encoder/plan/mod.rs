@@ -83,12 +83,14 @@ pub struct Planned {
     pub table_column: TableColumn,
     /// The column's [plain](Type::plain) type.
     pub plain: Type,
+    /// The column's [type in Native](Type::native).
+    pub native: Type,
     /// A column of no rows, which each new block clones.
     pub empty: Column,
 }
 
 impl Planned {
-    /// Whether the column can be sent in Native as its plain type. A QBit cannot, because Native
+    /// Whether the column can be sent in Native. A QBit cannot, because Native
     /// transposes it bit by bit. Nor can a LowCardinality within a Variant, which the server does
     /// not convert to as it does elsewhere.
     pub fn is_native(&self) -> bool {
@@ -194,6 +196,13 @@ impl Plan {
         &self.columns
     }
 
+    /// The columns that have a JSON in their type, at any depth.
+    pub fn json_columns(&self) -> impl Iterator<Item = &TableColumn> {
+        let is_json = |value_type: &Type| matches!(value_type, Type::Json(_));
+        let columns = self.columns.iter().filter(move |column| column.plain.holds(&is_json));
+        columns.map(|column| &column.table_column)
+    }
+
     /// The arrays of each flattened Nested column, as indexes into [`Self::columns`].
     pub fn nests(&self) -> &[Vec<usize>] {
         &self.nests
@@ -244,7 +253,8 @@ impl<'a> ColumnSources<'a> {
             // A body that names the column fills it directly, whatever its `from` says.
             let is_named = names.is_some_and(|names| names.has(&table_column.name));
             let from = listed.and_then(|column| column.from.as_deref()).filter(|_| !is_named);
-            let plain = Type::parse(&table_column.type_name).plain();
+            let declared = Type::parse(&table_column.type_name);
+            let plain = declared.plain();
             let empty = match empty_column(&plain, listed, &schema.time_zone) {
                 Ok(Some(empty)) => empty,
                 Ok(None) => {
@@ -269,7 +279,13 @@ impl<'a> ColumnSources<'a> {
             if listed.is_some_and(|column| column.required) {
                 sources.required.push(index);
             }
-            sources.columns.push(Planned { table_column: table_column.clone(), plain, empty });
+            let native = declared.native();
+            sources.columns.push(Planned {
+                table_column: table_column.clone(),
+                plain,
+                native,
+                empty,
+            });
         }
         sources
     }

@@ -1,0 +1,70 @@
+//! What differs between the releases of ClickHouse. It is learned with each full reading of a table.
+
+use chsink_core::encoder::{Plan, RowDefaults};
+use chsink_core::schema::{Mismatch, sql};
+use chsink_crds::spec::InsertFormat;
+use serde::Deserialize;
+
+use super::{ClickHouseError, Client, ServerInfo};
+
+/// The setting under which RowBinary has the text of a JSON column.
+pub const JSON_AS_TEXT: &str = "input_format_binary_read_json_as_string";
+/// The first release that is known to tell views apart by their names when it deduplicates.
+const VIEWS_BY_NAME_SINCE: [u32; 2] = [25, 5];
+
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    pub row_defaults: RowDefaults,
+    /// Whether a JSON column can be sent as text, which is the only way in which chsink sends one.
+    takes_json: bool,
+    /// A view's target sees an insert's token joined with the view's UUID, not with its name.
+    pub(super) knows_views_by_uuid: bool,
+}
+
+impl Capabilities {
+    pub async fn read(client: &Client, server: &ServerInfo) -> Result<Self, ClickHouseError> {
+        #[derive(Deserialize)]
+        struct FormatRow {}
+
+        let typed =
+            "SELECT name FROM system.formats WHERE name = 'RowBinaryWithNamesAndTypesAndDefaults'";
+        let row_defaults = match client.rows::<FormatRow>(typed).await {
+            Ok(found) if !found.is_empty() => RowDefaults::Typed,
+            Err(error) if !error.is_denied() => return Err(error),
+            _ => RowDefaults::Bare,
+        };
+        let release = server.version.split('.').map_while(|part| part.parse::<u32>().ok());
+        Ok(Self {
+            row_defaults,
+            takes_json: server.has_setting(JSON_AS_TEXT),
+            knows_views_by_uuid: release.lt(VIEWS_BY_NAME_SINCE),
+        })
+    }
+
+    /// Fails, naming each such column, if the server cannot be sent the type of some column.
+    pub fn suit(&self, plan: &Plan) -> Result<(), Mismatch> {
+        let unsuited = plan.json_columns().filter(|_| !self.takes_json).map(|column| {
+            format!(
+                "column {}: this release of ClickHouse cannot be sent {}; upgrade it to 25.5 or \
+                 later, or use String",
+                sql::shown(&column.name),
+                column.type_name
+            )
+        });
+        let problems: Vec<_> = unsuited.collect();
+        if problems.is_empty() { Ok(()) } else { Err(Mismatch(problems)) }
+    }
+
+    /// A warning if some inserts must go without their columns' types.
+    pub fn warning(&self, plan: &Plan, format: InsertFormat) -> Option<String> {
+        let column = plan.needing_row_defaults(format).next()?;
+        (self.row_defaults == RowDefaults::Bare).then(|| {
+            format!(
+                "when only some rows leave column {} to its DEFAULT, this server takes the insert \
+                 without its types, so a column that is retyped at that instant can get wrong \
+                 values; stop producers and flush before you retype one",
+                sql::shown(&column.name)
+            )
+        })
+    }
+}
