@@ -34,6 +34,8 @@ pub enum Reason {
     ClickHouseBusy,
     /// ClickHouse refused the insert for another reason.
     InsertFailed,
+    /// ClickHouse refused a batch for some of its rows, and those are being looked for.
+    RowsRefused,
     /// The spill holds rows for a table that the spec no longer lists.
     TableNotInSpec,
     /// The spill holds rows for a shard that the spec no longer lists.

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rustc-check-cfg=cfg(has_public_data, can_mount_tmpfs)");
+    println!(
+        "cargo::rustc-check-cfg=cfg(has_public_data, can_mount_tmpfs, has_nginx, has_zookeeper)"
+    );
     println!("cargo::rerun-if-changed=build.rs");
 
     // Cargo would build the tests again on every run if it watched a folder that is absent. So
@@ -15,6 +17,14 @@ fn main() {
     if Path::new(public_data).exists() {
         println!("cargo::rustc-cfg=has_public_data");
         println!("cargo::rerun-if-changed={public_data}");
+    }
+
+    // After installing either of these, touch this file too.
+    if Command::new("nginx").arg("-v").output().is_ok() {
+        println!("cargo::rustc-cfg=has_nginx");
+    }
+    if Path::new("/usr/share/java/zookeeper.jar").exists() {
+        println!("cargo::rustc-cfg=has_zookeeper");
     }
 
     // The mount is in a namespace of its own, so it ends with the process.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use axum::body::{Body, to_bytes};
 use chsink_crds::report::SidecarReport;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::Pod;
@@ -68,7 +68,7 @@ impl Reports {
         due.sort();
 
         let answers = stream::iter(due)
-            .map(async |pod| (pod.uid, timeout(POD_DEADLINE, fetch(pod.address)).await))
+            .map(|pod| timeout(POD_DEADLINE, fetch(pod.address)).map(|answer| (pod.uid, answer)))
             .buffer_unordered(MAX_PODS_ASKED_AT_ONCE)
             .take_until(sleep(ROUND_DEADLINE));
         let mut answers = std::pin::pin!(answers);

@@ -3,6 +3,7 @@
 mod claims;
 mod conditions;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use chsink_crds::report::{Backlog, Problem, SidecarReport, TableReport, UnlistedTables};
@@ -121,7 +122,10 @@ fn table_status(observed: &ObservedSink, name: &str) -> TableStatus {
         sum.dead_letters = sum.dead_letters.saturating_add(*dead_letters);
     }
     let guarantees = reports().filter_map(|table| table.guarantee.as_ref());
-    sum.guarantee = guarantees.min_by_key(|guarantee| guarantee.level).cloned();
+    // A pod that has seen a late retry adds that to its reason, so the longest says the most.
+    let weakest =
+        guarantees.min_by_key(|guarantee| (guarantee.level, Reverse(guarantee.reason.len())));
+    sum.guarantee = weakest.cloned();
     let fields: BTreeSet<_> = reports().flat_map(|table| &table.unknown_fields).collect();
     sum.unknown_fields = fields.into_iter().take(MAX_NAMES).cloned().collect();
     sum

@@ -1,14 +1,16 @@
 //! Why a row was rejected.
 
 use std::fmt;
+use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 /// Why a row was rejected. The value is kept apart from the rule that it broke, so that rows can be
 /// grouped by cause.
 ///
 /// It is stored in spill files, so a change needs a look at `spill/format`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cause {
     /// The column at fault, or `None` if the fault is not one column's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +48,50 @@ impl fmt::Display for Cause {
             write!(f, "column {}: ", column.escape_debug())?;
         }
         f.write_str(&self.reason())
+    }
+}
+
+/// Lets rejected rows share their causes, so that any number of rows takes a bounded number of them.
+///
+/// The first rows keep their value and detail. Later rows keep only the rule that they broke, and once
+/// there are too many different rules, not even that. Their dead letters still have the whole record.
+pub struct CausePool {
+    quotes_left: usize,
+    max_rules: usize,
+    rules: HashSet<Arc<Cause>>,
+}
+
+impl Default for CausePool {
+    fn default() -> Self {
+        Self { quotes_left: 1000, max_rules: 100, rules: HashSet::default() }
+    }
+}
+
+impl CausePool {
+    /// The most causes that a default pool gives out.
+    pub const MAX_CAUSES: usize = 1101;
+
+    /// A pool for where there is hardly any room to write causes down.
+    pub fn terse() -> Self {
+        Self { quotes_left: 0, max_rules: 3, ..Self::default() }
+    }
+
+    pub fn share(&mut self, cause: Cause) -> Arc<Cause> {
+        if self.quotes_left > 0 {
+            self.quotes_left -= 1;
+            return cause.into();
+        }
+        let mut rule = Cause { value: None, detail: None, ..cause };
+        if self.rules.len() >= self.max_rules && !self.rules.contains(&rule) {
+            rule =
+                Cause::new("it does not fit the table; `dead-letters replay --dry-run` says why");
+        }
+        if let Some(known) = self.rules.get(&rule) {
+            return Arc::clone(known);
+        }
+        let rule = Arc::new(rule);
+        self.rules.insert(Arc::clone(&rule));
+        rule
     }
 }
 

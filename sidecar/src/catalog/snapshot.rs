@@ -93,7 +93,8 @@ impl TableSnapshot {
             None
         };
         let facts = TableFacts {
-            atomic: description.is_atomic(),
+            refuses_first: description.refuses_first(),
+            has_views: description.has_views(),
             forwards: description.forwards(),
             deduplicates: storage.deduplicates,
             definition: definition(&storage, &settings, &expected, config),
@@ -114,6 +115,13 @@ impl TableSnapshot {
             server_identity,
             taken: Instant::now(),
         }))
+    }
+
+    /// How many partitions one insert may write, without losing the first of them from the window.
+    pub fn partitions_per_insert(&self) -> usize {
+        let windows = self.storage.windows.iter().map(|window| window.parts());
+        let limits = windows.chain([self.settings.max_partitions]).filter(|limit| *limit > 0);
+        limits.min().map_or(usize::MAX, |limit| limit as usize)
     }
 
     /// What a person should know of the table, although it can take rows.

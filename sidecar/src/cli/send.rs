@@ -22,7 +22,7 @@ use super::output::{count, note, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
-use crate::ingest::{self, CheckedRequest, Receipt, Refusal, Request};
+use crate::ingest::{self, CheckedRequest, Pending, Refusal, Request, Settled};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::{blocking, join, processors};
 use crate::sink::{Feed, Sink};
@@ -80,7 +80,7 @@ struct ChunkInCheck {
 /// A chunk that is in the spill.
 struct CommittedChunk {
     input_name: String,
-    receipt: Receipt,
+    pending: Pending,
 }
 
 impl Load {
@@ -138,16 +138,22 @@ impl Load {
                 let line = checked.first_line();
                 anyhow!("stopped in {input_name} before line {line}: {refusal}{why}")
             })?;
-            self.show_rejected(&input_name, &receipt.rejected);
-            let _ = to_settle.send(CommittedChunk { input_name, receipt });
+            self.show_rejected(&input_name, &checked.rejected);
+            let _ = to_settle.send(CommittedChunk { input_name, pending: receipt.pending });
         }
         Ok(())
     }
 
     /// Shows the rows that ClickHouse refuses.
     async fn settle(&self, mut committed: mpsc::UnboundedReceiver<CommittedChunk>) {
-        while let Some(mut chunk) = committed.recv().await {
-            self.show_rejected(&chunk.input_name, &chunk.receipt.settled().await);
+        while let Some(CommittedChunk { input_name, mut pending }) = committed.recv().await {
+            let Settled { rejected, first_rejected } = pending.settled().await;
+            self.show_rejected(&input_name, &first_rejected);
+            if let unlisted @ 1.. = rejected - first_rejected.len() {
+                let more = count(unlisted as u64, "more row");
+                self.progress
+                    .suspend(|| note(format_args!("{input_name}: ClickHouse refused {more}")));
+            }
         }
     }
 

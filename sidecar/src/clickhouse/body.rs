@@ -20,16 +20,18 @@ pub struct InsertBody {
 }
 
 impl InsertBody {
+    /// Fails with [`io::ErrorKind::OutOfMemory`] once the compressed body passes `max_bytes`.
     pub fn new(
         statement: InsertStatement,
         compression: Compression,
+        max_bytes: usize,
         write_data: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<Self> {
         let write = |out: &mut dyn Write| {
             writeln!(out, "{}", statement.text)?;
             write_data(out)
         };
-        let mut bytes = Vec::new();
+        let mut bytes = BoundedBytes { bytes: Vec::new(), max_bytes };
         let encoding = match compression {
             Compression::None => write(&mut bytes).map(|()| None)?,
             Compression::Lz4 => {
@@ -51,10 +53,28 @@ impl InsertBody {
                 encoder.finish().map(|_| Some("gzip"))?
             }
         };
-        Ok(Self { statement, bytes: bytes.into(), encoding })
+        Ok(Self { statement, bytes: bytes.bytes.into(), encoding })
     }
 
     pub fn len(&self) -> usize {
         self.bytes.len()
+    }
+}
+
+struct BoundedBytes {
+    bytes: Vec<u8>,
+    max_bytes: usize,
+}
+
+impl Write for BoundedBytes {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        if self.bytes.len() + more.len() > self.max_bytes {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.bytes.write(more)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

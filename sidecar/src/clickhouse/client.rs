@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use super::{ClickHouseError, ClientTls, InsertBody, SettingList};
 
 /// The longest statement that ClickHouse parses, unless `max_query_size` is raised.
-pub(super) const MAX_STATEMENT_BYTES: usize = 256 << 10;
+const MAX_STATEMENT_BYTES: usize = 256 << 10;
 /// A proxy that refuses a body of this size is broken, so smaller inserts are not tried.
 const MIN_BODY_LIMIT: usize = 16 << 10;
 /// Far more than any table's description, and a bound on what a wrong address can make us hold.

@@ -1,5 +1,6 @@
 //! A failed request, and how it is told to a person.
 
+use chsink_core::cause::Cause;
 use chsink_crds::report::{Problem, Reason};
 use reqwest::StatusCode;
 
@@ -37,13 +38,29 @@ impl ClickHouseError {
 
     /// The error without any row's values: `error 469 (VIOLATED_CONSTRAINT)`.
     pub fn name(&self) -> String {
-        let Self::Server { code, message } = self else { return self.to_string() };
-        let name =
-            message.strip_suffix(')').and_then(|rest| rest.rsplit_once('(')).map(|(_, name)| name);
-        match name.filter(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_')) {
+        let Self::Server { code, .. } = self else { return self.to_string() };
+        match self.error_name() {
             Some(name) => format!("error {code} ({name})"),
             None => format!("error {code}"),
         }
+    }
+
+    /// The name in brackets that ends a whole message.
+    pub(super) fn error_name(&self) -> Option<&str> {
+        let Self::Server { message, .. } = self else { return None };
+        let (_, name) = message.strip_suffix(')')?.rsplit_once('(')?;
+        let is_of_name =
+            |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
+        name.bytes().all(is_of_name).then_some(name)
+    }
+
+    /// The cause of the rows that this error refuses.
+    pub fn cause(&self) -> Cause {
+        if let Self::TooLarge { .. } = self {
+            return Cause::new("the proxy in front of ClickHouse refused it as too large");
+        }
+        let cause = Cause::new(format!("ClickHouse refused it with {}", self.name()));
+        Cause { detail: Some(self.detail()), ..cause }
     }
 
     /// What ClickHouse said, short enough for a dead letter. The middle is cut, as the end names the view.

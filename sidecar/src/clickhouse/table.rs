@@ -243,9 +243,13 @@ impl Description {
 
     /// The columns that a view's query is known to give. A view may declare more than those.
     pub(super) fn selected_columns(&self) -> Vec<String> {
-        let mut names = names_in(&self.as_select);
-        names.retain(|name| self.columns.iter().any(|column| column.name == *name));
-        names
+        let names = names_in(&self.as_select);
+        let has_star = self.as_select.contains("SELECT *");
+        let is_named = |column: &String| {
+            names.iter().any(|name| name == column || name.ends_with(&format!(".{column}")))
+        };
+        let declared = self.columns.iter().map(|column| column.name.clone());
+        declared.filter(|column| has_star || is_named(column)).collect()
     }
 
     /// The table in which a materialized view stores its rows.
@@ -274,12 +278,42 @@ impl Description {
             .any(|family| self.engine.ends_with(family))
     }
 
-    /// Whether an insert is one part, written whole or not at all.
-    pub fn is_atomic(&self) -> bool {
-        self.engine.ends_with("MergeTree")
-            && !self.create_table_query.is_empty()
-            && matches!(self.partition_key.as_str(), "" | "tuple()")
-            && self.dependencies_table.is_empty()
+    pub fn has_views(&self) -> bool {
+        !self.dependencies_table.is_empty()
+    }
+
+    /// Whether the table itself refuses a row only before it has written any part of the insert.
+    /// That holds if an insert is one part, or if writing a part computes and checks nothing.
+    pub fn refuses_first(&self) -> bool {
+        let is_one_part =
+            matches!(self.partition_key.as_str(), "" | "tuple()") && !self.has_views();
+        let is_name_or_comma = |lexeme: Lexeme| {
+            matches!(lexeme, Lexeme::Word(_) | Lexeme::QuotedName(_) | Lexeme::Symbol(',' | '.'))
+        };
+        let is_computed_for_parts =
+            |lexeme| matches!(lexeme, Lexeme::Word("INDEX" | "PROJECTION" | "TTL" | "STATISTICS"));
+        let computes_nothing = Lexer::new(&self.sorting_key).all(is_name_or_comma)
+            && !Lexer::new(&self.create_table_query).any(is_computed_for_parts)
+            && self.flag().is_none();
+        let is_merge_tree =
+            self.engine.ends_with("MergeTree") && !self.create_table_query.is_empty();
+        self.engine == "Null" || (is_merge_tree && (is_one_part || computes_nothing))
+    }
+
+    /// The engine's column of signs or deletion flags, and the values that it takes.
+    pub(super) fn flag(&self) -> Option<(String, &'static str)> {
+        let engine = self.engine();
+        let (column, is_sign) = engine.flag_column()?;
+        Some((column.into(), if is_sign { "(1, -1)" } else { "(0, 1)" }))
+    }
+
+    /// The expression of each skipping index.
+    pub(super) fn index_expressions(&self) -> Vec<&str> {
+        let expression = |element| {
+            let (_name, rest) = sql::take_name(str::strip_prefix(element, "INDEX ")?)?;
+            Some(rest.rsplit_once(" TYPE ")?.0)
+        };
+        self.elements().into_iter().flatten().filter_map(expression).collect()
     }
 }
 

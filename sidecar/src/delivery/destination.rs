@@ -1,8 +1,9 @@
 //! A table as delivery sees it: what the catalog knows of it, and which of its batches are failing.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use chsink_core::sync::lock;
 use chsink_crds::report::Problem;
 use tokio::sync::watch;
 
@@ -13,6 +14,8 @@ use crate::spill::Scope;
 pub struct Destination {
     pub table: Arc<TableWatch>,
     setbacks: watch::Sender<Setbacks>,
+    /// The work in which refused rows are being looked for. It is slow, but is not failing.
+    searches: Mutex<BTreeMap<WorkId, Problem>>,
 }
 
 /// Why the last attempt at some work failed.
@@ -35,7 +38,7 @@ pub struct WorkId {
 
 impl Destination {
     pub fn new(table: Arc<TableWatch>) -> Arc<Self> {
-        Arc::new(Self { table, setbacks: watch::Sender::default() })
+        Arc::new(Self { table, setbacks: watch::Sender::default(), searches: Mutex::default() })
     }
 
     /// Records how the last attempt at the work with this `name` went. `None` is a success.
@@ -45,6 +48,16 @@ impl Destination {
             Some(setback) => setbacks.insert(id, setback.clone()) != Some(setback),
             None => setbacks.remove(&id).is_some(),
         });
+    }
+
+    /// Records that refused rows are being looked for in some work, or with `None` that they no longer
+    /// are. Returns whether they were before.
+    pub(super) fn record_search(&self, scope: &Scope, name: &str, search: Option<Problem>) -> bool {
+        let id = WorkId { scope: scope.clone(), name: name.into() };
+        match search {
+            Some(search) => lock(&self.searches).insert(id, search).is_some(),
+            None => lock(&self.searches).remove(&id).is_some(),
+        }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Setbacks> {
@@ -58,8 +71,9 @@ impl Destination {
 
     /// [`Self::problem`], for a caller that holds the table's replicas already.
     pub fn problem_given(&self, replicas: &Replicas) -> Option<Problem> {
-        let of_table = replicas.unusable().cloned();
-        of_table.or_else(|| Some(self.setbacks.borrow().values().next()?.problem.clone()))
+        let of_setback = || Some(self.setbacks.borrow().values().next()?.problem.clone());
+        let of_search = || lock(&self.searches).values().next().cloned();
+        replicas.unusable().cloned().or_else(of_setback).or_else(of_search)
     }
 
     /// Whether the last attempt at some batch failed in `scope`.

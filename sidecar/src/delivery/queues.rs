@@ -137,9 +137,9 @@ impl Queues {
         self.packable.remove(&name);
         let Some(unfinished) = self.unfinished.get(&name) else { return };
         let batch = Arc::clone(&unfinished.batch);
-        let spill = Arc::clone(&self.resources.spill);
+        let resources = Arc::clone(&self.resources);
         let table = self.destination.table.id.clone();
-        self.packing.spawn(async move { batch.pack(&spill, &table).await });
+        self.packing.spawn(async move { batch.pack(&resources, &table).await });
     }
 
     /// Whether a worker is sending some of the batch to a shard that is not failing.

@@ -4,12 +4,13 @@
 use std::io;
 use std::sync::Arc;
 
-use chsink_core::encoder::{Block, Plan, ReadLimits, Rejected};
+use chsink_core::encoder::{Block, Plan, ReadLimits};
+use chsink_core::reader::arrow;
 
-use crate::spill::{BatchFile, Piece, RecordRange, RequestEntry};
+use crate::spill::{BatchFile, RecordSet, RejectedRows, RequestEntry, within};
 
-/// Reading stops at this many rejected rows until they are noted, which bounds their memory.
-const MAX_REJECTED: usize = 50_000;
+/// One reading of a request stops at this many rejected rows, which bounds their memory.
+const MAX_REJECTED: usize = 100_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -25,6 +26,11 @@ pub enum RereadError {
     NeedsChangelog(#[from] NeedsChangelog),
     #[error(transparent)]
     Spill(#[from] io::Error),
+    #[error(
+        "reading it takes {0} MiB at once, which this memory limit does not leave; raise \
+         resources.limits.memory to twice that"
+    )]
+    NeedsMemory(u64),
 }
 
 /// Refuses to let a request that was accepted as a changelog be read as plain rows.
@@ -36,64 +42,122 @@ pub fn require_changelog(request: &RequestEntry, plan: &Plan) -> Result<(), Need
     }
 }
 
-/// What became of a piece's waiting rows.
-pub struct Reread {
-    pub block: Block,
-    /// The block passed its limit, and lacks rows.
-    pub overflowed: bool,
-    /// Reading stopped early, and must be done again once `rejected` is noted.
-    pub stopped: bool,
-    pub rejected: Vec<Rejected>,
-    /// The fields that matched no column, and how often, in requests that were accepted unchecked.
-    pub unknown_fields: Vec<(String, u64)>,
-    /// The rows whose entries are damaged. Those entries have been set aside.
-    pub damaged: Vec<RecordRange>,
+/// How much memory a reading may use for its rows.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub block_bytes: usize,
+    pub row_bytes: usize,
+    /// For the buffers of compressed Arrow.
+    pub decompressed_bytes: usize,
 }
 
-pub fn reread(
-    batch: &BatchFile,
-    piece: &Piece,
-    plan: Arc<Plan>,
-    block_bytes: usize,
-) -> Result<Reread, RereadError> {
-    let mut reread = Reread {
-        block: Block::new(Arc::clone(&plan)),
-        overflowed: false,
-        stopped: false,
-        rejected: Vec::new(),
-        unknown_fields: Vec::new(),
-        damaged: Vec::new(),
-    };
-    let progress = &batch.progress;
-    let scope = piece.scope();
-    let in_scope = progress.is_in(&scope);
-    let wanted =
-        |record| piece.records.contains(&record) && progress.waits(record) && in_scope(record);
+/// What became of the records that were wanted.
+pub struct Reread {
+    pub block: Block,
+    /// The first record that was not read, if the allowance ran out.
+    pub cut: Option<u32>,
+    /// Some record was rejected only because its row is larger than the allowance.
+    pub has_oversized_row: bool,
+    pub rejected: RejectedRows,
+    /// The fields that matched no column, and how often, in requests that were accepted unchecked.
+    pub unknown_fields: Vec<(String, u64)>,
+    /// The records whose entries are damaged. Those entries have been set aside.
+    pub damaged: RecordSet,
+}
 
-    // Rows that wait in a gap between the requests that are found were in a damaged entry.
-    let mut gap_start = piece.records.start;
-    batch.read_and_repair::<RereadError>(piece, |request, body| {
-        require_changelog(request, &plan)?;
-        reread.damaged.extend(progress.waiting_ranges(&scope, &(gap_start..request.records.start)));
-        gap_start = request.records.end;
-        if reread.stopped {
+impl Reread {
+    pub fn new(plan: &Arc<Plan>, rejected: RejectedRows) -> Self {
+        Self {
+            block: Block::new(Arc::clone(plan)),
+            cut: None,
+            has_oversized_row: false,
+            rejected,
+            unknown_fields: Vec::new(),
+            damaged: RecordSet::new(),
+        }
+    }
+
+    /// Reads the `wanted` records. A full block goes to `make_room`, which returns whether it has
+    /// emptied it. If not, the reading is cut there.
+    pub fn read(
+        &mut self,
+        batch: &BatchFile,
+        wanted: &RecordSet,
+        allowance: Allowance,
+        mut make_room: impl FnMut(&mut Block) -> io::Result<bool>,
+    ) -> Result<(), RereadError> {
+        let mut unseen = wanted.clone();
+        batch.read_and_repair::<RereadError>(wanted, |request, body| {
+            require_changelog(request, self.block.plan())?;
+            unseen.remove_range(request.records.clone());
+            if self.cut.is_none() {
+                self.read_request(request, body, wanted, allowance, &mut make_room)?;
+            }
+            Ok(())
+        })?;
+        self.damaged = unseen;
+        Ok(())
+    }
+
+    fn read_request(
+        &mut self,
+        request: &RequestEntry,
+        body: &[u8],
+        wanted: &RecordSet,
+        Allowance { block_bytes, row_bytes, decompressed_bytes }: Allowance,
+        make_room: &mut impl FnMut(&mut Block) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let mut next = request.records.start;
+        if arrow::decompressed_bytes(body) > decompressed_bytes {
+            self.cut = Some(next);
             return Ok(());
         }
-        let rejected = MAX_REJECTED.saturating_sub(reread.rejected.len());
-        let limits = ReadLimits { block_bytes, rejected, ..ReadLimits::NONE };
-        let found =
-            reread.block.read(request.input(body), limits, wanted).map_err(io::Error::other)?;
-        if !found.stopped && found.records as usize != request.records.len() {
-            return Err(io::Error::other("an entry holds other records than it says").into());
+        let limits = ReadLimits {
+            rejected: MAX_REJECTED,
+            block_bytes,
+            stops_when_full: true,
+            row_bytes,
+            ..ReadLimits::NONE
+        };
+        loop {
+            let is_wanted = |record| record >= next && wanted.contains(record);
+            let found = self.block.read(request.input(body), limits, is_wanted);
+            let found = found.map_err(io::Error::other)?;
+            for row in &found.rejected {
+                self.rejected.add(row.record, &row.cause);
+            }
+            self.has_oversized_row |= found.has_oversized_row;
+            if request.unchecked {
+                self.count_unknown(found.unknown);
+            }
+            if !found.stopped && found.records as usize != request.records.len() {
+                return Err(io::Error::other("an entry holds other records than it says"));
+            }
+            if !found.stopped {
+                return Ok(());
+            }
+            next = next.max(request.records.start + found.records);
+            if found.overflowed && !make_room(&mut self.block)? {
+                self.cut = Some(next);
+                return Ok(());
+            }
         }
-        reread.stopped = found.stopped;
-        reread.overflowed |= found.overflowed;
-        reread.rejected.extend(found.rejected);
-        if request.unchecked {
-            reread.unknown_fields.extend(found.unknown);
+    }
+
+    /// Past the first names, only the counts are kept.
+    fn count_unknown(&mut self, fields: Vec<(String, u64)>) {
+        const MAX_NAMES: usize = 100;
+        for (name, count) in fields {
+            let is_full = self.unknown_fields.len() == MAX_NAMES;
+            match self.unknown_fields.iter_mut().find(|(known, _)| is_full || *known == name) {
+                Some((_, total)) => *total += count,
+                None => self.unknown_fields.push((name, count)),
+            }
         }
-        Ok(())
-    })?;
-    reread.damaged.extend(progress.waiting_ranges(&scope, &(gap_start..piece.records.end)));
-    Ok(reread)
+    }
+
+    /// Those of the `wanted` records that were read.
+    pub fn covered(&self, wanted: &RecordSet) -> RecordSet {
+        within(wanted, &(0..self.cut.unwrap_or(u32::MAX)))
+    }
 }

@@ -1,32 +1,45 @@
 //! A batch that takes no more requests, and each shard's share of it.
 
+use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
+use chsink_core::cause::CausePool;
 use chsink_core::encoder::Rejected;
 use chsink_core::schema::TableId;
 use chsink_crds::spec::Retry;
+use futures_util::future::OptionFuture;
 use tokio::sync::{Mutex, watch};
 
+use super::Resources;
+use super::reread::RereadError;
+use super::resources::LETTER_BUFFER_BYTES;
 use crate::runtime::backoff;
 use crate::runtime::memory::Columns;
-use crate::runtime::threads::{blocking, compute};
-use crate::spill::{BatchFile, Fate, FileName, Scope, Spill, UnreadableFile};
+use crate::runtime::threads::blocking;
+use crate::spill::{BatchFile, FileName, RecordSet, Scope, Spill, UnreadableFile};
 
 /// A batch's file, which the workers of its shards take turns at.
 pub(super) type SharedFile = Arc<Mutex<BatchFile>>;
 
-/// Gives a batch's rejected rows in record order, except the dead letters that producers were told
-/// about. It holds `None` until the batch has ended.
-pub type LateRejections = watch::Receiver<Option<Arc<Vec<Rejected>>>>;
+/// The causes of this many of a batch's late rejections are kept in memory, for those who wait for it.
+const MAX_LATE_CAUSES: usize = 10_000;
+
+/// The rows of a batch that were rejected after their requests were accepted.
+#[derive(Default)]
+pub struct LateRejections {
+    pub records: RecordSet,
+    /// The first of them, in order.
+    pub first: Vec<Rejected>,
+}
 
 /// Tells those who wait for a batch that none of its rows waits any more.
 #[derive(Clone, Default)]
 pub struct BatchOutcome {
     pub finished: watch::Sender<bool>,
-    /// These are gathered only if someone has subscribed.
-    pub late_rejections: watch::Sender<Option<Arc<Vec<Rejected>>>>,
+    /// `None` until the batch has ended. These are gathered only if someone has subscribed.
+    pub late_rejections: watch::Sender<Option<Arc<LateRejections>>>,
 }
 
 pub struct SealedBatch {
@@ -106,11 +119,12 @@ impl SealedBatch {
     }
 
     /// Frees the room of the rows that some shards have stored.
-    pub(super) async fn pack(&self, spill: &Arc<Spill>, table: &TableId) {
+    pub(super) async fn pack(&self, resources: &Resources, table: &TableId) {
         let pack = async {
-            let Some(file) = self.load(spill, table).await? else { return Ok(()) };
+            let _memory = resources.memory_for(&self.name, 0).await?;
+            let Some(file) = self.load(&resources.spill, table).await? else { return Ok(()) };
             let mut file = file.lock_owned().await;
-            compute(move || file.pack()).await.map_err(UnreadableFile::Io)
+            anyhow::Ok(blocking(move || file.pack()).await?)
         };
         if let Err(error) = pack.await {
             tracing::warn!(file = %self.name, %error, "cannot free the room of stored rows");
@@ -118,7 +132,12 @@ impl SealedBatch {
     }
 
     /// Ends the batch if no row waits any more, unless another shard's worker has done so.
-    pub(super) async fn end_if_done(&self, file: Option<SharedFile>, retry: Retry) {
+    pub(super) async fn end_if_done(
+        &self,
+        file: Option<SharedFile>,
+        resources: &Arc<Resources>,
+        retry: Retry,
+    ) {
         if let Some(file) = &file {
             let mut file = file.lock().await;
             file.close();
@@ -129,17 +148,15 @@ impl SealedBatch {
         if self.ending.swap(true, SeqCst) {
             return;
         }
-        let mut late = Vec::new();
+        let mut late = LateRejections::default();
         if let Some(file) = file {
             if self.outcome.late_rejections.receiver_count() > 0 {
-                let file = Arc::clone(&file).lock_owned().await;
-                late = blocking(move || late_rejections(&file)).await;
+                late = late_rejections(&file, resources).await;
             }
-            if !try_to_finish(&file).await {
+            if !try_to_finish(&file, resources).await {
                 self.file_remains.store(true, SeqCst);
-                // Writing dead letters needs room, which later batches may have to free first. So
-                // this worker must not wait for it.
-                tokio::spawn(retry_finishing(file, retry));
+                // Later batches must not wait for a disk that fails only this.
+                tokio::spawn(retry_finishing(file, Arc::clone(resources), retry));
             }
         }
         self.outcome.late_rejections.send_replace(Some(late.into()));
@@ -147,46 +164,56 @@ impl SealedBatch {
     }
 }
 
-/// Deletes the file, or replaces it by its dead letters. Returns whether that worked.
-async fn try_to_finish(file: &SharedFile) -> bool {
+/// Runs `work` on a file, with the memory that reading its rejected rows takes if it has any.
+async fn with_rejections<T: Send + 'static>(
+    file: &SharedFile,
+    resources: &Resources,
+    work: impl FnOnce(&mut BatchFile) -> io::Result<T> + Send + 'static,
+) -> Result<T, RereadError> {
+    let locked = file.lock().await;
+    let name = locked.progress.has_rejections().then(|| locked.name.clone());
+    drop(locked);
+    let memory = name.as_ref().map(|name| resources.memory_for(name, LETTER_BUFFER_BYTES));
+    let _memory = OptionFuture::from(memory).await.transpose()?;
     let mut file = Arc::clone(file).lock_owned().await;
-    blocking(move || {
-        let finished = file.finish();
-        if let Err(error) = &finished {
-            tracing::warn!(file = %file.name, %error, "cannot close a stored batch");
-        }
-        finished.is_ok()
-    })
-    .await
+    Ok(blocking(move || work(&mut file)).await?)
 }
 
-async fn retry_finishing(file: SharedFile, retry: Retry) {
+/// Deletes the file, or replaces it by its dead letters. Returns whether that worked.
+async fn try_to_finish(file: &SharedFile, resources: &Resources) -> bool {
+    let finished = with_rejections(file, resources, BatchFile::finish).await;
+    if let Err(error) = &finished {
+        let name = file.lock().await.name.clone();
+        tracing::warn!(file = %name, %error, "cannot close a stored batch");
+    }
+    finished.is_ok()
+}
+
+async fn retry_finishing(file: SharedFile, resources: Arc<Resources>, retry: Retry) {
     for failures in 1.. {
         tokio::time::sleep(backoff(&retry, failures)).await;
-        if try_to_finish(&file).await {
+        if try_to_finish(&file, &resources).await {
             break;
         }
     }
 }
 
-/// A row's line is zero if its entry cannot be read.
-fn late_rejections(file: &BatchFile) -> Vec<Rejected> {
-    let mut late = Vec::new();
-    for rejection in
-        file.progress.rejections.iter().filter(|rejection| rejection.fate != Fate::Told)
-    {
-        let row = |record| Rejected { record, line: 0, cause: rejection.cause.clone() };
-        late.extend(rejection.records.clone().map(row));
+/// A row whose entry cannot be read is among the records, but has no cause.
+async fn late_rejections(file: &SharedFile, resources: &Resources) -> LateRejections {
+    let records = file.lock().await.progress.rejected_late.clone();
+    if records.is_empty() {
+        return LateRejections::default();
     }
-    if late.is_empty() {
-        return late;
-    }
-    late.sort_by_key(|row| row.record);
-    let _ = file.rejected(|rejected| {
-        if let Ok(index) = late.binary_search_by_key(&rejected.number, |row| row.record) {
-            late[index].line = rejected.line;
-        }
-        Ok(())
+    let wanted: RecordSet = records.iter().take(MAX_LATE_CAUSES).collect();
+    let read = with_rejections(file, resources, move |file| {
+        let mut first = Vec::new();
+        let mut causes = CausePool::default();
+        file.rejected_among(&wanted, |row| {
+            let cause = causes.share(row.rejection.cause.clone());
+            first.push(Rejected { record: row.number, line: row.line, cause });
+            Ok(())
+        })?;
+        Ok(first)
     });
-    late
+    LateRejections { first: read.await.unwrap_or_default(), records }
 }

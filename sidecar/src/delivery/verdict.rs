@@ -10,6 +10,8 @@ use crate::spill::{Doubt, Fate, Piece};
 /// A piece that may be partly stored is parked after this many refusals, or after the first if another
 /// attempt could store its rows twice.
 const MAX_REFUSALS: u32 = 3;
+/// After this many rows in a row were refused alone, a piece that seems to go on like them is given up.
+const MAX_STREAK: u32 = 10;
 
 /// What the attempts at a piece have shown so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,28 +25,43 @@ pub struct History {
 pub enum Verdict {
     /// Send the piece again under the same token.
     Retry,
-    /// None of the rows is stored. Halve the piece, under new tokens, to find the bad ones.
+    /// None of the rows is stored. Divide the piece, under new tokens.
     Split,
     /// The piece is one row, which is bad and is not stored.
     RejectRow,
+    /// Reject the rows that were found to be bad, with this doubt. The others keep their token.
+    RejectFound(Doubt),
     /// ClickHouse refuses the rows, but may hold some. Keep them all as dead letters, with their token.
     Park,
 }
 
+/// What was learned after a refusal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    /// The table was different, or could not be read.
+    pub table_changed: bool,
+    pub waiting_rows: u64,
+    /// How many of those the server refused when it examined them.
+    pub bad_rows: u64,
+    /// It refused some of them at a step that comes before any write.
+    pub bad_before_writing: bool,
+}
+
 /// Judges a failed attempt. Returns what to do next, and the history with this attempt in it.
 ///
-/// `table` is the table as it was read before the attempt. `table_changed` says that it was different,
-/// or could not be read, after a refusal. That and `waiting_rows` matter only for a refusal.
+/// `table` is the table as it was read before the attempt.
 pub fn verdict(
     answer: &Answer,
     table: &TableFacts,
-    table_changed: bool,
     past: History,
-    waiting_rows: usize,
+    Evidence { table_changed, waiting_rows, bad_rows, bad_before_writing }: Evidence,
 ) -> (Verdict, History) {
+    // A table that always refuses alike must have stopped the insert at the same step.
+    let was_stopped_early = bad_before_writing && table.definition.is_some() && !table_changed;
     let stored_nothing = match *answer {
         Answer::Held { unread, .. } => unread,
-        Answer::Refused { before_writing } => before_writing,
+        Answer::Refused { before_writing } => before_writing || was_stopped_early,
+        Answer::TooLarge => true,
     };
     let mut history = past;
     if !stored_nothing {
@@ -57,26 +74,52 @@ pub fn verdict(
 
     let earlier_stored_nothing = match past.doubt {
         Doubt::None => true,
+        // A proxy may have had another limit then.
+        _ if *answer == Answer::TooLarge => false,
         // The same definition must have refused the unconfirmed attempts in the same way.
         Doubt::Under(definition) => table.definition == Some(definition),
         Doubt::Any => false,
     };
     if stored_nothing && earlier_stored_nothing {
-        let verdict = if waiting_rows > 1 { Verdict::Split } else { Verdict::RejectRow };
-        return (verdict, history);
+        let verdict = match waiting_rows {
+            _ if bad_rows > 0 => Verdict::RejectFound(Doubt::None),
+            2.. => Verdict::Split,
+            _ => Verdict::RejectRow,
+        };
+        return (verdict, History { doubt: Doubt::None, ..history });
     }
 
-    history.refusals += 1;
     // A table that does not deduplicate would keep whatever each failed attempt wrote.
     let is_safe_to_retry = table.deduplicates || stored_nothing;
+    // If every row is bad, they are better parked, since that keeps their token for a replay.
+    if is_safe_to_retry && (1..waiting_rows).contains(&bad_rows) {
+        return (Verdict::RejectFound(history.doubt), history);
+    }
+    history.refusals += 1;
     let retries = is_safe_to_retry && history.refusals < MAX_REFUSALS;
     (if retries { Verdict::Retry } else { Verdict::Park }, history)
 }
 
+/// Where to divide a refused piece of `rows` rows, as the number of rows before each cut. `None` if the
+/// piece is to be rejected whole instead.
+///
+/// `named` is the first bad row, if the server has named it. It goes alone, so that it is rejected only
+/// once it is refused by itself. `streak` counts the rows that were so rejected since any was stored.
+pub fn cuts(rows: u64, named: Option<u64>, streak: u32) -> Option<Vec<u64>> {
+    match named.filter(|row| *row < rows) {
+        None | Some(0) if streak >= MAX_STREAK => None,
+        None => Some(vec![rows / 2]),
+        // Halving the rest keeps each row from being sent once for every bad row before it.
+        Some(row) => Some(vec![row, row + 1, (row + 1).midpoint(rows)]),
+    }
+}
+
 /// What becomes of a bad row that is found during delivery. `doubt` is that of its piece.
-pub fn fate(policy: OnBadRow, doubt: Doubt, replayed: bool) -> Fate {
-    // A replayed dead letter that is rejected again stays a dead letter, whatever the policy.
-    if policy == OnBadRow::Skip && !replayed {
+///
+/// `must_keep` is for a row that is a dead letter whatever the policy: one that was a dead letter
+/// before, or that was given up without being tried alone.
+pub fn fate(policy: OnBadRow, doubt: Doubt, must_keep: bool) -> Fate {
+    if policy == OnBadRow::Skip && !must_keep {
         return Fate::Skipped;
     }
     match doubt {
@@ -85,9 +128,9 @@ pub fn fate(policy: OnBadRow, doubt: Doubt, replayed: bool) -> Fate {
     }
 }
 
-/// Whether a piece that is too large for memory may be halved, which gives its rows new tokens. One
-/// that may be stored must stay whole. It has been encoded once before, so it does fit.
-pub fn may_split_for_size(doubt: Doubt, waiting_rows: usize) -> bool {
+/// Whether a piece that is too large for memory or for a proxy may be divided before it is sent, which
+/// gives its rows new tokens. One that may be stored must stay whole.
+pub fn may_split_for_size(doubt: Doubt, waiting_rows: u64) -> bool {
     doubt == Doubt::None && waiting_rows > 1
 }
 
@@ -119,7 +162,7 @@ pub fn placing(piece: &Piece, shards: &[ConfiguredShard]) -> Placing {
 
 #[cfg(test)]
 mod tests {
-    use Verdict::{Park, RejectRow, Retry, Split};
+    use Verdict::{Park, RejectFound, RejectRow, Retry, Split};
     use chsink_crds::report::Reason;
     use serde_json::json;
 
@@ -133,7 +176,8 @@ mod tests {
     const ANY: Doubt = Doubt::Any;
 
     const PLAIN: TableFacts = TableFacts {
-        atomic: false,
+        refuses_first: false,
+        has_views: false,
         forwards: false,
         deduplicates: false,
         definition: Some(Definition(1)),
@@ -164,8 +208,8 @@ mod tests {
             (BEFORE_WRITING, PLAIN, history(NO_DOUBT, 0), 2, Split, history(NO_DOUBT, 0)),
             (BEFORE_WRITING, PLAIN, history(NO_DOUBT, 0), 1, RejectRow, history(NO_DOUBT, 0)),
             (BEFORE_WRITING, HIDDEN, history(NO_DOUBT, 0), 9, Split, history(NO_DOUBT, 0)),
-            (BEFORE_WRITING, PLAIN, history(UNDER_THIS, 0), 9, Split, history(UNDER_THIS, 0)),
-            (BEFORE_WRITING, PLAIN, history(UNDER_THIS, 0), 1, RejectRow, history(UNDER_THIS, 0)),
+            (BEFORE_WRITING, PLAIN, history(UNDER_THIS, 0), 9, Split, history(NO_DOUBT, 0)),
+            (BEFORE_WRITING, PLAIN, history(UNDER_THIS, 0), 1, RejectRow, history(NO_DOUBT, 0)),
             (BEFORE_WRITING, PLAIN, history(UNDER_OTHER, 0), 9, Retry, history(UNDER_OTHER, 1)),
             (BEFORE_WRITING, HIDDEN, history(UNDER_THIS, 0), 9, Retry, history(UNDER_THIS, 1)),
             (BEFORE_WRITING, PLAIN, history(ANY, 1), 9, Retry, history(ANY, 2)),
@@ -176,10 +220,59 @@ mod tests {
             (WHILE_WRITING, DEDUPLICATING, history(NO_DOUBT, 0), 9, Retry, history(UNDER_THIS, 1)),
             (WHILE_WRITING, DEDUPLICATING, history(UNDER_THIS, 1), 9, Retry, history(UNDER_THIS, 2)),
             (WHILE_WRITING, DEDUPLICATING, history(UNDER_THIS, 2), 9, Park, history(UNDER_THIS, 3)),
+
+            (Answer::TooLarge, DEDUPLICATING, history(NO_DOUBT, 0), 9, Split, history(NO_DOUBT, 0)),
+            (Answer::TooLarge, DEDUPLICATING, history(NO_DOUBT, 0), 1, RejectRow, history(NO_DOUBT, 0)),
+            (Answer::TooLarge, DEDUPLICATING, history(UNDER_THIS, 0), 9, Retry, history(UNDER_THIS, 1)),
+            (Answer::TooLarge, DEDUPLICATING, history(UNDER_THIS, 2), 9, Park, history(UNDER_THIS, 3)),
         ];
         for (answer, table, past, rows, expected, after) in cases {
-            let judged = verdict(&answer, &table, false, past, rows);
+            let judged = verdict(
+                &answer,
+                &table,
+                past,
+                Evidence { waiting_rows: rows, ..Evidence::default() },
+            );
             assert_eq!(judged, (expected, after), "{answer:?}, {table:?}, {past:?}, {rows} rows");
+        }
+    }
+
+    #[test]
+    fn rows_that_were_found_to_be_bad_are_rejected_only_if_the_others_can_go_on() {
+        #[rustfmt::skip]
+        let cases = [
+            // Answer, table, doubt, bad rows of nine, whether they fail before writing, then the verdict.
+            (BEFORE_WRITING, PLAIN, NO_DOUBT, 9, true, RejectFound(NO_DOUBT)),
+            (BEFORE_WRITING, PLAIN, UNDER_THIS, 2, true, RejectFound(NO_DOUBT)),
+            (BEFORE_WRITING, HIDDEN, NO_DOUBT, 2, true, RejectFound(NO_DOUBT)),
+            (BEFORE_WRITING, HIDDEN, ANY, 2, true, RejectFound(ANY)),
+            (BEFORE_WRITING, PLAIN, UNDER_OTHER, 2, true, RejectFound(UNDER_OTHER)),
+            (BEFORE_WRITING, HIDDEN, ANY, 9, true, Retry),
+            (WHILE_WRITING, PLAIN, NO_DOUBT, 2, true, RejectFound(NO_DOUBT)),
+            (WHILE_WRITING, HIDDEN, NO_DOUBT, 2, true, Park),
+            (WHILE_WRITING, PLAIN, NO_DOUBT, 2, false, Park),
+            (WHILE_WRITING, DEDUPLICATING, NO_DOUBT, 2, false, RejectFound(UNDER_THIS)),
+            (WHILE_WRITING, DEDUPLICATING, NO_DOUBT, 9, false, Retry),
+        ];
+        for (answer, table, doubt, bad_rows, bad_before_writing, expected) in cases {
+            let evidence =
+                Evidence { table_changed: false, waiting_rows: 9, bad_rows, bad_before_writing };
+            let (judged, _) = verdict(&answer, &table, history(doubt, 0), evidence);
+            assert_eq!(judged, expected, "{answer:?}, {table:?}, {doubt:?}, {evidence:?}");
+        }
+    }
+
+    #[test]
+    fn a_piece_is_given_up_only_after_a_streak_and_never_for_a_later_row() {
+        for (named, streak, expected) in [
+            (None, 0, Some(vec![50])),
+            (Some(100), 9, Some(vec![50])),
+            (Some(0), 9, Some(vec![0, 1, 50])),
+            (Some(19), 10, Some(vec![19, 20, 60])),
+            (Some(0), 10, None),
+            (None, 10, None),
+        ] {
+            assert_eq!(cuts(100, named, streak), expected, "{named:?}, {streak}");
         }
     }
 
@@ -191,7 +284,17 @@ mod tests {
             (WHILE_WRITING, history(NO_DOUBT, 2), history(UNDER_THIS, 2)),
         ] {
             assert_eq!(
-                verdict(&answer, &PLAIN, true, past, 9),
+                verdict(
+                    &answer,
+                    &PLAIN,
+                    past,
+                    Evidence {
+                        table_changed: true,
+                        waiting_rows: 9,
+                        bad_rows: 1,
+                        bad_before_writing: true
+                    }
+                ),
                 (Retry, after),
                 "{answer:?}, {past:?}"
             );

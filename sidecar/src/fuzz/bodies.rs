@@ -45,7 +45,7 @@ pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
 });
 
 const LIMITS: ReadLimits =
-    ReadLimits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20 };
+    ReadLimits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20, ..ReadLimits::NONE };
 
 fn input<'a>(body: &'a [u8], format: &'a Format) -> BlockInput<'a> {
     BlockInput {

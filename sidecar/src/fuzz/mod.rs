@@ -11,7 +11,7 @@ use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
 use chsink_core::schema::{Engine, Type};
 
 use crate::server::protocol::{frames, statement};
-use crate::spill::{self, ALL_RECORDS, Directory, Piece, Scope, Spill};
+use crate::spill::{self, ALL_RECORDS, Directory, Scope, Spill};
 
 /// Panics if a parser does wrong by its input.
 pub type FuzzTarget = fn(&[u8]);
@@ -110,9 +110,8 @@ fn spill(data: &[u8]) {
     std::fs::write(folder.path().join(NAME), data).unwrap();
     let spill = Spill::new(Directory::scratch(folder.path()));
     if let Ok(Some(batch)) = spill.load(&spill.list(spill::FileKind::Batch).unwrap()[0], None) {
-        let _ = batch.read_and_repair(&Piece::new(&Scope::Whole, ALL_RECORDS), |_, _| {
-            std::io::Result::Ok(())
-        });
+        let waiting = batch.progress.waiting_in(&Scope::Whole, &ALL_RECORDS);
+        let _ = batch.read_and_repair(&waiting, |_, _| std::io::Result::Ok(()));
         let _ = batch.rejected(|_| Ok(()));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chsink_core::cause::CausePool;
 use chsink_core::encoder::{self, Block, Findings, Plan, ReadLimits, Rejected, Unacceptable};
 use chsink_core::reader::changelog::is_among;
 use chsink_core::reader::{Chunk, Format};
@@ -11,18 +12,13 @@ use chsink_crds::spec::OnBadRow;
 use super::refusal::{MAX_REJECTED, MAX_UNCHECKED};
 use super::versions::assign_versions;
 use super::{CheckedRequest, Lanes, Refusal, Request};
-use crate::runtime::memory::{Columns, Reservation};
+use crate::runtime::memory::{Busy, Columns, Reservation};
 use crate::runtime::spares::Spares;
 use crate::runtime::threads::compute;
-use crate::spill::{Checksummed, Fate, RejectedRange, RequestEntry};
+use crate::spill::{Checksummed, Fate, RejectedRows, RequestEntry};
 
-/// The first reading stops at this many rejected rows. Only a request that has more needs memory for
-/// as many as are allowed.
-const FIRST_READING_MAX_REJECTED: usize = 100;
-const BYTES_PER_REJECTED: usize = 1024;
-/// A request's columns may take twice its body or this much, whichever is more, within the budget's
-/// limit for a block. Larger ones are dropped.
-const MIN_BLOCK_LIMIT: usize = 8 << 20;
+/// What a rejected row's own cause takes in memory, in all its copies on the way to the spill.
+const BYTES_PER_CAUSE: usize = 1024;
 /// JSON up to this size takes less time to read than to hand to another thread and back.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 
@@ -46,30 +42,42 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
     if let Some(changelog) = spec.changelog {
         body = assign_versions(&resources.spill, changelog.format, &mut entry, body).await?;
     }
+    let budget = &resources.budget;
+    // A few bytes can fill many bytes of columns. Those are dropped if they outgrow this share.
+    let share = (2 * body.len()).max(budget.block_bytes / 8).min(budget.block_bytes);
     let mut limits = ReadLimits {
         record_bytes: config.spec.ingest.max_record_bytes.0 as usize,
-        rejected: FIRST_READING_MAX_REJECTED,
-        block_bytes: MIN_BLOCK_LIMIT.max(2 * body.len()).min(resources.budget.block_bytes),
+        // One bad row is enough to refuse the request then.
+        rejected: if policy == OnBadRow::Fail { 0 } else { MAX_REJECTED },
+        block_bytes: share,
+        stops_when_full: false,
+        row_bytes: share.min(budget.row_bytes),
     };
     let (block, spare_memory) = empty_block(&resources.spare_requests, plan.as_ref());
     let mut read = read_body(body, &entry, block, limits).await?;
-
     if !read.found.rejected.is_empty() {
+        let is_charged = read.charge(&mut memory);
+        if !is_charged {
+            // Nothing may wait while it holds memory that it has not been granted.
+            read = read.again_with_room(&mut memory, &entry, plan.as_ref(), limits).await?;
+        }
         // The table may have been altered to take these rows.
         let fresh_plan = destination.table.fresh_plan().await;
-        let was_altered = fresh_plan.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr);
-        let must_read_on = read.found.stopped && policy != OnBadRow::Fail;
-        if was_altered || must_read_on {
-            read.block = None;
-            let body = read.body.bytes;
-            if let Some(memory) = &mut memory {
-                let max_rejected = MAX_REJECTED.min(body.len() / 2);
-                memory.resize_soon(2 * body.len() + max_rejected * BYTES_PER_REJECTED).await?;
-            }
+        if fresh_plan.as_ref().map(Arc::as_ptr) != plan.as_ref().map(Arc::as_ptr) {
             plan = fresh_plan;
-            limits.rejected = MAX_REJECTED;
-            read = read_body(body, &entry, plan.clone().map(Block::new), limits).await?;
+            read =
+                read_body(read.into_body(), &entry, plan.clone().map(Block::new), limits).await?;
         }
+    }
+    if read.found.has_oversized_row && limits.row_bytes < budget.row_bytes {
+        let body = read.into_body();
+        limits.row_bytes = budget.row_bytes;
+        let _turn = budget.large_row.acquire().await;
+        read = read_body(body, &entry, plan.clone().map(Block::new), limits).await?;
+        read.block = None;
+    }
+    if !read.charge(&mut memory) {
+        return Err(Busy.into());
     }
     let ReadBody { body, found, block } = read;
     let checking = match plan {
@@ -77,21 +85,22 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
         None => Checking::Postponed(destination.problem()),
     };
     judge(&found, policy, checking)?;
+    // Only a compressed format can hold more. Placing them on shards takes a byte for each.
+    if found.records as usize > budget.request_bytes / 2 {
+        return Err(Refusal::TooLarge(format!(
+            "a request may hold {} rows under this memory limit; send less at once",
+            budget.request_bytes / 2
+        )));
+    }
 
     entry.records = 0..found.records;
     entry.unchecked = plan.is_none();
     let fate = fate(policy, is_told_of_rejections);
+    let mut rejected = RejectedRows::default();
     for Rejected { record, cause, .. } in &found.rejected {
-        let records = *record..record + 1;
-        let at = entry.received_at;
-        RejectedRange { records, at, fate: fate.clone(), cause: cause.clone() }
-            .add_to(&mut entry.rejected);
+        rejected.add(*record, cause);
     }
-    if let Some(memory) = &mut memory {
-        let block_bytes = block.as_ref().map_or(0, Block::memory);
-        memory
-            .try_resize(body.bytes.len() + block_bytes + found.rejected.len() * BYTES_PER_REJECTED);
-    }
+    entry.rejected = rejected.into_rejections(entry.received_at, &fate);
     Ok(Arc::new(CheckedRequest {
         table,
         entry,
@@ -153,6 +162,50 @@ struct ReadBody {
     block: Option<Block>,
 }
 
+impl ReadBody {
+    /// The memory that it needs without its block.
+    fn needed_bytes(&self) -> usize {
+        let rejected = self.found.rejected.len();
+        self.body.bytes.len()
+            + 2 * rejected * size_of::<Rejected>()
+            + rejected.min(CausePool::MAX_CAUSES) * BYTES_PER_CAUSE
+    }
+
+    /// Has `memory` cover what was read, and drops the block if there is no room for that. Returns
+    /// whether the rest is covered.
+    fn charge(&mut self, memory: &mut Option<Reservation>) -> bool {
+        let Some(memory) = memory else { return true };
+        let block_bytes = self.block.as_ref().map_or(0, Block::memory);
+        if memory.try_resize(self.needed_bytes() + block_bytes) || memory.is_overdrawn() {
+            return true;
+        }
+        self.block = None;
+        memory.try_resize(self.needed_bytes())
+    }
+
+    /// Drops what was found, waits for the memory that it needs, and reads the body again.
+    async fn again_with_room(
+        self,
+        memory: &mut Option<Reservation>,
+        entry: &RequestEntry,
+        plan: Option<&Arc<Plan>>,
+        limits: ReadLimits,
+    ) -> Result<Self, Refusal> {
+        let needed_bytes = self.needed_bytes();
+        let body = self.into_body();
+        if let Some(memory) = memory {
+            memory.resize_soon(needed_bytes + body.len()).await?;
+        }
+        let mut read = read_body(body, entry, plan.cloned().map(Block::new), limits).await?;
+        read.charge(memory);
+        Ok(read)
+    }
+
+    fn into_body(self) -> Vec<u8> {
+        self.body.bytes
+    }
+}
+
 /// Reads `body` into `block`. Without a block, the records are only counted.
 async fn read_body(
     body: Vec<u8>,
@@ -191,7 +244,7 @@ mod tests {
     }
 
     fn one_bad() -> Findings {
-        let row = Rejected { record: 1, line: 2, cause: Cause::new("it is bad") };
+        let row = Rejected { record: 1, line: 2, cause: Cause::new("it is bad").into() };
         Findings { rejected: vec![row], ..good(3) }
     }
 

@@ -4,27 +4,47 @@ use std::sync::Arc;
 
 use chsink_core::encoder::Rejected;
 use chsink_core::schema::TableId;
+use tokio::sync::watch;
 
 use super::lane::Committed;
 use super::{CheckedRequest, Lanes, Refusal};
 use crate::delivery::LateRejections;
 use crate::spill::RecordRange;
 
+/// A receipt has the causes of only this many rows. The dead letters have the rest.
+pub const MAX_LISTED: usize = 100;
+
 /// A request that is synced.
 pub struct Receipt {
     pub table: TableId,
-    /// The numbers that its records have in their batch.
-    records: RecordRange,
-    /// In record order. These records are numbered within the request.
-    pub rejected: Vec<Rejected>,
+    pub accepted: usize,
+    pub rejected: usize,
+    /// The first of the rejected rows. Their records are numbered within the request.
+    pub first_rejected: Vec<Rejected>,
     /// Whether the rows have been held to the table.
     pub checked: bool,
     /// How many of the accepted records change nothing, such as tombstones.
     pub unchanging: usize,
     /// As in the [`Request`](super::Request).
     pub routed_lines: Option<Arc<[u64]>>,
-    /// `None` once there is nothing more to wait for.
-    late_rejections: Option<LateRejections>,
+    pub pending: Pending,
+}
+
+/// A request's rows on their way to ClickHouse. It holds nothing for any one row.
+#[derive(Default)]
+pub struct Pending {
+    /// The numbers that its records have in their batch.
+    records: RecordRange,
+    /// `None` if there is nothing to wait for.
+    outcome: Option<watch::Receiver<Option<Arc<LateRejections>>>>,
+}
+
+/// The rows of a request that were rejected after it was accepted.
+#[derive(Default)]
+pub struct Settled {
+    pub rejected: usize,
+    /// Those whose causes are still in memory. Their records are numbered within the request.
+    pub first_rejected: Vec<Rejected>,
 }
 
 /// Returns once the request is on the disk. After a refusal it may be offered again.
@@ -32,18 +52,18 @@ pub async fn commit(lanes: &Lanes, request: &Arc<CheckedRequest>) -> Result<Rece
     let CheckedRequest { table, entry, .. } = &**request;
     let mut receipt = Receipt {
         table: table.clone(),
-        records: 0..0,
-        rejected: request.rejected.clone(),
+        accepted: entry.records.len() - request.rejected.len(),
+        rejected: request.rejected.len(),
+        first_rejected: request.rejected.iter().take(MAX_LISTED).cloned().collect(),
         checked: !entry.unchecked,
         unchanging: entry.unchanging.iter().map(RecordRange::len).sum(),
         routed_lines: request.routed_lines.clone(),
-        late_rejections: None,
+        pending: Pending::default(),
     };
     if !entry.records.is_empty() {
         let Committed { records, late_rejections } =
             lanes.of(table).commit(Arc::clone(request)).await?;
-        receipt.records = records;
-        receipt.late_rejections = Some(late_rejections);
+        receipt.pending = Pending { records, outcome: Some(late_rejections) };
         lanes.resources().meters.unknown_fields(table, request.unknown_fields.clone());
     }
     Ok(receipt)
@@ -66,31 +86,35 @@ pub(super) fn require_room(lanes: &Lanes, requests: &[Arc<CheckedRequest>]) -> R
     Ok(())
 }
 
-impl Receipt {
-    pub fn accepted(&self) -> usize {
-        self.records.len() - self.rejected.len()
-    }
-
-    /// Waits until each row is stored or rejected. Returns the rows that were rejected meanwhile,
-    /// and adds them to `rejected` too.
-    pub async fn settled(&mut self) -> Vec<Rejected> {
-        let Some(receiver) = &mut self.late_rejections else { return Vec::new() };
-        let of_batch = receiver.wait_for(Option::is_some).await.ok().and_then(|late| late.clone());
+impl Pending {
+    /// Waits until each row is stored or rejected.
+    pub async fn settled(&mut self) -> Settled {
+        let Some(outcome) = &mut self.outcome else { return Settled::default() };
+        let of_batch = outcome.wait_for(Option::is_some).await.ok().and_then(|late| late.clone());
         // A batch is dropped unfinished only when the process stops. Its rows are not settled then.
         let Some(of_batch) = of_batch else { return std::future::pending().await };
 
-        let first_own = of_batch.partition_point(|row| row.record < self.records.start);
-        let mut new = Vec::new();
-        for row in of_batch[first_own..].iter().take_while(|row| row.record < self.records.end) {
-            let record = row.record - self.records.start;
-            if self.rejected.binary_search_by_key(&record, |known| known.record).is_err() {
-                new.push(Rejected { record, ..row.clone() });
-            }
+        let first_own = of_batch.first.partition_point(|row| row.record < self.records.start);
+        let own =
+            of_batch.first[first_own..].iter().take_while(|row| row.record < self.records.end);
+        let renumber =
+            |row: &Rejected| Rejected { record: row.record - self.records.start, ..row.clone() };
+        Settled {
+            rejected: of_batch.records.range_cardinality(self.records.clone()) as usize,
+            first_rejected: own.map(renumber).collect(),
         }
-        self.rejected.extend(new.iter().cloned());
-        self.rejected.sort_by_key(|row| row.record);
+    }
+}
+
+impl Receipt {
+    /// Waits until each row is stored or rejected, and counts the rows that were rejected meanwhile.
+    pub async fn settle(&mut self) {
+        let Settled { rejected, first_rejected } = self.pending.settled().await;
+        self.accepted -= rejected;
+        self.rejected += rejected;
+        self.first_rejected.extend(first_rejected);
+        self.first_rejected.sort_by_key(|row| row.record);
+        self.first_rejected.truncate(MAX_LISTED);
         self.checked = true;
-        self.late_rejections = None;
-        new
     }
 }

@@ -1,6 +1,6 @@
 //! Fixing where the records of a whole body begin.
 
-use chsink_core::reader::{Chunk, ChunkLimits, Format, InputFormat};
+use chsink_core::reader::{Chunk, Format, InputFormat};
 
 use super::{Lanes, Refusal};
 use crate::runtime::threads::compute;
@@ -16,7 +16,7 @@ pub async fn chunk(
         return Ok(Chunk::new(body, Format::JSON));
     }
     let config = lanes.config();
-    let mut limits = ChunkLimits::of(&config.spec);
+    let mut limits = lanes.chunk_limits();
     if matches!(format, InputFormat::Csv | InputFormat::Tsv) {
         let plan = lanes.table(&config.table_id(table)).plan_or_ask().await;
         limits.fields = plan.map(|plan| plan.fields());

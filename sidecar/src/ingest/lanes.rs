@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
+use chsink_core::reader::ChunkLimits;
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::Problem;
@@ -43,6 +44,23 @@ impl Lanes {
 
     pub fn resources(&self) -> &Arc<Resources> {
         &self.resources
+    }
+
+    /// The size of the largest request, and the name of the limit that it comes from.
+    pub fn request_limit(&self) -> (usize, &'static str) {
+        let in_spec = self.config().spec.ingest.max_request_bytes.0 as usize;
+        match self.resources.budget.request_bytes {
+            affordable if affordable < in_spec => (affordable, "an eighth of the memory limit"),
+            _ => (in_spec, "maxRequestBytes"),
+        }
+    }
+
+    /// The limits on a request's body, once it is read in its format.
+    pub fn chunk_limits(&self) -> ChunkLimits {
+        ChunkLimits {
+            request_bytes: self.request_limit().0,
+            ..ChunkLimits::of(&self.config().spec)
+        }
     }
 
     /// Memory for a request to grow into as it is read.

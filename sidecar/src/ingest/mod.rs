@@ -22,7 +22,7 @@ mod versions;
 
 pub use changes::{AcceptedChanges, ChangesRefusal, accept_changes};
 pub use check::check;
-pub use commit::{Receipt, commit};
+pub use commit::{MAX_LISTED, Pending, Receipt, Settled, commit};
 pub use framing::chunk;
 pub use lane::Lane;
 pub use lanes::Lanes;

@@ -46,7 +46,8 @@ pub struct CheckedRequest {
     pub(super) body: Checksummed<Vec<u8>>,
     /// The good rows as columns. `None` if the table is not known, or if they took too much memory.
     pub(super) block: Option<Block>,
-    pub(super) rejected: Vec<Rejected>,
+    /// In record order.
+    pub rejected: Vec<Rejected>,
     /// What the rejected rows take as dead letters, beyond their bytes in the body.
     pub(super) letter_bytes: usize,
     /// The fields that matched no column, and how often.

@@ -1,14 +1,15 @@
-//! The memory budget: a third of the container's limit, in four pools that never wait for each
-//! other.
+//! The memory budget: four pools that never wait for each other, and limits on what may exceed them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use chsink_core::encoder::Block;
+use chsink_core::encoder::{Block, ReadLimits};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The budget in a container that has no limit.
 const BYTES_WITHOUT_LIMIT: usize = 160 << 20;
+/// What the process needs beside its budget, whatever its limit.
+const BASE_BYTES: usize = 32 << 20;
 /// How long a request waits for memory before it is refused.
 const REQUEST_WAIT: Duration = Duration::from_secs(10);
 /// The unit of a permit.
@@ -27,29 +28,59 @@ pub struct Budget {
     pub rereading: Pool,
     /// The emptied columns of requests, kept for the next ones.
     pub spare: Pool,
+    /// The turn to read a request that has a row too large for its share of `requests`.
+    pub large_row: Semaphore,
     /// The most that one block may grow to.
     pub block_bytes: usize,
+    /// The most that one record's lists and padding may take in its row.
+    pub row_bytes: usize,
+    /// The size of the largest request that can be accepted and delivered.
+    pub request_bytes: usize,
+    /// The most memory that reading one entry of the spill may take. A process with more memory may
+    /// have written a larger one.
+    pub entry_bytes: usize,
 }
 
-impl Budget {
-    pub fn for_this_container() -> Self {
+/// The container's memory limit, if it has one.
+pub fn container_limit() -> Option<usize> {
+    static LIMIT: LazyLock<Option<usize>> = LazyLock::new(|| {
         let limit = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
             .into_iter()
             .find_map(|path| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok());
         // Version 1 of cgroups spells "no limit" as a huge number.
-        Self::new(
-            limit.filter(|limit| *limit < 1 << 50).map_or(BYTES_WITHOUT_LIMIT, |limit| limit / 3),
-        )
+        limit.filter(|limit| *limit < 1 << 50)
+    });
+    *LIMIT
+}
+
+impl Budget {
+    pub fn for_this_container() -> Self {
+        container_limit().map_or_else(|| Self::new(BYTES_WITHOUT_LIMIT), Self::within)
     }
 
-    /// The pools take four fifths of `bytes`. The rest is left for their overdrafts.
+    /// The budget of a process that is killed if it uses more than `limit`.
+    pub fn within(limit: usize) -> Self {
+        let budget = Self::new((limit.saturating_sub(BASE_BYTES) / 3).max(limit / 6));
+        Self {
+            row_bytes: budget.row_bytes.min(limit / 8),
+            request_bytes: limit / 8,
+            entry_bytes: limit / 20 * 11,
+            ..budget
+        }
+    }
+
+    /// The pools take four fifths of `bytes`. Nothing limits the size of a request.
     pub fn new(bytes: usize) -> Self {
         Self {
             requests: Pool::new(bytes / 8),
             columns: Pool::new(bytes / 2),
             rereading: Pool::new(bytes / 8),
             spare: Pool::new(bytes / 20),
-            block_bytes: bytes / 2,
+            large_row: Semaphore::new(1),
+            block_bytes: bytes / 4,
+            row_bytes: ReadLimits::NONE.row_bytes,
+            request_bytes: usize::MAX,
+            entry_bytes: usize::MAX,
         }
     }
 }
@@ -140,6 +171,11 @@ impl Reservation {
     /// Like [`Self::resize`], but gives up after a while, so that a producer can be told to retry.
     pub async fn resize_soon(&mut self, bytes: usize) -> Result<(), Busy> {
         tokio::time::timeout(REQUEST_WAIT, self.resize(bytes)).await.map_err(|_| Busy)
+    }
+
+    /// Waits for the pool's overdraft.
+    pub async fn overdraw(&mut self) {
+        self.resize(usize::MAX).await;
     }
 
     /// Waits until `bytes` may be used.

@@ -8,7 +8,7 @@ use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::UnlistedTables;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts};
+use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts};
 
 const MAX_NAMED_FIELDS: usize = 20;
 const MAX_NAMED_TABLES: usize = 20;
@@ -17,6 +17,7 @@ pub struct Meters {
     requests: IntCounterVec,
     inserts: IntCounterVec,
     insert_seconds: HistogramVec,
+    late_retries: IntCounterVec,
     unknown_fields: IntCounterVec,
     unknown_names: Mutex<BTreeMap<TableId, BTreeSet<String>>>,
     unrouted: IntCounterVec,
@@ -40,6 +41,11 @@ impl Meters {
                 "Inserts sent to ClickHouse.",
                 &["table", "outcome"],
             )?,
+            late_retries: counter(
+                "chsink_late_retries_total",
+                "Retries that may have come after the deduplication window, and so stored rows twice.",
+                &["table"],
+            )?,
             unknown_fields: counter(
                 "chsink_unknown_fields_total",
                 "Fields that matched no column.",
@@ -59,6 +65,7 @@ impl Meters {
     /// Starts a table's counters at zero, so that their first rise shows as one.
     pub fn add_table(&self, table: &TableId) {
         self.unknown_fields.with_label_values(&[&table.name]);
+        self.late_retries(table);
         for outcome in ["stored", "failed"] {
             self.inserts.with_label_values(&[table.name.as_str(), outcome]);
         }
@@ -72,6 +79,10 @@ impl Meters {
         let outcome = if stored { "stored" } else { "failed" };
         self.inserts.with_label_values(&[table.name.as_str(), outcome]).inc();
         self.insert_seconds.with_label_values(&[&table.name]).observe(took.as_secs_f64());
+    }
+
+    pub fn late_retries(&self, table: &TableId) -> IntCounter {
+        self.late_retries.with_label_values(&[&table.name])
     }
 
     pub fn unknown_fields(&self, table: &TableId, fields: Vec<(String, u64)>) {
@@ -120,14 +131,14 @@ impl Meters {
         (all.events > 0).then(|| all.clone())
     }
 
-    pub fn collectors(&self) -> [Box<dyn Collector>; 5] {
-        let Self { requests, inserts, insert_seconds, unknown_fields, unrouted, .. } = self;
+    pub fn collectors(&self) -> [Box<dyn Collector>; 6] {
         [
-            Box::new(requests.clone()),
-            Box::new(inserts.clone()),
-            Box::new(insert_seconds.clone()),
-            Box::new(unknown_fields.clone()),
-            Box::new(unrouted.clone()),
+            Box::new(self.requests.clone()),
+            Box::new(self.inserts.clone()),
+            Box::new(self.insert_seconds.clone()),
+            Box::new(self.late_retries.clone()),
+            Box::new(self.unknown_fields.clone()),
+            Box::new(self.unrouted.clone()),
         ]
     }
 }

@@ -5,9 +5,15 @@ use std::sync::LazyLock;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-/// The processors that this process may use, which respects a container's CPU limit.
+use super::memory::container_limit;
+
+/// A thread that reads a request takes memory before it is charged, so each needs this much of the limit.
+const MEMORY_PER_THREAD: usize = 32 << 20;
+
+/// The processors that this process may use, which respects a container's limits on CPU and memory.
 pub fn processors() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(16)
+    let affordable = container_limit().map_or(usize::MAX, |limit| limit / MEMORY_PER_THREAD);
+    std::thread::available_parallelism().map_or(1, usize::from).min(affordable).clamp(1, 16)
 }
 
 /// Runs `work` on a thread that only computes. There is at most one of those for each processor.

@@ -1,19 +1,23 @@
 //! Reads a request's body in bounded time and memory.
 
 use std::io::{self, Cursor, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
+use chsink_core::reader::arrow;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::ErrorReply;
+use crate::ingest::Lanes;
 use crate::runtime::memory::Reservation;
-use crate::runtime::threads::compute;
+use crate::runtime::threads::{blocking, compute};
+use crate::spill::{Upload, UploadError};
 
-/// How fast a body must arrive. A body that trickles in holds memory that other requests need.
+/// How fast a body must arrive.
 #[derive(Clone, Copy)]
 struct Pace {
     max_stall: Duration,
@@ -25,10 +29,13 @@ const PROMPT: Pace = Pace { max_stall: Duration::from_secs(10), min_bytes_per_se
 /// The pace for ClickHouse's clients, which hold an insert open while they make its rows.
 /// ClickHouse itself allows a stall of this length.
 const GRADUAL: Pace = Pace { max_stall: Duration::from_secs(30), min_bytes_per_second: 1024.0 };
+/// A body that has kept the server waiting for this long in all moves to the spill's volume until it is
+/// whole. In memory, it would hold up the requests that need that memory.
+const PATIENCE: Duration = Duration::from_millis(250);
 /// The most bytes that are decoded between two checks of the size limit and the memory.
 const MAX_STEP_BYTES: usize = 1 << 20;
 /// Caps `maxRequestBytes`, since an entry in the spill gives its length in 32 bits.
-const MAX_BODY_BYTES: u64 = 1 << 30;
+const MAX_BODY_BYTES: usize = 1 << 30;
 
 /// Wraps an encoded body in a reader that yields the decoded bytes.
 type OpenDecoder = fn(Cursor<Vec<u8>>) -> io::Result<Box<dyn Read + Send>>;
@@ -40,11 +47,11 @@ type OpenDecoder = fn(Cursor<Vec<u8>>) -> io::Result<Box<dyn Read + Send>>;
 pub async fn read(
     headers: &HeaderMap,
     body: Body,
-    limit: u64,
+    lanes: &Lanes,
     is_text: bool,
     memory: &mut Reservation,
 ) -> Result<Vec<u8>, ErrorReply> {
-    let mut reader = BodyReader::new(limit, memory);
+    let mut reader = BodyReader { lanes, memory };
     let mut bytes = reader.receive_and_decode(headers, body, PROMPT).await?;
     if is_text && encoding_rs::Encoding::for_bom(&bytes).is_some() {
         bytes = reader.decode(bytes, |text| Ok(Box::new(chsink_core::reader::utf8(text)))).await?;
@@ -56,22 +63,35 @@ pub async fn read(
 pub async fn read_gradual(
     headers: &HeaderMap,
     body: Body,
-    limit: u64,
+    lanes: &Lanes,
     memory: &mut Reservation,
 ) -> Result<Vec<u8>, ErrorReply> {
-    BodyReader::new(limit, memory).receive_and_decode(headers, body, GRADUAL).await
+    BodyReader { lanes, memory }.receive_and_decode(headers, body, GRADUAL).await
 }
 
 /// Checks the limit and reserves memory, before the caller decodes a body of `encoded_len` bytes.
 pub async fn make_room(
     encoded_len: usize,
     decoded_len: usize,
-    limit: u64,
+    lanes: &Lanes,
     memory: &mut Reservation,
 ) -> Result<(), ErrorReply> {
-    let mut reader = BodyReader::new(limit, memory);
+    let mut reader = BodyReader { lanes, memory };
     reader.check_limit(decoded_len)?;
     reader.reserve(encoded_len + with_columns(decoded_len)).await
+}
+
+/// Reserves the memory that reading `body` as Arrow takes, if its buffers are compressed.
+pub async fn make_room_for_arrow(
+    body: &[u8],
+    lanes: &Lanes,
+    memory: &mut Reservation,
+) -> Result<(), ErrorReply> {
+    // The reader refuses a body that states more than the limit.
+    match arrow::decompressed_bytes(body).min(lanes.request_limit().0) {
+        0 => Ok(()),
+        decompressed => make_room(body.len(), decompressed, lanes, memory).await,
+    }
 }
 
 /// The memory to reserve for a body of `len` bytes and the columns that are made from it.
@@ -99,19 +119,16 @@ fn decoder_for(headers: &HeaderMap) -> Result<Option<OpenDecoder>, ErrorReply> {
 
 /// Holds a body to its size limit and its memory reservation while the body is read.
 struct BodyReader<'a> {
-    limit: usize,
+    lanes: &'a Lanes,
     memory: &'a mut Reservation,
 }
 
-impl<'a> BodyReader<'a> {
-    fn new(limit: u64, memory: &'a mut Reservation) -> Self {
-        Self { limit: limit.min(MAX_BODY_BYTES) as usize, memory }
-    }
-
+impl BodyReader<'_> {
     fn check_limit(&self, len: usize) -> Result<(), ErrorReply> {
-        if len > self.limit {
-            let message =
-                format!("the request is larger than maxRequestBytes ({} bytes)", self.limit);
+        let (limit, name) = self.lanes.request_limit();
+        let limit = limit.min(MAX_BODY_BYTES);
+        if len > limit {
+            let message = format!("the request is larger than {name} ({limit} bytes)");
             return Err(ErrorReply::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         Ok(())
@@ -136,25 +153,18 @@ impl<'a> BodyReader<'a> {
         }
     }
 
-    async fn receive(&mut self, mut body: Body, pace: Pace) -> Result<Vec<u8>, ErrorReply> {
-        let too_slow = |_| {
-            ErrorReply::new(StatusCode::REQUEST_TIMEOUT, "the request's body arrived too slowly")
-        };
-        let cut_short =
-            |error| ErrorReply::bad_request(format!("the request's body was cut short: {error}"));
+    async fn receive(&mut self, body: Body, pace: Pace) -> Result<Vec<u8>, ErrorReply> {
         let declared_len = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_limit(declared_len)?;
+        let mut arrival = Arrival { body, pace, time_left: pace.max_stall, waited: Duration::ZERO };
         let mut bytes = Vec::new();
-        // How long the next frame may take. Waiting spends this time, and bytes earn it back.
-        let mut time_left = pace.max_stall;
         loop {
-            let asked_at = Instant::now();
-            let frame = timeout_at(asked_at + time_left, body.frame()).await.map_err(too_slow)?;
-            let Some(frame) = frame else { return Ok(bytes) };
-            let Ok(arrived) = frame.map_err(cut_short)?.into_data() else { continue };
-            let earned = Duration::from_secs_f64(arrived.len() as f64 / pace.min_bytes_per_second);
-            time_left = (time_left + earned).saturating_sub(asked_at.elapsed()).min(pace.max_stall);
-
+            let patience = if bytes.is_empty() { Duration::MAX } else { PATIENCE };
+            let arrived = match arrival.next(patience).await? {
+                Arrived::Bytes(arrived) => arrived,
+                Arrived::End => return Ok(bytes),
+                Arrived::Slowly => return self.receive_on_disk(bytes, arrival).await,
+            };
             let new_len = bytes.len() + arrived.len();
             self.check_limit(new_len)?;
             self.reserve(with_columns(new_len)).await?;
@@ -162,6 +172,31 @@ impl<'a> BodyReader<'a> {
             bytes.reserve(declared_len.saturating_sub(bytes.len()));
             bytes.extend_from_slice(&arrived);
         }
+    }
+
+    /// Receives the rest of a body that starts with `start`, and holds no memory until it is whole.
+    async fn receive_on_disk(
+        &mut self,
+        start: Vec<u8>,
+        mut arrival: Arrival,
+    ) -> Result<Vec<u8>, ErrorReply> {
+        let unavailable =
+            |error: UploadError| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, error);
+        let spill = Arc::clone(&self.lanes.resources().spill);
+        let mut upload = blocking(move || Ok(Upload::new(&spill)?)).await.map_err(unavailable)?;
+        let mut len = 0;
+        let mut next = Arrived::Bytes(start.into());
+        while let Arrived::Bytes(arrived) = next {
+            len += arrived.len();
+            self.check_limit(len)?;
+            let capacity = self.lanes.config().spill_capacity();
+            let append = blocking(move || upload.append(&arrived, &capacity).map(|()| upload));
+            upload = append.await.map_err(unavailable)?;
+            self.memory.try_resize(0);
+            next = arrival.next(Duration::MAX).await?;
+        }
+        self.reserve(with_columns(len)).await?;
+        blocking(move || Ok(upload.into_bytes()?)).await.map_err(unavailable)
     }
 
     /// Decodes in steps, so that a small body cannot expand far past the limit or the reservation.
@@ -192,6 +227,54 @@ impl<'a> BodyReader<'a> {
                 return Ok(bytes);
             }
             step = MAX_STEP_BYTES;
+        }
+    }
+}
+
+/// A body as it comes from the network, held to its pace.
+struct Arrival {
+    body: Body,
+    pace: Pace,
+    /// How long the next bytes may take. Waiting spends this time, and bytes earn it back.
+    time_left: Duration,
+    /// How long the server has waited in all.
+    waited: Duration,
+}
+
+enum Arrived {
+    Bytes(bytes::Bytes),
+    End,
+    /// Nothing, before the wait in all passed the caller's patience.
+    Slowly,
+}
+
+impl Arrival {
+    async fn next(&mut self, patience: Duration) -> Result<Arrived, ErrorReply> {
+        loop {
+            let asked_at = Instant::now();
+            let patience_left = patience.saturating_sub(self.waited);
+            let is_last_wait = self.time_left <= patience_left;
+            let frame =
+                timeout_at(asked_at + self.time_left.min(patience_left), self.body.frame()).await;
+            self.waited += asked_at.elapsed();
+            self.time_left = self.time_left.saturating_sub(asked_at.elapsed());
+            let frame = match frame {
+                Ok(Some(frame)) => frame.map_err(|error| {
+                    ErrorReply::bad_request(format!("the request's body was cut short: {error}"))
+                })?,
+                Ok(None) => return Ok(Arrived::End),
+                Err(_) if is_last_wait => {
+                    let message = "the request's body arrived too slowly";
+                    return Err(ErrorReply::new(StatusCode::REQUEST_TIMEOUT, message));
+                }
+                Err(_) => return Ok(Arrived::Slowly),
+            };
+            if let Ok(arrived) = frame.into_data() {
+                let earned = arrived.len() as f64 / self.pace.min_bytes_per_second;
+                self.time_left =
+                    (self.time_left + Duration::from_secs_f64(earned)).min(self.pace.max_stall);
+                return Ok(Arrived::Bytes(arrived));
+            }
         }
     }
 }

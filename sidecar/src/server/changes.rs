@@ -19,10 +19,9 @@ pub(super) async fn accept(
         let message = "no table of this sink has `changelog: {format: Debezium}`";
         return Err(ErrorReply::new(StatusCode::NOT_FOUND, message));
     }
-    let limit = config.spec.ingest.max_request_bytes.0;
     let mut memory = sink.lanes.request_memory();
     let is_text = true;
-    let body = body::read(&headers, body, limit, is_text, &mut memory).await?;
+    let body = body::read(&headers, body, &sink.lanes, is_text, &mut memory).await?;
     Ok(accept_changes(&sink.lanes, config, body, &memory).await?)
 }
 

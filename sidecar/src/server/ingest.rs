@@ -92,14 +92,17 @@ async fn ingest(
         return Err(Refusal::UnknownTable(table).into());
     }
     let format = input_format(parameters.format.as_deref(), &headers)?;
-    let limit = config.spec.ingest.max_request_bytes.0;
 
     // This runs in its own task, so that a client who hangs up frees no memory that is still in use.
     let accept = tokio::spawn({
         let sink = Arc::clone(&sink);
         async move {
             let mut memory = sink.lanes.request_memory();
-            let body = body::read(&headers, body, limit, format.is_text(), &mut memory).await?;
+            let body =
+                body::read(&headers, body, &sink.lanes, format.is_text(), &mut memory).await?;
+            if format == InputFormat::Arrow {
+                body::make_room_for_arrow(&body, &sink.lanes, &mut memory).await?;
+            }
             let chunk = ingest::chunk(&sink.lanes, &table, format, body).await?;
             let request = Request { memory: Some(memory), ..Request::new(&table, chunk) };
             let checked = ingest::check(&sink.lanes, request).await?;

@@ -10,13 +10,11 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::ingest::Receipt;
+use crate::ingest::{MAX_LISTED, Receipt};
 use crate::sink::Sink;
 
 /// How long `?wait=stored` waits.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
-/// A reply lists only this many rejected rows, but counts all. The dead letters have the rest.
-const MAX_ERRORS_LISTED: usize = 100;
 
 #[derive(Serialize)]
 pub struct AcceptedReply {
@@ -61,11 +59,11 @@ impl AcceptedReply {
         };
         let mut errors: Vec<_> = receipts.iter().flat_map(errors_of).collect();
         errors.sort_by_key(|error| error.line);
-        errors.truncate(MAX_ERRORS_LISTED);
+        errors.truncate(MAX_LISTED);
         let sum = |count: fn(&Receipt) -> usize| receipts.iter().map(count).sum::<usize>();
         Self {
-            accepted: sum(|receipt| receipt.accepted() - receipt.unchanging),
-            rejected: sum(|receipt| receipt.rejected.len()),
+            accepted: sum(|receipt| receipt.accepted - receipt.unchanging),
+            rejected: sum(|receipt| receipt.rejected),
             errors,
             skipped: Some(unrouted + sum(|receipt| receipt.unchanging)).filter(|count| *count > 0),
             checked: receipts.iter().any(|receipt| !receipt.checked).then_some(false),
@@ -79,7 +77,7 @@ impl AcceptedReply {
 async fn await_stored(sink: &Sink, receipts: &mut [Receipt], stop: &CancellationToken) -> bool {
     let settled = join_all(receipts.iter_mut().map(async |receipt| {
         sink.lanes.of(&receipt.table).hurry().await;
-        receipt.settled().await
+        receipt.settle().await
     }));
     let settled = stop.run_until_cancelled(tokio::time::timeout(STORED_WITHIN, settled));
     matches!(settled.await, Some(Ok(_)))
@@ -93,7 +91,7 @@ fn errors_of(receipt: &Receipt) -> impl Iterator<Item = RowError> {
         column: cause.column.clone(),
         reason: cause.reason(),
     };
-    receipt.rejected.iter().take(MAX_ERRORS_LISTED).map(error)
+    receipt.first_rejected.iter().map(error)
 }
 
 impl IntoResponse for AcceptedReply {

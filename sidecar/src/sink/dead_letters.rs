@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::Sink;
-use super::upkeep::TICK;
+use super::upkeep::{TICK, TICKS_BETWEEN_RECOVERIES};
 use crate::catalog::TableWatch;
 use crate::delivery::{Destination, Setback, ship_dead_letters};
 use crate::runtime::backoff;
@@ -35,7 +35,7 @@ pub(super) async fn run(sink: Arc<Sink>) {
     let mut table_watcher = JoinSet::new();
     let mut failures = 0;
     let mut due = Instant::now();
-    loop {
+    for tick in 1_usize.. {
         let config = sink.config();
         let wanted = config.dead_letter_table();
         let watched = sink.dead_letters.table().map(|destination| destination.table.id.clone());
@@ -47,7 +47,7 @@ pub(super) async fn run(sink: Arc<Sink>) {
             }
             *lock(&sink.dead_letters.table) = table.map(Destination::new);
         }
-        match tend(&sink).await {
+        match tend(&sink, tick % TICKS_BETWEEN_RECOVERIES == 0).await {
             Ok(Some(letter_lock)) if due <= Instant::now() => {
                 failures = if ship(&sink, &letter_lock).await { 0 } else { failures + 1 };
                 due = Instant::now() + backoff(&config.spec.retry, failures);
@@ -60,15 +60,23 @@ pub(super) async fn run(sink: Arc<Sink>) {
 }
 
 /// Reads the files again if a person has changed them, and drops what the spec no longer keeps.
+/// With `try_again`, it also reads the files that could not be read or taken over before.
+///
 /// Returns their lock, or `None` while a person holds it.
-pub(super) async fn tend(sink: &Arc<Sink>) -> io::Result<Option<Arc<DeadLetterLock>>> {
+pub(super) async fn tend(
+    sink: &Arc<Sink>,
+    try_again: bool,
+) -> io::Result<Option<Arc<DeadLetterLock>>> {
     let tended = blocking({
         let sink = Arc::clone(sink);
         move || {
             let Some(letter_lock) = DeadLetterLock::try_lock(sink.spill())? else {
                 return Ok(None);
             };
-            let interrupted_replays = read_if_changed(&sink.dead_letters, &letter_lock)?;
+            let mut interrupted_replays = read_if_changed(&sink.dead_letters, &letter_lock)?;
+            if try_again {
+                interrupted_replays.extend(letter_lock.try_again());
+            }
             let spec = &sink.config().spec;
             let retention = spec.dead_letters.retention.0;
             let expired = Timestamp::now().checked_sub(retention).unwrap_or(Timestamp::MIN);
@@ -103,8 +111,10 @@ async fn ship(sink: &Sink, letter_lock: &Arc<DeadLetterLock>) -> bool {
     let Some(destination) = sink.dead_letters.table() else { return true };
     let table = &destination.table;
     let mut setback = None;
-    for name in readable_files(sink) {
-        if let Err(problem) = ship_dead_letters(sink.spill(), letter_lock, &name, table).await {
+    for name in finished_files(sink) {
+        if let Err(problem) =
+            ship_dead_letters(sink.lanes.resources(), letter_lock, &name, table).await
+        {
             let reason = problem.reason.to_string();
             tracing::warn!(table = %table.id, reason, "dead letters wait: {}", problem.message);
             setback = Some(Setback { problem, stalled: true });
@@ -116,10 +126,8 @@ async fn ship(sink: &Sink, letter_lock: &Arc<DeadLetterLock>) -> bool {
     went_well
 }
 
-fn readable_files(sink: &Sink) -> Vec<FileName> {
-    let inventory = sink.spill().inventory();
-    let readable = inventory.of_kind(FileKind::Dead).filter(|(_, file)| file.unreadable.is_none());
-    readable.map(|(name, _)| name.clone()).collect()
+fn finished_files(sink: &Sink) -> Vec<FileName> {
+    sink.spill().inventory().names(FileKind::Dead, |file| !file.may_have_waiting_rows())
 }
 
 impl Sink {
@@ -128,6 +136,6 @@ impl Sink {
         let is_failing = self.dead_letters.table().is_some_and(|table| table.problem().is_some());
         self.config().spec.dead_letters.table.is_some()
             && !is_failing
-            && !readable_files(self).is_empty()
+            && !finished_files(self).is_empty()
     }
 }

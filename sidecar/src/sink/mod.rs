@@ -80,7 +80,9 @@ impl Sink {
         sink.recover(batches.await?).await;
         sink.open_lanes();
         // Dead letters that cannot be read stop the start, since a report without them would mislead.
-        dead_letters::tend(&sink).await?;
+        dead_letters::tend(&sink, false).await?;
+        let spill = Arc::clone(sink.spill());
+        blocking(move || spill.measure_volume()).await;
         tokio::spawn(upkeep::run(Arc::clone(&sink)));
         tokio::spawn(dead_letters::run(Arc::clone(&sink)));
         Ok(sink)
@@ -89,7 +91,15 @@ impl Sink {
     /// Reads batch files, and queues each in its table's lane.
     async fn recover(self: &Arc<Self>, batches: Vec<FileName>) {
         let this = Arc::clone(self);
-        let recovered = blocking(move || this.spill().recover(batches, &this.retarget)).await;
+        let recovered = blocking(move || {
+            let recovered = this.spill().recover(batches, &this.retarget);
+            // Delivery must know from its first note on whether the volume is full.
+            if !recovered.is_empty() {
+                this.spill().measure_volume();
+            }
+            recovered
+        })
+        .await;
         if !recovered.is_empty() {
             tracing::info!(batches = recovered.len(), "found a backlog in the spill");
         }

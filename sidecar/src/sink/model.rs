@@ -1,5 +1,7 @@
 //! The sink against a model, under seeded faults: a disk that fails and loses power, a proxy
-//! that loses replies, and a real ClickHouse whose table keeps changing.
+//! that loses replies, drops parameters and limits bodies, and a real ClickHouse whose table keeps
+//! changing. The table refuses rows by a CHECK, by an expression, for too many partitions, and by a
+//! second CHECK whose answer changes between attempts. Memory is ample at some starts and scarce at others.
 //!
 //! In a cluster, each replica of each shard is a proxy to the same table, and the weights and the key
 //! change with every start.
@@ -14,6 +16,7 @@ use std::time::Duration;
 use chsink_core::reader::{Chunk, Format};
 use chsink_harness::{Database, Fault, Proxy};
 use fastrand::Rng;
+use serde_json::json;
 use tokio::runtime::Runtime;
 
 use super::Sink;
@@ -24,6 +27,8 @@ use crate::spill::faulty::FaultyDisk;
 use crate::spill::{FileKind, Spill};
 
 const STEPS: usize = 70;
+/// Three long rows pass this size.
+const PROXY_LIMIT: usize = 20_000;
 /// Rows with this id are all alike, so only their tokens tell their batches apart.
 const TWIN: u64 = 0;
 
@@ -64,9 +69,11 @@ impl World {
     fn new(seed: u64, without: Without, proxies: usize) -> Self {
         let database = Database::create();
         let window = if without == Without::Tokens { 0 } else { 10_000 };
+        database.query("CREATE TABLE banned (id UInt64) ENGINE = Set");
         database.query(&format!(
-            "CREATE TABLE t (id UInt64, sign Int8, n UInt16, CONSTRAINT positive CHECK sign > 0) \
-             ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id \
+            "CREATE TABLE t (id UInt64, sign Int8, n UInt16, s String, \
+             m UInt8 MATERIALIZED toUInt8(left(s, 1) || '0'), CONSTRAINT positive CHECK sign > 0) \
+             ENGINE = MergeTree PARTITION BY id % 3 ORDER BY id \
              SETTINGS non_replicated_deduplication_window = {window}"
         ));
         let disk = FaultyDisk::new(seed);
@@ -98,7 +105,8 @@ impl World {
             urls => (format!("urls: {urls:?}"), "null"),
         };
         let spec = format!(
-            "{{clickhouse: {{{servers}, database: {}}}, tables: [{{name: t, shardBy: {key}}}], workers: {}, \
+            "{{clickhouse: {{{servers}, database: {}, settings: {{max_partitions_per_insert_block: 2}}}}, \
+             tables: [{{name: t, shardBy: {key}}}], workers: {}, \
              batch: {{maxRows: 12, maxWait: 5ms}}, retry: {{maxRetries: 2, baseDelay: 1ms, maxDelay: 10ms}}}}",
             self.database.name(),
             self.random.u8(1..=3),
@@ -109,8 +117,12 @@ impl World {
             .unwrap()
             .build()
             .unwrap();
-        // With the smaller budget, few batches keep their columns.
-        let budget = Budget::new(*self.random.choice(&[4 << 10, 16 << 20]).unwrap());
+        // With the smaller budgets, few batches keep their columns, and some pieces take several blocks.
+        let budget = match self.random.u8(..3) {
+            0 => Budget::new(4 << 10),
+            1 => Budget::within(256 << 10),
+            _ => Budget::within(128 << 20),
+        };
         self.disk.state().failing = 0.0;
         let spill = Spill::new(self.disk.clone());
         let lock = spill.try_lock().unwrap().unwrap();
@@ -121,7 +133,7 @@ impl World {
 
     fn step(&mut self) {
         let proxy = self.random.choice(&self.proxies).unwrap();
-        match self.random.u8(..20) {
+        match self.random.u8(..23) {
             0..10 => self.send(),
             10 => self.disk.state().failing = *self.random.choice(&[0.0, 0.0, 0.1, 0.4]).unwrap(),
             11 => proxy.fail_randomly(self.random.u64(..), 0.3, Fault::transient()),
@@ -129,6 +141,15 @@ impl World {
             13 => proxy.heal(),
             14 => self.alter(),
             15 | 16 => self.crash(),
+            17 => proxy.set_rule(|request| {
+                Some(if request.body_bytes > PROXY_LIMIT {
+                    Fault::Html(413)
+                } else {
+                    Fault::NoParameters
+                })
+            }),
+            18 => proxy.set_rule(|request| request.is_examination().then_some(Fault::Code(497))),
+            19 => self.ban_a_recent_row(),
             _ => std::thread::sleep(Duration::from_millis(self.random.u64(..60))),
         }
         let (sink, _) = self.process.as_ref().unwrap();
@@ -164,8 +185,22 @@ impl World {
             2 | 3 => (1, 300),
             _ => (1, 1),
         };
-        self.rows.insert(id, SentRow { told: Told::Nothing, suspect: (sign, n) != (1, 1) });
-        format!("{{\"id\":{id},\"sign\":{sign},\"n\":{n},\"extra\":\"x\"}}\n")
+        let text = match self.random.u8(..40) {
+            0 => "x: while pushing to view v".into(),
+            1..12 => (0..7000)
+                .fold(String::from("1"), |text, _| text + &self.random.alphanumeric().to_string()),
+            _ => "1".into(),
+        };
+        let suspect = (sign, n) != (1, 1) || text.starts_with('x');
+        self.rows.insert(id, SentRow { told: Told::Nothing, suspect });
+        format!("{}\n", json!({"id": id, "sign": sign, "n": n, "s": text, "extra": "x"}))
+    }
+
+    /// The table may then refuse the retry of an insert that it has stored.
+    fn ban_a_recent_row(&mut self) {
+        let Some((id, row)) = self.rows.iter_mut().nth_back(self.random.usize(..5)) else { return };
+        row.suspect = true;
+        self.database.query(&format!("INSERT INTO banned VALUES ({id})"));
     }
 
     fn offer(&self, bodies: Vec<String>) -> Vec<Told> {
@@ -184,7 +219,11 @@ impl World {
     }
 
     fn alter(&mut self) {
+        let name = self.database.name();
+        let ban = format!("ADD CONSTRAINT IF NOT EXISTS allowed CHECK id NOT IN {name}.banned");
         let changes = [
+            &ban,
+            "DROP CONSTRAINT IF EXISTS allowed",
             "ADD COLUMN IF NOT EXISTS extra String",
             "DROP COLUMN IF EXISTS extra",
             "MODIFY COLUMN n UInt8",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::{
-    Backlog, Problem, Reason, Remains, SidecarReport, SpillReport, TableReport,
+    Backlog, Guarantee, Problem, Reason, Remains, SidecarReport, SpillReport, TableReport,
 };
 use jiff::Timestamp;
 
@@ -105,11 +105,21 @@ impl Sink {
             schema_valid: replicas.schema_valid,
             problem: destination.problem_given(&replicas),
             replicas: replicas.in_trouble(),
-            guarantee: replicas.guarantee(),
+            guarantee: replicas.guarantee().map(|guarantee| self.with_late_retries(id, guarantee)),
             backlog: held.backlog,
             dead_letters: held.dead_letters,
             unknown_fields: self.meters().unknown_names(id),
         }
+    }
+
+    fn with_late_retries(&self, table: &TableId, mut guarantee: Guarantee) -> Guarantee {
+        if let late @ 1.. = self.meters().late_retries(table).get() {
+            guarantee.reason += &format!(
+                ". Since this pod started, {late} of its retries may have come after the window, \
+                 and so stored rows twice; make the window larger"
+            );
+        }
+        guarantee
     }
 
     fn spill_report(&self, config: &Config, tables: &[TableReport]) -> SpillReport {
@@ -187,7 +197,7 @@ impl Sink {
         let mut remains =
             Remains { waiting_batches: unknown as u64, dead_letters: 0, dead_letters_expire: None };
         for (name, file) in inventory.files() {
-            if name.kind == FileKind::Batch || file.waiting_rows > 0 || file.unreadable.is_some() {
+            if name.kind == FileKind::Batch || file.may_have_waiting_rows() {
                 remains.waiting_batches += 1;
             }
             if file.letters.count > 0 {

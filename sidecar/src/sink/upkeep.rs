@@ -1,4 +1,4 @@
-//! What is done once a second: measuring the spill's growth, freeing spare memory, and trying a
+//! What is done once a second: measuring the spill and its volume, freeing spare memory, and trying a
 //! failed disk and unreadable files again.
 
 use std::collections::VecDeque;
@@ -9,11 +9,11 @@ use chsink_core::sync::lock;
 
 use super::Sink;
 use crate::runtime::threads::blocking;
-use crate::spill::{FileKind, FileName};
+use crate::spill::FileKind;
 
 pub(super) const TICK: Duration = Duration::from_secs(1);
 const TICKS_OF_GROWTH: usize = 60;
-const TICKS_BETWEEN_RECOVERIES: usize = 60;
+pub(super) const TICKS_BETWEEN_RECOVERIES: usize = 60;
 
 /// The spill's size at each recent tick.
 #[derive(Default)]
@@ -43,22 +43,20 @@ pub(super) async fn run(sink: Arc<Sink>) {
         sink.lanes.resources().spare_requests.clear();
         sink.lanes.resources().spare_batch.clear();
         // After a failed write the pod is not ready, so no request will show that the disk works again.
-        if sink.lanes.write_failure().is_some() {
-            let spill = Arc::clone(sink.spill());
-            if blocking(move || spill.probe()).await.is_ok() {
-                sink.lanes.clear_write_failure();
-            }
+        let has_failed = sink.lanes.write_failure().is_some();
+        let spill = Arc::clone(sink.spill());
+        let works_again = blocking(move || {
+            spill.measure_volume();
+            has_failed && spill.probe().is_ok()
+        });
+        if works_again.await {
+            sink.lanes.clear_write_failure();
         }
         if tick % TICKS_BETWEEN_RECOVERIES == 0 {
-            sink.recover(unreadable_batches(&sink)).await;
+            let unreadable =
+                sink.spill().inventory().names(FileKind::Batch, |file| file.unreadable.is_some());
+            sink.recover(unreadable).await;
         }
         tokio::time::sleep(TICK).await;
     }
-}
-
-fn unreadable_batches(sink: &Sink) -> Vec<FileName> {
-    let inventory = sink.spill().inventory();
-    let unreadable =
-        inventory.of_kind(FileKind::Batch).filter(|(_, file)| file.unreadable.is_some());
-    unreadable.map(|(name, _)| name.clone()).collect()
 }

@@ -1,8 +1,10 @@
 //! Whether the spill has room for more data.
 
 use chsink_core::schema::TableId;
+use chsink_core::sync::lock;
 
 use super::Spill;
+use super::disk::VolumeSpace;
 
 /// The spill's size and the tables that share it, as the spec has them.
 pub struct Capacity {
@@ -49,29 +51,59 @@ impl Capacity {
     }
 }
 
+/// The volume as it was last measured.
+#[derive(Clone, Copy)]
+pub(super) struct MeasuredVolume {
+    space: VolumeSpace,
+    /// What the spill's files took then.
+    used_bytes: u64,
+}
+
 impl Spill {
+    /// Asks the volume for its size. That can hang, so [`Self::room_for`] uses the last answer.
+    pub fn measure_volume(&self) {
+        let used_bytes = self.inventory().used_bytes();
+        // If the volume reports no size, only a failed write shows that it is full.
+        let space = self.disk.space().ok().filter(|space| space.total > 0);
+        *lock(&self.volume) = space.map(|space| MeasuredVolume { space, used_bytes });
+    }
+
+    /// This does not touch the disk.
     pub fn room_for(&self, table: &TableId, capacity: &Capacity) -> Room {
         let inventory = self.inventory();
-        let unused = capacity.admitted().saturating_sub(inventory.used_bytes());
         let others = capacity.tables.iter().filter(|other| *other != table);
         let kept_for_others: u64 = others
             .map(|other| capacity.reserved().saturating_sub(inventory.totals(other).bytes))
             .sum();
         drop(inventory);
-        let in_spill = unused.saturating_sub(kept_for_others);
+        let room = self.room_beside(kept_for_others, capacity);
+        if room.limit == Full::Spill && kept_for_others > 0 {
+            return Room { limit: Full::Table(table.clone()), ..room };
+        }
+        room
+    }
 
-        // The volume may be smaller than the spec says, or shared. If it reports no size, only a
-        // failed write shows that it is full.
-        let space = self.disk.space().ok().filter(|space| space.total > 0);
-        let on_volume = space.map_or(u64::MAX, |space| {
-            space.free.saturating_sub(space.total.min(capacity.bytes) / 10)
-        });
+    /// The room that is left if `kept` bytes of the spill are not to be used.
+    pub(super) fn room_beside(&self, kept: u64, capacity: &Capacity) -> Room {
+        let used_now = self.inventory().used_bytes();
+        let in_spill = capacity.admitted().saturating_sub(used_now + kept);
+        // The volume may be smaller than the spec says, or shared.
+        let on_volume =
+            lock(&self.volume).map_or(u64::MAX, |MeasuredVolume { space, used_bytes }| {
+                let free = (space.free + used_bytes).saturating_sub(used_now);
+                free.saturating_sub(space.total.min(capacity.bytes) / 10)
+            });
         if on_volume < in_spill {
             Room { bytes: on_volume, limit: Full::Volume }
-        } else if kept_for_others > 0 {
-            Room { bytes: in_spill, limit: Full::Table(table.clone()) }
         } else {
             Room { bytes: in_spill, limit: Full::Spill }
         }
+    }
+
+    /// Whether notes should be as short as they can be: less than a tenth of the spill is open to
+    /// requests, or less than that of the volume.
+    pub fn is_nearly_full(&self, capacity: &Capacity) -> bool {
+        let volume_bytes = lock(&self.volume).map_or(u64::MAX, |volume| volume.space.total);
+        self.room_beside(0, capacity).bytes < capacity.bytes.min(volume_bytes) / 10
     }
 }

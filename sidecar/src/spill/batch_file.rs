@@ -10,10 +10,11 @@ use chsink_core::schema::TableId;
 use super::disk::{Access, File, FileCursor};
 use super::format::frame::{self, Frames, Scanned};
 use super::format::pack::unpack;
+use super::format::records::has_any;
 use super::format::{FileHeader, min_version};
 use super::inventory::FileSummary;
-use super::progress::{Progress, RowCounts, overlap};
-use super::{Checksummed, Entry, FileName, Piece, RecordRange, RequestEntry, Scope, Spill};
+use super::progress::{Progress, RowCounts};
+use super::{ALL_RECORDS, Checksummed, Entry, FileName, RecordSet, RequestEntry, Scope, Spill};
 
 /// The ranges of a file's bytes that failed their checksums.
 pub type DamagedBytes = Vec<Range<u64>>;
@@ -24,6 +25,8 @@ pub struct BatchFile {
     pub progress: Progress,
     /// The synced length. It is zero until the file is made.
     pub(super) len: u64,
+    /// About how much memory it takes to read the largest entry.
+    pub(super) reading_bytes: u64,
     file: Option<Box<dyn File>>,
     /// Whether this process has synced the file's name. An earlier process may have died before it did.
     pub(super) is_name_synced: bool,
@@ -60,7 +63,8 @@ impl BatchFile {
         progress: Progress,
         len: u64,
     ) -> Self {
-        Self { spill: Arc::clone(spill), name, progress, len, file: None, is_name_synced: false }
+        let spill = Arc::clone(spill);
+        Self { spill, name, progress, len, reading_bytes: 0, file: None, is_name_synced: false }
     }
 
     pub fn summary(&self) -> FileSummary {
@@ -68,6 +72,7 @@ impl BatchFile {
         FileSummary {
             table: header.table.clone(),
             bytes: self.len,
+            reading_bytes: self.reading_bytes,
             created: header.created,
             waiting_rows: self.progress.waiting_rows(),
             waiting_by_shard: self.progress.waiting_by_shard(),
@@ -94,14 +99,15 @@ impl BatchFile {
 
     /// Writes and syncs a note.
     pub fn note(&mut self, note: &Entry) -> Result<(), WriteFailed> {
-        let leaves_none = |scope: &Scope, records| {
-            self.progress.waiting_in(scope, records).count() as u64 == self.progress.waiting_rows()
+        let is_about_to_go = |scope: &Scope, records| {
+            self.progress.letters.count == 0
+                && self.progress.waiting_in(scope, records).len() == self.progress.waiting_rows()
         };
         let copies = match note {
-            // The last rows need no note, since the file is about to go.
-            Entry::Stored(records) if leaves_none(&Scope::Whole, records) => 0,
+            // The last rows need no note, unless the file may be kept for its dead letters.
+            Entry::Stored(records) if is_about_to_go(&Scope::Whole, records) => 0,
             Entry::StoredOn { shard, records }
-                if leaves_none(&Scope::On(shard.clone()), records) =>
+                if is_about_to_go(&Scope::On(shard.clone()), records) =>
             {
                 0
             }
@@ -129,13 +135,17 @@ impl BatchFile {
     }
 
     fn write(&mut self, entries: &[(Entry, Checksummed<&[u8]>)]) -> Result<(), WriteFailed> {
-        if entries.iter().any(|(entry, _)| min_version(entry) > self.progress.header.version) {
-            self.upgrade().map_err(WriteFailed::before_writing)?;
-        }
         let file = match self.file.take() {
             Some(file) => file,
             None => self.open().map_err(WriteFailed::before_writing)?,
         };
+        let version = entries.iter().map(|(entry, _)| min_version(entry)).max().unwrap_or(0);
+        if version > self.progress.header.version {
+            if self.has_file() {
+                frame::raise_version(&*file, version).map_err(WriteFailed::before_writing)?;
+            }
+            self.progress.header.version = version;
+        }
         match self.write_synced(&*file, entries) {
             Ok(len) => {
                 self.len = len;
@@ -167,7 +177,7 @@ impl BatchFile {
 
     /// Returns the file's new length.
     fn write_synced(
-        &self,
+        &mut self,
         file: &dyn File,
         entries: &[(Entry, Checksummed<&[u8]>)],
     ) -> io::Result<u64> {
@@ -177,7 +187,8 @@ impl BatchFile {
             frame::write_header(&mut out, header)?;
         }
         for (entry, body) in entries {
-            frame::write(&mut out, frame::seed(header), entry, *body)?;
+            let reading_bytes = frame::write(&mut out, frame::seed(header), entry, *body)?;
+            self.reading_bytes = self.reading_bytes.max(reading_bytes);
         }
         out.flush()?;
         file.sync()?;
@@ -187,21 +198,36 @@ impl BatchFile {
         Ok(out.get_ref().offset)
     }
 
-    /// Hands `each` the requests whose records are `wanted`, with their bodies, in order.
+    /// The frames of `file`, which is this batch's.
+    pub(super) fn frames<'a>(&self, file: &'a dyn File) -> io::Result<Frames<'a>> {
+        // Another process may have packed or replaced the file since this one read it.
+        let (header, frames) =
+            Frames::open(file, self.len.min(file.len()?)).map_err(io::Error::other)?;
+        if header.id != self.progress.header.id {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(frames)
+    }
+
+    pub(super) fn open_to_read(&self) -> io::Result<Box<dyn File>> {
+        self.spill.disk.open(&self.name.to_string(), Access::Read)
+    }
+
+    /// Hands `each` the requests that have some of the `wanted` records, with their bodies, in order.
     pub(super) fn read<E: From<io::Error>>(
         &self,
-        wanted: impl Fn(&RecordRange) -> bool,
+        file: &dyn File,
+        wanted: &RecordSet,
         mut each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
     ) -> Result<DamagedBytes, E> {
-        let file = self.spill.disk.open(&self.name.to_string(), Access::Read)?;
-        // Another process may have packed the file since this one took its length.
-        let len = self.len.min(file.len()?);
-        let (_, mut frames) = Frames::open(&*file, len).map_err(io::Error::other)?;
+        let wanted = |records: &_| has_any(wanted, records);
+        let mut frames = self.frames(file)?;
         let mut body = Vec::new();
         let mut damage = Vec::new();
         while let Some(scanned) = frames.next()? {
             match scanned {
-                Scanned::Entry(Entry::Request(request), span) if wanted(&request.records) => {
+                Scanned::Entry(Entry::Request(mut request), span) if wanted(&request.records) => {
+                    request.rejected = Vec::new();
                     if frames.body(&span, &mut body)? {
                         each(&request, &body)?;
                     } else {
@@ -229,21 +255,18 @@ impl BatchFile {
         &self,
         each: impl FnMut(&RequestEntry, &[u8]) -> io::Result<()>,
     ) -> io::Result<DamagedBytes> {
-        self.read(|records| self.progress.any_waits(&Scope::Whole, records), each)
+        let waiting = self.progress.waiting_in(&Scope::Whole, &ALL_RECORDS);
+        self.read(&*self.open_to_read()?, &waiting, each)
     }
 
-    /// Hands `each` the requests that have waiting rows of `piece`. It then sets any damage aside, so
-    /// that the caller may give up the rows that it was not handed.
+    /// Hands `each` the requests that have some of the `wanted` records. It then sets any damage
+    /// aside, so that the caller may give up the rows that it was not handed.
     pub fn read_and_repair<E: From<io::Error>>(
         &self,
-        piece: &Piece,
+        wanted: &RecordSet,
         each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let scope = piece.scope();
-        let wanted = |records: &RecordRange| {
-            overlap(records, &piece.records) && self.progress.any_waits(&scope, records)
-        };
-        let damage = self.read(wanted, each)?;
+        let damage = self.read(&*self.open_to_read()?, wanted, each)?;
         Ok(self.set_aside_all(damage)?)
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::disk::{Access, FileCursor, FileLock};
+use super::inventory::FileSummary;
 use super::letters::LetterAction;
 use super::recovery::summary_of_damage;
 use super::{BatchFile, Fate, FileKind, FileName, RejectedRange, Spill};
@@ -58,9 +59,7 @@ impl DeadLetterLock {
     pub fn take_stock(&self) -> io::Result<Vec<FileName>> {
         let spill = &self.spill;
         spill.remove_temporaries(FileKind::Dead)?;
-        let known = |kind| {
-            spill.inventory().of_kind(kind).map(|(name, _)| name.clone()).collect::<Vec<_>>()
-        };
+        let known = |kind| spill.inventory().names(kind, |_| true);
         for name in known(FileKind::Dead).iter().chain(&known(FileKind::Damaged)) {
             if spill.measure(name).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
                 spill.inventory().lose(name);
@@ -72,9 +71,19 @@ impl DeadLetterLock {
                 spill.inventory().found(&name, summary_of_damage(bytes, found));
             }
         }
+        Ok(self.read_files(spill.list(FileKind::Dead)?))
+    }
+
+    /// Like [`Self::take_stock`], but only for the files that could not be read or taken over.
+    pub fn try_again(&self) -> Vec<FileName> {
+        let held = self.spill.inventory().names(FileKind::Dead, FileSummary::may_have_waiting_rows);
+        self.read_files(held)
+    }
+
+    fn read_files(&self, names: Vec<FileName>) -> Vec<FileName> {
         let mut interrupted = Vec::new();
-        for name in spill.list(FileKind::Dead)? {
-            let Some(mut batch) = spill.load_or_hold(&name) else { continue };
+        for name in names {
+            let Some(mut batch) = self.spill.load_or_hold(&name) else { continue };
             if batch.progress.waiting_rows() == 0 {
                 continue;
             }
@@ -83,7 +92,7 @@ impl DeadLetterLock {
                 Err(error) => tracing::warn!(file = %name, %error, "cannot take over a replay"),
             }
         }
-        Ok(interrupted)
+        interrupted
     }
 
     /// Makes the `chosen` letters wait again, as a batch to deliver while this lock is held.
@@ -119,7 +128,7 @@ impl DeadLetterLock {
         let mut droppable = Vec::new();
         let mut bytes = 0;
         for (name, file) in self.spill.inventory().files() {
-            if name.kind == FileKind::Batch || file.unreadable.is_some() || file.waiting_rows > 0 {
+            if name.kind == FileKind::Batch || file.may_have_waiting_rows() {
                 continue;
             }
             if file.letters.newest < expired {

@@ -9,7 +9,7 @@ use chsink_core::encoder::{Block, BlockInput, Plan, ReadLimits};
 use chsink_core::reader::Format;
 use chsink_core::schema::{TableId, TableSchema};
 
-use super::tests::on;
+use super::tests::{on, rejections};
 use super::*;
 
 const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma tsv spreadsheetTsv \
@@ -155,6 +155,6 @@ fn version_2_dead_letters_give_the_values_of_every_format() {
     assert!(dead.progress.packed_bytes > 0 && dead.progress.is_of_letters);
     assert_eq!(letters(&dead), told_and_parked());
     assert_eq!((dead.progress.waiting_rows(), dead.progress.letters.count), (0, 22));
-    let cause = dead.progress.rejections[0].cause.to_string();
+    let cause = rejections(&dead)[0].cause.to_string();
     assert_eq!(cause, "column id: 300 does not fit UInt8");
 }

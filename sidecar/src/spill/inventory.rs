@@ -18,6 +18,8 @@ pub struct FileSummary {
     /// Has an empty name for a file that cannot be read.
     pub table: TableId,
     pub bytes: u64,
+    /// About how much memory it takes to read its largest entry.
+    pub reading_bytes: u64,
     pub created: Timestamp,
     pub waiting_rows: u64,
     /// Those rows by shard, once the batch is placed.
@@ -28,6 +30,11 @@ pub struct FileSummary {
 }
 
 impl FileSummary {
+    /// Whether it may hold rows that are neither stored nor rejected.
+    pub fn may_have_waiting_rows(&self) -> bool {
+        self.waiting_rows > 0 || self.unreadable.is_some()
+    }
+
     /// The bytes that the file counts for against `spill.size`.
     pub fn charge(&self) -> u64 {
         self.bytes.max(MIN_FILE_BYTES)
@@ -103,6 +110,11 @@ impl Inventory {
     /// Every file, oldest first.
     pub fn files(&self) -> impl Iterator<Item = (&FileName, &FileSummary)> {
         self.files.iter()
+    }
+
+    /// The names of the files of one kind that pass `test`, oldest first.
+    pub fn names(&self, kind: FileKind, test: impl Fn(&FileSummary) -> bool) -> Vec<FileName> {
+        self.of_kind(kind).filter(|(_, file)| test(file)).map(|(name, _)| name.clone()).collect()
     }
 
     pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = (&FileName, &FileSummary)> {

@@ -9,12 +9,13 @@ use std::io::{self, BufWriter, Write};
 use chsink_core::reader::Format;
 
 use super::batch_file::DamagedBytes;
-use super::disk::{Access, FileCursor};
+use super::disk::{Access, File, FileCursor};
 use super::format::pack::PackWriter;
 use super::format::{FileHeader, frame};
-use super::progress::{Progress, overlap};
+use super::inventory::MIN_FILE_BYTES;
+use super::rejections::RejectionFinder;
 use super::{
-    BatchFile, Doubt, Entry, Fate, FileKind, Piece, RecordRange, RejectedRange, RequestEntry,
+    BatchFile, Doubt, Entry, Fate, FileKind, Piece, RecordSet, RejectedRange, RequestEntry,
     RowCounts, Scope, ShardName, Token,
 };
 
@@ -26,6 +27,7 @@ pub struct RejectedRecord<'a> {
     pub format: &'a Format,
     pub line: u64,
     pub request: &'a RequestEntry,
+    /// When and why it was rejected. Its records may be others too.
     pub rejection: &'a RejectedRange,
 }
 
@@ -62,35 +64,36 @@ impl BatchFile {
     /// Hands `each` every rejected record in order, skipped ones too. It changes nothing in the spill.
     pub fn rejected(
         &self,
+        each: impl FnMut(RejectedRecord) -> io::Result<()>,
+    ) -> io::Result<DamagedBytes> {
+        self.rejected_among(&self.progress.rejected, each)
+    }
+
+    /// [`Self::rejected`], for only these records, all of which are rejected.
+    pub fn rejected_among(
+        &self,
+        rejected: &RecordSet,
         mut each: impl FnMut(RejectedRecord) -> io::Result<()>,
     ) -> io::Result<DamagedBytes> {
-        let mut sorted: Vec<_> = self.progress.rejections.iter().collect();
-        if sorted.is_empty() {
+        if rejected.is_empty() {
             return Ok(Vec::new());
         }
-        sorted.sort_by_key(|rejection| rejection.records.start);
-        let first_among = |records: &RecordRange| {
-            let next = sorted.partition_point(|rejection| rejection.records.end <= records.start);
-            sorted.get(next).filter(|rejection| overlap(&rejection.records, records))
-        };
-        self.read(
-            |records| first_among(records).is_some(),
-            |request, body| {
-                let first = request.records.start;
-                let rejection_of = |index: u32| first_among(&(first + index..first + index + 1));
-                request.format.cut(body, &|index| rejection_of(index).is_some(), &mut |cut| {
-                    let Some(rejection) = rejection_of(cut.index) else { return Ok(()) };
-                    each(RejectedRecord {
-                        number: first + cut.index,
-                        record: &cut.body,
-                        format: &cut.format,
-                        line: request.first_line + cut.lines_before,
-                        request,
-                        rejection,
-                    })
+        let file = self.open_to_read()?;
+        let mut finder = RejectionFinder::new(self.frames(&*file)?, rejected)?;
+        self.read(&*file, rejected, |request, body| {
+            let first = request.records.start;
+            request.format.cut(body, &|index| rejected.contains(first + index), &mut |cut| {
+                let number = first + cut.index;
+                each(RejectedRecord {
+                    number,
+                    record: &cut.body,
+                    format: &cut.format,
+                    line: request.first_line + cut.lines_before,
+                    request,
+                    rejection: finder.find(number)?,
                 })
-            },
-        )
+            })
+        })
     }
 
     /// Like [`Self::rejected`], but sets any damage aside, so that the file may then be deleted.
@@ -102,8 +105,14 @@ impl BatchFile {
     }
 
     /// Ends a batch in which no row waits: its file is deleted, or replaced by its dead letters.
+    ///
+    /// If those would take more room than the file does, or find none, the file itself is kept as
+    /// them. So ending a batch never grows the spill, and works on a full volume.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.rewrite(|_| LetterAction::Keep)?;
+        match self.rewrite_within(self.len.max(MIN_FILE_BYTES), |_| LetterAction::Keep) {
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => {}
+            rewritten => rewritten?,
+        }
         if self.name.kind == FileKind::Batch && self.has_file() {
             self.rename(FileKind::Dead)?;
         }
@@ -122,70 +131,100 @@ impl BatchFile {
     }
 
     /// Replaces the file, in one step, by the dead letters that `choose` keeps or replays. If there
-    /// are none, the file is deleted. No row may be waiting.
+    /// are none, the file is deleted.
     pub(super) fn rewrite(
         &mut self,
         choose: impl Fn(&RejectedRange) -> LetterAction,
     ) -> io::Result<()> {
+        self.rewrite_within(u64::MAX, choose)
+    }
+
+    fn rewrite_within(
+        &mut self,
+        max_bytes: u64,
+        choose: impl Fn(&RejectedRange) -> LetterAction,
+    ) -> io::Result<()> {
+        if self.progress.waiting_rows() > 0 {
+            return Err(io::Error::other("rows of an unfinished replay still wait in it"));
+        }
         let action = |rejection: &RejectedRange| {
             if rejection.fate.is_dead_letter() { choose(rejection) } else { LetterAction::Drop }
         };
         self.close();
-        if self.progress.rejections.iter().all(|rejection| action(rejection) == LetterAction::Drop)
-        {
+        let temporary = self.name.temporary();
+        let replace = || {
+            let Some(file) = self.write_letters(&temporary, action)? else { return Ok(None) };
+            if file.len()? > max_bytes {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            file.sync()?;
+            let (letters, _) = self.spill.scan(&self.name, &*file).map_err(io::Error::other)?;
+            self.spill.disk.rename(&temporary, &self.name.to_string())?;
+            io::Result::Ok(Some(letters))
+        };
+        let replaced = replace().inspect_err(|_| {
+            // If this fails too, the next start removes the temporary file.
+            let _ = self.spill.disk.remove(&temporary);
+        });
+        let Some(letters) = replaced? else {
             self.spill.remove(&self.name)?;
             self.len = 0;
             return Ok(());
-        }
-        let temporary = self.name.temporary();
-        let (progress, len) = self.write_letters(&temporary, action).inspect_err(|_| {
-            // If this fails too, the next start removes the temporary file.
-            let _ = self.spill.disk.remove(&temporary);
-        })?;
-        self.spill.disk.rename(&temporary, &self.name.to_string())?;
-        self.progress = progress;
-        self.len = len;
+        };
+        *self = letters;
         self.spill.inventory().found(&self.name, self.summary());
         self.spill.disk.sync_names()
     }
 
-    /// Writes and syncs a file of dead letters. Returns its state and its length.
+    /// Writes a file of dead letters, without a sync. `None` if no letter is left to write.
     fn write_letters(
         &self,
         to: &str,
         action: impl Fn(&RejectedRange) -> LetterAction,
-    ) -> io::Result<(Progress, u64)> {
+    ) -> io::Result<Option<Box<dyn File>>> {
+        if self.progress.letters.count == 0 {
+            return Ok(None);
+        }
+        // A piece is a range, and no other row may join its token. So the rows of each replayed piece
+        // are written side by side. All other rows form one more group.
+        let group_of = |rejection: &RejectedRange| ReplayedPiece::of(rejection, action(rejection));
+        let mut groups = BTreeSet::new();
+        let mut is_replay = false;
+        self.rejected_and_repair(|RejectedRecord { rejection, .. }| {
+            if action(rejection) != LetterAction::Drop {
+                groups.insert(group_of(rejection));
+                is_replay |= action(rejection) != LetterAction::Keep;
+            }
+            Ok(())
+        })?;
+        if groups.is_empty() {
+            return Ok(None);
+        }
+
+        // Tokens are made from the id. A replay needs new ones. Otherwise the file keeps the token
+        // under which it goes to `deadLetters.table`, since that token only loses rows.
         let old = &self.progress.header;
-        let header = FileHeader { created: old.created, ..FileHeader::new(old.table.clone()) };
+        let mut header = FileHeader { created: old.created, ..FileHeader::new(old.table.clone()) };
+        if !is_replay {
+            header.id = old.id;
+        }
         let file = self.spill.disk.open(to, Access::Create)?;
         let mut out = BufWriter::new(FileCursor::new(&*file, 0));
         frame::write_header(&mut out, &header)?;
         let mut writer = PackWriter::new(&mut out, &header);
-        let mut progress = Progress::new(header);
-
-        // A piece is a range, and no other row may join its token. So the rows of each replayed piece
-        // are written side by side. All other rows form one more group.
-        let group_of = |rejection: &RejectedRange| ReplayedPiece::of(rejection, action(rejection));
-        let groups: BTreeSet<_> = self.progress.rejections.iter().map(group_of).collect();
         let mut pieces = Vec::new();
+        let mut written = 0;
         for group in groups {
-            let start = progress.records();
+            let start = written;
             self.rejected_and_repair(|letter| {
                 let action = action(letter.rejection);
-                if action == LetterAction::Drop || group_of(letter.rejection) != group {
-                    return Ok(());
+                if action != LetterAction::Drop && group_of(letter.rejection) == group {
+                    writer.write_packed(&letter.as_request(written, action), letter.record)?;
+                    written += 1;
                 }
-                let request = letter.as_request(progress.records(), action);
-                if matches!(request.format, Format::Json(_)) {
-                    writer.write_unpacked(&Entry::Request(request.clone()), letter.record)?;
-                } else {
-                    // Other formats repeat a header with each record, which may be many times its size.
-                    writer.write_packed(&request, letter.record)?;
-                }
-                progress.apply(Entry::Request(request));
                 Ok(())
             })?;
-            let unsent = Piece::new(&Scope::Whole, start..progress.records());
+            let unsent = Piece::new(&Scope::Whole, start..written);
             pieces.push(match group {
                 Some(ReplayedPiece { token, shard }) => {
                     Piece { doubt: Doubt::Any, token: Some(token), shard, ..unsent }
@@ -193,15 +232,13 @@ impl BatchFile {
                 None => unsent,
             });
         }
-        if progress.waiting_rows() > 0 {
-            let note = Entry::Pieces(pieces);
-            writer.write_unpacked(&note, &[])?;
-            progress.apply(note);
+        if is_replay {
+            writer.write_note(&Entry::Pieces(pieces))?;
         }
-        progress.packed_bytes = writer.finish()?;
+        writer.finish()?;
         out.flush()?;
-        file.sync()?;
-        Ok((progress, out.get_ref().offset))
+        drop(out);
+        Ok(Some(file))
     }
 }
 
@@ -213,8 +250,7 @@ impl RejectedRecord<'_> {
         request.records = number..number + 1;
         request.unchecked = false;
         if action == LetterAction::Keep {
-            let records = request.records.clone();
-            request.rejected.push(RejectedRange { records, ..self.rejection.clone() });
+            request.rejected.push(self.rejection.of_one(number));
         }
         request
     }

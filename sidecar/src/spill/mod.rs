@@ -4,7 +4,8 @@
 //!
 //! - An entry counts only once it is synced, and so is the name of its file.
 //! - After a failed write or sync, the file is cut back to its synced length and takes no more requests.
-//! - A file changes only by gaining entries, or by being replaced whole through a rename.
+//! - A file changes only by gaining entries, by getting a newer version, or by being replaced whole
+//!   through a rename.
 //! - Damaged bytes are copied to a file of their own before the rows in them are given up.
 //!
 //! Only `format` spells batch and dead-letter files; `docs/spill.md` describes them.
@@ -25,13 +26,16 @@ mod letters;
 mod packing;
 mod progress;
 mod recovery;
+mod rejections;
 #[cfg(test)]
 mod tests;
+mod upload;
 
 use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use admission::MeasuredVolume;
 pub use admission::{Capacity, Full};
 pub use batch_file::{BatchFile, WriteFailed};
 use change_versions::VersionClock;
@@ -39,13 +43,16 @@ use chsink_core::sync::lock;
 pub use dead_letter_lock::{DeadLetterLock, ReplayTokens};
 use disk::{Access, FileCursor};
 pub use disk::{Directory, Disk, FileLock};
+pub use format::records::{ranges_of, within};
 pub use format::{
     ALL_RECORDS, Checksummed, Definition, Doubt, Entry, Fate, FileKind, FileName, Piece, Placement,
-    RecordRange, RejectedRange, RequestEntry, Scope, ShardName, Token, UnreadableFile,
+    RecordRange, RecordSet, RejectedRange, RejectedRows, RequestEntry, Scope, ShardName, Token,
+    UnreadableFile,
 };
 pub use inventory::{Inventory, TableTotals};
 pub use letters::RejectedRecord;
 pub use progress::RowCounts;
+pub use upload::{Upload, UploadError};
 
 pub struct Spill {
     disk: Box<dyn Disk>,
@@ -53,15 +60,25 @@ pub struct Spill {
     /// The number in the newest batch's name. It makes names rise even when the clock goes back.
     newest_order: AtomicU64,
     version_clock: VersionClock,
+    volume: Mutex<Option<MeasuredVolume>>,
+    /// The size of all uploads, which are not in the inventory.
+    uploaded_bytes: AtomicU64,
+    making_upload: Mutex<()>,
 }
 
 impl Spill {
     pub fn new(disk: impl Disk + 'static) -> Arc<Self> {
+        // In a static binary, the first random id needs a descriptor, and there is no way to fail.
+        // By the first batch, producers' connections may have taken them all.
+        let _ = uuid::Uuid::new_v4();
         Arc::new(Self {
             disk: Box::new(disk),
             inventory: Mutex::default(),
             newest_order: AtomicU64::new(0),
             version_clock: VersionClock::default(),
+            volume: Mutex::default(),
+            uploaded_bytes: AtomicU64::new(0),
+            making_upload: Mutex::default(),
         })
     }
 

@@ -1,30 +1,36 @@
 //! A batch's state, as its entries leave it. Writing and recovery build it in the same way.
 
-use std::ops::{AddAssign, Range};
+use std::ops::AddAssign;
 
 use jiff::Timestamp;
 
 use super::format::FileHeader;
+use super::format::records::within;
 use super::{
-    ALL_RECORDS, Doubt, Entry, Fate, Piece, RecordRange, RejectedRange, Scope, ShardName, Token,
+    ALL_RECORDS, Doubt, Entry, Fate, Piece, RecordRange, RecordSet, RejectedRange, Scope,
+    ShardName, Token,
 };
 
+/// It takes a few bits for each record at most. Why records were rejected is only in the file.
 pub struct Progress {
     pub header: FileHeader,
-    /// For each record, whether it is neither stored nor rejected.
-    waiting: Vec<bool>,
-    waiting_rows: u64,
-    /// In record order. No two of one shard overlap. Some may have nothing left to send.
+    /// The number that the next record would get.
+    records: u32,
+    /// The records that are neither stored nor rejected.
+    waiting: RecordSet,
+    /// The records that were rejected, including those that were skipped.
+    pub(super) rejected: RecordSet,
+    /// Those of `rejected` that were found after their request was accepted.
+    pub rejected_late: RecordSet,
+    /// In the order of their first records. No two of one shard overlap. Some may have nothing left
+    /// to send.
     pieces: Vec<Piece>,
-    /// Empty until the batch is placed.
-    shards: Vec<ShardName>,
-    /// For each record, an index into `shards`.
-    shard_indexes: Vec<u8>,
+    /// Each shard with its records. Empty until the batch is placed.
+    shards: Vec<(ShardName, RecordSet)>,
     /// How many records' bytes are in the file.
     pub(super) held_records: u64,
     /// The size of the records in the file's packs, before compression.
     pub packed_bytes: u64,
-    pub rejections: Vec<RejectedRange>,
     pub letters: LetterCounts,
     /// The file was written from dead letters, so any rows that wait are being replayed.
     pub is_of_letters: bool,
@@ -75,14 +81,14 @@ impl Progress {
     pub fn new(header: FileHeader) -> Self {
         Self {
             header,
-            waiting: Vec::new(),
-            waiting_rows: 0,
+            records: 0,
+            waiting: RecordSet::new(),
+            rejected: RecordSet::new(),
+            rejected_late: RecordSet::new(),
             pieces: vec![Piece::new(&Scope::Whole, ALL_RECORDS)],
             shards: Vec::new(),
-            shard_indexes: Vec::new(),
             held_records: 0,
             packed_bytes: 0,
-            rejections: Vec::new(),
             letters: LetterCounts::default(),
             is_of_letters: false,
         }
@@ -106,40 +112,53 @@ impl Progress {
                 moved += self.reject(pack.rejected);
             }
             Entry::Placed(placement) => {
-                self.shards = placement.shards;
-                self.shard_indexes = placement.indexes;
+                self.place(placement.shards, &placement.indexes);
                 self.pieces.clear();
                 self.replace_pieces(placement.pieces);
             }
             Entry::Pieces(pieces) => self.replace_pieces(pieces),
-            Entry::Stored(records) => moved.stored = self.settle(&Scope::Whole, &records),
+            Entry::Stored(records) => moved.stored = self.waiting.remove_range(records),
+            Entry::StoredOnly(records) => moved.stored = self.settle(&records.0),
             // The placement was damaged, so any of the rows may be those that this shard stored.
             Entry::StoredOn { .. } if !self.is_placed() => {
                 let whole = Piece::new(&Scope::Whole, ALL_RECORDS);
                 self.replace_pieces(vec![Piece { doubt: Doubt::Any, ..whole }]);
             }
             Entry::StoredOn { shard, records } => {
-                moved.stored = self.settle(&Scope::On(shard), &records);
+                moved.stored = self.settle(&self.waiting_in(&Scope::On(shard), &records));
             }
-            Entry::Rejected(rejected) => moved = self.reject(rejected),
+            Entry::Rejected(rejected) => {
+                for rejection in &rejected {
+                    self.rejected_late |= rejection.members();
+                }
+                moved = self.reject(rejected);
+            }
         }
         moved
     }
 
     fn accept(&mut self, records: &RecordRange, unchanging: &[RecordRange]) -> RowCounts {
         // A damaged entry leaves a gap in the numbering. The records in that gap do not wait.
-        self.waiting.resize(self.waiting.len().max(records.start as usize), false);
-        let accepted = u64::from(records.end.saturating_sub(self.records()));
-        self.waiting.resize(self.waiting.len() + accepted as usize, true);
-        self.waiting_rows += accepted;
-        let unchanging = unchanging.iter().map(|records| self.settle(&Scope::Whole, records)).sum();
+        let accepted = self.waiting.insert_range(records.start.max(self.records)..records.end);
+        self.records = self.records.max(records.end);
+        let unchanging =
+            unchanging.iter().map(|records| self.waiting.remove_range(records.clone())).sum();
         RowCounts { accepted, skipped: unchanging, unchanging, ..RowCounts::default() }
     }
 
     fn reject(&mut self, rejected: Vec<RejectedRange>) -> RowCounts {
         let mut moved = RowCounts::default();
         for rejection in rejected {
-            let rows = self.settle(&Scope::Whole, &rejection.records);
+            let rows = match &rejection.only {
+                Some(only) => {
+                    self.rejected |= &only.0;
+                    self.settle(&only.0)
+                }
+                None => {
+                    self.rejected.insert_range(rejection.records.clone());
+                    self.waiting.remove_range(rejection.records)
+                }
+            };
             if rejection.fate == Fate::Skipped {
                 moved.skipped += rows;
             } else {
@@ -152,156 +171,134 @@ impl Progress {
             if rejection.fate == Fate::Told {
                 self.letters.told += rows;
             }
-            rejection.add_to(&mut self.rejections);
         }
         moved
     }
 
+    fn place(&mut self, shards: Vec<ShardName>, indexes: &[u8]) {
+        self.shards = shards.into_iter().map(|shard| (shard, RecordSet::new())).collect();
+        let Some(last) = self.shards.len().checked_sub(1) else { return };
+        for record in 0..self.records {
+            let index = indexes.get(record as usize).map_or(0, |index| usize::from(*index));
+            self.shards[index.min(last)].1.insert(record);
+        }
+    }
+
     fn replace_pieces(&mut self, pieces: Vec<Piece>) {
         let placed = self.is_placed();
-        let replaces = |new: &Piece, old: &Piece| {
-            overlap(&old.records, &new.records) && (!placed || old.shard == new.shard)
-        };
+        let replaces =
+            |new: &Piece, old: &Piece| (!placed || old.shard == new.shard) && old.overlaps(new);
         self.pieces.retain(|old| !pieces.iter().any(|new| replaces(new, old)));
         self.pieces.extend(pieces);
         self.pieces.sort_by_key(|piece| piece.records.start);
     }
 
     /// Marks records as no longer waiting. Returns how many of them did wait.
-    fn settle(&mut self, scope: &Scope, records: &RecordRange) -> u64 {
-        let settled: Vec<_> = self.waiting_in(scope, records).collect();
-        for record in &settled {
-            self.waiting[*record as usize] = false;
-        }
-        self.waiting_rows -= settled.len() as u64;
-        settled.len() as u64
-    }
-
-    /// The part of `records` that the batch has.
-    fn clamp(&self, records: &RecordRange) -> Range<usize> {
-        let end = self.waiting.len().min(records.end as usize);
-        end.min(records.start as usize)..end
+    fn settle(&mut self, records: &RecordSet) -> u64 {
+        let before = self.waiting.len();
+        self.waiting -= records;
+        before - self.waiting.len()
     }
 
     /// The number that the next record would get.
     pub fn records(&self) -> u32 {
-        self.waiting.len() as u32
+        self.records
     }
 
     pub fn waiting_rows(&self) -> u64 {
-        self.waiting_rows
+        self.waiting.len()
     }
 
     pub fn waits(&self, record: u32) -> bool {
-        self.waiting.get(record as usize) == Some(&true)
+        self.waiting.contains(record)
+    }
+
+    pub fn has_rejections(&self) -> bool {
+        !self.rejected.is_empty()
     }
 
     pub fn is_placed(&self) -> bool {
         !self.shards.is_empty()
     }
 
-    /// A test of whether a record is in `scope`. Until the batch is placed, every record is.
-    pub fn is_in(&self, scope: &Scope) -> impl Fn(u32) -> bool + Clone + use<'_> {
-        let all = *scope == Scope::Whole || !self.is_placed();
-        let index = self.shards.iter().position(|shard| Some(shard) == scope.shard());
-        move |record| all || Some(self.shard_index(record)) == index
-    }
-
-    fn shard_index(&self, record: u32) -> usize {
-        let index = self.shard_indexes.get(record as usize).map_or(0, |index| usize::from(*index));
-        index.min(self.shards.len() - 1)
-    }
-
     /// The shards that rows wait for, each with the number of those rows.
     pub fn waiting_by_shard(&self) -> Vec<(ShardName, u64)> {
-        let mut rows = vec![0; self.shards.len()];
-        if self.is_placed() {
-            for record in self.waiting_in(&Scope::Whole, &ALL_RECORDS) {
-                rows[self.shard_index(record)] += 1;
-            }
+        let count = |(shard, records): &(ShardName, RecordSet)| {
+            (shard.clone(), records.intersection_len(&self.waiting))
+        };
+        self.shards.iter().map(count).filter(|(_, rows)| *rows > 0).collect()
+    }
+
+    /// The records among `records` that are in `scope` and still wait. Until the batch is placed,
+    /// every record is in every scope.
+    pub fn waiting_in(&self, scope: &Scope, records: &RecordRange) -> RecordSet {
+        let waiting = within(&self.waiting, records);
+        if *scope == Scope::Whole || !self.is_placed() {
+            return waiting;
         }
-        self.shards.iter().cloned().zip(rows).filter(|(_, rows)| *rows > 0).collect()
-    }
-
-    /// The records among `records` that are in `scope` and still wait.
-    pub fn waiting_in(
-        &self,
-        scope: &Scope,
-        records: &RecordRange,
-    ) -> impl Iterator<Item = u32> + Clone + use<'_> {
-        let span = self.clamp(records);
-        let in_scope = self.is_in(scope);
-        let numbered = (span.start as u32..).zip(&self.waiting[span]);
-        numbered.filter_map(move |(record, waits)| (*waits && in_scope(record)).then_some(record))
-    }
-
-    pub fn any_waits(&self, scope: &Scope, records: &RecordRange) -> bool {
-        self.waiting_in(scope, records).next().is_some()
+        let on_shard = self.shards.iter().find(|(shard, _)| Some(shard) == scope.shard());
+        on_shard.map(|(_, records)| waiting & records).unwrap_or_default()
     }
 
     /// The records of `piece` that still wait.
-    pub fn waiting_of(&self, piece: &Piece) -> impl Iterator<Item = u32> + Clone + use<'_> {
-        self.waiting_in(&piece.scope(), &piece.records)
-    }
-
-    /// The records of [`Self::waiting_in`], as unbroken ranges.
-    pub fn waiting_ranges(&self, scope: &Scope, records: &RecordRange) -> Vec<RecordRange> {
-        let mut ranges: Vec<RecordRange> = Vec::new();
-        for record in self.waiting_in(scope, records) {
-            match ranges.last_mut() {
-                Some(range) if range.end == record => range.end += 1,
-                _ => ranges.push(record..record + 1),
-            }
+    pub fn waiting_of(&self, piece: &Piece) -> RecordSet {
+        let waiting = self.waiting_in(&piece.scope(), &piece.records);
+        match &piece.only {
+            Some(only) => waiting & &only.0,
+            None => waiting,
         }
-        ranges
     }
 
-    /// For each record, whether its bytes may be read again: it waits, or it was rejected.
-    pub(super) fn needed(&self) -> Vec<bool> {
-        let mut needed = self.waiting.clone();
-        for rejection in &self.rejections {
-            needed[self.clamp(&rejection.records)].fill(true);
-        }
-        needed
+    /// The records whose bytes may be read again: they wait, or they were rejected.
+    pub(super) fn needed(&self) -> RecordSet {
+        &self.waiting | &self.rejected
     }
 
-    /// The pieces that have waiting rows in `scope`, in order.
+    /// The pieces that have waiting rows in `scope`, in the order of the first such row.
     pub fn pieces(&self, scope: &Scope) -> impl Iterator<Item = Piece> {
-        let first = self.first_piece_from(scope, 0);
-        std::iter::successors(first, move |piece| self.first_piece_from(scope, piece.records.end))
+        let mut left = self.waiting_in(scope, &ALL_RECORDS);
+        std::iter::from_fn(move || {
+            let piece = self.piece_with(scope, left.min()?, &left);
+            match &piece.only {
+                Some(only) => left -= &only.0,
+                None => drop(left.remove_range(piece.records.clone())),
+            }
+            Some(piece)
+        })
     }
 
-    fn first_piece_from(&self, scope: &Scope, start: u32) -> Option<Piece> {
-        let first_waiting = self.waiting_in(scope, &(start..u32::MAX)).next()?;
+    /// The piece that has `record`, which is the first of `waiting`.
+    fn piece_with(&self, scope: &Scope, record: u32, waiting: &RecordSet) -> Piece {
         let in_scope = |piece: &&Piece| !self.is_placed() || piece.shard.as_ref() == scope.shard();
-        let next =
-            self.pieces.iter().filter(in_scope).find(|piece| piece.records.end > first_waiting);
-        if let Some(piece) = next.filter(|piece| piece.records.start <= first_waiting) {
-            return Some(piece.clone());
+        let pieces = || self.pieces.iter().filter(in_scope);
+        if let Some(piece) = pieces().find(|piece| piece.has(record)) {
+            return piece.clone();
         }
         // No piece has this record, so the note that made its piece was damaged. Filling the gap up to
         // the next piece gives the lost piece's range back, and so its token, as far as that is known.
-        let end = next.map_or(u32::MAX, |piece| piece.records.start);
-        Some(Piece { doubt: Doubt::Any, ..Piece::new(scope, first_waiting..end) })
+        let mut starts = pieces().map(|piece| piece.records.start);
+        let end = starts.find(|start| *start > record).unwrap_or(u32::MAX);
+        let mut gap = Piece::new(scope, record..end);
+        if pieces().any(|piece| piece.overlaps(&gap)) {
+            let is_free = |record: &u32| !pieces().any(|piece| piece.has(*record));
+            gap = Piece::of_only(scope, waiting.range(record..end).filter(is_free).collect());
+        }
+        Piece { doubt: Doubt::Any, ..gap }
     }
 
-    /// Divides a piece into two that have never been sent. `None` if it has fewer than two rows.
-    pub fn halves(&self, piece: &Piece) -> Option<Vec<Piece>> {
-        let mut waiting = self.waiting_of(piece);
-        let half = waiting.clone().count() / 2;
-        if half == 0 {
-            return None;
-        }
-        let middle = waiting.nth(half)?;
-        let halves = [piece.records.start..middle, middle..piece.records.end];
-        Some(halves.map(|records| Piece::new(&piece.scope(), records)).into())
+    /// Divides a piece into pieces that have never been sent. Each of `cuts`, which rise, says how many
+    /// of its waiting rows come before a new piece. A cut that would make an empty piece is ignored.
+    pub fn divide(&self, piece: &Piece, cuts: &[u64]) -> Vec<Piece> {
+        let waiting = self.waiting_of(piece);
+        let cuts =
+            cuts.iter().filter(|cut| **cut > 0).filter_map(|cut| waiting.select(*cut as u32));
+        let mut bounds = vec![piece.records.start];
+        bounds.extend(cuts.chain([piece.records.end]));
+        bounds.dedup();
+        bounds.windows(2).map(|pair| piece.part(&piece.scope(), pair[0]..pair[1])).collect()
     }
 
     pub fn token(&self, piece: &Piece) -> Token {
         Token::of_piece(&self.header, piece)
     }
-}
-
-pub fn overlap(a: &RecordRange, b: &RecordRange) -> bool {
-    a.start < b.end && b.start < a.end
 }

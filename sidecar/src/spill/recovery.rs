@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use chsink_core::schema::TableId;
 use jiff::Timestamp;
 
-use super::disk::{Access, FileCursor};
+use super::batch_file::DamagedBytes;
+use super::disk::{Access, File, FileCursor};
 use super::format::frame::{Frames, Scanned};
 use super::inventory::FileSummary;
 use super::progress::{LetterCounts, Progress};
@@ -17,27 +18,40 @@ use super::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.
     pub fn peek(self: &Arc<Self>, name: &FileName) -> Result<BatchFile, UnreadableFile> {
-        Ok(self.scan(name)?.0)
+        Ok(self.open_and_scan(name)?.0)
     }
 
-    /// Returns the file's state, and the ranges of its bytes that are damaged.
-    fn scan(
+    fn open_and_scan(
         self: &Arc<Self>,
         name: &FileName,
-    ) -> Result<(BatchFile, Vec<Range<u64>>), UnreadableFile> {
-        let file = self.disk.open(&name.to_string(), Access::Read)?;
+    ) -> Result<(BatchFile, DamagedBytes), UnreadableFile> {
+        self.scan(name, &*self.disk.open(&name.to_string(), Access::Read)?)
+    }
+
+    /// Returns the state of `file`, and the ranges of its bytes that are damaged.
+    pub(super) fn scan(
+        self: &Arc<Self>,
+        name: &FileName,
+        file: &dyn File,
+    ) -> Result<(BatchFile, DamagedBytes), UnreadableFile> {
         let mut len = file.len()?;
-        let (header, mut frames) = Frames::open(&*file, len)?;
+        let (header, mut frames) = Frames::open(file, len)?;
         let mut progress = Progress::new(header);
+        let mut reading_bytes = 0;
         let mut damage = Vec::new();
         while let Some(found) = frames.next()? {
             match found {
-                Scanned::Entry(entry, _) => drop(progress.apply(entry)),
+                Scanned::Entry(entry, span) => {
+                    reading_bytes = span.reading_bytes().max(reading_bytes);
+                    progress.apply(entry);
+                }
                 Scanned::Damage(bytes) => damage.push(bytes),
                 Scanned::Torn(start) => len = start,
             }
         }
-        Ok((BatchFile::on_disk(self, name.clone(), progress, len), damage))
+        let mut batch = BatchFile::on_disk(self, name.clone(), progress, len);
+        batch.reading_bytes = reading_bytes;
+        Ok((batch, damage))
     }
 
     /// Reads a file's state in order to work on it, and sets its damage aside. `table` overrides the
@@ -47,7 +61,7 @@ impl Spill {
         name: &FileName,
         table: Option<&TableId>,
     ) -> Result<Option<BatchFile>, UnreadableFile> {
-        match self.scan(name) {
+        match self.open_and_scan(name) {
             Ok((mut batch, damage)) => {
                 if let Some(table) = table {
                     batch.progress.header.table = table.clone();

@@ -24,7 +24,13 @@ pub(super) fn on(shard: &str) -> Scope {
 fn rejection(record: u32, fate: Fate) -> RejectedRange {
     let cause =
         Cause { value: Some("300".into()), ..Cause::new("does not fit UInt8").in_column("id") };
-    RejectedRange { records: record..record + 1, at: Timestamp::UNIX_EPOCH, fate, cause }
+    RejectedRange {
+        records: record..record + 1,
+        only: None,
+        at: Timestamp::UNIX_EPOCH,
+        fate,
+        cause,
+    }
 }
 
 /// Three requests, the second with a rejected row. Also gives the file's length after each.
@@ -42,7 +48,8 @@ fn three_requests(spill: &Arc<Spill>) -> (BatchFile, Vec<u64>) {
 
 fn waiting(batch: &BatchFile) -> Vec<String> {
     let mut found = Vec::new();
-    let read = batch.read_and_repair(&Piece::new(&Scope::Whole, ALL_RECORDS), |entry, body| {
+    let waiting = batch.progress.waiting_in(&Scope::Whole, &ALL_RECORDS);
+    let read = batch.read_and_repair(&waiting, |entry, body| {
         let waits = |index| batch.progress.waits(entry.records.start + index);
         entry.format.cut(body, &waits, &mut |cut| {
             found.push(String::from_utf8_lossy(&cut.body).into_owned());
@@ -56,6 +63,17 @@ fn letters(batch: &BatchFile) -> Vec<(String, u64, Fate)> {
     let mut found = Vec::new();
     let read = batch.rejected(|RejectedRecord { record, line, rejection, .. }| {
         found.push((String::from_utf8_lossy(record).into_owned(), line, rejection.fate.clone()));
+        Ok(())
+    });
+    assert_eq!(read.unwrap(), []);
+    found
+}
+
+/// The rejection of each rejected record.
+pub(super) fn rejections(batch: &BatchFile) -> Vec<RejectedRange> {
+    let mut found = Vec::new();
+    let read = batch.rejected(|letter| {
+        found.push(letter.rejection.of_one(letter.number));
         Ok(())
     });
     assert_eq!(read.unwrap(), []);
@@ -111,7 +129,7 @@ fn a_file_of_a_newer_format_is_kept_and_named() {
     let directory = tempfile::tempdir().unwrap();
     let spill = open(directory.path());
     let mut batch = BatchFile::new(&spill, TableId::default());
-    batch.progress.header.version += 1;
+    batch.progress.header.version = format::VERSION + 1;
     batch.append(Vec::new()).unwrap();
 
     let spill = open(directory.path());
@@ -193,7 +211,7 @@ fn files_of_format_version_1_open_whole() {
 
     let finished = only(FileKind::Dead);
     assert_eq!(letters(&finished), dead);
-    assert_eq!(finished.progress.rejections[1], rejection(1, Fate::Told));
+    assert_eq!(rejections(&finished)[1], rejection(1, Fate::Told));
 }
 
 /// Even records are for the shard `a`, and odd ones for `b`.
@@ -206,7 +224,7 @@ fn placed(records: u32) -> Entry {
 }
 
 #[test]
-fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
+fn a_file_of_version_1_gains_version_2_with_its_shards() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v1");
     let name = &open(&fixture).list(FileKind::Batch).unwrap()[0];
     let directory = tempfile::tempdir().unwrap();
@@ -217,7 +235,7 @@ fn a_file_of_version_1_gains_the_present_version_with_its_shards() {
 
     let batch = open(directory.path()).peek(name).unwrap();
     assert_eq!((waiting(&batch), letters(&batch), batch.progress.header.id), before);
-    assert_eq!(batch.progress.header.version, format::VERSION);
+    assert_eq!(batch.progress.header.version, 2);
     assert_eq!(
         batch.progress.waiting_by_shard(),
         [(ShardName::of("a"), 1), (ShardName::of("b"), 1)]
@@ -286,4 +304,149 @@ fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
         assert!(std::mem::replace(&mut after.2[0].1, Doubt::None) == Doubt::Any || !noted);
         assert!(after == before, "after {changes} changes");
     }
+}
+
+fn rejection_of(records: impl IntoIterator<Item = u32>, cause: &str) -> Vec<RejectedRange> {
+    let records = records.into_iter().collect();
+    RejectedRange::of(records, Timestamp::UNIX_EPOCH, &Fate::Untold, &Cause::new(cause))
+}
+
+/// A batch of one request, whose records are their own numbers.
+fn numbered(spill: &Arc<Spill>, records: u32) -> BatchFile {
+    let mut batch = BatchFile::new(spill, TableId::new("default", "events"));
+    let body = ids(&Vec::from_iter(0..records)).join("\n");
+    let entry = RequestEntry { records: 0..records, ..RequestEntry::new(Format::JSON, 1, None) };
+    batch.append(vec![(entry, Checksummed::new(body.as_bytes()))]).unwrap();
+    batch
+}
+
+#[test]
+fn each_record_finds_its_rejection_among_interleaved_notes() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut batch = numbered(&open(directory.path()), 45_000);
+    for remainder in [2, 0] {
+        let records = (0..45_000).filter(|record| record % 3 == remainder);
+        batch.note(&Entry::Rejected(rejection_of(records, &remainder.to_string()))).unwrap();
+    }
+    let found = rejections(&open(directory.path()).peek(&batch.name).unwrap());
+    assert_eq!(found.len(), 30_000);
+    assert!(found.iter().all(|one| one.cause.cause == (one.records.start % 3).to_string()));
+}
+
+#[test]
+fn a_file_gains_version_3_only_with_a_set_and_stays_whole_wherever_the_power_fails() {
+    for changes in 0..8 {
+        let disk = faulty::FaultyDisk::new(changes.into());
+        let mut batch = numbered(&Spill::new(disk.clone()), 100);
+        batch.note(&Entry::Rejected(rejection_of([0, 2], "few"))).unwrap();
+        assert_eq!(batch.progress.header.version, 2);
+
+        disk.state().changes_left = Some(changes);
+        let noted = batch.note(&Entry::Rejected(rejection_of((4..100).step_by(2), "many"))).is_ok();
+        let after = Spill::new(disk.after_power_cut()).peek(&batch.name).unwrap();
+        let state = (after.progress.header.version, waiting(&after).len());
+        assert!(matches!((state, noted), ((3, 50), _) | ((2 | 3, 98), false)), "{state:?}");
+        assert!(noted || changes < 7);
+    }
+}
+
+#[test]
+fn pieces_of_scattered_records_have_their_own_rows_and_tokens() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut batch = numbered(&open(directory.path()), 9);
+    let group = |first| Piece::of_only(&Scope::Whole, (first..9).step_by(3).collect());
+    batch.note(&Entry::Pieces(vec![group(0), group(1), group(2)])).unwrap();
+    batch.note(&Entry::stored(&group(0))).unwrap();
+    batch.note(&Entry::Pieces(batch.progress.divide(&group(1), &[0, 1, 3]))).unwrap();
+
+    let progress = open(directory.path()).peek(&batch.name).unwrap().progress;
+    let describe =
+        |piece: Piece| (piece.records.clone(), Vec::from_iter(progress.waiting_of(&piece)));
+    let pieces = Vec::from_iter(progress.pieces(&Scope::Whole).map(describe));
+    assert_eq!(pieces, [(1..4, vec![1]), (2..9, vec![2, 5, 8]), (4..8, vec![4, 7])]);
+}
+
+#[test]
+fn a_file_with_an_entry_of_a_newer_release_is_kept_whole() {
+    let directory = tempfile::tempdir().unwrap();
+    let (batch, _) = three_requests(&open(directory.path()));
+    let path = directory.path().join(batch.name.to_string());
+    let mut bytes = fs::read(&path).unwrap();
+    let seed = format::frame::seed(&batch.progress.header);
+    format::frame::write(&mut bytes, seed, &serde_json::json!({"new": 1}), Checksummed::default())
+        .unwrap();
+    fs::write(&path, &bytes).unwrap();
+
+    let spill = open(directory.path());
+    assert_eq!(spill.recover(vec![batch.name.clone()], Clone::clone), []);
+    let why = spill.inventory().get(&batch.name).unwrap().unreadable.clone().unwrap();
+    assert!(why.contains("from a newer chsink"), "{why}");
+    assert_eq!((fs::read(&path).unwrap(), spill.list(FileKind::Damaged).unwrap()), (bytes, vec![]));
+}
+
+#[test]
+fn ending_a_batch_never_grows_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut batch = numbered(&open(directory.path()), 3000);
+    let of_parity = |parity| rejection_of((parity..2900).step_by(2), &format!("cause {parity}"));
+    batch.note(&Entry::Rejected([0, 1].map(of_parity).concat())).unwrap();
+    batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
+    let bytes = batch.summary().bytes;
+    batch.finish().unwrap();
+
+    let dead = open(directory.path()).peek(&batch.name).unwrap();
+    assert_eq!((dead.name.kind, dead.summary().bytes), (FileKind::Dead, bytes));
+    assert_eq!((letters(&dead).len(), dead.progress.waiting_rows()), (2900, 0));
+}
+
+/// The dead letters of [`noted`], and their lock.
+fn finished(spill: &Arc<Spill>) -> (BatchFile, DeadLetterLock) {
+    let mut batch = noted(spill);
+    batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
+    batch.finish().unwrap();
+    (batch, DeadLetterLock::try_lock(spill).unwrap().unwrap())
+}
+
+#[test]
+fn dead_letters_keep_their_token_for_the_table_until_they_are_replayed() {
+    let (mut batch, lock) = finished(&Spill::new(faulty::FaultyDisk::new(0)));
+    let token = |batch: &BatchFile| Token::of_dead_letters(&batch.progress.header);
+    let first = token(&batch);
+    lock.purge(&mut batch, |letter| letter.fate == Fate::Told).unwrap();
+    assert_eq!((token(&batch), letters(&batch).len()), (first.clone(), 2));
+    lock.revive(&mut batch, |_| true, ReplayTokens::New).unwrap();
+    assert_ne!(token(&batch), first);
+}
+
+#[test]
+fn an_interrupted_replay_is_not_purged_and_is_taken_over_once_the_disk_works() {
+    let disk = faulty::FaultyDisk::new(0);
+    let spill = Spill::new(disk.clone());
+    let (mut batch, lock) = finished(&spill);
+    lock.revive(&mut batch, |_| true, ReplayTokens::Original).unwrap();
+    disk.state().failing = 1.0;
+    assert_eq!(lock.take_stock().unwrap(), []);
+    disk.state().failing = 0.0;
+    assert!(lock.purge(&mut batch, |_| true).is_err());
+
+    let [name] = &lock.try_again()[..] else { panic!("the replay was not taken over") };
+    assert_eq!(waiting(&spill.peek(name).unwrap()), ids(&[300, 2, 4]));
+}
+
+#[test]
+fn dead_letters_that_could_not_be_read_are_read_again() {
+    let directory = tempfile::tempdir().unwrap();
+    let spill = open(directory.path());
+    let (batch, lock) = finished(&spill);
+    let path = directory.path().join(batch.name.to_string());
+    let away = directory.path().join("away");
+    fs::rename(&path, &away).unwrap();
+    fs::create_dir(&path).unwrap();
+    lock.take_stock().unwrap();
+    assert!(spill.inventory().get(&batch.name).unwrap().unreadable.is_some());
+
+    fs::remove_dir(&path).unwrap();
+    fs::rename(&away, &path).unwrap();
+    lock.try_again();
+    assert_eq!(spill.inventory().get(&batch.name).unwrap().letters.count, 3);
 }

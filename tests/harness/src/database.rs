@@ -9,6 +9,13 @@ pub fn server_url() -> String {
     )
 }
 
+/// Whether the ClickHouse under test is older than this release, such as `[25, 5]`.
+pub fn is_release_before(release: [u32; 2]) -> bool {
+    let under_test = std::env::var("CHSINK_TEST_RELEASE").ok().filter(|name| !name.is_empty());
+    under_test
+        .is_some_and(|name| name.split('.').map(|part| part.parse::<u32>().unwrap()).lt(release))
+}
+
 /// An HTTP client that returns every status as a response, and ignores the environment's proxy.
 pub fn agent() -> ureq::Agent {
     ureq::Agent::config_builder()
@@ -112,7 +119,8 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
+        let sync = if is_release_before([25, 5]) { "" } else { " SYNC" };
         // A failure here must not hide the test's own.
-        let _ = self.call("default", &format!("DROP DATABASE IF EXISTS {} SYNC", self.name), &[]);
+        let _ = self.call("default", &format!("DROP DATABASE IF EXISTS {}{sync}", self.name), &[]);
     }
 }

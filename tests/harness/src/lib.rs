@@ -4,8 +4,10 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this fails the test")]
 
 mod database;
+mod nginx;
 mod node;
 mod pki;
+mod process;
 mod proxy;
 pub mod released;
 mod rig;
@@ -17,8 +19,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use database::{Database, agent, server_url};
-pub use node::Node;
+pub use database::{Database, agent, is_release_before, server_url};
+pub use nginx::Nginx;
+pub use node::{Node, ZooKeeper};
 pub use pki::{Authority, Identity};
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::{Outcome, Rig};

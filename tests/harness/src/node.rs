@@ -1,52 +1,40 @@
-//! ClickHouse servers of a test's own, which form the cluster `test`.
+//! ClickHouse servers of a test's own, and a ZooKeeper for them.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
-use std::process::{Child, Command};
+use std::process::Command;
 
-use socket2::{Domain, Socket, Type};
-use tempfile::TempDir;
+use crate::process::{Port, Process};
+use crate::{Database, python, repository};
 
-use crate::{Database, python, repository, wait_until};
-
-/// One server, which is one shard. It is killed when dropped.
+/// One server. It is killed when dropped.
 pub struct Node {
     /// The test's database, which has the same name on every node.
     pub database: Database,
-    process: NodeProcess,
+    process: Process,
+    _tcp: Option<Port>,
 }
-
-struct NodeProcess {
-    child: Option<Child>,
-    command: Command,
-    http: Port,
-    _tcp: Port,
-    directory: TempDir,
-}
-
-/// A port that is bound but never listens, so that no other test takes it while its server is
-/// stopped.
-struct Port(Socket);
 
 impl Node {
-    /// Starts a server for each weight.
+    /// Starts a server with these options of `clickhouse-server.py`.
+    pub fn with_options(database: &str, options: &[&str]) -> Self {
+        Self::once_listening(database, spawn(options), None)
+    }
+
+    /// Starts a server for each weight. They are the shards of the cluster `test`.
     pub fn cluster<const N: usize>(database: &str, weights: [u32; N]) -> [Self; N] {
         let shards = weights.map(|weight| (Port::reserve(), weight));
         let listed = shards.each_ref().map(|(tcp, weight)| format!("{}:{weight}", tcp.number()));
-        let processes = shards.map(|(tcp, _)| {
-            let http = Port::reserve();
-            let directory = TempDir::new().unwrap();
-            let mut command = python();
-            command.arg(repository().join("tools/clickhouse-server.py")).arg(directory.path());
-            command.args([&http.number(), "--tcp-port", &tcp.number(), "--shard"]).args(&listed);
-            let log = File::create(directory.path().join("log")).unwrap();
-            let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-            NodeProcess { child: Some(child), command, http, _tcp: tcp, directory }
+        let spawned = shards.map(|(tcp, _)| {
+            let number = tcp.number();
+            let mut options = vec!["--tcp-port", &number, "--shard"];
+            options.extend(listed.iter().map(String::as_str));
+            (spawn(&options), tcp)
         });
-        processes.map(|mut process| {
-            process.await_listening();
-            Self { database: Database::create_at(process.url(), database), process }
-        })
+        spawned.map(|(process, tcp)| Self::once_listening(database, process, Some(tcp)))
+    }
+
+    fn once_listening(database: &str, mut process: Process, tcp: Option<Port>) -> Self {
+        process.await_listening();
+        Self { database: Database::create_at(process.url(), database), process, _tcp: tcp }
     }
 
     /// The URL of its HTTP interface.
@@ -61,52 +49,36 @@ impl Node {
 
     /// Starts the server again, on the same ports.
     pub fn start(&mut self) {
-        self.process.kill();
-        self.process.child = Some(self.process.command.spawn().unwrap());
-        self.process.await_listening();
+        self.process.restart();
     }
 }
 
-impl NodeProcess {
-    fn url(&self) -> String {
-        format!("http://{}", self.http.address())
-    }
+fn spawn(options: &[&str]) -> Process {
+    Process::spawn(|directory, port| {
+        let mut command = python();
+        command.arg(repository().join("tools/clickhouse-server.py")).arg(directory).arg(port);
+        command.args(options);
+        command
+    })
+}
 
-    fn await_listening(&mut self) {
-        wait_until("ClickHouse listens", || {
-            let ended = self.child.as_mut().unwrap().try_wait().unwrap().is_some();
-            assert!(!ended, "{}", fs::read_to_string(self.directory.path().join("log")).unwrap());
-            TcpStream::connect(self.http.address()).is_ok()
+/// It stands in for ClickHouse Keeper, and is killed when dropped.
+pub struct ZooKeeper(Process);
+
+impl ZooKeeper {
+    /// Starts Debian's ZooKeeper.
+    pub fn start() -> Self {
+        let mut process = Process::spawn(|directory, port| {
+            let mut command = Command::new(repository().join("tools/zookeeper"));
+            command.arg(directory).arg(port);
+            command
         });
+        process.await_listening();
+        Self(process)
     }
 
-    fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
-    }
-}
-
-impl Drop for NodeProcess {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
-
-impl Port {
-    fn reserve() -> Self {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
-        socket.set_reuse_address(true).unwrap();
-        Self(socket)
-    }
-
-    fn address(&self) -> SocketAddr {
-        self.0.local_addr().unwrap().as_socket().unwrap()
-    }
-
-    fn number(&self) -> String {
-        self.address().port().to_string()
+    /// `HOST:PORT`.
+    pub fn address(&self) -> String {
+        self.0.port.address().to_string()
     }
 }

@@ -7,6 +7,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 /// A CA that nothing trusts by default.
@@ -54,18 +55,34 @@ impl Authority {
         let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| {
             WebPkiClientVerifier::builder_with_provider(clients.roots(), ring()).build().unwrap()
         });
-        let Identity { certificate, key } = self.issue(name);
-        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
-        let builder =
-            ServerConfig::builder_with_provider(ring()).with_safe_default_protocol_versions();
-        builder.unwrap().with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap()
+        self.issue(name).server(verifier)
     }
 
     fn roots(&self) -> Arc<RootCertStore> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         Arc::new(roots)
+    }
+}
+
+impl Identity {
+    /// What `openssl req -x509` makes: a CA that has signed itself, and names no host.
+    pub fn self_signed() -> Self {
+        let Authority(issuer) = Authority::generate();
+        Self { certificate: issuer.pem(), key: issuer.key().serialize_pem() }
+    }
+
+    /// A server that presents this certificate to any client.
+    pub fn open_server(&self) -> ServerConfig {
+        self.server(WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn server(&self, clients: Arc<dyn ClientCertVerifier>) -> ServerConfig {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
+        let builder =
+            ServerConfig::builder_with_provider(ring()).with_safe_default_protocol_versions();
+        builder.unwrap().with_client_cert_verifier(clients).with_single_cert(chain, key).unwrap()
     }
 }
 

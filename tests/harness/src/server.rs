@@ -148,9 +148,18 @@ impl Server {
 
     /// The most memory that the process has had resident, in bytes.
     pub fn peak_memory(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    /// [`Self::peak_memory`] without the program's own file, whose pages a kernel can always free.
+    pub fn peak_anonymous_memory(&self) -> u64 {
+        self.peak_memory() - self.memory("RssFile:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        let kibibytes: u64 = value.trim_end_matches("kB").trim().parse().unwrap();
         kibibytes << 10
     }
 

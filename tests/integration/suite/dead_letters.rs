@@ -17,6 +17,11 @@ fn on_bad_row(policy: &str) -> Rig {
     rig
 }
 
+/// The columns of `deadLetters.table`.
+pub const COLUMNS: &str = "rejected_at DateTime64(3, 'UTC'), received_at DateTime64(3, 'UTC'), \
+    database String, table String, column String, cause String, reason String, record String, \
+    maybe_stored Bool";
+
 #[test]
 fn a_letter_keeps_the_original_record_its_column_and_its_reason() {
     let rig = rig("id UInt8");
@@ -197,13 +202,7 @@ fn letters_move_to_their_table_once_it_exists_and_only_once() {
     assert_eq!(letters(&rig).len(), 1);
 
     rig.proxy.fail_next_inserts([Fault::LostReply]);
-    rig.database.query(
-        "CREATE TABLE rejects (rejected_at DateTime64(3, 'UTC'), received_at DateTime64(3, 'UTC'),
-            database String, table String, column String, cause String, reason String,
-            record String, maybe_stored Bool)
-        ENGINE = MergeTree ORDER BY (table, rejected_at)
-        SETTINGS non_replicated_deduplication_window = 100",
-    );
+    rig.database.create_table("rejects", COLUMNS);
     wait_until("the letter leaves the spill", || letters(&rig).is_empty());
     assert_eq!(
         rig.database.query(

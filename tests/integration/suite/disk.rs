@@ -1,19 +1,15 @@
 //! A volume that fills before `spill.size` is reached.
 
 use std::fs;
-use std::process::Command;
+use std::io::Write;
 
 use crate::backlog::fill;
 use crate::support::*;
 
-/// Starts `serve` with a 2 MiB file system on the spill. The mount is in a namespace of its own, so
-/// it ends with the process.
+const SMALL_VOLUME: &str = "mount -t tmpfs -o size=2m tmpfs spill";
+
 fn serve_on_a_small_volume(rig: &Rig) -> Server {
-    let mut command = Command::new("unshare");
-    command.current_dir(rig.path(".")).args(["--map-root-user", "--mount", "sh", "-c"]);
-    command.args([r#"mount -t tmpfs -o size=2m tmpfs spill && exec "$@""#, "sh"]);
-    command.args([BINARY, "serve"]).args(SPILL.split(' '));
-    let server = Server::start(command);
+    let server = serve_after(rig, SMALL_VOLUME);
     server.await_schema("t");
     server
 }
@@ -52,4 +48,43 @@ fn a_disk_filled_by_something_else_refuses_requests_until_there_is_room() {
     server.accept("t?wait=stored", wide_rows(50..60));
     assert_stored(&rig, "t", 50..60);
     assert_accounts(&server, [10, 10, 0, 0, 0]);
+}
+
+#[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
+fn a_full_volume_drains_however_many_of_its_tiny_rows_turn_out_bad() {
+    for bad_one_in in [2, 10] {
+        let rig = rig("id UInt8");
+        rig.configure(json!({"spill": {"size": "512Ki"}, "batch": {"maxRows": 10_000}}));
+        rig.proxy.down();
+        let server = serve_after(&rig, "mount -t tmpfs -o size=512k tmpfs spill");
+        let row = |index| json!({"id": if index % bad_one_in == 0 { 300 + index } else { 1 }});
+        let body: String = (0..1000).map(|index| row(index).to_string()).collect();
+        let sent =
+            1000 * (0..1000).take_while(|_| server.post("t", &body).status == 200).count() as u64;
+        assert!(sent > 30_000, "{sent}");
+
+        rig.proxy.up();
+        server.flush();
+        let bad = sent / bad_one_in;
+        assert_accounts(&server, [sent, sent - bad, 0, bad, 0]);
+        assert_eq!((rig.database.count("t"), server.table("t").dead_letters), (sent - bad, bad));
+        wait_until("every batch is closed", || server.table("t").backlog.batches == 0);
+    }
+}
+
+#[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
+fn a_first_request_without_a_free_descriptor_is_refused_and_ends_nothing() {
+    let rig = rig("id UInt64");
+    let server = serve_after(&rig, "ulimit -n 64");
+    server.await_schema("t");
+    let mut first = connect(&server);
+    let idle = Vec::from_iter((0..80).map(|_| connect(&server)));
+    wait_until("the descriptors are gone", || server.log().contains("cannot accept a connection"));
+    first.write_all(&raw_request("content-length: 9", &rows(0..1))).unwrap();
+    // A connection to ClickHouse may have been closed meanwhile, and have left a descriptor.
+    assert!(matches!(read_status(first), Some(200 | 503)));
+    drop(idle);
+    wait_until("it takes rows", || server.post("t", rows(1..2)).status == 200);
 }

@@ -6,10 +6,14 @@ use crate::support::*;
 
 const PLAIN: &str = "(id UInt64) ENGINE = MergeTree ORDER BY id";
 
+fn guarantee_of(rig: &Rig) -> Guarantee {
+    serve(rig).table("t").guarantee.unwrap()
+}
+
 /// What `/status` says of `t`, after making sure that `check` says the same.
 #[track_caller]
 fn guarantee(rig: &Rig) -> Guarantee {
-    let guarantee = serve(rig).table("t").guarantee.unwrap();
+    let guarantee = guarantee_of(rig);
     let check = rig.run("check --config sink.json --secrets-dir secrets").exits(0);
     assert_mentions(&check.stdout, &[&format!("{:?}", guarantee.level)]);
     for fix in fixes(&guarantee) {
@@ -105,4 +109,77 @@ fn engines_that_ignore_the_token_are_at_least_once() {
         assert_eq!(guarantee.level, GuaranteeLevel::AtLeastOnce, "{engine}");
         assert_mentions(&guarantee.reason, &[mention]);
     }
+}
+
+#[test]
+fn a_partition_that_may_differ_on_a_retry_is_a_gap_however_it_comes_about() {
+    for (columns, is_steady) in [
+        ("p Date DEFAULT CURRENT_TIMESTAMP", false),
+        ("p Date DEFAULT yesterday()", false),
+        ("at DateTime DEFAULT UTCTimestamp(), p Date MATERIALIZED toDate(at)", false),
+        (
+            "e DateTime EPHEMERAL now(), a DateTime ALIAS now(), at DateTime DEFAULT e, p Date DEFAULT at",
+            false,
+        ),
+        ("p String DEFAULT hostName()", false),
+        (
+            "at DateTime DEFAULT now(), p Date MATERIALIZED toDate(toDateTime(intDiv(id, 1000)))",
+            true,
+        ),
+    ] {
+        let guarantee = guarantee_of(&partitioned_rig(&format!("id UInt64, {columns}"), "p"));
+        assert_eq!(
+            guarantee.level == GuaranteeLevel::Deduplicated,
+            is_steady,
+            "{columns}: {guarantee:?}"
+        );
+    }
+}
+
+#[test]
+fn a_view_passes_on_what_may_differ_on_a_retry() {
+    for (select, is_steady) in [
+        ("id, today() AS p FROM t", false),
+        ("id, toDate(later) AS p FROM (SELECT id, now() AS later FROM t)", false),
+        ("id, toDate(at) AS p FROM t", false),
+        ("id, p FROM t LEFT JOIN days USING (id)", false),
+        ("id FROM t", false),
+        ("id, toDate(id) AS p, now() AS seen FROM t WHERE at < now()", true),
+    ] {
+        let rig = rig("id UInt64, at DateTime DEFAULT now()");
+        rig.database.create_table("days", "id UInt64, p Date");
+        create_partitioned(&rig, "target", "id UInt64, p Date DEFAULT today(), seen DateTime", "p");
+        rig.database.query(&format!("CREATE MATERIALIZED VIEW v TO target AS SELECT {select}"));
+        let guarantee = guarantee_of(&rig);
+        assert_eq!(
+            guarantee.level == GuaranteeLevel::Deduplicated,
+            is_steady,
+            "{select}: {guarantee:?}"
+        );
+    }
+}
+
+#[test]
+fn a_retry_after_the_window_has_moved_on_is_reported() {
+    let rig = rig("id UInt64");
+    rig.database.query("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 3");
+    let server = serve(&rig);
+    let late = || server.metrics().sum("chsink_late_retries_total");
+    rig.proxy.fail_next_inserts([Fault::LostReply]);
+    server.accept("t?wait=stored", rows(0..1));
+    assert_eq!((rig.database.count("t"), late()), (1, 0.0));
+
+    rig.proxy.fail_inserts(Fault::Hang.after_running());
+    server.accept("t", rows(1..2));
+    wait_until("the attempt is stored", || rig.database.count("t") == 2);
+    for id in 2..6 {
+        rig.database.query(&format!("INSERT INTO t VALUES ({id})"));
+    }
+    rig.proxy.heal();
+    rig.proxy.down();
+    rig.proxy.up();
+    server.flush();
+    assert_stored(&rig, "t", [0, 1, 1, 2, 3, 4, 5]);
+    assert_eq!(late(), 1.0);
+    assert_mentions(&server.table("t").guarantee.unwrap().reason, &["after the window"]);
 }

@@ -5,39 +5,29 @@ use crate::support::*;
 const CHECKED: &str = "id UInt64, CONSTRAINT unlucky CHECK id != 13";
 
 fn partitioned() -> Rig {
-    let rig = Rig::new(BINARY);
-    rig.database.query(
-        "CREATE TABLE t (id UInt64) ENGINE = MergeTree PARTITION BY id % 250 ORDER BY id \
-         SETTINGS non_replicated_deduplication_window = 10000",
-    );
-    rig
+    partitioned_rig("id UInt64", "id % 250")
 }
 
 /// Makes every other insert lose its reply, starting with the first.
-fn lose_every_other_reply(rig: &Rig) {
+fn lose_every_other_reply(rig: &Rig, is_examined: bool) {
     let mut faults = [Some(Fault::LostReply), None].into_iter().cycle();
-    rig.proxy
-        .set_rule(move |request| request.is_insert().then(|| faults.next()).flatten().flatten());
-}
-
-#[test]
-fn a_batch_of_250_partitions_is_split_and_stored() {
-    let rig = partitioned();
-    let server = serve(&rig);
-    server.accept("t", rows(0..250));
-    server.flush();
-    assert_stored(&rig, "t", 0..250);
-    assert_accounts(&server, [250, 250, 0, 0, 0]);
+    rig.proxy.set_rule(move |request| match request {
+        _ if request.is_insert() => faults.next().flatten(),
+        _ => (request.is_examination() && !is_examined).then_some(Fault::Code(497)),
+    });
 }
 
 #[test]
 fn a_split_by_partition_survives_lost_replies() {
-    let rig = partitioned();
-    let server = serve(&rig);
-    lose_every_other_reply(&rig);
-    server.accept("t", rows(0..250));
-    server.flush();
-    assert_stored(&rig, "t", 0..250);
+    for is_examined in [true, false] {
+        let rig = partitioned();
+        let server = serve(&rig);
+        lose_every_other_reply(&rig, is_examined);
+        server.accept("t", rows(0..300));
+        server.flush();
+        assert_stored(&rig, "t", 0..300);
+        assert_accounts(&server, [300, 300, 0, 0, 0]);
+    }
 }
 
 #[test]
@@ -52,14 +42,14 @@ fn a_check_that_one_row_fails_costs_only_that_row() {
     let found = json!([letter["record"], letter["line"], letter["maybeStored"]]);
     assert_eq!(found, json!([r#"{"id":13}"#, 14, false]));
     assert_mentions(&letter["reason"].to_string(), &["unlucky"]);
-    assert!(rig.proxy.insert_count() <= 30, "a bisection takes two inserts for each halving");
+    assert!(rig.proxy.insert_count() <= 5);
 }
 
 #[test]
 fn a_bisection_survives_lost_replies() {
     let rig = rig(CHECKED);
     let server = serve(&rig);
-    lose_every_other_reply(&rig);
+    lose_every_other_reply(&rig, false);
     server.accept("t", rows(0..64));
     server.flush();
     assert_stored(&rig, "t", (0..64).filter(|&id| id != 13));
@@ -78,7 +68,10 @@ fn a_bisection_resumes_after_a_kill_at_any_step() {
         let mut inserts = 0;
         rig.proxy.set_rule(move |request| {
             inserts += usize::from(request.is_insert());
-            (request.is_insert() && inserts > 1).then(|| Fault::Hang.after_running())
+            match request {
+                _ if request.is_examination() => Some(Fault::Code(497)),
+                _ => (request.is_insert() && inserts > 1).then(|| Fault::Hang.after_running()),
+            }
         });
         let _server = rig.serve();
         let done = || rig.spilled("batch").is_empty();
@@ -92,11 +85,12 @@ fn a_bisection_resumes_after_a_kill_at_any_step() {
 }
 
 #[test]
-fn a_view_that_throws_duplicates_nothing_and_later_rows_flow() {
+fn without_an_examination_a_view_that_throws_duplicates_nothing_and_later_rows_flow() {
     let rig = rig("id UInt64");
     rig.database.create_table("target", "id UInt64");
     rig.database
         .query("CREATE MATERIALIZED VIEW v TO target AS SELECT id + throwIf(id = 3) AS id FROM t");
+    deny_examinations(&rig);
     let server = serve(&rig);
     server.accept("t", rows(0..6));
     server.flush();
@@ -119,6 +113,7 @@ fn a_check_on_a_views_target_is_not_taken_for_the_tables_own() {
     let rig = rig("id UInt64");
     rig.database.create_table("target", CHECKED);
     rig.database.query("CREATE MATERIALIZED VIEW v TO target AS SELECT id FROM t");
+    deny_examinations(&rig);
     let server = serve(&rig);
     server.accept("t", rows(10..20));
     server.flush();
@@ -137,7 +132,7 @@ fn a_check_added_after_a_lost_reply_does_not_split_the_stored_batch() {
     wait_until("an attempt is stored", || rig.database.count("t") == 10);
     drop(server);
     rig.database.query("ALTER TABLE t ADD CONSTRAINT unlucky CHECK id != 13");
-    rig.proxy.heal();
+    deny_examinations(&rig);
     rig.serve().flush();
     assert_stored(&rig, "t", 10..20);
     assert!(letters(&rig).iter().all(|letter| letter["maybeStored"] == true));

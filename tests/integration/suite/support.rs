@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
+use std::process::Command;
 
 use chsink_harness::wire::Message;
 pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
@@ -25,6 +26,46 @@ pub fn serve(rig: &Rig) -> Server {
     let server = rig.serve();
     server.await_schema("t");
     server
+}
+
+/// Starts `serve` after the shell command `prepare`, in namespaces of its own. So what that mounts
+/// ends with the process.
+pub fn serve_after(rig: &Rig, prepare: &str) -> Server {
+    let mut command = Command::new("unshare");
+    command.current_dir(rig.path(".")).args(["--map-root-user", "--mount", "sh", "-c"]);
+    command.args([&format!(r#"{prepare} && exec "$@""#), "sh", BINARY, "serve"]);
+    command.args(SPILL.split(' '));
+    Server::start(command)
+}
+
+/// A rig whose table `t` has these columns and this partition key.
+pub fn partitioned_rig(columns: &str, key: &str) -> Rig {
+    let rig = Rig::new(BINARY);
+    create_partitioned(&rig, "t", columns, key);
+    rig
+}
+
+pub fn create_partitioned(rig: &Rig, table: &str, columns: &str, key: &str) {
+    rig.database.query(&format!(
+        "CREATE TABLE {table} ({columns}) ENGINE = MergeTree PARTITION BY {key} ORDER BY id \
+         SETTINGS non_replicated_deduplication_window = 10000"
+    ));
+}
+
+/// Makes the server deny the queries that examine refused rows, as it does without their grant.
+pub fn deny_examinations(rig: &Rig) {
+    rig.proxy.set_rule(|request| request.is_examination().then_some(Fault::Code(497)));
+}
+
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Text of this length that does not compress.
+pub fn noise(seed: u64, len: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| rng.alphanumeric()).collect()
 }
 
 /// Leaves a backlog of these requests for `t` in the spill, in one batch if the limits allow.

@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use chsink_harness::{Authority, Proxy};
+use chsink_harness::{Authority, Identity, Proxy};
 use rustls::{ClientConnection, StreamOwned};
 
 use crate::support::*;
+
+const CERTIFICATE_LOGIN: &str = "x-clickhouse-ssl-certificate-auth";
 
 #[test]
 fn every_compression_of_an_insert_stores_the_same_rows() {
@@ -102,6 +104,48 @@ fn a_client_certificate_is_presented_to_a_server_that_demands_one() {
     rig.write("secrets/tls/clickhouse-tls.key", identity.key);
     server.flush();
     assert_stored(&rig, "t", 0..3);
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_only_if_it_is_the_mounted_one() {
+    let rig = rig("id UInt64");
+    let identity = Identity::self_signed();
+    let _proxy = behind_tls(&rig, identity.open_server(), &Authority::generate());
+    let server = rig.serve();
+    server.accept("t", rows(0..3));
+    assert_mentions(&await_reason(&server, "Unreachable"), &["certificate"]);
+    rig.write("secrets/tls/clickhouse-ca.crt", identity.certificate);
+    server.flush();
+    assert_stored(&rig, "t", 0..3);
+}
+
+/// The test servers have no TLS, so the proxy stands for one that refuses the other way of logging in.
+#[test]
+fn a_client_certificate_without_a_password_logs_in_by_whichever_way_the_server_takes() {
+    for by_certificate in [true, false] {
+        let rig = rig("id UInt64");
+        let authority = Authority::generate();
+        let proxy = behind_tls(&rig, authority.server("127.0.0.1", Some(&authority)), &authority);
+        let identity = authority.issue("chsink.invalid");
+        rig.write("secrets/tls/clickhouse-tls.crt", identity.certificate);
+        rig.write("secrets/tls/clickhouse-tls.key", identity.key);
+        rig.write("secrets/login/clickhouse-username", "default");
+        rig.configure(json!({"clickhouse": {"credentialsSecretRef": {"name": "login"}}}));
+        proxy.set_rule(move |request| {
+            let asks = request.header(CERTIFICATE_LOGIN) == Some("on");
+            Some(if asks == by_certificate {
+                Fault::NoHeader(CERTIFICATE_LOGIN)
+            } else {
+                Fault::Code(516)
+            })
+        });
+        serve(&rig).accept("t?wait=stored", rows(0..3));
+        assert_stored(&rig, "t", 0..3);
+        let insert = &proxy.inserts()[0];
+        let login = ["x-clickhouse-user", "x-clickhouse-key", CERTIFICATE_LOGIN]
+            .map(|name| insert.header(name));
+        assert_eq!(login, [Some("default"), None, by_certificate.then_some("on")]);
+    }
 }
 
 #[test]

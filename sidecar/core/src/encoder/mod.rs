@@ -26,7 +26,7 @@ pub use block::reading::{BlockInput, Findings, ReadLimits, Rejected, Unacceptabl
 pub use block::{Block, shard};
 pub use column::fill::FillError;
 pub use column::{Column, Ends, UNEVEN, push_text};
-pub use output::insert::{InsertWriter, RowDefaults};
+pub use output::insert::{InsertWriter, RowDefaults, put_header};
 pub use output::preview::Preview;
 pub use plan::{Plan, Planned};
 pub use values::{Rule, stored_uuid};

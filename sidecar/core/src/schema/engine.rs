@@ -47,6 +47,16 @@ impl Engine {
         self.columns.as_ref()?.get(index).map(String::as_str)
     }
 
+    /// The column in which the engine allows only two values, and whether those are signs. If not,
+    /// they say whether the row is deleted.
+    pub fn flag_column(&self) -> Option<(&str, bool)> {
+        match self.family() {
+            "CollapsingMergeTree" | "VersionedCollapsingMergeTree" => Some((self.column(0)?, true)),
+            "ReplacingMergeTree" => Some((self.column(1)?, false)),
+            _ => None,
+        }
+    }
+
     /// The expression of `column`. `None` if the column has none.
     pub fn expression(&self, column: &str) -> Option<&Expression> {
         self.expressions.iter().find(|expression| expression.column == column)

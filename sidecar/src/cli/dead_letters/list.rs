@@ -1,7 +1,5 @@
 //! `chsink dead-letters list`: counts dead letters by cause, or prints each as JSON.
 
-use std::io;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chsink_core::schema::TableId;
 use serde_json::json;
@@ -28,7 +26,7 @@ fn print_counts(
 ) -> anyhow::Result<()> {
     let mut tally = LetterTally::default();
     for batch in batches {
-        tally.add_letters(&batch, choice.letters(&batch));
+        tally.add_letters(choice, &batch)?;
     }
     say(count(tally.show()?, "dead letter"))
 }
@@ -40,18 +38,12 @@ fn print_json(
 ) -> anyhow::Result<()> {
     for batch in batches {
         let mut still_read = Ok(true);
-        let read = batch.rejected(|letter| {
-            if matches!(still_read, Ok(true)) && choice.has(letter.rejection) {
-                still_read = say_if_read(as_json(&batch.progress.header.table, &letter));
+        choice.for_each(&batch, |letter| {
+            if matches!(still_read, Ok(true)) {
+                still_read = say_if_read(as_json(&batch.progress.header.table, letter));
             }
             Ok(())
-        });
-        // The spill is not locked, so the file may have gone since it was listed.
-        if let Err(error) = read
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            return Err(error.into());
-        }
+        })?;
         if !still_read? {
             break;
         }

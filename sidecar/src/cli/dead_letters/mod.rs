@@ -6,6 +6,7 @@ mod purge;
 mod replay;
 mod tally;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use super::output::{count, note};
 use super::running::{POLL, cannot_use, existing};
 use super::spill::peek_all;
 use super::target::TargetArgs;
-use crate::spill::{BatchFile, DeadLetterLock, FileKind, RejectedRange, Spill};
+use crate::spill::{BatchFile, DeadLetterLock, FileKind, RejectedRange, RejectedRecord, Spill};
 
 /// A command says that it is waiting for the lock after this many tries.
 const TRIES_BEFORE_NOTE: u32 = 40;
@@ -105,8 +106,29 @@ impl LetterChoice {
         fate.is_dead_letter() && self.cause.as_ref().is_none_or(matches)
     }
 
-    fn letters<'a>(&'a self, batch: &'a BatchFile) -> impl Iterator<Item = &'a RejectedRange> {
-        batch.progress.rejections.iter().filter(|rejection| self.has(rejection))
+    /// Hands `each` the chosen letters of a file, in order.
+    fn for_each(
+        &self,
+        batch: &BatchFile,
+        mut each: impl FnMut(&RejectedRecord) -> io::Result<()>,
+    ) -> io::Result<()> {
+        match batch
+            .rejected(|letter| if self.has(letter.rejection) { each(&letter) } else { Ok(()) })
+        {
+            // The spill may not be locked, so the file may have gone since it was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            read => read.map(drop),
+        }
+    }
+
+    /// Counts the chosen letters of a file that pass `test`.
+    fn count(&self, batch: &BatchFile, test: impl Fn(&RejectedRange) -> bool) -> io::Result<u64> {
+        let mut letters = 0;
+        self.for_each(batch, |letter| {
+            letters += u64::from(test(letter.rejection));
+            Ok(())
+        })?;
+        Ok(letters)
     }
 
     /// The chosen tables' files of these kinds, read without a lock. An unreadable file gets a warning.
@@ -121,7 +143,8 @@ impl LetterChoice {
     /// Says how many chosen letters are out of reach because their batch is not finished.
     fn note_unfinished(&self) -> anyhow::Result<()> {
         let batches = self.peek(&[FileKind::Batch])?;
-        let unfinished = batches.map(|batch| count_rows(self.letters(&batch))).sum();
+        let unfinished =
+            batches.map(|batch| self.count(&batch, |_| true)).sum::<io::Result<_>>()?;
         if unfinished > 0 {
             note(format_args!(
                 "left {} in batches that still wait; run this again once those are stored",
@@ -149,8 +172,4 @@ impl LetterChoice {
             tokio::time::sleep(POLL).await;
         }
     }
-}
-
-fn count_rows<'a>(letters: impl Iterator<Item = &'a RejectedRange>) -> u64 {
-    letters.map(|letter| letter.records.len() as u64).sum()
 }

@@ -12,14 +12,14 @@ pub async fn run(choice: &LetterChoice, dry_run: bool) -> anyhow::Result<Finishe
     let locked = if dry_run { None } else { Some(choice.lock().await?) };
     let mut tally = LetterTally::default();
     for batch in choice.peek(&[FileKind::Dead])? {
-        if choice.letters(&batch).next().is_none() {
+        if choice.count(&batch, |_| true)? == 0 {
             continue;
         }
         if batch.progress.waiting_rows() > 0 {
             note(format_args!("left {}, whose replay has not finished", batch.name));
             continue;
         }
-        tally.add_letters(&batch, choice.letters(&batch));
+        tally.add_letters(choice, &batch)?;
         if let Some(LockedSpill { spill, lock }) = &locked
             && let Some(mut batch) = spill.load(&batch.name, None)?
         {

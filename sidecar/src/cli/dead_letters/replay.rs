@@ -14,7 +14,7 @@ use chsink_crds::report::GuaranteeLevel;
 use jiff::Timestamp;
 
 use super::tally::LetterTally;
-use super::{LetterChoice, LockedSpill, count_rows};
+use super::{LetterChoice, LockedSpill};
 use crate::catalog::{TableSnapshot, TableWatch};
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
@@ -22,7 +22,7 @@ use crate::cli::target::{TargetArgs, validate};
 use crate::config::Config;
 use crate::delivery::{self, Destination, Resources, require_changelog};
 use crate::runtime::memory::Budget;
-use crate::spill::{BatchFile, FileKind, RejectedRange, ReplayTokens};
+use crate::spill::{BatchFile, FileKind, RejectedRange, RejectedRecord, ReplayTokens};
 
 #[derive(Clone, Copy)]
 pub struct ReplayFlags {
@@ -42,7 +42,7 @@ pub async fn run(
     for batch in choice.peek(&[FileKind::Dead])? {
         let id = &batch.progress.header.table;
         // Waiting rows in a file of dead letters are left from an interrupted replay.
-        let rows = count_rows(choice.letters(&batch)) + batch.progress.waiting_rows();
+        let rows = choice.count(&batch, |_| true)? + batch.progress.waiting_rows();
         if rows == 0 || config.table(id).is_none() {
             totals.unlisted += rows;
             continue;
@@ -54,7 +54,7 @@ pub async fn run(
         let is_replayed = |letter: &RejectedRange| {
             choice.has(letter) && (table.cannot_duplicate(letter) || flags.allow_duplicates)
         };
-        let held = count_rows(choice.letters(&batch).filter(|letter| !is_replayed(letter)));
+        let held = choice.count(&batch, |letter| !is_replayed(letter))?;
         totals.held += held;
         if held == rows {
             continue;
@@ -149,9 +149,12 @@ impl Replayer {
             deliver(&self.resources, destination, batch).await?;
         }
         if let Some(batch) = load_if_kept()? {
-            let new_letters =
-                batch.progress.rejections.iter().filter(|letter| letter.at >= started);
-            rejected_again.add_letters(&batch, new_letters);
+            batch.rejected(|RejectedRecord { rejection, .. }| {
+                if rejection.at >= started && rejection.fate.is_dead_letter() {
+                    rejected_again.add(table, &rejection.cause, rejection.fate.is_maybe_stored());
+                }
+                Ok(())
+            })?;
         }
         let stored_after = spill.inventory().totals(table).rows.stored;
         Ok(stored_after - stored_before)
@@ -238,7 +241,7 @@ fn rehearse(
         let input = BlockInput { format: letter.format, ..letter.request.input(letter.record) };
         let found = block.read(input, ReadLimits::NONE, |_| is_replayed(letter.rejection));
         for row in found.map_err(io::Error::other)?.rejected {
-            rejected_again.add(table, &row.cause, letter.rejection.fate.is_maybe_stored(), 1);
+            rejected_again.add(table, &row.cause, letter.rejection.fate.is_maybe_stored());
             rejected += 1;
         }
         block.clear();

@@ -1,12 +1,14 @@
 //! Counts dead letters by table, column and cause.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use chsink_core::cause::Cause;
 use chsink_core::schema::TableId;
 
+use super::LetterChoice;
 use crate::cli::output;
-use crate::spill::{BatchFile, RejectedRange};
+use crate::spill::BatchFile;
 
 #[derive(Default)]
 pub struct LetterTally(BTreeMap<LetterGroup, GroupCount>);
@@ -26,8 +28,8 @@ struct GroupCount {
 }
 
 impl LetterTally {
-    /// Counts `rows` more rows. Those that ClickHouse may hold already form groups of their own.
-    pub fn add(&mut self, table: &TableId, cause: &Cause, maybe_stored: bool, rows: usize) {
+    /// Counts one more row. Those that ClickHouse may hold already form groups of their own.
+    pub fn add(&mut self, table: &TableId, cause: &Cause, maybe_stored: bool) {
         let mark = if maybe_stored { " (maybeStored)" } else { "" };
         let group = LetterGroup {
             table: table.clone(),
@@ -38,17 +40,20 @@ impl LetterTally {
             let example = cause.value.clone().or_else(|| cause.detail.clone());
             GroupCount { rows: 0, example: example.unwrap_or_default() }
         });
-        count.rows += rows as u64;
+        count.rows += 1;
     }
 
-    pub fn add_letters<'a>(
-        &mut self,
-        batch: &BatchFile,
-        letters: impl Iterator<Item = &'a RejectedRange>,
-    ) {
-        for RejectedRange { cause, fate, records, .. } in letters {
-            self.add(&batch.progress.header.table, cause, fate.is_maybe_stored(), records.len());
-        }
+    /// Counts the chosen letters of a file.
+    pub fn add_letters(&mut self, choice: &LetterChoice, batch: &BatchFile) -> io::Result<()> {
+        choice.for_each(batch, |letter| {
+            let rejection = letter.rejection;
+            self.add(
+                &batch.progress.header.table,
+                &rejection.cause,
+                rejection.fate.is_maybe_stored(),
+            );
+            Ok(())
+        })
     }
 
     /// Prints the groups, largest first, and returns their total of rows.

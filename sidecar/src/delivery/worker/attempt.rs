@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use chsink_core::cause::Cause;
-use chsink_crds::report::{Problem, Reason};
+use chsink_crds::report::Problem;
+use jiff::Timestamp;
 
-use super::{Worker, fate_of_bad_row};
+use super::Worker;
 use crate::catalog::{ReadDepth, TableSnapshot};
-use crate::clickhouse::{Answer, ClickHouseError, classify};
+use crate::clickhouse::ClickHouseError;
 use crate::delivery::insert_request::InsertRequest;
 use crate::delivery::sealed_batch::SharedFile;
-use crate::delivery::verdict::{History, Verdict, verdict};
-use crate::spill::{Doubt, Entry, Fate, Piece, Scope, Token};
+use crate::delivery::verdict::History;
+use crate::spill::{Doubt, Entry, Piece, Scope, Token};
 
 /// The piece that a worker is sending, and what its attempts have shown.
 pub(super) struct PieceAttempts {
@@ -47,15 +47,24 @@ impl Worker {
         let depth = std::mem::replace(&mut self.next_read_depth, ReadDepth::Quick);
         let snapshot = self.table().choose_replica(&self.shard(), depth).await?;
         let Some(insert) = self.insert_for(file, attempts, &snapshot).await? else { return Ok(()) };
+        let may_be_late = may_be_late(file, attempts, &snapshot).await;
         self.note_doubt(file, attempts, &snapshot).await;
         let token = file.lock().await.progress.token(&attempts.piece);
-        match self.send(&snapshot, insert, &token).await {
-            Ok(()) => {
-                self.note(file, Entry::stored(&attempts.piece)).await;
-                Ok(())
-            }
-            Err(error) => self.handle_failure(file, attempts, &snapshot, &error, token).await,
+        if let Err(error) = self.send(&snapshot, insert, &token).await {
+            return self.handle_failure(file, attempts, &snapshot, &error).await;
         }
+        if may_be_late {
+            let table = &self.table().id;
+            self.resources.meters.late_retries(table).inc();
+            tracing::warn!(
+                %table,
+                token = token.as_str(),
+                "a retry may have come after the deduplication window, and so stored its rows twice"
+            );
+        }
+        self.refused_in_a_row = 0;
+        self.note(file, Entry::stored(&attempts.piece)).await;
+        Ok(())
     }
 
     /// The last attempt's INSERT if it still suits the table, or else a new one. `None` if the piece
@@ -90,6 +99,9 @@ impl Worker {
             Scope::Whole => snapshot.config.spec.clickhouse.urls.as_slice(),
             Scope::On(_) => &[],
         };
+        if attempts.history.doubt == Doubt::None {
+            attempts.piece.sent_at = Some(Timestamp::now());
+        }
         if attempts.is_noted && attempts.piece.doubt == doubt && attempts.piece.urls == urls {
             return;
         }
@@ -97,6 +109,14 @@ impl Worker {
         attempts.piece.urls = urls.into();
         self.note(file, Entry::Pieces(vec![attempts.piece.clone()])).await;
         attempts.is_noted = true;
+    }
+
+    /// Notes the doubt that the attempts have left, where that is less than the file has.
+    pub(super) async fn note_true_doubt(&mut self, file: &SharedFile, attempts: &PieceAttempts) {
+        let doubt = attempts.history.doubt;
+        if doubt != attempts.piece.doubt {
+            self.note(file, Entry::Pieces(vec![Piece { doubt, ..attempts.piece.clone() }])).await;
+        }
     }
 
     /// Sends the INSERT, and tells the meters, the replica's circuit breaker and the log how it went.
@@ -112,7 +132,9 @@ impl Worker {
         self.resources.meters.insert(table, sent.is_ok(), started.elapsed());
 
         // A replica that refuses bad rows is working.
-        let replica_error = sent.as_ref().err().filter(|error| error.reason_to_hold().is_some());
+        let replica_error = sent.as_ref().err().filter(|error| {
+            error.reason_to_hold().is_some() && !matches!(error, ClickHouseError::TooLarge { .. })
+        });
         let failure = replica_error.map(|error| snapshot.address.blame(error.problem()));
         self.table().record_insert(snapshot, failure, started.elapsed());
 
@@ -127,67 +149,23 @@ impl Worker {
         }
         sent
     }
-
-    /// Gathers what [`verdict`] needs, and does what it says.
-    async fn handle_failure(
-        &mut self,
-        file: &SharedFile,
-        attempts: &mut PieceAttempts,
-        snapshot: &TableSnapshot,
-        error: &ClickHouseError,
-        token: Token,
-    ) -> Result<(), Problem> {
-        let answer = classify(error, &snapshot.facts);
-        let mut problem = snapshot.address.blame(error.problem());
-        let mut table_changed = false;
-        let mut waiting_rows = 0;
-        if let Answer::Held { reason, .. } = &answer {
-            self.prepare_to_wait(attempts, reason);
-        } else {
-            // The table may have been altered between its reading and the insert.
-            let now = self.table().read(&snapshot.address, ReadDepth::Quick).await;
-            table_changed = !now.as_ref().is_ok_and(|now| now.is_same_table(snapshot));
-            problem = now.err().unwrap_or(problem);
-            waiting_rows = file.lock().await.progress.waiting_of(&attempts.piece).count();
-        }
-        let (verdict, history) =
-            verdict(&answer, &snapshot.facts, table_changed, attempts.history, waiting_rows);
-        attempts.history = history;
-
-        let piece = &attempts.piece;
-        match verdict {
-            Verdict::Retry => return Err(problem),
-            Verdict::Split => self.split(file, piece).await,
-            Verdict::RejectRow => {
-                let fate = fate_of_bad_row(file, snapshot, Doubt::None).await;
-                self.reject(file, piece, fate, cause_of(error)).await;
-            }
-            Verdict::Park => {
-                tracing::error!(
-                    table = %self.table().id,
-                    "rows that may be stored are parked as dead letters, after {}",
-                    error.name()
-                );
-                let fate = Fate::MaybeStored { token: Some(token), shard: piece.shard.clone() };
-                self.reject(file, piece, fate, cause_of(error)).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// For a failure that is not the rows' fault. The same INSERT is sent next, so the columns are freed.
-    fn prepare_to_wait(&mut self, attempts: &mut PieceAttempts, reason: &Reason) {
-        if matches!(reason, Reason::GrantMissing | Reason::SettingRefused) {
-            self.next_read_depth = ReadDepth::Full;
-        }
-        if self.rows.take().is_some() {
-            self.memory.try_resize(attempts.insert.as_ref().map_or(0, |insert| insert.body.len()));
-        }
-        attempts.replica_failed = true;
-    }
 }
 
-fn cause_of(refusal: &ClickHouseError) -> Cause {
-    let cause = Cause::new(format!("ClickHouse refused it with {}", refusal.name()));
-    Cause { detail: Some(refusal.detail()), ..cause }
+/// Whether the piece may be stored already, by an attempt that some table may have forgotten by now.
+async fn may_be_late(
+    file: &SharedFile,
+    attempts: &PieceAttempts,
+    snapshot: &TableSnapshot,
+) -> bool {
+    if attempts.history.doubt == Doubt::None {
+        return false;
+    }
+    let created = file.lock().await.progress.header.created;
+    let age = Timestamp::now().duration_since(attempts.piece.sent_at.unwrap_or(created));
+    for window in &snapshot.storage.windows {
+        if window.may_have_passed(&snapshot.client, age.unsigned_abs()).await {
+            return true;
+        }
+    }
+    false
 }

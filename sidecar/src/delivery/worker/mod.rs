@@ -3,12 +3,14 @@
 mod attempt;
 mod place;
 mod prepare;
+mod refusal;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use attempt::PieceAttempts;
-use chsink_core::cause::Cause;
+use chsink_core::cause::{Cause, CausePool};
 use chsink_core::encoder::Block;
 use chsink_crds::report::{Problem, Reason};
 use futures_util::future::join_all;
@@ -23,7 +25,7 @@ use crate::runtime::backoff;
 use crate::runtime::memory::{Columns, Reservation};
 use crate::runtime::threads::blocking;
 use crate::spill::{
-    ALL_RECORDS, BatchFile, Doubt, Entry, Fate, Piece, RecordRange, RejectedRange, Scope,
+    BatchFile, Doubt, Entry, Fate, Piece, RecordSet, RejectedRange, RejectedRows, Scope, ranges_of,
 };
 
 pub struct Worker {
@@ -34,6 +36,10 @@ pub struct Worker {
     scope: Scope,
     /// Failed attempts since the last success.
     failures: u32,
+    /// How many rows were refused alone since any was stored.
+    refused_in_a_row: u32,
+    /// The user lacks the grant to have refused rows examined.
+    may_not_examine: bool,
     /// It is `Full` after a failure that suggests that grants or settings have changed.
     next_read_depth: ReadDepth,
     rows: Option<EncodedRows>,
@@ -41,10 +47,31 @@ pub struct Worker {
     memory: Reservation,
 }
 
-/// The waiting rows among `records`, as columns.
+/// Waiting rows, as columns.
 struct EncodedRows {
     block: Block,
-    records: RecordRange,
+    /// The records that were read into the block. `None` for all that are in the worker's scope.
+    covered: Option<RecordSet>,
+}
+
+impl EncodedRows {
+    fn covers(&self, records: &RecordSet) -> bool {
+        self.covered.as_ref().is_none_or(|covered| records.is_subset(covered))
+    }
+
+    /// Those of `records` that were not read into the block.
+    fn uncovered(&self, records: &RecordSet) -> RecordSet {
+        self.covered.as_ref().map(|covered| records - covered).unwrap_or_default()
+    }
+
+    /// The rows of `records`, if the block has them all, with no other row between them.
+    fn run_of(&self, records: &RecordSet) -> Option<Range<usize>> {
+        let mut runs = ranges_of(records).map(|records| self.block.rows_of(&records));
+        let first = runs.next().unwrap_or(0..0);
+        let joined = runs
+            .try_fold(first, |run, next| (run.end == next.start).then_some(run.start..next.end));
+        joined.filter(|_| self.covers(records))
+    }
 }
 
 /// Delivers one batch to all of its shards, outside any queue. Returns whether its file was then
@@ -77,11 +104,13 @@ impl Worker {
             batch,
             scope,
             failures: 0,
+            may_not_examine: false,
+            refused_in_a_row: 0,
             next_read_depth: ReadDepth::Quick,
             rows: None,
         };
         if let Some(Columns { block, memory }) = columns {
-            worker.rows = Some(EncodedRows { block, records: ALL_RECORDS });
+            worker.rows = Some(EncodedRows { block, covered: None });
             worker.memory = memory;
         }
         let file = match file {
@@ -94,7 +123,9 @@ impl Worker {
         };
         worker.free_memory();
         worker.record(None);
-        worker.batch.end_if_done(file, worker.table().config().spec.retry.clone()).await;
+        worker.destination.record_search(&worker.scope, &worker.batch.name.to_string(), None);
+        let retry = worker.table().config().spec.retry.clone();
+        worker.batch.end_if_done(file, &worker.resources, retry).await;
         shards_work
     }
 
@@ -110,9 +141,14 @@ impl Worker {
     /// Returns `None` if nothing is left of the file.
     async fn load(&mut self) -> Option<SharedFile> {
         loop {
-            match self.batch.load(&self.resources.spill, &self.table().id).await {
+            let load = async {
+                let _memory = self.resources.memory_for(&self.batch.name, 0).await?;
+                let file = self.batch.load(&self.resources.spill, &self.table().id).await;
+                Ok(file.map_err(std::io::Error::other)?)
+            };
+            match load.await {
                 Ok(file) => return file,
-                Err(error) => self.back_off(self.spill_problem(error)).await,
+                Err(error) => self.back_off(self.reread_problem(error)).await,
             }
         }
     }
@@ -165,8 +201,7 @@ impl Worker {
         while let Err(problem) = self.attempt(file, &mut attempts).await {
             if self.must_place() {
                 // Placing depends on the doubt, and the file has only the worst case.
-                let piece = Piece { doubt: attempts.history.doubt, ..attempts.piece };
-                self.note(file, Entry::Pieces(vec![piece])).await;
+                self.note_true_doubt(file, &attempts).await;
                 break;
             }
             // Each replica gets its chance before the piece waits, or counts as failing.
@@ -232,19 +267,29 @@ impl Worker {
 
     /// Rejects all the rows that wait in a piece.
     async fn reject(&mut self, file: &SharedFile, piece: &Piece, fate: Fate, cause: Cause) {
-        let ranges = file.lock().await.progress.waiting_ranges(&piece.scope(), &piece.records);
-        let at = Timestamp::now();
-        let rejection =
-            |records| RejectedRange { records, at, fate: fate.clone(), cause: cause.clone() };
-        self.note(file, Entry::Rejected(ranges.into_iter().map(rejection).collect())).await;
+        let records = file.lock().await.progress.waiting_of(piece);
+        self.note_rejections(file, RejectedRange::of(records, Timestamp::now(), &fate, &cause))
+            .await;
     }
 
-    /// Halves a piece of which nothing is stored. A piece of one row stays as it is.
-    async fn split(&mut self, file: &SharedFile, piece: &Piece) {
-        let halves = file.lock().await.progress.halves(piece);
-        if let Some(halves) = halves {
-            self.note(file, Entry::Pieces(halves)).await;
+    async fn note_rejections(&mut self, file: &SharedFile, rejections: Vec<RejectedRange>) {
+        if !rejections.is_empty() {
+            self.note(file, Entry::Rejected(rejections)).await;
         }
+    }
+
+    /// A place to gather rejected rows. On a spill that is nearly full, it keeps little of their causes,
+    /// so that their note takes far less room than their records do.
+    fn no_rejected_rows(&self) -> RejectedRows {
+        let is_nearly_full =
+            self.resources.spill.is_nearly_full(&self.table().config().spill_capacity());
+        RejectedRows::new(if is_nearly_full { CausePool::terse() } else { CausePool::default() })
+    }
+
+    /// Divides a piece of which nothing is stored. Each of `cuts` counts the rows before a new piece.
+    async fn split(&mut self, file: &SharedFile, piece: &Piece, cuts: &[u64]) {
+        let pieces = file.lock().await.progress.divide(piece, cuts);
+        self.note(file, Entry::Pieces(pieces)).await;
     }
 
     /// Why a piece could not be read from its file.
@@ -252,6 +297,8 @@ impl Worker {
         match error {
             RereadError::NeedsChangelog(needs) => Reason::SchemaMismatch.because(needs.to_string()),
             RereadError::Spill(error) => self.spill_problem(error),
+            RereadError::NeedsMemory(_) => Reason::SpillFailed
+                .because(format!("{} waits in the spill: {error}", self.batch.name)),
         }
     }
 

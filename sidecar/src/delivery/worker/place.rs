@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use chsink_core::cause::Cause;
-use chsink_core::encoder::Block;
 use chsink_core::encoder::shard::CompiledShardKey;
 use chsink_crds::report::Problem;
 use jiff::Timestamp;
+use roaring::MultiOps;
 
-use super::{EncodedRows, Worker, fate_of_bad_row};
+use super::{Worker, fate_of_bad_row};
 use crate::catalog::TableSnapshot;
 use crate::config::ConfiguredShard;
 use crate::delivery::ShardWork;
@@ -18,9 +18,7 @@ use crate::delivery::sealed_batch::SharedFile;
 use crate::delivery::verdict::{Placing, placing};
 use crate::runtime::memory::Columns;
 use crate::runtime::threads::compute;
-use crate::spill::{
-    ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RejectedRange, Scope, Token,
-};
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RecordSet, Scope, Token};
 
 const MOVES_SHARD: &str =
     "the change moves its row to another shard; send it as a deletion and an insert";
@@ -33,9 +31,6 @@ impl Worker {
         let pieces: Vec<_> = locked.progress.pieces(&Scope::Whole).collect();
         let records = locked.progress.records() as usize;
         drop(locked);
-        if pieces != [Piece::new(&Scope::Whole, ALL_RECORDS)] {
-            self.free_memory();
-        }
         let snapshot = self.snapshot_to_place_by().await?;
         let config = self.table().config();
         let table = &snapshot.table;
@@ -62,7 +57,10 @@ impl Worker {
             }
         }
         if let Some(key) = &snapshot.shard_key {
-            let placed = self.place_by_key(file, &snapshot, key, shards, &unsent, &mut placement);
+            let locked = file.lock().await;
+            let records = unsent.iter().map(|piece| locked.progress.waiting_of(piece)).union();
+            drop(locked);
+            let placed = self.place_by_key(file, &snapshot, key, shards, records, &mut placement);
             placed.await.map_err(|error| self.reread_problem(error))?;
         }
 
@@ -70,7 +68,7 @@ impl Worker {
         for piece in &unsent {
             placement
                 .pieces
-                .extend(scopes.iter().map(|scope| Piece::new(scope, piece.records.clone())));
+                .extend(scopes.iter().map(|scope| piece.part(scope, piece.records.clone())));
         }
         scopes.retain(|scope| !self.destination.is_failing(scope));
         self.note(file, Entry::Placed(placement)).await;
@@ -115,79 +113,44 @@ impl Worker {
         0
     }
 
-    /// Sets the shard of each row of `pieces` by its key. The last piece's columns stay in `self.rows`.
+    /// Sets the shard of each of the records that are `left` by its key. The last columns stay in `self.rows`.
     async fn place_by_key(
         &mut self,
         file: &SharedFile,
         snapshot: &TableSnapshot,
         key: &CompiledShardKey,
         shards: &[ConfiguredShard],
-        pieces: &[Piece],
+        mut left: RecordSet,
         placement: &mut Placement,
     ) -> Result<(), RereadError> {
-        let mut pieces_left = pieces.to_vec();
-        while let Some(piece) = pieces_left.pop() {
-            let Some(block) = self.block_to_place(file, snapshot, &piece, &mut pieces_left).await?
-            else {
-                continue;
-            };
+        while !left.is_empty() {
+            let (rows, _) = self.rows_for(file, &left, Doubt::None, snapshot).await?;
             let key = key.clone();
             let weights: Vec<_> = shards.iter().map(|shard| shard.weight).collect();
-            let (placed, block) = compute(move || (key.place(&block, &weights), block)).await;
-            self.rows = Some(EncodedRows { block, records: piece.records });
+            let (placed, rows) = compute(move || (key.place(&rows.block, &weights), rows)).await;
 
-            let at = Timestamp::now();
-            let fate = fate_of_bad_row(file, snapshot, Doubt::None).await;
-            let mut rejections = Vec::new();
-            for (record, index) in placed {
-                if let Some(index) = index {
-                    placement.indexes[record as usize] = index;
-                } else {
-                    let records = record..record + 1;
-                    let cause = Cause::new(MOVES_SHARD);
-                    RejectedRange { records, at, fate: fate.clone(), cause }
-                        .add_to(&mut rejections);
+            let mut moving = self.no_rejected_rows();
+            for (record, index) in placed.into_iter().filter(|(record, _)| left.contains(*record)) {
+                match index {
+                    Some(index) => placement.indexes[record as usize] = index,
+                    None => moving.add(record, &Cause::new(MOVES_SHARD)),
                 }
             }
-            if !rejections.is_empty() {
-                self.note(file, Entry::Rejected(rejections)).await;
-            }
+            left = rows.uncovered(&left);
+            self.rows = Some(rows);
+            let fate = fate_of_bad_row(file, snapshot, Doubt::None).await;
+            self.note_rejections(file, moving.into_rejections(Timestamp::now(), &fate)).await;
         }
         Ok(())
-    }
-
-    /// The columns of `piece`. If they cannot be had in one reading, this returns `None`, and adds the
-    /// piece or its halves to `pieces_left`.
-    async fn block_to_place(
-        &mut self,
-        file: &SharedFile,
-        snapshot: &TableSnapshot,
-        piece: &Piece,
-        pieces_left: &mut Vec<Piece>,
-    ) -> Result<Option<Block>, RereadError> {
-        let is_of_piece =
-            |rows: &EncodedRows| rows.block.is_of(&snapshot.plan) && rows.records == piece.records;
-        if let Some(rows) = self.rows.take().filter(is_of_piece) {
-            return Ok(Some(rows.block));
-        }
-        let reread = self.reread(file, piece, Doubt::None, snapshot).await?;
-        if !reread.overflowed && !reread.stopped {
-            return Ok(Some(reread.block));
-        }
-        let halves = file.lock().await.progress.halves(piece);
-        match halves {
-            Some(halves) if reread.overflowed => pieces_left.extend(halves),
-            _ => pieces_left.push(piece.clone()),
-        }
-        Ok(None)
     }
 
     /// Gives each of `scopes` the columns of its rows, if the whole batch's are in memory and there is
     /// room for them.
     async fn divide_columns(&mut self, file: &SharedFile, scopes: Vec<Scope>) -> Vec<ShardWork> {
-        let whole = self.rows.take().filter(|rows| rows.records == ALL_RECORDS);
-        self.free_memory();
-        let Some(EncodedRows { block: mut whole, .. }) = whole else { return Vec::new() };
+        let waiting = file.lock().await.progress.waiting_in(&Scope::Whole, &ALL_RECORDS);
+        let Some(mut whole) = self.rows.take().filter(|rows| rows.covers(&waiting)) else {
+            return Vec::new();
+        };
         let pool = self.resources.budget.columns.clone();
         let batch = Arc::clone(&self.batch);
         let file = Arc::clone(file);
@@ -195,9 +158,8 @@ impl Worker {
         compute(move || {
             let mut work = Vec::new();
             for scope in scopes {
-                let in_scope = locked.progress.is_in(&scope);
-                let block =
-                    whole.take_where(|record| in_scope(record) && locked.progress.waits(record));
+                let records = locked.progress.waiting_in(&scope, &ALL_RECORDS);
+                let block = whole.block.take_where(|record| records.contains(record));
                 let mut memory = pool.reservation();
                 if memory.try_resize(block.memory()) {
                     work.push(ShardWork {
@@ -230,10 +192,17 @@ impl Worker {
 
 /// Places all of `piece` on the shard with this `index`, where it keeps `token`.
 fn place_under_token(placement: &mut Placement, piece: Piece, token: Token, index: usize) {
-    let end = placement.indexes.len().min(piece.records.end as usize);
-    placement.indexes[piece.records.start as usize..end].fill(index as u8);
-    let on_shard = Piece::new(&Scope::On(placement.shards[index].clone()), piece.records);
-    placement.pieces.push(Piece { token: Some(token), doubt: piece.doubt, ..on_shard });
+    let end = piece.records.end.min(placement.indexes.len() as u32);
+    for record in (piece.records.start..end).filter(|record| piece.has(*record)) {
+        placement.indexes[record as usize] = index as u8;
+    }
+    let on_shard = piece.part(&Scope::On(placement.shards[index].clone()), piece.records.clone());
+    placement.pieces.push(Piece {
+        token: Some(token),
+        doubt: piece.doubt,
+        sent_at: piece.sent_at,
+        ..on_shard
+    });
 }
 
 /// The scope of each shard that some record is placed on.

@@ -34,7 +34,7 @@ pub struct RefusedForRoom {
 /// A request's place in its batch.
 pub(super) struct Committed {
     pub records: RecordRange,
-    pub late_rejections: LateRejections,
+    pub late_rejections: watch::Receiver<Option<Arc<LateRejections>>>,
 }
 
 struct Commit {

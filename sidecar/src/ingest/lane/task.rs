@@ -17,9 +17,6 @@ use crate::ingest::open_batch::{BatchSize, OpenBatch};
 use crate::runtime::threads::blocking;
 use crate::spill::{BatchFile, Scope};
 
-/// A sealed batch with more ranges of rejected rows than this is not kept in memory. It is read from
-/// its file when its turn comes.
-const MAX_REJECTIONS_IN_MEMORY: usize = 1000;
 const MAX_REQUESTS_PER_SYNC: usize = 4096;
 
 pub(super) struct LaneTask {
@@ -104,9 +101,7 @@ impl LaneTask {
         }
         file.close();
         let name = file.name.clone();
-        let in_memory =
-            columns.is_some() && file.progress.rejections.len() <= MAX_REJECTIONS_IN_MEMORY;
-        self.queues.push(if in_memory {
+        self.queues.push(if columns.is_some() {
             ShardWork::whole(name, outcome, Some(file), columns)
         } else {
             ShardWork::whole(name, outcome, None, None)

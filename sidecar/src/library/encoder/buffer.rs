@@ -1,6 +1,6 @@
 //! Holds the rows of one chunk, and turns them into a frame.
 
-use chsink_core::encoder::{Column, FillError, Plan, UNEVEN};
+use chsink_core::encoder::{Column, FillError, Plan, UNEVEN, put_header};
 use chsink_core::reader::Framing;
 use chsink_core::reader::json::JsonReader;
 use chsink_core::schema::ColumnKind;
@@ -161,13 +161,7 @@ impl FrameBuffer {
 
     /// Writes the header of `RowBinaryWithNamesAndTypes`.
     fn write_header(&mut self) {
-        put_varint(&mut self.body, self.columns.len());
-        for column in self.plan.columns() {
-            put_text(&mut self.body, &column.table_column.name);
-        }
-        for column in self.plan.columns() {
-            put_text(&mut self.body, &column.table_column.type_name);
-        }
+        put_header(self.plan.columns().iter().map(|column| &column.table_column), &mut self.body);
     }
 
     pub fn bytes(&self) -> usize {

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use super::Report;
 use super::mailbox::Mailbox;
 use super::pending_rows::PendingRows;
-use crate::ingest::{self, Receipt, Refusal, Request};
+use crate::ingest::{self, Pending, Refusal, Request};
 use crate::library::Error;
 use crate::library::error::explain;
 use crate::sink::Feed;
@@ -31,7 +31,7 @@ pub struct Driver {
 struct UnsettledRows {
     first_row: u64,
     rows: usize,
-    receipt: Receipt,
+    pending: Pending,
 }
 
 impl Driver {
@@ -52,9 +52,9 @@ impl Driver {
             self.mailbox.stop(reason);
         };
         let settle = async {
-            while let Some(UnsettledRows { first_row, rows, mut receipt }) = unsettled.recv().await
+            while let Some(UnsettledRows { first_row, rows, mut pending }) = unsettled.recv().await
             {
-                self.mailbox.reject(first_row, &receipt.settled().await);
+                self.mailbox.reject(first_row, &pending.settled().await.first_rejected);
                 self.settled.send_replace(first_row + rows as u64);
             }
         };
@@ -77,10 +77,9 @@ impl Driver {
             let first_row = self.mailbox.next_row();
             let rows = pending.rows;
             match self.check_and_commit(&pending, first_row).await {
-                Ok(receipt) => {
-                    self.mailbox.reject(first_row, &receipt.rejected);
+                Ok(pending) => {
                     self.mailbox.accept(rows);
-                    let _ = to_settle.send(UnsettledRows { first_row, rows, receipt });
+                    let _ = to_settle.send(UnsettledRows { first_row, rows, pending });
                 }
                 Err(Refusal::BadRow(bad)) => {
                     let [before, _] = split(pending, (bad.record as usize).min(rows - 1))?;
@@ -107,13 +106,15 @@ impl Driver {
         &self,
         pending: &PendingRows,
         first_row: u64,
-    ) -> Result<Receipt, Refusal> {
+    ) -> Result<Pending, Refusal> {
         let chunk = Chunk::new(pending.bytes.clone(), pending.encoding.format());
         // This makes a dead letter's line the number of its row, counting from one.
         let chunk = Chunk { first_line: first_row + 1, ..chunk };
         let request = Request::new(&self.table.name, chunk);
         let checked = ingest::check(&self.feed.sink.lanes, request).await?;
-        self.feed.commit_when_room(&self.table, &checked).await
+        let receipt = self.feed.commit_when_room(&self.table, &checked).await?;
+        self.mailbox.reject(first_row, &checked.rejected);
+        Ok(receipt.pending)
     }
 
     /// Returns once all that is in the spill is stored or rejected, or a batch is out of retries.

@@ -57,7 +57,7 @@ pub async fn run(
 ) -> Result<Response, Exception> {
     let table = call.table(&statement.table)?;
     let layout = InsertLayout::of(call, &table, statement).await?;
-    let chunk_limits = ChunkLimits::of(&call.sink.config().spec);
+    let chunk_limits = call.sink.lanes.chunk_limits();
     let body_len = body.len();
     let chunk = compute(move || layout.chunk(body, &chunk_limits)).await.map_err(Refusal::from)?;
 
@@ -67,7 +67,7 @@ pub async fn run(
         ..Request::new(&table.name, chunk)
     };
     let checked = ingest::check(&call.sink.lanes, request).await?;
-    let rows = ingest::commit(&call.sink.lanes, &checked).await?.accepted();
+    let rows = ingest::commit(&call.sink.lanes, &checked).await?.accepted;
     Ok([("x-clickhouse-summary", summary(rows, body_len))].into_response())
 }
 

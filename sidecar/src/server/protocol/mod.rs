@@ -94,6 +94,7 @@ impl Call {
                 let rows_in_url = query.as_bytes().get(statement.data_start..).unwrap_or_default();
                 let statement_len_in_body = statement.data_start.saturating_sub(query.len());
                 body.splice(..statement_len_in_body, rows_in_url.iter().copied());
+                body::make_room_for_arrow(&body, &self.sink.lanes, &mut memory).await?;
                 insert::run(self, statement, body, memory).await
             }
             Statement::Question(question, format) => self.answer(question, format.as_deref()).await,
@@ -124,14 +125,14 @@ impl Call {
             let message = "multipart bodies are not supported; put parameters in the URL";
             return Err(ExceptionCode::NOT_IMPLEMENTED.because(message));
         }
-        let limit = self.sink.config().spec.ingest.max_request_bytes.0;
-        let body = body::read_gradual(&self.headers, body, limit, memory).await?;
+        let lanes = &self.sink.lanes;
+        let body = body::read_gradual(&self.headers, body, lanes, memory).await?;
         if !self.is_on("decompress") {
             return Ok(body);
         }
         let damaged = |damage| ExceptionCode::INCORRECT_DATA.because(damage);
         let (len, body) = compute(move || (frames::decoded_len(&body), body)).await;
-        body::make_room(body.len(), len.map_err(damaged)?, limit, memory).await?;
+        body::make_room(body.len(), len.map_err(damaged)?, lanes, memory).await?;
         compute(move || frames::decode(&body)).await.map_err(damaged)
     }
 

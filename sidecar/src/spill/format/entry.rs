@@ -1,7 +1,5 @@
 //! A file's header and entries, each of which is written as JSON.
 
-use std::ops::Range;
-
 use chsink_core::encoder::BlockInput;
 use chsink_core::reader::{Format, changelog};
 use chsink_core::schema::TableId;
@@ -10,13 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::pack::Pack;
-use super::{Piece, RejectedRange, ShardName, VERSION};
-
-/// Records are numbered through the whole file, from zero.
-pub type RecordRange = Range<u32>;
-
-/// Whatever a batch holds. It is also the range of a batch's first piece, and so part of a token.
-pub const ALL_RECORDS: RecordRange = 0..u32::MAX;
+use super::records::compressed;
+use super::{NEW_FILE_VERSION, Piece, RecordRange, RejectedRange, ShardName, WrittenSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileHeader {
@@ -29,7 +22,7 @@ pub struct FileHeader {
 
 impl FileHeader {
     pub fn new(table: TableId) -> Self {
-        Self { version: VERSION, id: Uuid::new_v4(), table, created: Timestamp::now() }
+        Self { version: NEW_FILE_VERSION, id: Uuid::new_v4(), table, created: Timestamp::now() }
     }
 }
 
@@ -53,6 +46,8 @@ pub enum Entry {
         shard: ShardName,
         records: RecordRange,
     },
+    /// ClickHouse confirmed just these records.
+    StoredOnly(WrittenSet),
     Rejected(Vec<RejectedRange>),
 }
 
@@ -60,9 +55,20 @@ impl Entry {
     /// The note that ClickHouse has confirmed `piece`.
     pub fn stored(piece: &Piece) -> Self {
         let records = piece.records.clone();
-        match piece.shard.clone() {
-            Some(shard) => Self::StoredOn { shard, records },
-            None => Self::Stored(records),
+        match (piece.only.clone(), piece.shard.clone()) {
+            (Some(only), _) => Self::StoredOnly(only),
+            (None, Some(shard)) => Self::StoredOn { shard, records },
+            (None, None) => Self::Stored(records),
+        }
+    }
+
+    /// The rejections that the entry holds.
+    pub fn into_rejections(self) -> Vec<RejectedRange> {
+        match self {
+            Self::Request(RequestEntry { rejected, .. })
+            | Self::Pack(Pack { rejected, .. })
+            | Self::Rejected(rejected) => rejected,
+            _ => Vec::new(),
         }
     }
 }
@@ -123,8 +129,10 @@ impl RequestEntry {
 
     /// Numbers the records from `first`, where they were numbered from zero.
     pub fn renumber(&mut self, first: u32) {
-        let rejected = self.rejected.iter_mut().map(|rejection| &mut rejection.records);
-        for records in rejected.chain(&mut self.unchanging).chain([&mut self.records]) {
+        for rejection in &mut self.rejected {
+            rejection.renumber(first);
+        }
+        for records in self.unchanging.iter_mut().chain([&mut self.records]) {
             *records = records.start + first..records.end + first;
         }
     }
@@ -155,21 +163,4 @@ pub struct Placement {
     pub indexes: Vec<u8>,
     /// These replace all earlier pieces.
     pub pieces: Vec<Piece>,
-}
-
-/// Bytes as Base64 of zstd.
-mod compressed {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde::{Deserialize, Deserializer, Serializer, de, ser};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
-        let bytes = zstd::bulk::compress(bytes, 1).map_err(ser::Error::custom)?;
-        to.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
-        let bytes =
-            BASE64_STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)?;
-        zstd::decode_all(&*bytes).map_err(de::Error::custom)
-    }
 }

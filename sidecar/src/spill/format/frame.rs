@@ -8,6 +8,7 @@
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, FileHeader, VERSION};
@@ -44,16 +45,49 @@ impl<B: AsRef<[u8]>> Checksummed<B> {
 
 pub fn write_header(out: &mut impl Write, header: &FileHeader) -> io::Result<()> {
     write(out, HEADER_SEED, header, Checksummed::default())?;
-    write(out, HEADER_SEED, header, Checksummed::default())
+    write(out, HEADER_SEED, header, Checksummed::default())?;
+    Ok(())
 }
 
-/// Writes one frame.
+/// Gives a file a newer version in place, which needs no room on the disk. One copy of the header is
+/// synced before the other is touched, so a crash leaves at least one sound.
+pub fn raise_version(file: &dyn File, version: u32) -> io::Result<()> {
+    let (header, frames) = Frames::open(file, file.len()?).map_err(io::Error::other)?;
+    let mut copy = Vec::new();
+    write(&mut copy, HEADER_SEED, &FileHeader { version, ..header }, Checksummed::default())?;
+    if 2 * copy.len() as u64 != frames.next {
+        return Err(io::Error::other("the file's header cannot take a newer version"));
+    }
+    // The first copy is the one that is read, so it changes last.
+    for offset in [copy.len() as u64, 0] {
+        FileCursor::new(file, offset).write_all(&copy)?;
+        file.sync()?;
+    }
+    Ok(())
+}
+
+/// About how much memory it takes to read a frame.
+fn reading_bytes(json_len: u64, body_len: u64) -> u64 {
+    4 * json_len + body_len
+}
+
+/// Parses JSON whose checksum is sound. If this release does not know all of it, a newer one wrote it.
+pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> io::Result<T> {
+    let mut is_known = true;
+    let mut text = serde_json::Deserializer::from_slice(json);
+    let parsed = serde_ignored::deserialize(&mut text, |_| is_known = false);
+    parsed.ok().filter(|_| is_known).ok_or_else(|| {
+        io::Error::other("the file has an entry from a newer chsink, which this one cannot read")
+    })
+}
+
+/// Writes one frame, and returns how much memory it will take to read.
 pub fn write(
     out: &mut impl Write,
     seed: u32,
     content: &impl Serialize,
     body: Checksummed<&[u8]>,
-) -> io::Result<()> {
+) -> io::Result<u64> {
     let json = serde_json::to_vec(content)?;
     let len = |bytes: &[u8]| u32::try_from(bytes.len()).map_err(io::Error::other);
     let words = [len(&json)?, len(body.bytes)?, crc32fast::hash(&json), body.checksum];
@@ -62,7 +96,7 @@ pub fn write(
     for part in [&MAGIC, words.as_flattened(), &checksum, &json, body.bytes] {
         out.write_all(part)?;
     }
-    Ok(())
+    Ok(reading_bytes(json.len() as u64, body.bytes.len() as u64))
 }
 
 fn head_checksum(seed: u32, words: &[[u8; 4]]) -> [u8; 4] {
@@ -77,6 +111,14 @@ pub struct FrameSpan {
     pub frame: Range<u64>,
     body_len: u32,
     body_checksum: u32,
+}
+
+impl FrameSpan {
+    /// About how much memory it takes to read the frame.
+    pub fn reading_bytes(&self) -> u64 {
+        let body_len = u64::from(self.body_len);
+        reading_bytes(self.frame.end - self.frame.start - HEAD_BYTES - body_len, body_len)
+    }
 }
 
 /// What comes next in a file.
@@ -146,7 +188,7 @@ impl<'a> Frames<'a> {
         if version > VERSION {
             return Err(UnreadableFile::Newer(version));
         }
-        let header = serde_json::from_slice(&json).map_err(|_| UnreadableFile::Damaged)?;
+        let header = parse(&json)?;
         // The two copies of the header are equally long, so either shows where the entries start.
         frames.next = 2 * (first.frame.end - first.frame.start);
         if frames.next > len {
@@ -163,10 +205,7 @@ impl<'a> Frames<'a> {
         }
         if let FrameAt::Whole(json, span) = self.frame_at(start)? {
             self.next = span.frame.end;
-            return Ok(Some(match serde_json::from_slice(&json) {
-                Ok(entry) => Scanned::Entry(entry, span),
-                Err(_) => Scanned::Damage(span.frame),
-            }));
+            return Ok(Some(Scanned::Entry(parse(&json)?, span)));
         }
         let resumed = self.search(start + 1)?.map(|(_, span)| span.frame.start);
         self.next = resumed.unwrap_or(self.len);
@@ -174,9 +213,9 @@ impl<'a> Frames<'a> {
         Ok(Some(if torn { Scanned::Torn(start) } else { Scanned::Damage(start..self.next) }))
     }
 
-    /// The bytes from the next frame on.
-    pub fn rest(&self) -> impl Read + use<'a> {
-        FileCursor::new(self.reader.get_ref().file, self.next).take(self.len - self.next)
+    /// Goes on from `offset`, where a frame starts.
+    pub fn seek(&mut self, offset: u64) {
+        self.next = offset;
     }
 
     /// Reads a frame's body into `body`, and returns whether it is intact.
@@ -187,6 +226,8 @@ impl<'a> Frames<'a> {
 
     fn read(&mut self, offset: u64, len: u64, into: &mut Vec<u8>) -> io::Result<()> {
         self.reader.seek_relative(offset as i64 - self.position as i64)?;
+        into.clear();
+        into.reserve_exact(len as usize);
         into.resize(len as usize, 0);
         self.position = offset + len;
         self.reader.read_exact(into)

@@ -10,16 +10,18 @@ pub(super) mod frame;
 mod name;
 pub(super) mod pack;
 mod piece;
+pub(super) mod records;
 mod rejection;
 mod shard;
 #[cfg(test)]
 mod tests;
 mod version;
 
-pub use entry::{ALL_RECORDS, Entry, FileHeader, Placement, RecordRange, RequestEntry};
+pub use entry::{Entry, FileHeader, Placement, RequestEntry};
 pub use frame::{Checksummed, UnreadableFile};
 pub use name::{FileKind, FileName};
 pub use piece::{Definition, Doubt, Piece, Token};
-pub use rejection::{Fate, RejectedRange};
+pub use records::{ALL_RECORDS, RecordRange, RecordSet, WrittenSet};
+pub use rejection::{Fate, RejectedRange, RejectedRows};
 pub use shard::{Scope, ShardName};
-pub use version::{VERSION, min_version};
+pub use version::{NEW_FILE_VERSION, VERSION, min_version};

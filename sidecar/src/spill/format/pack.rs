@@ -62,8 +62,6 @@ pub struct PackWriter<'a> {
     out: &'a mut dyn Write,
     seed: u32,
     open: Option<OpenPack>,
-    /// The size of the records in all closed packs, before compression.
-    packed_bytes: u64,
 }
 
 struct OpenPack {
@@ -73,13 +71,12 @@ struct OpenPack {
 
 impl<'a> PackWriter<'a> {
     pub fn new(out: &'a mut dyn Write, header: &FileHeader) -> Self {
-        Self { out, seed: frame::seed(header), open: None, packed_bytes: 0 }
+        Self { out, seed: frame::seed(header), open: None }
     }
 
-    /// Writes an entry as it is.
-    pub fn write_unpacked(&mut self, entry: &Entry, body: &[u8]) -> io::Result<()> {
+    pub fn write_note(&mut self, entry: &Entry) -> io::Result<()> {
         self.close_pack()?;
-        frame::write(&mut self.out, self.seed, entry, Checksummed::new(body))
+        frame::write(&mut self.out, self.seed, entry, Checksummed::default()).map(drop)
     }
 
     /// Packs a request of one record.
@@ -119,17 +116,15 @@ impl<'a> PackWriter<'a> {
         Ok(())
     }
 
-    /// Returns the size of the records in all packs, before compression.
-    pub fn finish(mut self) -> io::Result<u64> {
-        self.close_pack()?;
-        Ok(self.packed_bytes)
+    pub fn finish(mut self) -> io::Result<()> {
+        self.close_pack()
     }
 
     fn close_pack(&mut self) -> io::Result<()> {
         let Some(OpenPack { pack, body }) = self.open.take() else { return Ok(()) };
-        self.packed_bytes += pack.bytes;
         let body = body.finish()?;
         frame::write(&mut self.out, self.seed, &Entry::Pack(pack), Checksummed::new(&body))
+            .map(drop)
     }
 }
 
@@ -148,7 +143,7 @@ pub fn unpack<E: From<io::Error>>(
             part.clear();
             bytes.by_ref().take(u32::from_le_bytes(len).into()).read_to_end(part)?;
         }
-        let request = serde_json::from_slice(&json).map_err(io::Error::from)?;
+        let request = frame::parse(&json)?;
         each(&request, &record)?;
     }
     Ok(())

@@ -2,14 +2,21 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileHeader, RecordRange, Scope, ShardName};
+use super::records::{has_any, overlap, span_of, within};
+use super::{FileHeader, RecordRange, RecordSet, Scope, ShardName, WrittenSet};
 
 /// One INSERT: the records in a range that still wait for one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Piece {
     pub records: RecordRange,
+    /// Set if only these of the range's records belong to the piece. The range starts at one of them,
+    /// so pieces whose ranges overlap still have different tokens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<WrittenSet>,
     pub doubt: Doubt,
     /// Set if the piece must keep the token of an earlier piece, such as a parked one that it replays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,13 +28,45 @@ pub struct Piece {
     /// they show which shard knows the token.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<String>,
+    /// When the first attempt that left doubt was sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<Timestamp>,
 }
 
 impl Piece {
     /// A piece that has never been sent.
     pub fn new(scope: &Scope, records: RecordRange) -> Self {
         let shard = scope.shard().cloned();
-        Self { records, doubt: Doubt::None, token: None, shard, urls: Vec::new() }
+        let doubt = Doubt::None;
+        Self { records, only: None, doubt, token: None, shard, urls: Vec::new(), sent_at: None }
+    }
+
+    /// A piece of just these records, which has never been sent.
+    pub fn of_only(scope: &Scope, records: RecordSet) -> Self {
+        let piece = Self::new(scope, span_of(&records));
+        Self { only: Some(WrittenSet(records)), ..piece }
+    }
+
+    /// The part of this piece that is among `records`, as a piece that has never been sent.
+    pub fn part(&self, scope: &Scope, records: RecordRange) -> Self {
+        let only = self.only.as_ref().map(|only| WrittenSet(within(&only.0, &records)));
+        Self { only, ..Self::new(scope, records) }
+    }
+
+    /// Whether `record` belongs to the piece, if it is of the piece's shard.
+    pub fn has(&self, record: u32) -> bool {
+        self.records.contains(&record)
+            && self.only.as_ref().is_none_or(|only| only.0.contains(record))
+    }
+
+    /// Whether some record belongs to both pieces, if they are of one shard.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (&self.only, &other.only) {
+            (Some(own), Some(others)) => !own.0.is_disjoint(&others.0),
+            (Some(own), None) => has_any(&own.0, &other.records),
+            (None, Some(others)) => has_any(&others.0, &self.records),
+            (None, None) => overlap(&self.records, &other.records),
+        }
     }
 
     pub fn scope(&self) -> Scope {
@@ -56,6 +95,12 @@ impl Token {
     /// The token under which a file's dead letters go to `deadLetters.table`.
     pub fn of_dead_letters(header: &FileHeader) -> Self {
         Self(format!("{}-dead", header.id))
+    }
+
+    /// The token of one slice of a file's `letters`. Dropping a letter moves others into earlier
+    /// slices, so it must change every slice's token.
+    pub fn of_slice(header: &FileHeader, letters: u64, slice: u32) -> Self {
+        Self(format!("{}-dead-{letters}-{slice}", header.id))
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,15 +1,26 @@
 //! How a file says that records were rejected, and what became of them.
 
-use chsink_core::cause::Cause;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chsink_core::cause::{Cause, CausePool};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{RecordRange, ShardName, Token};
+use super::records::{ranges_of, span_of};
+use super::{RecordRange, RecordSet, ShardName, Token, WrittenSet};
 
-/// Neighbouring records that were rejected together, for one cause.
+/// Records that have one cause and lie in more ranges than this are written as one set.
+const MAX_RANGES: usize = 8;
+
+/// Records that were rejected together, for one cause.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct RejectedRange {
     pub records: RecordRange,
+    /// Set if only these of the range's records are meant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<WrittenSet>,
     pub at: Timestamp,
     pub fate: Fate,
     #[serde(flatten)]
@@ -17,6 +28,40 @@ pub struct RejectedRange {
 }
 
 impl RejectedRange {
+    /// The rejection of `records`, in as few bytes as is practical.
+    pub fn of(records: RecordSet, at: Timestamp, fate: &Fate, cause: &Cause) -> Vec<Self> {
+        let rejection =
+            |records, only| Self { records, only, at, fate: fate.clone(), cause: cause.clone() };
+        if ranges_of(&records).nth(MAX_RANGES).is_some() {
+            return vec![rejection(span_of(&records), Some(WrittenSet(records)))];
+        }
+        ranges_of(&records).map(|range| rejection(range, None)).collect()
+    }
+
+    pub fn members(&self) -> RecordSet {
+        let Some(WrittenSet(only)) = &self.only else {
+            let mut all = RecordSet::new();
+            all.insert_range(self.records.clone());
+            return all;
+        };
+        only.clone()
+    }
+
+    /// The same rejection, of `record` alone.
+    pub fn of_one(&self, record: u32) -> Self {
+        let Self { at, fate, cause, .. } = self;
+        let records = record..record + 1;
+        Self { records, only: None, at: *at, fate: fate.clone(), cause: cause.clone() }
+    }
+
+    /// Numbers the records from `first`, where they were numbered from zero.
+    pub(super) fn renumber(&mut self, first: u32) {
+        self.records = self.records.start + first..self.records.end + first;
+        if let Some(WrittenSet(only)) = &mut self.only {
+            *only = only.iter().map(|record| record + first).collect();
+        }
+    }
+
     /// Adds this to `ranges`, by extending the last range if it can. One mistake often rejects every row.
     pub fn add_to(self, ranges: &mut Vec<Self>) {
         match ranges.last_mut() {
@@ -27,9 +72,49 @@ impl RejectedRange {
 
     fn continues(&self, earlier: &Self) -> bool {
         earlier.records.end == self.records.start
+            && earlier.only.is_none()
+            && self.only.is_none()
             && earlier.at == self.at
             && earlier.fate == self.fate
             && earlier.cause == self.cause
+    }
+}
+
+/// Rejected records that are yet to be written, by cause. Each takes a few bits at most.
+#[derive(Default)]
+pub struct RejectedRows {
+    records: RecordSet,
+    causes: CausePool,
+    by_cause: HashMap<Arc<Cause>, RecordSet>,
+}
+
+impl RejectedRows {
+    pub fn new(causes: CausePool) -> Self {
+        Self { causes, ..Self::default() }
+    }
+
+    /// A record that has been added before keeps its first cause.
+    pub fn add(&mut self, record: u32, cause: &Cause) {
+        if self.records.insert(record) {
+            self.by_cause.entry(self.causes.share(cause.clone())).or_default().insert(record);
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        for (cause, records) in other.by_cause {
+            records.iter().for_each(|record| self.add(record, &cause));
+        }
+    }
+
+    pub fn records(&self) -> &RecordSet {
+        &self.records
+    }
+
+    pub fn into_rejections(self, at: Timestamp, fate: &Fate) -> Vec<RejectedRange> {
+        let of_cause = |(cause, records): (Arc<_>, _)| RejectedRange::of(records, at, fate, &cause);
+        let mut rejections: Vec<_> = self.by_cause.into_iter().flat_map(of_cause).collect();
+        rejections.sort_by_key(|rejection| rejection.records.start);
+        rejections
     }
 }
 

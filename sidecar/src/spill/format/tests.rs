@@ -66,6 +66,10 @@ const ENTRIES: &[(u32, &str)] = &[
     (1, r#"{"pieces":[{RECORDS,"doubt":{"under":7},"urls":["http://a:8123"]}]}"#),
     (1, r#"{"pieces":[{RECORDS,"doubt":"any","token":"t"}]}"#),
     (2, r#"{"pieces":[{RECORDS,"doubt":"any","token":"t","shard":"a"}]}"#),
+    (1, r#"{"pieces":[{RECORDS,"doubt":"any","sentAt":"2026-01-02T03:04:07Z"}]}"#),
+    (3, r#"{"pieces":[{RECORDS,"only":SET,"doubt":"none"}]}"#),
+    (3, r#"{"storedOnly":SET}"#),
+    (3, r#"{"rejected":[{RECORDS,"only":SET,AT,"fate":"told","cause":"c"}]}"#),
     (1, r#"{"stored":{"start":0,"end":4294967295}}"#),
     (2, r#"{"storedOn":{"shard":"a",RECORDS}}"#),
     (
@@ -91,11 +95,12 @@ fn expand(entry: &str, format: &str) -> String {
         .replace("RECORDS", r#""records":{"start":0,"end":3}"#)
         .replace("AT", r#""at":"2026-01-02T03:04:06Z""#)
         .replace("REQUEST", &request)
+        .replace("SET", r#""KLUv/SAUoQAAOjAAAAEAAAAAAAEAEAAAAAAAAgA=""#)
 }
 
 /// Reads `json`, and asserts that it would be written again byte for byte.
 fn read_unchanged<T: Serialize + DeserializeOwned>(json: &str) -> T {
-    let value = serde_json::from_str(json).unwrap_or_else(|error| panic!("{json}: {error}"));
+    let value = frame::parse(json.as_bytes()).unwrap_or_else(|error| panic!("{json}: {error}"));
     assert_eq!(serde_json::to_string(&value).unwrap(), json);
     value
 }
@@ -115,6 +120,19 @@ fn every_format_keeps_its_json_and_its_version() {
         let json = expand(r#"{"data":{RECORDS,REQUEST}}"#, format);
         assert_eq!(min_version(&read_unchanged(&json)), *version, "{json}");
         assert!(*version <= VERSION);
+    }
+}
+
+#[test]
+fn an_unknown_field_anywhere_in_an_entry_is_taken_for_a_newer_release_s() {
+    let entries = ENTRIES.iter().map(|(_, entry)| expand(entry, r#"{"json":"stream"}"#));
+    let formats = FORMATS.iter().map(|(_, format)| expand(r#"{"data":{RECORDS,REQUEST}}"#, format));
+    for json in entries.chain(formats) {
+        for (end, _) in json.match_indices('}') {
+            let comma = if json[..end].ends_with('{') { "" } else { "," };
+            let newer = format!(r#"{}{comma}"new":true{}"#, &json[..end], &json[end..]);
+            assert!(frame::parse::<Entry>(newer.as_bytes()).is_err(), "{newer}");
+        }
     }
 }
 

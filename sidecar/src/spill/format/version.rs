@@ -12,8 +12,10 @@ use chsink_core::reader::{Format, Framing};
 use super::pack::Pack;
 use super::{Entry, Fate, Piece, Placement, RejectedRange, RequestEntry};
 
-/// The version that new files get.
-pub const VERSION: u32 = 2;
+/// The newest version, which a file gets only once it needs it.
+pub const VERSION: u32 = 3;
+/// The version that new files get. Most never need more, so an earlier release can take them over.
+pub const NEW_FILE_VERSION: u32 = 2;
 
 /// The oldest version whose release reads `entry` rightly.
 pub fn min_version(entry: &Entry) -> u32 {
@@ -32,6 +34,7 @@ pub fn min_version(entry: &Entry) -> u32 {
         }) => of_rejections(rejected).max(2),
         Entry::Placed(Placement { shards: _, indexes: _, pieces }) => of_pieces(pieces).max(2),
         Entry::StoredOn { shard: _, records: _ } => 2,
+        Entry::StoredOnly(_) => 3,
     }
 }
 
@@ -77,12 +80,18 @@ fn of_pieces(pieces: &[Piece]) -> u32 {
 
 fn of_piece(piece: &Piece) -> u32 {
     // Version 1 has no `urls`, but it has no shards either, so it loses nothing by ignoring them.
-    let Piece { records: _, doubt: _, token: _, shard, urls: _ } = piece;
-    if shard.is_some() { 2 } else { 1 }
+    // `sent_at` only serves a warning.
+    let Piece { records: _, only, doubt: _, token: _, shard, urls: _, sent_at: _ } = piece;
+    match (only, shard) {
+        (Some(_), _) => 3,
+        (None, Some(_)) => 2,
+        (None, None) => 1,
+    }
 }
 
 fn of_rejections(rejected: &[RejectedRange]) -> u32 {
-    let of_rejection = |RejectedRange { records: _, at: _, fate, cause: _ }: &_| match fate {
+    let of_rejection = |RejectedRange { records: _, only, at: _, fate, cause: _ }: &_| match fate {
+        _ if only.is_some() => 3,
         Fate::Told | Fate::Untold | Fate::Skipped | Fate::Damaged => 1,
         Fate::MaybeStored { token: _, shard: None } => 1,
         Fate::MaybeStored { token: _, shard: Some(_) } => 2,

@@ -31,6 +31,10 @@ pub enum Fault {
     LostReply,
     /// ClickHouse answers the query with the first text in it replaced by the second.
     Reworded(&'static str, &'static str),
+    /// ClickHouse gets the request without the parameters of its URL.
+    NoParameters,
+    /// ClickHouse gets the request without this header.
+    NoHeader(&'static str),
     /// ClickHouse runs the request, but the client sees the other fault.
     AfterRunning(Box<Fault>),
 }
@@ -94,6 +98,15 @@ impl Fault {
             Self::Reworded(from, to) => {
                 let body = String::from_utf8_lossy(&request.body).replace(from, to).into();
                 return pass(&Message { body, ..request.clone() }, client);
+            }
+            Self::NoParameters => {
+                let start = "POST / HTTP/1.1".into();
+                return pass(&Message { start, ..request.clone() }, client);
+            }
+            Self::NoHeader(unwanted) => {
+                let mut request = request.clone();
+                request.headers.retain(|(name, _)| name != unwanted);
+                return pass(&request, client);
             }
             Self::AfterRunning(fault) => {
                 forward(request)?;

@@ -48,6 +48,11 @@ impl Request {
         self.sql.starts_with("INSERT") && self.has_data
     }
 
+    /// Whether this has the server examine the rows of a refused insert.
+    pub fn is_examination(&self) -> bool {
+        self.sql.starts_with("(WITH chsink_0")
+    }
+
     /// A URL parameter's value.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         lookup(&self.parameters, name)

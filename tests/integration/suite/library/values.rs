@@ -102,6 +102,28 @@ fn numbers_keep_every_digit() {
 }
 
 #[test]
+fn a_tie_between_two_floats_rounds_one_way() {
+    assert_stores! { Names;
+        tie: "Float32", 1.0 + 2_f64.powi(-24) => "1.0000001";
+        exact: "Float32", 0.5_f64 => "0.5";
+    }
+}
+
+#[test]
+fn the_server_guesses_nothing_in_a_json_column() {
+    assert_stores! { Names;
+        j: "JSON", json!({"d": "2025-02-30", "l": [true, 2]}) => r#"{"d":"2025-02-30","l":[true,2]}"#;
+    }
+}
+
+#[test]
+fn a_map_of_low_cardinality_keys_is_stored() {
+    assert_stores! { Full;
+        m: "Map(LowCardinality(String), String)", BTreeMap::from([("a", "b")]) => "{'a':'b'}";
+    }
+}
+
+#[test]
 fn text_bytes_and_enums_go_by_their_meaning() {
     let id = Uuid::from_u128(0x0011_2233_4455_6677_8899_aabb_ccdd_eeff);
     assert_stores! { Full;

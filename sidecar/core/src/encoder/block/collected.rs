@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::encoder::column::fill::{FillError, from_json};
+use crate::encoder::column::growth;
 use crate::reader::{Malformed, Shape, Source, Want, json_text};
 
 #[derive(Default)]
@@ -34,8 +35,18 @@ impl CollectedFields {
     pub fn add<T>(&mut self, path: &[u8], write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let key = self.write_key(path);
         let written = write(&mut self.text);
-        self.fields.push(CollectedField { key, end: self.text.len() });
+        self.end_field(key);
         written
+    }
+
+    /// Past the record's limit on growth, the field is dropped. The row is rejected at its end then.
+    fn end_field(&mut self, key: Range<usize>) {
+        // The text is copied twice more: into the object, and into its column.
+        if growth::try_take(size_of::<CollectedField>() + 2 * (self.text.len() - key.start)) {
+            self.fields.push(CollectedField { key, end: self.text.len() });
+        } else {
+            self.text.truncate(key.start);
+        }
     }
 
     /// Writes `"path":`, and returns where it lies.
@@ -72,7 +83,7 @@ impl CollectedFields {
         while let Some(key) = source.next_key()? {
             let key = self.write_key(key);
             json_text::write(source, &mut self.text)?;
-            self.fields.push(CollectedField { key, end: self.text.len() });
+            self.end_field(key);
         }
         Ok(())
     }
@@ -87,8 +98,9 @@ impl CollectedFields {
         fields.dedup_by(|left, right| key(left) == key(right));
         fields.sort_unstable_by_key(|field| field.end);
         object.clear();
+        object.push(b'{');
         for (index, field) in fields.iter().enumerate() {
-            object.push(if index == 0 { b'{' } else { b',' });
+            object.extend((index > 0).then_some(b','));
             object.extend(&text[field.key.start..field.end]);
         }
         object.push(b'}');

@@ -1,5 +1,6 @@
 //! A block: rows that have been checked, held in columns.
 
+mod bound;
 mod changes;
 mod collected;
 mod nested;
@@ -152,6 +153,11 @@ impl Block {
         row(records.start)..row(records.end)
     }
 
+    /// The number of the record that each row came from, in rising order.
+    pub fn records(&self) -> &[u32] {
+        &self.records
+    }
+
     /// The bytes that the block will hold once it is finished.
     pub fn memory(&self) -> usize {
         let slot = |slot: &Slot| {
@@ -159,6 +165,12 @@ impl Block {
         };
         let supplied = self.slots.iter().filter(|slot| slot.rows > 0);
         supplied.map(slot).sum::<usize>() + size_of_val(self.records.as_slice())
+    }
+
+    /// What [`Self::memory`] would be if some row supplied every column.
+    fn memory_if_dense(&self) -> usize {
+        let unsupplied = self.slots.iter().filter(|slot| slot.rows == 0);
+        self.memory() + unsupplied.map(|slot| slot.column.memory(self.rows())).sum::<usize>()
     }
 
     /// What [`Self::memory`] would be if `other` were appended.
@@ -185,15 +197,6 @@ impl Block {
         for slot in &mut self.slots {
             slot.undo(0);
         }
-    }
-
-    /// Drops the rows if they take more than `bytes`, and returns whether it did.
-    pub(super) fn clear_if_over(&mut self, bytes: usize) -> bool {
-        let over = self.memory() > bytes;
-        if over {
-            self.clear();
-        }
-        over
     }
 
     /// Adds the rows of `other`, whose record numbers count from `first_record`. Adds nothing, and

@@ -3,7 +3,7 @@
 use super::Slot;
 use crate::cause::Cause;
 use crate::encoder::column::fill::FillError;
-use crate::encoder::column::{Column, UNEVEN};
+use crate::encoder::column::{Column, UNEVEN, growth};
 use crate::encoder::plan::Plan;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;
@@ -18,7 +18,8 @@ pub fn read_item(
     let Column::Array { ends, items } = array else { return source.skip().map(|()| None) };
     let start = source.mark();
     let len = ends.total() + index;
-    match items.pad_to(len).map_err(FillError::from).and_then(|()| items.read_or_default(source)) {
+    let padded = growth::take(items.item_bytes()).and_then(|()| items.pad_to(len));
+    match padded.map_err(FillError::from).and_then(|()| items.read_or_default(source)) {
         Ok(_) => Ok(None),
         Err(FillError::Malformed(malformed)) => Err(malformed),
         Err(FillError::Unfit(cause)) => {

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use super::Block;
+use super::bound::{BlockBound, Full};
 use super::changes::{ChangeReader, ChangeTarget};
 use super::row::RowReader;
 use super::runs::{RunReader, RunRequest};
-use crate::cause::Cause;
-use crate::encoder::column::padding::PaddingLimit;
+use crate::cause::{Cause, CausePool};
+use crate::encoder::column::growth::GrowthLimit;
 use crate::encoder::plan::fields::FieldMatcher;
 use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
 use crate::sync::lock;
 
-/// How often a block is measured against [`ReadLimits::block_bytes`].
-const MEASURE_EVERY_RECORDS: u32 = 256;
-/// The block is also measured after a record whose input and padding are larger than this.
-const LARGE_RECORD_BYTES: usize = 1 << 16;
+/// The room that a rejected record took is given back if it was more than this.
+const LARGE_GROWTH_BYTES: usize = 1 << 16;
 
 /// A body as a producer sent it.
 #[derive(Clone, Copy)]
@@ -48,14 +47,24 @@ pub struct ReadLimits {
     pub record_bytes: usize,
     /// Reading stops once more rows than this are rejected.
     pub rejected: usize,
-    /// Once the block is larger than this, rows are still checked but no longer kept. A few bytes
-    /// of input can fill many bytes of a wide table.
+    /// The block is full once it is about this large. A few bytes of input can fill many bytes of a
+    /// wide table.
     pub block_bytes: usize,
+    /// Whether reading stops at a full block. If not, the block is emptied, and rows are still checked.
+    pub stops_when_full: bool,
+    /// A record whose lists and padding take this much in its row is rejected.
+    pub row_bytes: usize,
 }
 
 impl ReadLimits {
-    pub const NONE: Self =
-        Self { record_bytes: usize::MAX, rejected: usize::MAX, block_bytes: usize::MAX };
+    /// The limits where memory is not scarce.
+    pub const NONE: Self = Self {
+        record_bytes: usize::MAX,
+        rejected: usize::MAX,
+        block_bytes: usize::MAX,
+        stops_when_full: false,
+        row_bytes: 128 << 20,
+    };
 }
 
 /// Why a whole body is refused.
@@ -73,22 +82,24 @@ pub enum Unacceptable {
 pub struct Rejected {
     pub record: u32,
     pub line: u64,
-    pub cause: Cause,
+    pub cause: Arc<Cause>,
 }
 
 /// What reading a body found.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// How many records the body has, including the rejected ones.
+    /// How many records were read, including the rejected ones.
     pub records: u32,
     pub rejected: Vec<Rejected>,
     /// The bytes that the rejected records take as dead letters, beyond their bytes in the body.
     pub letter_bytes: usize,
     /// Fields that matched no column, and how often.
     pub unknown: Vec<(String, u64)>,
-    /// The block passed its size limit, so rows were dropped from it.
+    /// The block became full, so it lacks rows.
     pub overflowed: bool,
-    /// Too many rows were rejected, and the rest of the body is unread.
+    /// A record was rejected for passing [`ReadLimits::row_bytes`].
+    pub has_oversized_row: bool,
+    /// Too many rows were rejected or the block is full, and the rest of the body is unread.
     pub stopped: bool,
 }
 
@@ -173,22 +184,33 @@ impl BlockFiller<'_> {
     ) -> Result<Findings, Unacceptable> {
         let Self { block, input, limits, wanted } = self;
         let mut found = Findings::default();
-        let mut runs = RunReader::new(rows.plan);
-        let padding = PaddingLimit;
+        let row_bytes = rows.plan.row_bytes;
+        let mut runs = RunReader::new(rows.plan, limits.block_bytes / 8);
+        let mut bound = BlockBound::new(limits.block_bytes);
+        let mut causes = CausePool::default();
+        let growth = GrowthLimit { bytes: limits.row_bytes };
+        let mut is_due = block.rows() > 0;
 
         while records.begin() {
-            padding.renew();
+            if is_due && let Err(full) = bound.measure(block, found.records) {
+                if limits.stops_when_full {
+                    return Ok(found.ending_at(full, input));
+                }
+                bound.discard(block);
+                found.overflowed = true;
+            }
+            growth.renew();
             let record = input.first_record + found.records;
             let row = block.rows();
             let request = RunRequest { first: record, wanted: *wanted, input, limits };
             let taken = runs.take(block, &mut rows, records, request);
             if taken > 0 {
                 found.records += taken;
-                found.overflowed |= block.clear_if_over(limits.block_bytes);
+                is_due = true;
                 continue;
             }
-            // A run that failed may have counted some padding.
-            padding.renew();
+            // A run that failed may have counted some growth.
+            growth.renew();
             found.records += 1;
             // The outcome is `None` for a record that is not wanted. A cause is boxed, or every
             // good row would pay for moving its bytes.
@@ -220,6 +242,8 @@ impl BlockFiller<'_> {
                 let limit = limits.record_bytes;
                 return Err(Unacceptable::RecordTooLarge(RecordTooLarge { line, limit }));
             }
+            is_due =
+                outcome.is_some() && bound.is_due_after(row_bytes + span.len() + growth.used());
             match outcome {
                 None => {}
                 Some(Ok(())) => block.records.push(record),
@@ -227,23 +251,38 @@ impl BlockFiller<'_> {
                     for slot in &mut block.slots {
                         slot.undo(row);
                     }
+                    if growth.used() > LARGE_GROWTH_BYTES {
+                        block.trim();
+                    }
+                    found.has_oversized_row |= growth.used() == limits.row_bytes;
                     let line = input.first_line + records.lines_before(&span);
                     found.letter_bytes += records.growth_alone(&span);
-                    found.rejected.push(Rejected { record, line, cause: *cause });
+                    found.rejected.push(Rejected { record, line, cause: causes.share(*cause) });
                     if found.rejected.len() > limits.rejected {
-                        return Ok(Findings { stopped: true, ..found });
+                        found.stopped = true;
+                        break;
                     }
                 }
             }
-            // A dictionary or padding can make a few records far larger than their body, so a large
-            // record is measured at once.
-            if found.records % MEASURE_EVERY_RECORDS == 0
-                || span.len() + padding.used() > LARGE_RECORD_BYTES
-            {
-                found.overflowed |= block.clear_if_over(limits.block_bytes);
+        }
+        if let Some(reason) = records.unfinished().filter(|_| !found.stopped) {
+            return Err(Unacceptable::Unfinished(reason));
+        }
+        match bound.finish(block, found.records) {
+            Ok(()) => Ok(found),
+            Err(full) if limits.stops_when_full => Ok(found.ending_at(full, input)),
+            Err(_) => {
+                bound.discard(block);
+                Ok(Findings { overflowed: true, ..found })
             }
         }
-        found.overflowed |= block.clear_if_over(limits.block_bytes);
-        records.unfinished().map_or(Ok(found), |reason| Err(Unacceptable::Unfinished(reason)))
+    }
+}
+
+impl Findings {
+    /// What was found in the records that a full block has.
+    fn ending_at(mut self, Full(records): Full, input: &BlockInput) -> Self {
+        self.rejected.retain(|row| row.record - input.first_record < records);
+        Self { records, overflowed: true, stopped: true, ..self }
     }
 }

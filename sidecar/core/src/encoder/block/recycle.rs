@@ -71,7 +71,6 @@ fn visit_column(
                 + visit_column(values, visit)?
         }
         Column::Tuple(tuple) => {
-            tuple.extra_fields.shrink_to_fit();
             let elements = tuple.elements.iter_mut().map(|element| visit_column(element, visit));
             elements.sum::<Option<usize>>()?
         }

@@ -6,7 +6,7 @@
 use super::Block;
 use super::reading::{BlockInput, ReadLimits, RecordFilter};
 use super::row::RowReader;
-use crate::encoder::column::{Column, padding};
+use crate::encoder::column::{Column, growth};
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::fields::{FieldCursor, FieldUse, TOP_LEVEL};
 use crate::reader::{Numbers, Records, Scalar, Ticks};
@@ -22,6 +22,8 @@ const MAX_RUN_BYTES: usize = 1 << 20;
 pub struct RunReader {
     /// How many records the next run tries to take.
     length: usize,
+    /// The most records whose rows fit between two measurings of the block.
+    max_length: usize,
     /// What `pause` becomes after the next failure.
     next_pause: usize,
     /// How many records to leave to the row reader before the next try.
@@ -38,13 +40,15 @@ pub struct RunRequest<'a> {
 }
 
 impl RunReader {
-    pub fn new(plan: &Plan) -> Self {
+    /// The rows of a run take about `max_bytes` at most, beside their lists and texts.
+    pub fn new(plan: &Plan, max_bytes: usize) -> Self {
         let Plan { meta, nests, collector, changes, flag, .. } = plan;
         let fields_suffice = meta.is_empty() && nests.is_empty() && collector.is_none();
         // A plan that has to see each row whole never uses runs.
         let pause =
             if fields_suffice && changes.is_none() && flag.is_none() { 0 } else { usize::MAX };
-        Self { length: MIN_RUN, next_pause: MIN_RUN, pause }
+        let max_length = MAX_RUN.min(max_bytes / plan.row_bytes.max(1));
+        Self { length: MIN_RUN, max_length, next_pause: MIN_RUN, pause }
     }
 
     /// Takes a run that starts with the record that has begun. Returns how many records it took,
@@ -61,7 +65,7 @@ impl RunReader {
             self.pause = self.pause.saturating_sub(1);
             return 0;
         }
-        let max_records = wanted.run(first, self.length);
+        let max_records = wanted.run(first, self.length.min(self.max_length));
         if max_records < MIN_RUN {
             return 0;
         }
@@ -74,10 +78,10 @@ impl RunReader {
             }
             records.rewind(start);
             let next_pause = MAX_RUN.min(2 * self.next_pause);
-            *self = Self { length: MIN_RUN, next_pause, pause: self.next_pause };
+            *self = Self { length: MIN_RUN, next_pause, pause: self.next_pause, ..*self };
             return 0;
         }
-        *self = Self { length: MAX_RUN.min(4 * count), next_pause: MIN_RUN, pause: 0 };
+        *self = Self { length: 4 * count, next_pause: MIN_RUN, pause: 0, ..*self };
         records.end_run(count);
         block.records.extend(first..first + count as u32);
         count as u32
@@ -135,7 +139,7 @@ fn fill_run(
     {
         return None;
     }
-    padding::check().ok()?;
+    growth::check().ok()?;
     for &column in &plan.received_at {
         let slot = &mut block.slots[column];
         let now = Scalar::Instant(Ticks::of_nanos(received_at));

@@ -1,17 +1,87 @@
 //! Finds the extra fields in a column: those that an object had and its Tuple has no element for.
 
-use super::Column;
+use super::fill::FillError;
 use super::tuple::TupleColumn;
 use super::variant::MemberRow;
+use super::{Column, growth};
 use crate::cause::excerpt;
+use crate::reader::{Source, json_text};
 
-#[derive(Clone, Debug)]
-pub struct ExtraField {
+/// The extra fields of one Tuple column, in the order of its rows.
+#[derive(Clone, Debug, Default)]
+pub struct ExtraFields {
+    /// Each field's name, and then its value as JSON.
+    text: Vec<u8>,
+    fields: Vec<ExtraField>,
+    /// How many fields have been taken from the front.
+    taken: usize,
+}
+
+/// A record's growth is limited, so these numbers fit in 32 bits.
+#[derive(Clone, Copy, Debug)]
+struct ExtraField {
     /// The row of the Tuple that the field was found in.
-    pub row: usize,
-    pub name: Vec<u8>,
-    /// The field's value.
-    pub json: Vec<u8>,
+    row: u32,
+    /// Where its name and its value end in the text.
+    name_end: u32,
+    end: u32,
+}
+
+impl ExtraFields {
+    /// Takes the next value of `source`, as the field `name` of `row`.
+    pub fn push(
+        &mut self,
+        row: usize,
+        name: &[u8],
+        source: &mut impl Source,
+    ) -> Result<(), FillError> {
+        let start = self.start(self.fields.len());
+        self.text.truncate(start);
+        self.text.extend_from_slice(name);
+        let name_end = self.text.len() as u32;
+        json_text::write(source, &mut self.text)?;
+        growth::take(size_of::<ExtraField>() + self.text.len() - start)?;
+        self.fields.push(ExtraField { row: row as u32, name_end, end: self.text.len() as u32 });
+        Ok(())
+    }
+
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.fields[before].end as usize)
+    }
+
+    pub fn len(&self) -> usize {
+        self.fields.len()
+    }
+
+    pub fn name(&self, index: usize) -> Option<&[u8]> {
+        let field = self.fields.get(index)?;
+        Some(&self.text[self.start(index)..field.name_end as usize])
+    }
+
+    /// Drops the fields of all but the first `rows` rows.
+    pub fn truncate(&mut self, rows: usize) {
+        while self.fields.pop_if(|field| field.row as usize >= rows).is_some() {}
+        self.reset_if_all_taken();
+    }
+
+    /// Removes the fields of the rows up to `row`, and gives `visit` the name and the value of each.
+    fn take_through(&mut self, row: usize, mut visit: impl FnMut(&[u8], &[u8])) {
+        while let Some(field) =
+            self.fields.get(self.taken).filter(|field| field.row as usize <= row)
+        {
+            let name = &self.text[self.start(self.taken)..field.name_end as usize];
+            visit(name, &self.text[field.name_end as usize..field.end as usize]);
+            self.taken += 1;
+        }
+        self.reset_if_all_taken();
+    }
+
+    /// The buffers are freed too, since a block is not measured with them.
+    fn reset_if_all_taken(&mut self) {
+        if self.taken >= self.fields.len() {
+            *self = Self::default();
+        }
+    }
 }
 
 /// Where a value lies in its record.
@@ -46,7 +116,7 @@ impl Column {
     pub fn has_extra_fields(&self) -> bool {
         match self {
             Self::Tuple(tuple) => {
-                !tuple.extra_fields.is_empty()
+                tuple.extra_fields.len() > 0
                     || tuple
                         .containers
                         .iter()
@@ -75,9 +145,7 @@ impl Column {
         match self {
             Self::Tuple(tuple) => {
                 let TupleColumn { names, elements, extra_fields, .. } = &mut **tuple;
-                while let Some(extra) = extra_fields.pop_front_if(|extra| extra.row <= row) {
-                    visit(path.child(&extra.name), &extra.json);
-                }
+                extra_fields.take_through(row, |name, json| visit(path.child(name), json));
                 for (index, element) in elements.iter_mut().enumerate() {
                     let name = names.get(index).cloned().unwrap_or_else(|| (index + 1).to_string());
                     element.take_extra_fields(row, &path.child(name.as_bytes()), visit);

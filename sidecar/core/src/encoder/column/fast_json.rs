@@ -4,7 +4,7 @@
 //! Most shortcuts also leave a value for which a buffer would have to grow. That way they call no
 //! function, and have few registers to save.
 
-use super::{Column, Ends};
+use super::{Column, Ends, growth};
 use crate::encoder::values::{Rule, dotted, hyphenated};
 use crate::reader::json::Rest;
 use crate::simd;
@@ -126,7 +126,8 @@ fn nullable<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 #[inline(always)]
 fn list<'a>(column: &mut Column, json: Rest<'a>, item: Shortcut) -> Option<Rest<'a>> {
     let Column::Array { ends, items } = column else { return None };
-    let taken = members(ends, json.word(b"[")?, b']', |json| item(items, json));
+    let item_bytes = items.item_bytes();
+    let taken = members(ends, json.word(b"[")?, b']', item_bytes, |json| item(items, json));
     if taken.is_none() {
         items.truncate(ends.total());
     }
@@ -136,8 +137,9 @@ fn list<'a>(column: &mut Column, json: Rest<'a>, item: Shortcut) -> Option<Rest<
 #[inline(always)]
 fn object<'a>(column: &mut Column, json: Rest<'a>, value: Shortcut) -> Option<Rest<'a>> {
     let Column::Map { ends, keys, values } = column else { return None };
+    let entry_bytes = keys.item_bytes() + values.item_bytes();
     let entry = |json| value(values, text(keys, json)?.separator(b':')?);
-    let taken = members(ends, json.word(b"{")?, b'}', entry);
+    let taken = members(ends, json.word(b"{")?, b'}', entry_bytes, entry);
     if taken.is_none() {
         keys.truncate(ends.total());
         values.truncate(ends.total());
@@ -146,12 +148,13 @@ fn object<'a>(column: &mut Column, json: Rest<'a>, value: Shortcut) -> Option<Re
 }
 
 /// Calls `take` for each member of a list or object up to the bracket `close`, and then ends a row
-/// of that many members.
+/// of that many members. No shortcut grows a buffer, so their `member_bytes` are counted afterwards.
 #[inline(always)]
 fn members<'a>(
     ends: &mut Ends,
     mut json: Rest<'a>,
     close: u8,
+    member_bytes: usize,
     mut take: impl FnMut(Rest<'a>) -> Option<Rest<'a>>,
 ) -> Option<Rest<'a>> {
     let mut end = ends.total();
@@ -163,5 +166,6 @@ fn members<'a>(
             json = next;
         }
     }
-    json.word(&[close]).inspect(|_| ends.push(end))
+    let rest = json.word(&[close])?;
+    growth::try_take((end - ends.total()) * member_bytes).then(|| ends.push(end)).map(|()| rest)
 }

@@ -3,7 +3,7 @@
 //! The methods that return a `bool` in a `Result` give false for a null, unless they say otherwise.
 
 use super::scalar_source::ScalarSource;
-use super::{Column, Ends, padding, push_text};
+use super::{Column, Ends, growth, push_text};
 use crate::cause::{Cause, excerpt};
 use crate::encoder::values::{Rule, Unfit, quote, text};
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
@@ -153,8 +153,10 @@ impl Column {
     #[inline(never)]
     fn read_items(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
         let mut count = 0;
+        let item_bytes = self.item_bytes();
         source.enter()?;
         while source.next_item()? {
+            growth::take(item_bytes)?;
             self.read_or_default(source)?;
             count += 1;
         }
@@ -271,8 +273,10 @@ fn read_entries(
 ) -> Result<usize, FillError> {
     let mut count = 0;
     let typed = source.has_typed_keys();
+    let entry_bytes = keys.item_bytes() + values.item_bytes();
     source.enter()?;
     while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
+        growth::take(entry_bytes)?;
         values.read_or_default(source)?;
         count += 1;
     }
@@ -296,6 +300,7 @@ fn read_pairs(
     let mut count = 0;
     source.enter()?;
     while source.next_item()? {
+        growth::take(keys.item_bytes() + values.item_bytes())?;
         require(source.shape() == Shape::List)?;
         source.enter()?;
         require(source.next_item()? && keys.read(source)? && source.next_item()?)?;
@@ -350,7 +355,7 @@ fn push_fixed(
         return Ok(false);
     }
     if let Rule::FixedString(len) = rule {
-        padding::take(len.saturating_sub(text(value).len()))?;
+        growth::take(len.saturating_sub(text(value).len()))?;
     }
     rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), value_type))?;
     Ok(true)

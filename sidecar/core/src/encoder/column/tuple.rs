@@ -1,18 +1,17 @@
 //! Tuple columns, which are filled from lists and from objects.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::extra_fields::ExtraField;
+use super::extra_fields::ExtraFields;
 use super::fast_json::Shortcut;
 use super::fill::{FillError, unfit};
-use super::{Column, MAX_MISSES, UNEVEN};
+use super::{Column, MAX_MISSES, UNEVEN, growth};
 use crate::cause::Cause;
 use crate::encoder::values::{RuleError, TimeOptions};
 use crate::reader::json::JsonMembers;
-use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold, json_text};
+use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold};
 use crate::schema::{Element, Type};
 
 #[derive(Clone, Debug)]
@@ -23,7 +22,7 @@ pub struct TupleColumn {
     pub elements: Vec<Column>,
     /// The fields that matched no element. When the record ends, the table's policy for unknown
     /// fields is applied to them.
-    pub extra_fields: VecDeque<ExtraField>,
+    pub extra_fields: ExtraFields,
     /// The indexes of the elements that may hold Tuples of their own.
     pub(super) containers: Arc<[usize]>,
     /// Finds an element with a short name, for objects that change their order.
@@ -64,7 +63,7 @@ impl TupleColumn {
             names: declared.iter().filter_map(|element| element.name.clone()).collect(),
             shortcuts: elements.iter().map(Column::json_shortcut).collect(),
             elements,
-            extra_fields: VecDeque::new(),
+            extra_fields: ExtraFields::default(),
             containers: (0..declared.len())
                 .filter(|&index| declared[index].of.holds(&is_container))
                 .collect(),
@@ -80,7 +79,7 @@ impl TupleColumn {
             rows,
             names: Arc::clone(&self.names),
             elements,
-            extra_fields: VecDeque::new(),
+            extra_fields: ExtraFields::default(),
             containers: Arc::clone(&self.containers),
             by_short_name: Arc::clone(&self.by_short_name),
             keys: Arc::clone(&self.keys),
@@ -96,7 +95,7 @@ impl TupleColumn {
         for element in &mut self.elements {
             element.truncate(rows);
         }
-        while self.extra_fields.pop_back_if(|extra| extra.row >= rows).is_some() {}
+        self.extra_fields.truncate(rows);
     }
 
     /// Adds `count` rows. An element that has no value for them gets its default.
@@ -251,6 +250,7 @@ impl TupleColumn {
                 }
             }
             while source.next_item()? {
+                growth::take(element.item_bytes())?;
                 element.read_or_default(source)?;
                 len += 1;
             }
@@ -260,8 +260,8 @@ impl TupleColumn {
         }
         let count = count.unwrap_or(0);
         // With no rows, an extra field would have no row to be reported with.
-        if let (0, Some(extra)) = (count, self.extra_fields.get(earlier_extras)) {
-            return Err(unfit(&extra.name, "is not a field of the Nested column"));
+        if let (0, Some(name)) = (count, self.extra_fields.name(earlier_extras)) {
+            return Err(unfit(name, "is not a field of the Nested column"));
         }
         for element in &mut self.elements {
             element.pad_to(self.rows + count)?;
@@ -317,9 +317,6 @@ impl TupleColumn {
         name: Vec<u8>,
         source: &mut impl Source,
     ) -> Result<(), FillError> {
-        let mut extra = ExtraField { row: self.rows, name, json: Vec::new() };
-        json_text::write(source, &mut extra.json)?;
-        self.extra_fields.push_back(extra);
-        Ok(())
+        self.extra_fields.push(self.rows, &name, source)
     }
 }

@@ -106,10 +106,7 @@ impl<'a> InsertWriter<'a> {
             BodyFormat::Native => "Native",
             BodyFormat::Arrow => "ArrowStream",
             BodyFormat::Rows => "RowBinaryWithNamesAndTypes",
-            BodyFormat::RowsWithDefaults(RowDefaults::Typed) => {
-                "RowBinaryWithNamesAndTypesAndDefaults"
-            }
-            BodyFormat::RowsWithDefaults(RowDefaults::Bare) => "RowBinaryWithDefaults",
+            BodyFormat::RowsWithDefaults(row_defaults) => row_defaults.format(),
         }
     }
 
@@ -160,13 +157,7 @@ impl<'a> InsertWriter<'a> {
     fn write_rows(&self, body_format: BodyFormat, out: &mut dyn Write) -> io::Result<()> {
         let mut buffer = Vec::new();
         if body_format != BodyFormat::RowsWithDefaults(RowDefaults::Bare) {
-            put_varint(&mut buffer, self.columns.len());
-            for name in self.columns() {
-                put_text(&mut buffer, name);
-            }
-            for column in &self.columns {
-                put_text(&mut buffer, &column.planned.table_column.type_name);
-            }
+            put_header(self.columns.iter().map(|column| &column.planned.table_column), &mut buffer);
         }
         for row in self.rows.clone() {
             for InsertColumn { slot, needs_defaults, .. } in &self.columns {
@@ -182,6 +173,44 @@ impl<'a> InsertWriter<'a> {
             }
         }
         out.write_all(&buffer)
+    }
+}
+
+/// Writes the header of the RowBinary formats that have names and types.
+pub fn put_header<'a>(
+    columns: impl ExactSizeIterator<Item = &'a TableColumn> + Clone,
+    out: &mut Vec<u8>,
+) {
+    put_varint(out, columns.len());
+    for column in columns.clone() {
+        put_text(out, &column.name);
+    }
+    for column in columns {
+        put_text(out, &column.type_name);
+    }
+}
+
+impl Block {
+    /// Appends one value of a finished block as the [`RowDefaults`] formats have it: a byte that says
+    /// whether the server is to fill it in, and else the value. `column` is an index in the plan.
+    pub fn put_value_or_default(&self, column: usize, row: usize, out: &mut Vec<u8>) {
+        let slot = &self.slots[column];
+        let has_default = self.plan.columns[column].table_column.kind == ColumnKind::Defaulted;
+        let is_left_to_server = slot.rows == 0 || (has_default && slot.is_absent(row));
+        out.push(is_left_to_server.into());
+        if !is_left_to_server {
+            slot.column.write_row(row, out);
+        }
+    }
+}
+
+impl RowDefaults {
+    /// The name for the statement's FORMAT clause.
+    pub fn format(self) -> &'static str {
+        match self {
+            Self::Typed => "RowBinaryWithNamesAndTypesAndDefaults",
+            Self::Bare => "RowBinaryWithDefaults",
+        }
     }
 }
 

@@ -39,6 +39,8 @@ const META_FIELDS: [(&str, Meta); 7] = [
 pub struct Plan {
     /// The columns that can be encoded, in the table's order.
     pub(super) columns: Vec<Planned>,
+    /// About how many bytes a row of defaults takes.
+    pub(super) row_bytes: usize,
     /// The columns whose types cannot be encoded. Only a row that supplies one is rejected.
     pub(super) unsupported: Vec<TableColumn>,
     pub(super) paths: FieldPaths,
@@ -164,6 +166,7 @@ impl Plan {
         let field_names = paths.iter().map(|(path, _)| *path).chain(envelope).map(String::from);
         Ok(Self {
             paths: FieldPaths::new(&paths, &unsupported_paths, other_uses),
+            row_bytes: columns.iter().map(|column| column.empty.default_bytes()).sum(),
             lists,
             fields: field_names.chain(list_paths).collect(),
             nests: nests(&columns),

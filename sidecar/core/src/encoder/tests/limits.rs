@@ -1,6 +1,9 @@
 //! Tests of the limits on the memory that a small body can take.
 
+use std::collections::BTreeSet;
+
 use super::*;
+use crate::cause::CausePool;
 
 #[test]
 fn endless_distinct_field_names_are_counted_without_being_kept() {
@@ -56,16 +59,78 @@ fn a_record_that_would_be_mostly_padding_is_rejected_and_its_neighbours_are_kept
         let [Rejected { record: 1, cause, .. }] = &found.rejected[..] else {
             panic!("{columns:?} {value}: {:?}", found.rejected);
         };
-        assert!(cause.cause.contains("padded to 128 MiB"), "{columns:?} {value}: {cause}");
+        assert!(cause.cause.contains("too much memory as one row"), "{columns:?} {value}: {cause}");
         assert!(block.rows() == 2 && block.memory() < 20_000_000, "{columns:?} {value}");
     }
+}
+
+fn stopping_at(block_bytes: usize) -> ReadLimits {
+    ReadLimits { block_bytes, stops_when_full: true, ..ReadLimits::NONE }
 }
 
 #[test]
 fn a_block_is_measured_after_each_record_with_much_padding() {
     let mut block = Block::new(plan(&[("v", "Array(FixedString(1000000))")], ""));
-    let limits = ReadLimits { block_bytes: 2_500_000, ..ReadLimits::NONE };
-    let found = block.read(input(&r#"{"v":[null]}"#.repeat(10)), limits, |_| true).unwrap();
-    // The block was emptied at every third record, and not just at the end.
-    assert!(found.overflowed && found.rejected.is_empty() && block.rows() == 1);
+    let body = r#"{"v":[null]}"#.repeat(10);
+    let found = block.read(input(&body), stopping_at(2_500_000), |_| true).unwrap();
+    assert_eq!((found.overflowed, found.records, block.rows()), (true, 3, 3));
+}
+
+#[test]
+fn a_full_row_after_sparse_ones_pads_no_block_past_its_size() {
+    let names = Vec::from_iter((0..100).map(|column| format!("c{column}")));
+    let plan = plan(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "UInt64"))), "");
+    let full = Vec::from_iter(names.iter().map(|name| format!(r#""{name}":1"#))).join(",");
+    let sparse = "{\"c0\":1}\n{}\n".repeat(5000);
+    let body = format!("{sparse}{{{full}}}\n{sparse}");
+
+    // Each reading goes on where the last one stopped, and together they find each record once.
+    let mut from = 0;
+    let mut seen = Vec::<u32>::new();
+    loop {
+        let mut block = Block::new(Arc::clone(&plan));
+        let found =
+            block.read(input(&body), stopping_at(200_000), |record| record >= from).unwrap();
+        assert!(block.memory() < 250_000 && block.capacity().unwrap() < 500_000);
+        seen.extend(block.records().iter().chain(found.rejected.iter().map(|row| &row.record)));
+        from = found.records;
+        if !found.stopped {
+            break;
+        }
+    }
+    seen.sort_unstable();
+    assert_eq!(seen, Vec::<u32>::from_iter(0..20_001));
+}
+
+#[test]
+fn a_record_whose_items_outgrow_a_row_is_rejected() {
+    let limits = ReadLimits { row_bytes: 100_000, ..ReadLimits::NONE };
+    for (value_type, value, item) in [
+        ("Array(Int256)", "[@]", "1"),
+        ("Array(Array(UInt64))", "[@]", "[1,1]"),
+        ("Array(String)", "[@]", r#""""#),
+        ("Map(String, Int64)", "{@}", r#""":1"#),
+        ("Map(UInt64, Int64)", "[@]", "[1,1]"),
+        ("Array(Tuple(a Int64))", r#"{"a":[@]}"#, "1"),
+        ("Tuple(a UInt8)", "{@}", r#""b":1"#),
+        ("Dynamic", "[@]", "1"),
+    ] {
+        let record =
+            |items| format!("{{\"v\":{}}}\n", value.replace('@', &vec![item; items].join(",")));
+        let mut block = Block::new(plan(&[("v", value_type)], ""));
+        let body = [1, 20_000, 1].map(record).concat();
+        let found = block.read(input(&body), limits, |_| true).unwrap();
+        assert!(found.has_oversized_row && block.records() == [0, 2], "{value_type}");
+    }
+}
+
+#[test]
+fn any_number_of_rejected_rows_share_a_bounded_number_of_causes() {
+    let body: String =
+        (0..5000).map(|key| format!("{{\"n\":{}}}{{\"k{key}\":1}}", 300 + key)).collect();
+    let (_, found) = read(&plan(&[("n", "UInt8")], "unknownFields: Reject"), &body);
+    let causes = BTreeSet::from_iter(found.rejected.iter().map(|row| Arc::as_ptr(&row.cause)));
+    assert_eq!((found.rejected.len(), causes.len()), (10_000, CausePool::MAX_CAUSES));
+    assert_eq!(found.rejected[0].cause.to_string(), "column n: 300 does not fit UInt8");
+    assert_eq!(found.rejected[9998].cause.to_string(), "column n: does not fit UInt8");
 }

@@ -114,7 +114,7 @@ fn plain_records_are_taken_in_growing_runs() {
     let mut block = Block::new(plan.clone());
     let mut fields = FieldMatcher::new(&plan.paths);
     let mut rows = RowReader::new(&plan, &mut fields);
-    let mut runs = RunReader::new(&plan);
+    let mut runs = RunReader::new(&plan, usize::MAX);
     let mut records = arrow::Options::Ipc.open(&body);
     let mut taken = Vec::new();
     while records.begin() {

@@ -123,6 +123,19 @@ pub struct EncodedBatch<'a> {
     pub body: ArrowBuffer<'a>,
 }
 
+impl EncodedBatch<'_> {
+    /// The sum of the lengths that its compressed buffers start with.
+    pub fn decompressed_bytes(&self) -> usize {
+        let stated_length = |buffer: &arrow_ipc::Buffer| {
+            let start = self.body.get(usize::try_from(buffer.offset()).ok()?..)?;
+            usize::try_from(i64::from_le_bytes(*start.first_chunk()?)).ok()
+        };
+        let buffers = self.buffers.as_slice().iter();
+        let compressed = buffers.filter(|buffer| self.codec.is_some() && buffer.length() > 0);
+        compressed.filter_map(stated_length).fold(0, usize::saturating_add)
+    }
+}
+
 pub struct IpcMessages<'a> {
     input: IpcInput<'a>,
     /// Whether the first message has been asked for.

@@ -27,7 +27,7 @@ use std::io;
 use batches::DecodedBatches;
 pub use chunks::{chunks, whole};
 use limits::ExpansionBudget;
-use messages::IpcInput;
+use messages::{IpcInput, IpcMessage, IpcMessages};
 use serde::{Deserialize, Serialize};
 pub use types::{DEFAULTS_KEY, EXTENSION_KEY, JSON_EXTENSION, TYPE_KEY};
 
@@ -62,6 +62,26 @@ impl Layout for Options {
     fn is_text(&self) -> bool {
         false
     }
+}
+
+/// The memory that decompressing a body's buffers takes at once, by their stated lengths. It is zero
+/// for a body that is not compressed Arrow.
+pub fn decompressed_bytes(body: &[u8]) -> usize {
+    let mut messages = IpcMessages::new(IpcInput::body(body));
+    let mut dictionaries = 0_usize;
+    let mut largest_batch = 0;
+    while let Ok(Some(message)) = messages.next() {
+        match message {
+            IpcMessage::Rows(batch) => {
+                largest_batch = batch.decompressed_bytes().max(largest_batch)
+            }
+            IpcMessage::Dictionary { values, .. } => {
+                dictionaries = dictionaries.saturating_add(values.decompressed_bytes());
+            }
+            _ => {}
+        }
+    }
+    dictionaries.saturating_add(largest_batch)
 }
 
 /// Why the rest of an input cannot be read.

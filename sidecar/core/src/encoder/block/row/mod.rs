@@ -6,7 +6,7 @@ use super::collected::CollectedFields;
 use super::{Slot, nested};
 use crate::cause::Cause;
 use crate::encoder::column::fill::FillError;
-use crate::encoder::column::{Column, padding};
+use crate::encoder::column::{Column, growth};
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::fields::{
     Branch, FieldCursor, FieldMatcher, FieldUse, Followed, TOP_LEVEL,
@@ -121,7 +121,7 @@ impl<'a> RowReader<'a> {
     #[inline(always)]
     pub fn complete(&mut self, slots: &mut [Slot], received_at: i64) -> Result<(), Cause> {
         if self.is_plain && self.filled > 0 && self.faults.is_empty() && self.collected.is_empty() {
-            return padding::check();
+            return growth::check();
         }
         self.complete_slow(slots, received_at)
     }
@@ -137,7 +137,7 @@ impl<'a> RowReader<'a> {
         if !self.faults.is_empty() {
             return Err(self.faults.swap_remove(0).cause);
         }
-        padding::check()?;
+        growth::check()?;
         if self.filled == 0 {
             let cause = if self.matched {
                 "the record's fields match columns but are all null or empty; give one a value"
