@@ -1,10 +1,12 @@
-.PHONY: help demo test build-tests lint e2e cluster image soak bench bench-backlog bench-operator fuzz check-library check-install manifests
+.PHONY: help demo test test-releases test-memory build-tests build-release lint e2e cluster image soak bench bench-backlog bench-operator fuzz check-library check-install manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
 TESTS := --workspace --exclude chsink-e2e
 CHECK_ONLY := --config .config/check-only.toml
+ON_RELEASE_BUILD = CHSINK_TEST_BINARY=$(abspath $(TARGET))/release/chsink tools/with-clickhouse \
+	cargo test $(TESTS) --test integration
 RUNNER = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --final-status-level skip || echo test)
 # The tracked scripts whose first line names an interpreter.
 scripts = $(shell git ls-files -z tools .ci "*.py" | xargs -0 awk 'FNR == 1 && /^\#!.*$(1)$$/ { print FILENAME }')
@@ -43,12 +45,21 @@ cluster: ## Open a shell on a throwaway kind cluster that has the images
 image: ## Build the container image
 	tools/build-image
 
-soak: ## Kill the sidecar 1,000 times under load, behind a faulty proxy
-	CHSINK_TEST_KILLS=1000 tools/with-clickhouse \
-		cargo test $(TESTS) --test integration kills:: -- --nocapture
+test-releases: ## Test values, types and delivery on each older ClickHouse, or on RELEASES="24.8 25.8"
+	tools/test-releases $(RELEASES)
 
-bench: ## Measure chsink beside its peers, or only some rows: make bench ROWS="json yson"
+test-memory: build-release ## Run the memory tests at full size, under 128 and 512 MiB
+	for limit in 128 512; do \
+		CHSINK_TEST_MEMORY=$$limit CHSINK_TEST_SCALE=10 $(ON_RELEASE_BUILD) memory:: -- --nocapture --test-threads 1 || exit; \
+	done
+
+soak: build-release ## Kill the sidecar 10,000 times under load, behind a faulty proxy
+	CHSINK_TEST_KILLS=10000 $(ON_RELEASE_BUILD) kills:: -- --nocapture
+
+build-release:
 	cargo build --release --package chsink
+
+bench: build-release ## Measure chsink beside its peers, or only some rows: make bench ROWS="json yson"
 	tools/with-clickhouse cargo run --release $(BENCH) -- --chsink $(TARGET)/release/chsink \
 		$(or $(ROWS),--chart docs/performance.svg)
 

@@ -8,6 +8,7 @@
 
 pub mod cause;
 pub mod encoder;
+mod growth;
 pub mod reader;
 pub mod schema;
 mod simd;

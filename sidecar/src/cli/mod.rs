@@ -1,5 +1,6 @@
 //! The command line, with a file for each command.
 
+mod allocator;
 mod check;
 mod completions;
 mod dead_letters;
@@ -69,6 +70,7 @@ struct UsageError(String);
 /// Runs the `chsink` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
+    allocator::fit_to_container();
     let is_service = matches!(command, CliCommand::Serve(_) | CliCommand::Drain(_));
     start_logging(if is_service { "info" } else { "error" });
     match run(command) {

@@ -86,9 +86,29 @@ const BAD_VALUE: &[u32] = &[
 ];
 /// Inside a function these are about a value. Elsewhere the request was cut short.
 const CUT_SHORT: &[u32] = &[32, 33];
-/// A cut body, a timeout, too many queries or parts, or no memory, disk, shard or Keeper.
-const BUSY: &[u32] =
-    &[3, 32, 33, 159, 202, 209, 210, 216, 241, 242, 243, TOO_MANY_PARTS, 279, 285, 319, 999];
+/// A cut body, a timeout, a cancelled query, too many queries or parts, or no memory, disk, shard or Keeper.
+const BUSY: &[u32] = &[
+    3,
+    32,
+    33,
+    159,
+    160,
+    173,
+    202,
+    209,
+    210,
+    216,
+    241,
+    242,
+    243,
+    TOO_MANY_PARTS,
+    279,
+    285,
+    319,
+    394,
+    439,
+    999,
+];
 /// Parsing, constraints and the count of partitions, all of which are checked before any write.
 const CHECKED_BEFORE_WRITING: &[u32] = &[6, 27, 190, TOO_MANY_PARTS, 349, VIOLATED_CONSTRAINT, 691];
 /// The user, the columns, the settings and the number of queries, which are checked before the body

@@ -4,11 +4,11 @@
 /// A family's members go on with a capital letter, a digit or nothing, as `toDate` and `emptyArrayInt8`
 /// do. So `today` is not of the family `to`.
 const FAMILIES: &str = "accurateCast add any arg array avg base bit bitmap cityHash concat count crc \
-    cut date decode divide domain empty encode endsWith extract farmFingerprint farmHash first \
+    cut date decode decrypt divide domain empty encode encrypt endsWith extract farmFingerprint farmHash first \
     firstSignificantSubdomain floor format from geo greatest group h3 halfMD5 has hex hilbert int \
     IPv4 IPv6 is javaHash JSON jump last least left length log lower map match max median metroHash \
     min modulo morton multi multiply murmurHash ngram normalize not parse path position pow quantile \
-    quantiles query regexp reinterpret replace reverse right round SHA simpleJSON sipHash split \
+    quantiles query readWKB readWKT regexp reinterpret replace reverse right round SHA simpleJSON sipHash split \
     startsWith substring subtract sum timeSlot to top topLevelDomain translate trim try tuple uniq \
     URL UUID visitParam with wyHash xxh xxHash";
 
@@ -26,7 +26,7 @@ const NAMES: &str = "_cast abs age alphatokens and assumenotnull bin blake3 cast
 /// The members of the families that are not steady, in lower case.
 const EXCEPTIONS: &str = "addresstoline addresstolinewithinlines addresstosymbol arraypartialshuffle \
     arrayrandomsample arrayshuffle grouparraysample hascolumnintable hasthreadfuzzer isconstant \
-    logtrace queryid tocolumntypename";
+    logtrace queryid tocolumntypename arraypartialreversesort arraypartialsort datetimetouuidv7";
 
 pub fn is_steady_function(name: &str) -> bool {
     let is_in = |list: &str| list.split(' ').any(|listed| listed.eq_ignore_ascii_case(name));
@@ -43,8 +43,10 @@ mod tests {
 
     #[test]
     fn the_server_calls_no_listed_function_nondeterministic() {
-        let unsteady = chsink_harness::Database::create()
-            .sorted("SELECT name FROM system.functions WHERE NOT deterministic");
+        // `arrayJoin` is marked so only because it changes the number of rows.
+        let unsteady = chsink_harness::Database::create().sorted(
+            "SELECT name FROM system.functions WHERE NOT deterministic AND name != 'arrayJoin'",
+        );
         assert!(unsteady.contains(&"now".into()));
         let listed = Vec::from_iter(unsteady.iter().filter(|name| is_steady_function(name)));
         assert_eq!(listed, [""; 0]);

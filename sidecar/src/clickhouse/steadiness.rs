@@ -103,10 +103,12 @@ impl Unsteady {
         let is_steady_here = |expression: &str| {
             is_steady(expression) && self.origins_in(expression).next().is_none()
         };
-        // An expression such as `now()` uses nothing of the row, and so refuses no row.
+        // `now()` uses nothing of the row, and so refuses no row. Nor does `toDate(at)` for a time that
+        // `now()` gave, and for a time that the row gave it is steady.
         let uses_row = |expression: &str| {
             let is_column = |name: &String| table.columns.iter().any(|column| column.name == *name);
-            names_in(expression).iter().any(|name| is_column(name) && !self.0.contains_key(name))
+            let counts = |name: &String| !self.0.contains_key(name) || !is_steady(expression);
+            names_in(expression).iter().any(|name| is_column(name) && counts(name))
         };
         let mut computed = table.columns.iter().filter(|column| column.default_kind != "ALIAS");
         computed.all(|column| {

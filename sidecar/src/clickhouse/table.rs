@@ -294,7 +294,9 @@ impl Description {
             |lexeme| matches!(lexeme, Lexeme::Word("INDEX" | "PROJECTION" | "TTL" | "STATISTICS"));
         let computes_nothing = Lexer::new(&self.sorting_key).all(is_name_or_comma)
             && !Lexer::new(&self.create_table_query).any(is_computed_for_parts)
-            && self.flag().is_none();
+            && self.flag().is_none()
+            // These merge the rows of each part as they write it.
+            && !["Aggregating", "Summing"].iter().any(|kind| self.engine.contains(kind));
         let is_merge_tree =
             self.engine.ends_with("MergeTree") && !self.create_table_query.is_empty();
         self.engine == "Null" || (is_merge_tree && (is_one_part || computes_nothing))

@@ -41,6 +41,9 @@ pub async fn ship_dead_letters(
         anyhow::Ok(blocking(move || lock.purge(&mut file, |_| true)).await?)
     };
     ship.await.map_err(|error| match error.downcast_ref::<ClickHouseError>() {
+        Some(ClickHouseError::TooLarge { .. }) => Reason::RowsRefused.because(format!(
+            "a proxy refuses a dead letter in {name} as too large; raise its limit, or purge the letter"
+        )),
         Some(error) => snapshot.address.blame(error.problem()),
         None => spill_problem(error),
     })

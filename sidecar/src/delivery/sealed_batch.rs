@@ -172,8 +172,9 @@ async fn with_rejections<T: Send + 'static>(
 ) -> Result<T, RereadError> {
     let locked = file.lock().await;
     let name = locked.progress.has_rejections().then(|| locked.name.clone());
+    let more = if locked.progress.may_be_compressed { usize::MAX } else { LETTER_BUFFER_BYTES };
     drop(locked);
-    let memory = name.as_ref().map(|name| resources.memory_for(name, LETTER_BUFFER_BYTES));
+    let memory = name.as_ref().map(|name| resources.memory_for(name, more));
     let _memory = OptionFuture::from(memory).await.transpose()?;
     let mut file = Arc::clone(file).lock_owned().await;
     Ok(blocking(move || work(&mut file)).await?)

@@ -10,8 +10,10 @@ use crate::spill::{Doubt, Fate, Piece};
 /// A piece that may be partly stored is parked after this many refusals, or after the first if another
 /// attempt could store its rows twice.
 const MAX_REFUSALS: u32 = 3;
-/// After this many rows in a row were refused alone, a piece that seems to go on like them is given up.
-const MAX_STREAK: u32 = 10;
+/// After this many rows in a row were refused alone, rows that seem to go on like them are given up.
+const LONG_STREAK: u64 = 10;
+/// Each further row that is refused alone lets this many times the streak's length be given up.
+const STREAK_GROWTH: u64 = 3;
 
 /// What the attempts at a piece have shown so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,14 +102,40 @@ pub fn verdict(
     (if retries { Verdict::Retry } else { Verdict::Park }, history)
 }
 
+/// The rows that were rejected since any was stored. It keeps a batch that is refused throughout from
+/// taking an insert for each row.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Streak {
+    rows: u64,
+    /// How many rows may be given up before another is tried alone.
+    credit: u64,
+}
+
+impl Streak {
+    pub fn add_refused_alone(&mut self) {
+        self.rows += 1;
+        if self.rows >= LONG_STREAK {
+            self.credit = STREAK_GROWTH * self.rows;
+        }
+    }
+
+    pub fn add_given_up(&mut self, rows: u64) {
+        self.rows += rows;
+        self.credit = self.credit.saturating_sub(rows);
+    }
+}
+
 /// Where to divide a refused piece of `rows` rows, as the number of rows before each cut. `None` if the
 /// piece is to be rejected whole instead.
 ///
 /// `named` is the first bad row, if the server has named it. It goes alone, so that it is rejected only
-/// once it is refused by itself. `streak` counts the rows that were so rejected since any was stored.
-pub fn cuts(rows: u64, named: Option<u64>, streak: u32) -> Option<Vec<u64>> {
+/// once it is refused by itself.
+pub fn cuts(rows: u64, named: Option<u64>, streak: Streak) -> Option<Vec<u64>> {
     match named.filter(|row| *row < rows) {
-        None | Some(0) if streak >= MAX_STREAK => None,
+        None | Some(0) if rows <= streak.credit => None,
+        None | Some(0) if streak.rows >= LONG_STREAK => {
+            Some(vec![1, 1 + STREAK_GROWTH * streak.rows])
+        }
         None => Some(vec![rows / 2]),
         // Halving the rest keeps each row from being sent once for every bad row before it.
         Some(row) => Some(vec![row, row + 1, (row + 1).midpoint(rows)]),
@@ -263,16 +291,21 @@ mod tests {
     }
 
     #[test]
-    fn a_piece_is_given_up_only_after_a_streak_and_never_for_a_later_row() {
-        for (named, streak, expected) in [
-            (None, 0, Some(vec![50])),
-            (Some(100), 9, Some(vec![50])),
-            (Some(0), 9, Some(vec![0, 1, 50])),
-            (Some(19), 10, Some(vec![19, 20, 60])),
-            (Some(0), 10, None),
-            (None, 10, None),
+    fn a_piece_is_given_up_only_in_proportion_to_a_streak_and_never_for_a_later_row() {
+        for (named, refused_alone, given_up, expected) in [
+            (None, 0, 0, Some(vec![50])),
+            (Some(100), 9, 0, Some(vec![50])),
+            (Some(0), 9, 0, Some(vec![0, 1, 50])),
+            (Some(19), 40, 0, Some(vec![19, 20, 60])),
+            (None, 10, 0, Some(vec![1, 31])),
+            (Some(0), 34, 0, None),
+            (None, 34, 0, None),
+            (None, 34, 6, Some(vec![1, 121])),
         ] {
-            assert_eq!(cuts(100, named, streak), expected, "{named:?}, {streak}");
+            let mut streak = Streak::default();
+            (0..refused_alone).for_each(|_| streak.add_refused_alone());
+            streak.add_given_up(given_up);
+            assert_eq!(cuts(100, named, streak), expected, "{named:?}, {streak:?}");
         }
     }
 

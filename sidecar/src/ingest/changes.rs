@@ -59,8 +59,12 @@ async fn check_routed(
     lanes: &Lanes,
     table: String,
     Routed { body, lines }: Routed,
-    memory: Option<Reservation>,
+    mut memory: Option<Reservation>,
 ) -> Result<Arc<CheckedRequest>, ChangesRefusal> {
+    if let Some(memory) = &mut memory {
+        let granted = memory.resize_soon(body.len()).await;
+        granted.map_err(|busy| ChangesRefusal::BySpill(busy.into()))?;
+    }
     let lines: Arc<[u64]> = lines.into();
     let request = Request::new(&table, Chunk::new(body, Format::JSON));
     let request = Request { memory, routed_lines: Some(Arc::clone(&lines)), ..request };

@@ -175,7 +175,8 @@ impl ReadBody {
     /// whether the rest is covered.
     fn charge(&mut self, memory: &mut Option<Reservation>) -> bool {
         let Some(memory) = memory else { return true };
-        let block_bytes = self.block.as_ref().map_or(0, Block::memory);
+        let block_bytes =
+            self.block.as_ref().map_or(0, |block| block.memory() + block.fixed_memory());
         if memory.try_resize(self.needed_bytes() + block_bytes) || memory.is_overdrawn() {
             return true;
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use chsink_core::sync::lock;
+use chsink_crds::report::Reason;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
@@ -117,8 +118,11 @@ async fn ship(sink: &Sink, letter_lock: &Arc<DeadLetterLock>) -> bool {
         {
             let reason = problem.reason.to_string();
             tracing::warn!(table = %table.id, reason, "dead letters wait: {}", problem.message);
+            let is_only_this_file = problem.reason == Reason::RowsRefused;
             setback = Some(Setback { problem, stalled: true });
-            break;
+            if !is_only_this_file {
+                break;
+            }
         }
     }
     let went_well = setback.is_none();

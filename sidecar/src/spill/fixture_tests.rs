@@ -1,7 +1,7 @@
-//! The files in `fixtures/spill-v2` stand for what a release wrote. They are never written again.
+//! The files in `fixtures` stand for what a release wrote. They are never written again.
 //!
-//! Each began as the same requests, one in every format, named by its `source`. A request has three
-//! rows: one for the shard `a`, one that was rejected, and one for the shard `b`.
+//! Each of version 2 began as the same requests, one in every format, named by its `source`. A request
+//! has three rows: one for the shard `a`, one that was rejected, and one for the shard `b`.
 
 use std::path::Path;
 
@@ -16,12 +16,13 @@ const REQUESTS: &str = "json part arrayPart arrayEnd byteLines csv decimalComma 
                         clickHouseCsv clickHouseTsv values native rowBinary rowBinaryWithDefaults \
                         arrow yson ysonWithIndexes named namedByHeader jsonEvents";
 
-fn open(kind: FileKind, place: usize) -> BatchFile {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v2");
+fn open(version: u32, kind: FileKind, place: usize) -> BatchFile {
+    let directory =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/spill-v{version}"));
     let spill = Spill::new(Directory::scratch(&directory));
     let batch = spill.peek(&spill.list(kind).unwrap()[place]).unwrap();
     let header = &batch.progress.header;
-    assert_eq!((header.version, &header.table), (2, &TableId::new("default", "events")));
+    assert_eq!((header.version, &header.table), (version, &TableId::new("default", "events")));
     batch
 }
 
@@ -121,7 +122,7 @@ fn told_and_parked() -> Vec<(String, Fate)> {
 
 #[test]
 fn a_version_2_batch_gives_the_values_of_every_format() {
-    let batch = open(FileKind::Batch, 0);
+    let batch = open(2, FileKind::Batch, 0);
     assert_eq!(waiting(&batch), of_each_request(&[0, 2]));
     assert_eq!(letters(&batch), told());
     assert_eq!((batch.progress.records(), batch.progress.waiting_rows()), (64, 42));
@@ -136,7 +137,7 @@ fn a_version_2_batch_gives_the_values_of_every_format() {
 
 #[test]
 fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard() {
-    let batch = open(FileKind::Batch, 1);
+    let batch = open(2, FileKind::Batch, 1);
     assert!(batch.progress.packed_bytes > 0 && !batch.progress.is_of_letters);
     assert_eq!(waiting(&batch), of_each_request(&[2])[1..]);
     assert_eq!(letters(&batch), told_and_parked());
@@ -151,10 +152,42 @@ fn a_version_2_batch_that_was_placed_and_packed_keeps_the_rows_of_its_last_shard
 
 #[test]
 fn version_2_dead_letters_give_the_values_of_every_format() {
-    let dead = open(FileKind::Dead, 0);
+    let dead = open(2, FileKind::Dead, 0);
     assert!(dead.progress.packed_bytes > 0 && dead.progress.is_of_letters);
     assert_eq!(letters(&dead), told_and_parked());
     assert_eq!((dead.progress.waiting_rows(), dead.progress.letters.count), (0, 22));
     let cause = rejections(&dead)[0].cause.to_string();
     assert_eq!(cause, "column id: 300 does not fit UInt8");
+}
+
+/// Of the 200 records in a file of version 3, those that leave this remainder when divided by four.
+fn every_fourth(remainder: u32) -> RecordSet {
+    (remainder..200).step_by(4).collect()
+}
+
+#[test]
+fn a_version_3_batch_keeps_its_sets_of_stored_waiting_and_rejected_records() {
+    let progress = open(3, FileKind::Batch, 0).progress;
+    let piece = |remainder| Piece::of_only(&Scope::Whole, every_fourth(remainder));
+    let sent = Piece { doubt: Doubt::Any, sent_at: Some(jiff::Timestamp::UNIX_EPOCH), ..piece(1) };
+    assert_eq!(Vec::from_iter(progress.pieces(&Scope::Whole)), [sent, piece(2)]);
+    assert_eq!(progress.waiting_in(&Scope::Whole, &ALL_RECORDS), every_fourth(1) | every_fourth(2));
+    assert_eq!(progress.rejected_late, every_fourth(3));
+}
+
+#[test]
+fn version_3_dead_letters_may_still_be_in_their_requests() {
+    let dead = open(3, FileKind::Dead, 0);
+    let mut letters = Vec::new();
+    let read = dead.rejected_among(&every_fourth(3), |letter| {
+        letters.push(format!(
+            "{} {}",
+            String::from_utf8_lossy(letter.record),
+            letter.rejection.cause
+        ));
+        Ok(())
+    });
+    read.unwrap();
+    let expected = every_fourth(3).into_iter().map(|id| format!(r#"{{"id":{id}}} it is refused"#));
+    assert_eq!((dead.progress.waiting_rows(), letters), (0, expected.collect()));
 }

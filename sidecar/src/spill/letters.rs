@@ -153,7 +153,9 @@ impl BatchFile {
         self.close();
         let temporary = self.name.temporary();
         let replace = || {
-            let Some(file) = self.write_letters(&temporary, action)? else { return Ok(None) };
+            let Some(file) = self.write_letters(&temporary, max_bytes, action)? else {
+                return Ok(None);
+            };
             if file.len()? > max_bytes {
                 return Err(io::ErrorKind::StorageFull.into());
             }
@@ -180,6 +182,7 @@ impl BatchFile {
     fn write_letters(
         &self,
         to: &str,
+        max_bytes: u64,
         action: impl Fn(&RejectedRange) -> LetterAction,
     ) -> io::Result<Option<Box<dyn File>>> {
         if self.progress.letters.count == 0 {
@@ -221,6 +224,9 @@ impl BatchFile {
                 if action != LetterAction::Drop && group_of(letter.rejection) == group {
                     writer.write_packed(&letter.as_request(written, action), letter.record)?;
                     written += 1;
+                    if written % 1024 == 0 && file.len()? > max_bytes {
+                        return Err(io::ErrorKind::StorageFull.into());
+                    }
                 }
                 Ok(())
             })?;

@@ -34,6 +34,8 @@ pub struct Progress {
     pub letters: LetterCounts,
     /// The file was written from dead letters, so any rows that wait are being replayed.
     pub is_of_letters: bool,
+    /// Some request may take far more memory to read than its length.
+    pub may_be_compressed: bool,
 }
 
 /// The dead letters in a file.
@@ -91,6 +93,7 @@ impl Progress {
             packed_bytes: 0,
             letters: LetterCounts::default(),
             is_of_letters: false,
+            may_be_compressed: false,
         }
     }
 
@@ -100,6 +103,7 @@ impl Progress {
         match entry {
             Entry::Request(request) => {
                 self.is_of_letters = request.format.is_one_record();
+                self.may_be_compressed |= request.format.may_be_compressed();
                 self.held_records += request.records.len() as u64;
                 moved += self.accept(&request.records, &request.unchanging);
                 moved += self.reject(request.rejected);

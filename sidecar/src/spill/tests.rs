@@ -247,7 +247,7 @@ fn damage_to_a_placement_costs_nothing_and_to_both_its_copies_leaves_doubt() {
     let directory = tempfile::tempdir().unwrap();
     let (mut batch, _) = three_requests(&open(directory.path()));
     batch.note(&placed(7)).unwrap();
-    batch.note(&Entry::stored(&Piece::new(&on("a"), ALL_RECORDS))).unwrap();
+    batch.note(&Entry::stored(&Piece::new(&on("a"), ALL_RECORDS), RecordSet::new())).unwrap();
     let path = directory.path().join(batch.name.to_string());
     let damage_one = || {
         let mut bytes = fs::read(&path).unwrap();
@@ -285,7 +285,7 @@ fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
         let halves = [0..900, 900..u32::MAX].map(|records| Piece::new(&on("b"), records));
         for note in [
             placed(2000),
-            Entry::stored(&Piece::new(&on("a"), ALL_RECORDS)),
+            Entry::stored(&Piece::new(&on("a"), ALL_RECORDS), RecordSet::new()),
             Entry::Pieces(halves.to_vec()),
         ] {
             batch.note(&note).unwrap();
@@ -356,7 +356,7 @@ fn pieces_of_scattered_records_have_their_own_rows_and_tokens() {
     let mut batch = numbered(&open(directory.path()), 9);
     let group = |first| Piece::of_only(&Scope::Whole, (first..9).step_by(3).collect());
     batch.note(&Entry::Pieces(vec![group(0), group(1), group(2)])).unwrap();
-    batch.note(&Entry::stored(&group(0))).unwrap();
+    batch.note(&Entry::stored(&group(0), batch.progress.waiting_of(&group(0)))).unwrap();
     batch.note(&Entry::Pieces(batch.progress.divide(&group(1), &[0, 1, 3]))).unwrap();
 
     let progress = open(directory.path()).peek(&batch.name).unwrap().progress;

@@ -18,7 +18,7 @@ impl Nginx {
             let config = format!(
                 "daemon off; master_process off; pid pid; error_log stderr; events {{}} \
                  http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; \
-                 location / {{ {directives} proxy_pass {upstream}; }} }} }}"
+                 location / {{ {directives} proxy_http_version 1.1; proxy_pass {upstream}; }} }} }}"
             );
             fs::write(directory.join("nginx.conf"), config).unwrap();
             let mut command = Command::new("nginx");

@@ -7,9 +7,10 @@ use crate::{Database, python, repository};
 
 /// One server. It is killed when dropped.
 pub struct Node {
+    /// It is dropped first, since dropping a database waits for a Keeper that a test may have stopped.
+    process: Process,
     /// The test's database, which has the same name on every node.
     pub database: Database,
-    process: Process,
     _tcp: Option<Port>,
 }
 

@@ -88,3 +88,34 @@ fn a_first_request_without_a_free_descriptor_is_refused_and_ends_nothing() {
     drop(idle);
     wait_until("it takes rows", || server.post("t", rows(1..2)).status == 200);
 }
+
+#[test]
+fn a_volume_that_hangs_does_not_stop_the_health_check() {
+    let rig = Rig::new(BINARY);
+    // There are more tables than the runtime has threads.
+    let tables = Vec::from_iter((0..17).map(|index| format!("t{index}")));
+    rig.configure(
+        json!({"tables": Vec::from_iter(tables.iter().map(|name| json!({"name": name})))}),
+    );
+    let server = serve(&rig);
+    for table in &tables {
+        server.accept(table, rows(0..1));
+    }
+    // Opening a pipe waits for its other end, which no one opens.
+    for batch in rig.spilled("batch") {
+        std::fs::remove_file(&batch).unwrap();
+        assert!(std::process::Command::new("mkfifo").arg(&batch).status().unwrap().success());
+    }
+    for table in &tables {
+        rig.database.create_table(table, "id UInt64");
+    }
+    let hung_threads = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap().flatten();
+        let waits =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("wchan")).ok());
+        waits.filter(|wait| ["wait_for_partner", "fifo_open"].contains(&wait.as_str())).count()
+    };
+    wait_until("every table's reading hangs", || hung_threads() == tables.len());
+    server.get("/healthz").is(200);
+    assert_eq!(server.table("t0").backlog.rows, 1);
+}

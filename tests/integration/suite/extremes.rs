@@ -31,7 +31,7 @@ fn a_request_refused_for_the_room_that_dead_letters_hold_does_not_leave_the_pod_
     let rig = rig("id UInt64, s String");
     rig.configure(json!({"spill": {"size": "1Mi"}}));
     let server = serve(&rig);
-    server.accept("t?wait=stored", json!({"id": "x".repeat(100_000)}).to_string());
+    server.accept("t?wait=stored", json!({"id": noise(0, 200_000)}).to_string());
     assert_mentions(&server.post("t", wide_rows(0..900)).is(503).error(), &["dead letters"]);
     wait_until("the pod is ready", || server.get("/readyz").status == 200);
 }

@@ -38,7 +38,7 @@ const SIDECAR: Layers = Layers {
 const CORE: Layers = Layers {
     folder: "sidecar/core/src",
     prefix: "crate::",
-    order: &["sync", "cause", "simd", "schema", "reader", "encoder"],
+    order: &["sync", "cause", "growth", "simd", "schema", "reader", "encoder"],
     forbidden: &[],
 };
 

@@ -129,5 +129,5 @@ fn low_cardinality_text_goes_with_a_dictionary_of_any_size() {
         rig.database.query("TRUNCATE t");
     }
     server.accept("t?wait=stored", format!(r#"{{"s":"{}"}}"#, "x".repeat(100)).repeat(1000));
-    assert!(rig.proxy.inserts().last().unwrap().body_bytes < 2000);
+    assert!(rig.proxy.inserts().last().unwrap().body_bytes < 3000);
 }

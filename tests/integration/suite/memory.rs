@@ -38,7 +38,7 @@ fn eight_tables(columns: &str) -> (Rig, [String; 8]) {
     let rig = Rig::new(BINARY);
     let names = std::array::from_fn(|index| format!("t{index}"));
     for name in &names {
-        rig.database.query(&format!("CREATE TABLE {name} ({columns}) ENGINE = Null"));
+        rig.database.query(&format!("CREATE TABLE {name} ({columns}) ENGINE = Null SETTINGS allow_suspicious_fixed_string_types = 1"));
     }
     rig.configure(json!({"tables": names.each_ref().map(|name| json!({"name": name}))}));
     (rig, names)
@@ -114,7 +114,8 @@ fn an_alter_that_widens_rows_which_may_be_stored() {
     );
     await_reason(&server, "ClickHouseBusy");
     rig.database.query(
-        "ALTER TABLE t ADD COLUMN f FixedString(8000), ADD COLUMN d Nullable(UInt8) DEFAULT 7",
+        "ALTER TABLE t ADD COLUMN f FixedString(8000), ADD COLUMN d Nullable(UInt8) DEFAULT 7 \
+         SETTINGS allow_suspicious_fixed_string_types = 1",
     );
     // The retry would not notice an ALTER between its reading of the table and its insert.
     let before = rig.proxy.insert_count();
@@ -153,6 +154,41 @@ fn records_that_grow_many_times_in_their_rows() {
     let server = serve_limited(&rig);
     send_to_each(&server, &tables, &[padded(limit() / 9), padded(limit()), unknown].concat());
     assert_delivered_within_limit(&server, 16, 8);
+}
+
+#[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
+fn a_binary_value_that_grows_many_times_as_text() {
+    let rig = rig("s String");
+    let type_name = format!("Array(Tuple({} UInt8))", "n".repeat(100));
+    let header = [b"\x01\x01s", &[type_name.len() as u8][..], type_name.as_bytes()].concat();
+    // A list of 2 to the 21st items, and an empty one.
+    let body = [header, vec![0x80, 0x80, 0x80, 1], vec![7; 1 << 21], vec![0]].concat();
+    let server = serve_limited(&rig);
+    server.await_schema("t");
+    let path = "/?query=INSERT+INTO+t+FORMAT+RowBinaryWithNamesAndTypes";
+    server.try_post(path, &[], &body).unwrap().is(200);
+    assert_delivered_within_limit(&server, 1, 1);
+}
+
+#[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
+fn debezium_bodies_of_every_size_up_to_their_pool_s() {
+    let rig = Rig::new(BINARY);
+    rig.database.query(
+        "CREATE TABLE t (id UInt64, s String, ver UInt64, gone UInt8) \
+         ENGINE = ReplacingMergeTree(ver, gone) ORDER BY id",
+    );
+    rig.configure(json!({"tables": [{"name": "t", "changelog": {"format": "Debezium"}}]}));
+    let server = serve_limited(&rig);
+    server.await_schema("t");
+    for id in 1..=8 {
+        let after = json!({"id": id, "s": "x".repeat(id * limit() / 320)});
+        let source = json!({"connector": "postgresql", "table": "t", "lsn": id});
+        let event = json!({"after": after, "source": source, "op": "c"}).to_string();
+        server.try_post("/v1/changes", &[], event.as_bytes()).unwrap().is(200);
+    }
+    assert_delivered_within_limit(&server, 8, 0);
 }
 
 /// Writes a batch file of format version 2 with one request.

@@ -14,10 +14,7 @@ fn a_bad_sign_that_the_server_computes_in_a_later_partition_duplicates_nothing()
     server.accept("t", rows(1..5));
     server.flush();
     assert_eq!(rig.database.query("SELECT count() - uniqExact(id) FROM t"), "0");
-    assert_eq!(
-        Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])),
-        [true; 4]
-    );
+    assert_eq!(Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])), [true]);
 }
 
 #[test]

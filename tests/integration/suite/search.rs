@@ -147,6 +147,16 @@ fn good_rows_after_a_long_run_of_bad_ones_are_stored() {
 }
 
 #[test]
+fn ten_bad_rows_at_the_start_do_not_cost_a_batch_that_has_one_more() {
+    let rig = rig("id UInt64, n UInt8 MATERIALIZED throwIf(id < 10 OR id = 4000)");
+    deny_examinations(&rig);
+    let server = serve(&rig);
+    server.accept("t", rows(0..5000));
+    server.flush();
+    assert_stored(&rig, "t", (10..5000).filter(|id| *id != 4000));
+}
+
+#[test]
 fn rows_that_jump_over_1000_partitions_make_one_part_each_in_eleven_inserts() {
     let rig = partitioned_rig("id UInt64, p UInt16 MATERIALIZED id % 1000", "p");
     rig.database.query("SYSTEM STOP MERGES t");

@@ -146,7 +146,7 @@ fn a_read_only_replica_gives_its_insert_back_instead_of_holding_it() {
     }
     assert_stored(&rig, "t", 0..4);
     assert!(!server.log().contains("readTimeout"));
-    println!("{}", server.metrics().sum("chsink_insert_duration_seconds_sum"));
+    println!("the inserts took {} s", server.metrics().sum("chsink_insert_duration_seconds_sum"));
 }
 
 #[test]

@@ -9,7 +9,10 @@ use chsink_harness::wire::Message;
 pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
 pub use serde_json::{Value, json};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_chsink-under-test");
+pub const BINARY: &str = match option_env!("CHSINK_TEST_BINARY") {
+    Some(release_build) => release_build,
+    None => env!("CARGO_BIN_EXE_chsink-under-test"),
+};
 
 /// How the commands that work on a spill name the rig's.
 pub const SPILL: &str = "--config sink.json --spill-dir spill";

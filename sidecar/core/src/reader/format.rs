@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::json::Events;
 use super::named::Names;
 use super::{Framing, Records, json_text};
+use crate::growth::{self, GrowthLimit};
 
 /// A body's format, with the options that decide where its records begin.
 ///
@@ -82,6 +83,14 @@ pub struct CutRecord<'a> {
 }
 
 impl Format {
+    /// Whether a body may take far more memory to read than its length.
+    pub fn may_be_compressed(&self) -> bool {
+        match self {
+            Self::Named { format, .. } => format.may_be_compressed(),
+            _ => matches!(self, Self::Arrow(_)),
+        }
+    }
+
     pub const JSON: Self = Self::Json(Framing::Stream);
 
     /// Opens `body` with this format's reader and hands the reader to `consumer`.
@@ -149,8 +158,11 @@ fn cut(
     Ok(())
 }
 
-/// The first record as JSON text, or `None` if there is no readable one.
+/// The first record as JSON text, or `None` if there is no readable one or its text is huge.
 fn first_as_json(mut records: impl Records) -> Option<Vec<u8>> {
+    let limit = GrowthLimit { bytes: 4 << 20 };
+    limit.renew();
     let mut json = Vec::new();
-    (records.begin() && json_text::write(&mut records, &mut json).is_ok()).then_some(json)
+    let is_read = records.begin() && json_text::write(&mut records, &mut json).is_ok();
+    (is_read && growth::check().is_ok()).then_some(json)
 }

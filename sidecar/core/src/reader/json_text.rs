@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::{Malformed, Scalar, Shape, Source, Ticks};
+use crate::growth;
 
 /// Takes the next value and appends what [`Source::text`] gives for it.
 pub fn write_unquoted(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malformed> {
@@ -17,6 +18,9 @@ pub fn write_unquoted(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(),
 }
 
 /// Takes the next value and appends it as JSON. Bytes that are not UTF-8 stay as they are.
+///
+/// A binary value can make many times its size in text. So members count against the record's limit on
+/// growth, and past it they are left out. The row is rejected at its end then.
 pub fn write(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malformed> {
     let start = out.len();
     let shape = source.shape();
@@ -28,8 +32,9 @@ pub fn write(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malforme
             source.enter()?;
             out.push(b'[');
             while source.next_item()? {
+                let item_start = out.len();
                 separate(out);
-                write(source, out)?;
+                write_member(source, item_start, out)?;
             }
             out.push(b']');
         }
@@ -37,13 +42,30 @@ pub fn write(source: &mut impl Source, out: &mut Vec<u8>) -> Result<(), Malforme
             source.enter()?;
             out.push(b'{');
             while let Some(key) = source.next_key()? {
+                let key_start = out.len();
                 separate(out);
                 write_string(key, out);
                 out.push(b':');
-                write(source, out)?;
+                write_member(source, key_start, out)?;
             }
             out.push(b'}');
         }
+    }
+    Ok(())
+}
+
+/// Appends the value of the member whose text starts at `start`, and counts that text.
+fn write_member(
+    source: &mut impl Source,
+    start: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), Malformed> {
+    let value_start = out.len();
+    let counts_itself = matches!(source.shape(), Shape::List | Shape::Map);
+    write(source, out)?;
+    let counted_end = if counts_itself { value_start + 2 } else { out.len() };
+    if !growth::try_take(counted_end - start) {
+        out.truncate(start);
     }
     Ok(())
 }

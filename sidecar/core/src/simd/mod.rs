@@ -1,4 +1,4 @@
-//! Work on blocks of bytes, without a branch on what they hold. The only `unsafe` in chsink is
+//! Work on blocks of bytes, without a branch on what they hold. The only `unsafe` in this crate is
 //! here.
 //!
 //! Each function exists twice. `portable` documents it, and the tests check that `x86` agrees. SSE2

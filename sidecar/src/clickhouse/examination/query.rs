@@ -127,7 +127,9 @@ impl Step {
     /// number of that condition, from one. Behind a view, `at` is null.
     pub fn query<'a>(&self, table: &Description, block: &'a Block) -> RowsQuery<'a> {
         let expressions = self.expressions.iter().map(String::as_str).filter(|sql| !sql.is_empty());
-        let mut found = format!("ignore({})", expressions.collect::<Vec<_>>().join(", "));
+        let arguments: Vec<_> = expressions.chain(["materialize('')"]).collect();
+        // This is always zero, but unlike with `ignore` the server must compute the arguments to know.
+        let mut found = format!("byteSize({}) = 0", arguments.join(", "));
         for (index, (condition, _)) in self.conditions.iter().enumerate().rev() {
             found = format!("if(ifNull({condition}, 0), {found}, {})", index + 1);
         }

@@ -12,6 +12,7 @@ use crate::clickhouse::ClickHouseError;
 use crate::delivery::insert_request::InsertRequest;
 use crate::delivery::sealed_batch::SharedFile;
 use crate::delivery::verdict::History;
+use crate::delivery::verdict::Streak;
 use crate::spill::{Doubt, Entry, Piece, Scope, Token};
 
 /// The piece that a worker is sending, and what its attempts have shown.
@@ -62,8 +63,9 @@ impl Worker {
                 "a retry may have come after the deduplication window, and so stored its rows twice"
             );
         }
-        self.refused_in_a_row = 0;
-        self.note(file, Entry::stored(&attempts.piece)).await;
+        self.streak = Streak::default();
+        let waiting = file.lock().await.progress.waiting_of(&attempts.piece);
+        self.note(file, Entry::stored(&attempts.piece, waiting)).await;
         Ok(())
     }
 

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 
 use super::reread::RereadError;
 use super::sealed_batch::{SealedBatch, SharedFile};
+use super::verdict::Streak;
 use super::{BatchOutcome, Destination, Resources, Setback, ShardWork, verdict};
 use crate::catalog::{ReadDepth, TableSnapshot, TableWatch};
 use crate::config::ShardId;
@@ -36,8 +37,7 @@ pub struct Worker {
     scope: Scope,
     /// Failed attempts since the last success.
     failures: u32,
-    /// How many rows were refused alone since any was stored.
-    refused_in_a_row: u32,
+    streak: Streak,
     /// The user lacks the grant to have refused rows examined.
     may_not_examine: bool,
     /// It is `Full` after a failure that suggests that grants or settings have changed.
@@ -105,7 +105,7 @@ impl Worker {
             scope,
             failures: 0,
             may_not_examine: false,
-            refused_in_a_row: 0,
+            streak: Streak::default(),
             next_read_depth: ReadDepth::Quick,
             rows: None,
         };
@@ -255,13 +255,12 @@ impl Worker {
     /// Returns once the note is synced.
     async fn note(&mut self, file: &SharedFile, note: Entry) {
         let note = Arc::new(note);
-        loop {
-            let mut file = Arc::clone(file).lock_owned().await;
-            let note = Arc::clone(&note);
-            match blocking(move || file.note(&note)).await {
-                Ok(()) => return,
-                Err(failed) => self.back_off(self.spill_problem(failed.error)).await,
+        while let Err(error) = try_to_note(file, Arc::clone(&note)).await {
+            // Whatever would free the volume may need the overdraft.
+            if self.memory.is_overdrawn() {
+                self.free_memory();
             }
+            self.back_off(self.spill_problem(error)).await;
         }
     }
 
@@ -307,6 +306,11 @@ impl Worker {
         Reason::SpillFailed
             .because(format!("cannot use {name} in the spill: {error}; check the volume"))
     }
+}
+
+async fn try_to_note(file: &SharedFile, note: Arc<Entry>) -> std::io::Result<()> {
+    let mut file = Arc::clone(file).lock_owned().await;
+    blocking(move || file.note(&note)).await.map_err(|failed| failed.error)
 }
 
 /// What becomes of a bad row of `file`, in a piece with this doubt.

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use chsink_core::cause::Cause;
 use jiff::Timestamp;
 
-use super::{EncodedRows, Worker, fate_of_bad_row};
+use super::{EncodedRows, Worker, fate_of_bad_row, try_to_note};
 use crate::catalog::TableSnapshot;
 use crate::delivery::insert_request::InsertRequest;
 use crate::delivery::reread::{Allowance, Reread, RereadError};
 use crate::delivery::sealed_batch::SharedFile;
 use crate::delivery::verdict::may_split_for_size;
 use crate::runtime::threads::{blocking, compute};
-use crate::spill::{ALL_RECORDS, Doubt, Fate, Piece, RecordSet, RejectedRange, Scope};
+use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, RecordSet, RejectedRange, Scope};
 
 /// The least that a reading is allowed for its rows, however small its file is.
 const MIN_ALLOWANCE_BYTES: usize = 256 << 10;
@@ -116,7 +116,7 @@ impl Worker {
             }
             insert => {
                 let insert = insert?;
-                self.note_findings(file, &mut reread, doubt, snapshot).await;
+                self.note_findings(file, &mut reread, doubt, snapshot).await?;
                 self.reserve_for_sending(insert.body.len());
                 Ok((insert.rows > 0).then_some(insert))
             }
@@ -158,7 +158,7 @@ impl Worker {
             return Ok((rows, run));
         }
         let mut reread = self.reread(file, records, snapshot).await?;
-        self.note_findings(file, &mut reread, doubt, snapshot).await;
+        self.note_findings(file, &mut reread, doubt, snapshot).await?;
         let covered = Some(reread.covered(records));
         let run = 0..reread.block.rows();
         Ok((EncodedRows { block: reread.block, covered }, run))
@@ -212,25 +212,29 @@ impl Worker {
         }
     }
 
-    /// Notes as rejected the rows that no longer fit the table, or whose entry is damaged.
+    /// Notes as rejected the rows that no longer fit the table, or whose entry is damaged. It does not
+    /// wait for a full volume, since the caller holds the rows' memory.
     async fn note_findings(
         &mut self,
         file: &SharedFile,
         reread: &mut Reread,
         doubt: Doubt,
         snapshot: &TableSnapshot,
-    ) {
-        let counted_while_placing = self.scope != Scope::Whole && snapshot.shard_key.is_some();
-        if !counted_while_placing {
-            let fields = std::mem::take(&mut reread.unknown_fields);
-            self.resources.meters.unknown_fields(&self.table().id, fields);
-        }
+    ) -> io::Result<()> {
         let at = Timestamp::now();
         let fate = fate_of_bad_row(file, snapshot, doubt).await;
         let mut rejections = std::mem::take(&mut reread.rejected).into_rejections(at, &fate);
         let cause = Cause::new("its entry in the spill is damaged, and was set aside");
         let damaged = std::mem::take(&mut reread.damaged);
         rejections.extend(RejectedRange::of(damaged, at, &Fate::Damaged, &cause));
-        self.note_rejections(file, rejections).await;
+        if !rejections.is_empty() {
+            try_to_note(file, Arc::new(Entry::Rejected(rejections))).await?;
+        }
+        let counted_while_placing = self.scope != Scope::Whole && snapshot.shard_key.is_some();
+        if !counted_while_placing {
+            let fields = std::mem::take(&mut reread.unknown_fields);
+            self.resources.meters.unknown_fields(&self.table().id, fields);
+        }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::{Worker, fate_of_bad_row};
 use crate::catalog::{ReadDepth, TableSnapshot};
 use crate::clickhouse::{Answer, ClickHouseError, Examination, Partitions, RefusedRows, classify};
 use crate::delivery::sealed_batch::SharedFile;
-use crate::delivery::verdict::{Evidence, Verdict, cuts, fate, verdict};
+use crate::delivery::verdict::{Evidence, Streak, Verdict, cuts, fate, verdict};
 use crate::spill::{Doubt, Entry, Fate, Piece, RecordSet, RejectedRange};
 
 /// What the server said of a piece's rows when it examined them.
@@ -43,7 +43,9 @@ impl Worker {
             Answer::Refused { before_writing } => {
                 attempts.insert = None;
                 let is_plain_already = *before_writing && waiting.len() == 1;
-                if !is_plain_already && !snapshot.facts.forwards {
+                // Grouping a changelog's rows by partition would change their order.
+                let keeps_order = error.is_too_many_partitions() && snapshot.plan.is_changelog();
+                if !is_plain_already && !keeps_order && !snapshot.facts.forwards {
                     let doubt = attempts.piece.doubt;
                     examined = self.examine(file, &waiting, doubt, snapshot, error).await;
                 }
@@ -64,7 +66,9 @@ impl Worker {
             Verdict::Retry => return Err(problem),
             Verdict::Split => self.split_refused(file, piece, snapshot, error, examined).await,
             Verdict::RejectRow => {
-                self.refused_in_a_row += u32::from(answer != Answer::TooLarge);
+                if answer != Answer::TooLarge {
+                    self.streak.add_refused_alone();
+                }
                 let fate = fate_of_bad_row(file, snapshot, Doubt::None).await;
                 self.reject(file, piece, fate, error.cause()).await;
             }
@@ -175,7 +179,7 @@ impl Worker {
 
         let is_for_size =
             error.is_too_many_partitions() || matches!(error, ClickHouseError::TooLarge { .. });
-        let streak = if is_for_size { 0 } else { self.refused_in_a_row };
+        let streak = if is_for_size { Streak::default() } else { self.streak };
         // The server counts rows, and a change may be two.
         let named = error.named_row(&snapshot.table).and_then(|row| {
             let rows = self.rows.as_ref().and_then(|rows| Some((rows, rows.run_of(&waiting)?)));
@@ -184,7 +188,10 @@ impl Worker {
         });
         match cuts(waiting.len(), named, streak) {
             Some(cuts) => self.split(file, piece, &cuts).await,
-            None => self.reject(file, piece, Fate::Untold, cause_of_untried(error)).await,
+            None => {
+                self.streak.add_given_up(waiting.len());
+                self.reject(file, piece, Fate::Untold, cause_of_untried(error)).await;
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::pack::Pack;
 use super::records::compressed;
 use super::{NEW_FILE_VERSION, Piece, RecordRange, RejectedRange, ShardName, WrittenSet};
+use crate::spill::RecordSet;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileHeader {
@@ -52,11 +53,12 @@ pub enum Entry {
 }
 
 impl Entry {
-    /// The note that ClickHouse has confirmed `piece`.
-    pub fn stored(piece: &Piece) -> Self {
+    /// The note that ClickHouse has confirmed `piece`, whose `waiting` records it was sent.
+    pub fn stored(piece: &Piece, waiting: RecordSet) -> Self {
         let records = piece.records.clone();
-        match (piece.only.clone(), piece.shard.clone()) {
-            (Some(only), _) => Self::StoredOnly(only),
+        match (&piece.only, piece.shard.clone()) {
+            // The piece's own set may also have records that are placed on other shards.
+            (Some(_), _) => Self::StoredOnly(WrittenSet(waiting)),
             (None, Some(shard)) => Self::StoredOn { shard, records },
             (None, None) => Self::Stored(records),
         }

@@ -123,3 +123,21 @@ fn a_version_1_backlog_is_delivered_to_a_sole_shard_under_its_token() {
     assert_eq!(tokens(&rig.proxy), ["21b56454-4a1a-4043-8d5e-70e4c63c6af1-5-4294967295"]);
     assert_stored(&rig, "t", [5, 6]);
 }
+
+#[test]
+fn a_batch_that_was_divided_by_partition_keeps_every_row_when_it_is_placed() {
+    let rig = partitioned_rig("id UInt64", "intDiv(id, 2) % 250");
+    let mut inserts = 0;
+    rig.proxy.set_rule(move |request| {
+        inserts += usize::from(request.is_insert());
+        (request.is_insert() && inserts > 1).then_some(Fault::Code(202))
+    });
+    let server = serve(&rig);
+    server.accept("t", rows(0..1000));
+    await_reason(&server, "ClickHouseBusy");
+    let b = two_proxies(&rig);
+    wait_until("the batch is placed", || b.insert_count() > 0);
+    rig.proxy.heal();
+    server.flush();
+    assert_stored(&rig, "t", 0..1000);
+}

@@ -143,6 +143,7 @@ fn a_parked_piece_is_replayed_on_its_own_shard_under_its_token() {
     rig.database.create_table("target", "id UInt64, CONSTRAINT lucky CHECK id != 3");
     rig.database.query("CREATE MATERIALIZED VIEW v TO target AS SELECT id FROM t");
     let b = two_proxies(&rig);
+    b.set_rule(|request| request.is_examination().then_some(Fault::Code(497)));
     serve(&rig).accept("t?wait=stored", rows(0..6));
     assert_eq!(dead_records(&rig), [1, 3, 5].map(|id| format!("{{\"id\":{id}}}")));
 

@@ -61,10 +61,7 @@ fn doubt_follows_a_piece_to_the_next_replica() {
     server.accept("t", rows(0..3));
     server.flush();
     assert_eq!(tokens(&rig.proxy), tokens(&other));
-    assert_eq!(
-        Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])),
-        [true; 3]
-    );
+    assert_eq!(Vec::from_iter(letters(&rig).iter().map(|letter| &letter["maybeStored"])), [true]);
     assert_stored(&rig, "t", 0..3);
 }
 

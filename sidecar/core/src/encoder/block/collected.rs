@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::encoder::column::fill::{FillError, from_json};
-use crate::encoder::column::growth;
+use crate::growth;
 use crate::reader::{Malformed, Shape, Source, Want, json_text};
 
 #[derive(Default)]

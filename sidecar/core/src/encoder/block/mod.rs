@@ -167,6 +167,11 @@ impl Block {
         supplied.map(slot).sum::<usize>() + size_of_val(self.records.as_slice())
     }
 
+    /// The bytes that the block takes even without a row.
+    pub fn fixed_memory(&self) -> usize {
+        2 * size_of_val(self.slots.as_slice())
+    }
+
     /// What [`Self::memory`] would be if some row supplied every column.
     fn memory_if_dense(&self) -> usize {
         let unsupplied = self.slots.iter().filter(|slot| slot.rows == 0);

@@ -3,8 +3,9 @@
 use super::Slot;
 use crate::cause::Cause;
 use crate::encoder::column::fill::FillError;
-use crate::encoder::column::{Column, UNEVEN, growth};
+use crate::encoder::column::{Column, UNEVEN};
 use crate::encoder::plan::Plan;
+use crate::growth;
 use crate::reader::{Malformed, Source};
 use crate::schema::ColumnKind;
 

@@ -8,8 +8,8 @@ use super::changes::{ChangeReader, ChangeTarget};
 use super::row::RowReader;
 use super::runs::{RunReader, RunRequest};
 use crate::cause::{Cause, CausePool};
-use crate::encoder::column::growth::GrowthLimit;
 use crate::encoder::plan::fields::FieldMatcher;
+use crate::growth::GrowthLimit;
 use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
 use crate::sync::lock;
 

@@ -6,9 +6,10 @@
 use super::Block;
 use super::reading::{BlockInput, ReadLimits, RecordFilter};
 use super::row::RowReader;
-use crate::encoder::column::{Column, growth};
+use crate::encoder::column::Column;
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::fields::{FieldCursor, FieldUse, TOP_LEVEL};
+use crate::growth;
 use crate::reader::{Numbers, Records, Scalar, Ticks};
 
 /// The bounds on the number of records in a run.

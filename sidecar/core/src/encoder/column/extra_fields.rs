@@ -1,10 +1,11 @@
 //! Finds the extra fields in a column: those that an object had and its Tuple has no element for.
 
+use super::Column;
 use super::fill::FillError;
 use super::tuple::TupleColumn;
 use super::variant::MemberRow;
-use super::{Column, growth};
 use crate::cause::excerpt;
+use crate::growth;
 use crate::reader::{Source, json_text};
 
 /// The extra fields of one Tuple column, in the order of its rows.

@@ -4,8 +4,9 @@
 //! Most shortcuts also leave a value for which a buffer would have to grow. That way they call no
 //! function, and have few registers to save.
 
-use super::{Column, Ends, growth};
+use super::{Column, Ends};
 use crate::encoder::values::{Rule, dotted, hyphenated};
+use crate::growth;
 use crate::reader::json::Rest;
 use crate::simd;
 

@@ -3,9 +3,10 @@
 //! The methods that return a `bool` in a `Result` give false for a null, unless they say otherwise.
 
 use super::scalar_source::ScalarSource;
-use super::{Column, Ends, growth, push_text};
+use super::{Column, Ends, push_text};
 use crate::cause::{Cause, excerpt};
 use crate::encoder::values::{Rule, Unfit, quote, text};
+use crate::growth;
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
 use crate::schema::Type;
 

@@ -8,6 +8,7 @@ use super::fill::{FillError, from_json, unfit};
 use super::{Column, Ends, push_text};
 use crate::cause::{Cause, excerpt};
 use crate::encoder::values::{RuleError, TimeOptions, float64};
+use crate::growth;
 use crate::reader::{Scalar, Shape, Source, json_text};
 use crate::schema::{self, Type};
 
@@ -90,12 +91,13 @@ impl JsonColumn {
     }
 
     fn read_object(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
+        let read = self.read_through_draft(source);
+        self.draft.clear();
+        read
+    }
+
+    fn read_through_draft(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
         let draft = &mut self.draft;
-        draft.text.clear();
-        draft.path.clear();
-        draft.seen.clear();
-        draft.seen.shrink_to(1024);
-        draft.objects = 0;
         source.shape();
         draft.object(None, &mut self.typed, source)?;
         if simdutf8::basic::from_utf8(&draft.text).is_err() {
@@ -107,6 +109,19 @@ impl JsonColumn {
 }
 
 impl JsonDraft {
+    /// What a path takes in `seen` while that set grows.
+    const BYTES_PER_PATH: usize = 64;
+
+    /// A column's memory does not count its draft, so large buffers are freed.
+    fn clear(&mut self) {
+        self.text.clear();
+        self.text.shrink_to(64 << 10);
+        self.path.clear();
+        self.seen.clear();
+        self.seen.shrink_to(1024);
+        self.objects = 0;
+    }
+
     /// Takes an object and writes it out. `prefix` is the hash of the object's path and a dot. It
     /// is `None` at the top and for an object in a list, where the server starts its paths afresh.
     fn object<S: Source>(
@@ -136,6 +151,7 @@ impl JsonDraft {
             let steps_in = source.shape() == Shape::Map
                 && index.is_none_or(|index| typed[index + 1..].iter().any(lies_below));
             let hash = if steps_in { object_hash.extended(&self.path[path_len..]) } else { path };
+            growth::take(Self::BYTES_PER_PATH)?;
             if !self.seen.insert(hash) {
                 return Err(unfit(&self.path, "is a path that the JSON value has twice"));
             }

@@ -5,12 +5,13 @@ mod gathered;
 use super::collected::CollectedFields;
 use super::{Slot, nested};
 use crate::cause::Cause;
+use crate::encoder::column::Column;
 use crate::encoder::column::fill::FillError;
-use crate::encoder::column::{Column, growth};
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::fields::{
     Branch, FieldCursor, FieldMatcher, FieldUse, Followed, TOP_LEVEL,
 };
+use crate::growth;
 use crate::reader::json::JsonMembers;
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want};
 
