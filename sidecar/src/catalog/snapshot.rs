@@ -76,7 +76,7 @@ impl TableSnapshot {
 
         let server = ServerInfo::read(&client).await.map_err(problem)?;
         let capabilities = Capabilities::read(&client, &server).await.map_err(problem)?;
-        capabilities.suit(&plan).map_err(mismatch)?;
+        capabilities.suit(&plan, config.spec.clickhouse.insert_format).map_err(mismatch)?;
 
         let settings = InsertSettings::read(&client, &config.spec.clickhouse).await?;
         if !description.may_insert(&client, id).await.map_err(problem)? {

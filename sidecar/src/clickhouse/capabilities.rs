@@ -1,7 +1,7 @@
 //! What differs between the releases of ClickHouse. It is learned with each full reading of a table.
 
 use chsink_core::encoder::{Plan, RowDefaults};
-use chsink_core::schema::{Mismatch, sql};
+use chsink_core::schema::{Mismatch, Type, sql};
 use chsink_crds::spec::InsertFormat;
 use serde::Deserialize;
 
@@ -11,12 +11,15 @@ use super::{ClickHouseError, Client, ServerInfo};
 pub const JSON_AS_TEXT: &str = "input_format_binary_read_json_as_string";
 /// The first release that is known to tell views apart by their names when it deduplicates.
 const VIEWS_BY_NAME_SINCE: [u32; 2] = [25, 5];
+/// The first release that is known to read `Tuple()` from Arrow.
+const EMPTY_TUPLES_SINCE: [u32; 2] = [25, 5];
 
 #[derive(Clone, Copy)]
 pub struct Capabilities {
     pub row_defaults: RowDefaults,
     /// Whether a JSON column can be sent as text, which is the only way in which chsink sends one.
     takes_json: bool,
+    takes_empty_tuples_as_arrow: bool,
     /// A view's target sees an insert's token joined with the view's UUID, not with its name.
     pub(super) knows_views_by_uuid: bool,
 }
@@ -37,16 +40,24 @@ impl Capabilities {
         Ok(Self {
             row_defaults,
             takes_json: server.has_setting(JSON_AS_TEXT),
+            takes_empty_tuples_as_arrow: release.clone().ge(EMPTY_TUPLES_SINCE),
             knows_views_by_uuid: release.lt(VIEWS_BY_NAME_SINCE),
         })
     }
 
     /// Fails, naming each such column, if the server cannot be sent the type of some column.
-    pub fn suit(&self, plan: &Plan) -> Result<(), Mismatch> {
-        let unsuited = plan.json_columns().filter(|_| !self.takes_json).map(|column| {
+    pub fn suit(&self, plan: &Plan, format: InsertFormat) -> Result<(), Mismatch> {
+        let json =
+            plan.json_columns().filter(|_| !self.takes_json).map(|column| (column, "String"));
+        let refuses_empty =
+            format == InsertFormat::ArrowStream && !self.takes_empty_tuples_as_arrow;
+        let empty =
+            plan.columns_holding(|of| matches!(of, Type::Tuple(elements) if elements.is_empty()));
+        let empty = empty.filter(|_| refuses_empty).map(|column| (column, "another insertFormat"));
+        let unsuited = json.chain(empty).map(|(column, instead)| {
             format!(
                 "column {}: this release of ClickHouse cannot be sent {}; upgrade it to 25.5 or \
-                 later, or use String",
+                 later, or use {instead}",
                 sql::shown(&column.name),
                 column.type_name
             )

@@ -16,6 +16,22 @@ pub fn is_release_before(release: [u32; 2]) -> bool {
         .is_some_and(|name| name.split('.').map(|part| part.parse::<u32>().unwrap()).lt(release))
 }
 
+/// The settings under which an older release lets `sql` use the types that are experimental in it.
+fn needed_to_create(sql: &str) -> &'static [&'static str] {
+    match sql {
+        _ if !sql.starts_with("CREATE TABLE") => &[],
+        _ if is_release_before([25, 5]) => &[
+            "allow_experimental_variant_type",
+            "allow_experimental_dynamic_type",
+            "allow_experimental_json_type",
+        ],
+        _ if is_release_before([25, 8]) => &[],
+        _ if is_release_before([26, 3]) => &["allow_experimental_time_time64_type"],
+        _ if is_release_before([26, 11]) => &["allow_experimental_nullable_tuple_type"],
+        _ => &[],
+    }
+}
+
 /// An HTTP client that returns every status as a response, and ignores the environment's proxy.
 pub fn agent() -> ureq::Agent {
     ureq::Agent::config_builder()
@@ -104,7 +120,8 @@ impl Database {
 
     fn call(&self, database: &str, sql: &str, data: &[u8]) -> Result<String, String> {
         let request = self.agent.post(format!("{}/", self.url));
-        let request = request.query("database", database).query("wait_end_of_query", "1");
+        let request = request.query("database", database).query("http_wait_end_of_query", "1");
+        let request = request.query_pairs(needed_to_create(sql).iter().map(|name| (*name, "1")));
         let response = if data.is_empty() {
             request.send(sql)
         } else {

@@ -97,7 +97,7 @@ fn a_volume_that_hangs_does_not_stop_the_health_check() {
     rig.configure(
         json!({"tables": Vec::from_iter(tables.iter().map(|name| json!({"name": name})))}),
     );
-    let server = serve(&rig);
+    let server = rig.serve();
     for table in &tables {
         server.accept(table, rows(0..1));
     }

@@ -127,6 +127,9 @@ fn a_partition_that_may_differ_on_a_retry_is_a_gap_however_it_comes_about() {
             true,
         ),
     ] {
+        if columns.contains("CURRENT_TIMESTAMP") && chsink_harness::is_release_before([25, 5]) {
+            continue;
+        }
         let guarantee = guarantee_of(&partitioned_rig(&format!("id UInt64, {columns}"), "p"));
         assert_eq!(
             guarantee.level == GuaranteeLevel::Deduplicated,

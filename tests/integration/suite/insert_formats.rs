@@ -2,7 +2,7 @@
 //! run under each format too.
 
 use crate::support::*;
-use crate::values::FORMATS;
+use crate::values::{FORMATS, release_has};
 
 /// Sends `requests` as one batch in each format. Asserts what is stored, and returns the formats
 /// that the inserts named.
@@ -44,21 +44,30 @@ fn json_leaves_arrow_so_that_the_server_guesses_no_dates() {
 
 #[test]
 fn single_rows_get_the_defaults_of_scalars_without_leaving_the_format() {
-    let columns = "id UInt8, s LowCardinality(String) DEFAULT 'd', w Int256 DEFAULT id * 2, \
-                   at Time DEFAULT '01:00:00', f BFloat16 DEFAULT 1.5";
-    let rows = [r#"{"id":1}"#, r#"{"id":2,"s":"","w":0,"at":0,"f":0}"#];
-    assert_eq!(
-        load(columns, &FORMATS, &rows, &["1\td\t2\t01:00:00\t1.5", "2\t\t0\t00:00:00\t0"]),
-        ["Native", "RowBinaryWithNamesAndTypesAndDefaults", "ArrowStream"]
-    );
+    let columns = "id UInt8, s LowCardinality(String) DEFAULT 'd', w Int256 DEFAULT id * 2";
+    let rows = [r#"{"id":1}"#, r#"{"id":2,"s":"","w":0}"#];
+    let formats = load(columns, &FORMATS, &rows, &["1\td\t2", "2\t\t0"]);
+    assert_eq!([&formats[0], &formats[2]], ["Native", "ArrowStream"]);
+    assert!(formats[1].ends_with("Defaults"), "{formats:?}");
+
+    let newer = "id UInt8, at Time DEFAULT '01:00:00', f BFloat16 DEFAULT 1.5";
+    if release_has(newer) {
+        let rows = [r#"{"id":1}"#, r#"{"id":2,"at":0,"f":0}"#];
+        let formats = load(newer, &FORMATS, &rows, &["1\t01:00:00\t1.5", "2\t00:00:00\t0"]);
+        assert_eq!([&formats[0], &formats[2]], ["Native", "ArrowStream"]);
+    }
 }
 
 #[test]
 fn single_rows_get_the_defaults_of_containers_and_nullables() {
     let columns = "id UInt8, n Nullable(UInt8) DEFAULT 7, t Tuple(a UInt8) DEFAULT tuple(id), \
-                   p Point DEFAULT (1, 2), j JSON DEFAULT '{\"d\":1}'";
+                   p Point DEFAULT (1, 2)";
     let rows = [r#"{"id":1}"#, r#"{"id":2,"n":null,"t":{},"p":[0,0],"j":{}}"#];
-    load(columns, &FORMATS, &rows, &["1\t7\t(1)\t(1,2)\t{\"d\":1}", "2\t\\N\t(0)\t(0,0)\t{}"]);
+    load(columns, &FORMATS, &rows, &["1\t7\t(1)\t(1,2)", "2\t\\N\t(0)\t(0,0)"]);
+    if release_has("JSON") {
+        let columns = r#"id UInt8, j JSON DEFAULT '{"d":1}'"#;
+        load(columns, &FORMATS, &rows, &["1\t{\"d\":1}", "2\t{}"]);
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn assert_only_13_is_rejected(rig: &Rig, tables: &[&str], maybe_stored: bool) {
 fn whatever_error_one_row_gives_an_expression_costs_only_that_row() {
     let mut cases = vec![
         ("Array(UInt8) MATERIALIZED s", "[1]", "x"),
-        ("UInt8 MATERIALIZED match('a', s)", "a", "("),
+        ("UInt8 MATERIALIZED match(s, s)", "a", "("),
         ("UInt8 MATERIALIZED bitTest(1, toUInt8(s))", "0", "99"),
         ("UInt8 DEFAULT toUInt8(s)", "1", "while pushing to view d.v"),
     ];

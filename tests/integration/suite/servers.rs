@@ -55,6 +55,19 @@ fn a_json_column_is_stored_or_else_fails_validation_with_the_fix() {
 }
 
 #[test]
+fn an_empty_tuple_is_stored_as_arrow_or_else_fails_validation_with_the_fix() {
+    let rig = rig("id UInt64, e Array(Tuple())");
+    rig.configure(json!({"clickhouse": {"insertFormat": "ArrowStream"}}));
+    let server = rig.serve();
+    server.accept("t", r#"{"id":1,"e":[[]]}"#);
+    if is_release_before([25, 5]) {
+        assert_mentions(&await_reason(&server, "SchemaMismatch"), &["column e", "insertFormat"]);
+    } else {
+        assert_accounts(&server, [1, 1, 0, 0, 0]);
+    }
+}
+
+#[test]
 fn a_server_that_takes_defaults_only_without_types_is_named_and_still_gets_them() {
     let rig = rig("id UInt64, n Nullable(UInt8) DEFAULT 7");
     let without_format = Fault::Reworded("AndTypesAndDefaults", "Missing");
@@ -73,7 +86,7 @@ fn a_wrong_value_of_a_setting_is_found_by_check_and_rejects_no_row() {
         ("max_execution_time", "30s"),
         ("optimize_on_insert", "yes"),
         ("date_time_input_format", "guess"),
-        ("max_threads", "1' --"),
+        ("max_threads", "' --"),
     ] {
         let rig = rig("id UInt64");
         rig.configure(json!({"clickhouse": {"settings": {name: value, "log_comment": "fine"}}}));

@@ -1,15 +1,40 @@
 //! The value rules: a value is stored exactly, or its row is rejected.
 
+use chsink_harness::is_release_before;
+
 use crate::support::*;
 
 pub const REJECTED: &str = "rejected";
 pub const FORMATS: [&str; 3] = ["Native", "RowBinary", "ArrowStream"];
+
+/// Whether the ClickHouse under test has all the types in `text`, and can be sent them.
+pub fn release_has(text: &str) -> bool {
+    let first_releases = [
+        ("JSON", [25, 5]),
+        ("BFloat16", [25, 5]),
+        ("Time", [25, 8]),
+        ("Time64", [25, 8]),
+        ("Geometry", [26, 3]),
+        ("QBit", [26, 3]),
+        ("MultiPoint", [26, 11]),
+    ];
+    let has_word = |word| text.split(|c: char| !c.is_alphanumeric()).any(|found| found == word);
+    let lacks_nullable_tuple = text.contains("Nullable(Tuple") && is_release_before([26, 3]);
+    !lacks_nullable_tuple
+        && !first_releases
+            .into_iter()
+            .any(|(name, first)| has_word(name) && is_release_before(first))
+}
 
 /// Sends each JSON value to a column of its type in each insert format, and compares what
 /// ClickHouse then prints. For a Variant or Dynamic that is the value's type, a space and the
 /// value.
 #[track_caller]
 pub fn check(types: &[(&str, &[(&str, &str)])]) {
+    let types = Vec::from_iter(types.iter().copied().filter(|(name, _)| release_has(name)));
+    if types.is_empty() {
+        return;
+    }
     let columns = types.iter().enumerate().map(|(n, (name, _))| format!(", c{n} {name}"));
     let rig = rig(&format!("id UInt64{}", columns.collect::<String>()));
     let of_column = |n: usize| types[n].1.iter().map(move |case| (n, case));
@@ -24,8 +49,11 @@ pub fn check(types: &[(&str, &[(&str, &str)])]) {
         }
         .replace(" FROM", &format!(", c{n} FROM"))
     };
-    let mixed = |name: &str| ["Variant", "Dynamic", "Geometry"].iter().any(|of| name.contains(of));
-    let formats = if types.iter().any(|(name, _)| mixed(name)) { &FORMATS[..2] } else { &FORMATS };
+    let cannot_be_arrow = |(name, _): &(&str, _)| {
+        ["Variant", "Dynamic", "Geometry"].iter().any(|of| name.contains(of))
+            || (name.contains("Tuple()") && is_release_before([25, 5]))
+    };
+    let formats = if types.iter().any(cannot_be_arrow) { &FORMATS[..2] } else { &FORMATS };
 
     let mut wrong = Vec::new();
     for format in formats {
@@ -57,7 +85,7 @@ fn every_recorded_case_gives_its_result() {
     let cases: Vec<Value> = serde_json::from_str(include_str!("../../cases/values.json")).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let texts = |list: &Value| list.as_array().unwrap().iter().map(text).collect::<Vec<_>>();
-    for case in cases {
+    for case in cases.iter().filter(|case| release_has(&text(&case["columns"]))) {
         let rig = rig(&text(&case["columns"]));
         let reply = serve(&rig).accept("t?wait=stored", texts(&case["input"]).join("\n"));
         let stored = rig.database.sorted(&format!("SELECT {} FROM t", text(&case["select"])));

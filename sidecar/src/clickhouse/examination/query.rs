@@ -203,14 +203,17 @@ impl<'a> RowsQuery<'a> {
             self.put_row(row, &mut data);
         }
         let mut hex = String::with_capacity(2 * data.len());
-        for byte in data {
+        for byte in &data {
             let _ = write!(hex, "{byte:02x}");
         }
         let Self { structure, rest, .. } = self;
-        format!(
-            "WITH chsink_0 AS (SELECT * FROM format(RowBinaryWithDefaults, {structure}, \
-             unhex('{hex}'))){rest}"
-        )
+        // Older releases cannot make a table of no data with `format`.
+        let source = if data.is_empty() {
+            format!("null({structure})")
+        } else {
+            format!("format(RowBinaryWithDefaults, {structure}, unhex('{hex}'))")
+        };
+        format!("WITH chsink_0 AS (SELECT * FROM {source}){rest}")
     }
 
     fn put_row(&self, row: usize, out: &mut Vec<u8>) {

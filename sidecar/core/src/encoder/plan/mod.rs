@@ -201,8 +201,15 @@ impl Plan {
 
     /// The columns that have a JSON in their type, at any depth.
     pub fn json_columns(&self) -> impl Iterator<Item = &TableColumn> {
-        let is_json = |value_type: &Type| matches!(value_type, Type::Json(_));
-        let columns = self.columns.iter().filter(move |column| column.plain.holds(&is_json));
+        self.columns_holding(|value_type| matches!(value_type, Type::Json(_)))
+    }
+
+    /// The columns that have such a type in theirs, at any depth.
+    pub fn columns_holding(
+        &self,
+        is_meant: fn(&Type) -> bool,
+    ) -> impl Iterator<Item = &TableColumn> {
+        let columns = self.columns.iter().filter(move |column| column.plain.holds(&is_meant));
         columns.map(|column| &column.table_column)
     }
 
