@@ -11,15 +11,34 @@ use super::{ClickHouseError, Client, ServerInfo};
 pub const JSON_AS_TEXT: &str = "input_format_binary_read_json_as_string";
 /// The first release that is known to tell views apart by their names when it deduplicates.
 const VIEWS_BY_NAME_SINCE: [u32; 2] = [25, 5];
-/// The first release that is known to read `Tuple()` from Arrow.
-const EMPTY_TUPLES_SINCE: [u32; 2] = [25, 5];
+const JSON_FIX: &str = "; upgrade it to 25.5 or later, or use String";
+const ARROW_FIX: &str = " as Arrow; upgrade it, or use another insertFormat";
+
+/// A kind of type that older releases do not read rightly from Arrow.
+struct ArrowGap {
+    is_in: fn(&Type) -> bool,
+    /// The first release that is known to read it.
+    closed_since: [u32; 2],
+}
+
+const ARROW_GAPS: [ArrowGap; 2] = [
+    ArrowGap {
+        is_in: |of| matches!(of, Type::Tuple(elements) if elements.is_empty()),
+        closed_since: [25, 5],
+    },
+    // Its NULL is stored as a tuple of defaults.
+    ArrowGap {
+        is_in: |of| matches!(of, Type::Nullable(inner) if matches!(**inner, Type::Tuple(_))),
+        closed_since: [26, 7],
+    },
+];
 
 #[derive(Clone, Copy)]
 pub struct Capabilities {
     pub row_defaults: RowDefaults,
     /// Whether a JSON column can be sent as text, which is the only way in which chsink sends one.
     takes_json: bool,
-    takes_empty_tuples_as_arrow: bool,
+    release: [u32; 2],
     /// A view's target sees an insert's token joined with the view's UUID, not with its name.
     pub(super) knows_views_by_uuid: bool,
 }
@@ -36,29 +55,28 @@ impl Capabilities {
             Err(error) if !error.is_denied() => return Err(error),
             _ => RowDefaults::Bare,
         };
-        let release = server.version.split('.').map_while(|part| part.parse::<u32>().ok());
+        let mut numbers = server.version.split('.').map_while(|part| part.parse().ok());
+        let release = std::array::from_fn(|_| numbers.next().unwrap_or(0));
         Ok(Self {
             row_defaults,
             takes_json: server.has_setting(JSON_AS_TEXT),
-            takes_empty_tuples_as_arrow: release.clone().ge(EMPTY_TUPLES_SINCE),
-            knows_views_by_uuid: release.lt(VIEWS_BY_NAME_SINCE),
+            release,
+            knows_views_by_uuid: release < VIEWS_BY_NAME_SINCE,
         })
     }
 
     /// Fails, naming each such column, if the server cannot be sent the type of some column.
     pub fn suit(&self, plan: &Plan, format: InsertFormat) -> Result<(), Mismatch> {
         let json =
-            plan.json_columns().filter(|_| !self.takes_json).map(|column| (column, "String"));
-        let refuses_empty =
-            format == InsertFormat::ArrowStream && !self.takes_empty_tuples_as_arrow;
-        let empty =
-            plan.columns_holding(|of| matches!(of, Type::Tuple(elements) if elements.is_empty()));
-        let empty = empty.filter(|_| refuses_empty).map(|column| (column, "another insertFormat"));
-        let unsuited = json.chain(empty).map(|(column, instead)| {
+            plan.json_columns().filter(|_| !self.takes_json).map(|column| (column, JSON_FIX));
+        let is_arrow = format == InsertFormat::ArrowStream;
+        let gaps = ARROW_GAPS.iter().filter(|gap| is_arrow && self.release < gap.closed_since);
+        let arrow =
+            gaps.flat_map(|gap| plan.columns_holding(gap.is_in)).map(|column| (column, ARROW_FIX));
+        let unsuited = json.chain(arrow).map(|(column, fix)| {
+            let name = sql::shown(&column.name);
             format!(
-                "column {}: this release of ClickHouse cannot be sent {}; upgrade it to 25.5 or \
-                 later, or use {instead}",
-                sql::shown(&column.name),
+                "column {name}: this release of ClickHouse cannot be sent {}{fix}",
                 column.type_name
             )
         });

@@ -2,7 +2,7 @@
 
 use chsink_core::schema::engine::{Engine, Expression, names_in};
 use chsink_core::schema::lexer::{Lexeme, Lexer};
-use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, sql};
+use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, Type, sql};
 use serde::Deserialize;
 
 use super::{ClickHouseError, Client, InsertStatement, SettingList};
@@ -29,6 +29,8 @@ pub struct Description {
     pub(super) dependencies_database: Vec<String>,
     pub(super) dependencies_table: Vec<String>,
     pub(super) zone: String,
+    /// Those of [`Type::NEWER`] that the server has.
+    pub(super) newer_types: Vec<String>,
     #[serde(rename = "fields")]
     pub(super) columns: Vec<ColumnInfo>,
 }
@@ -77,10 +79,13 @@ impl Description {
     pub async fn read(client: &Client, table: &TableId) -> Result<Option<Self>, ClickHouseError> {
         let database = sql::literal(&table.database);
         let name = sql::literal(&table.name);
+        let newer = Type::NEWER.map(sql::literal).join(", ");
         let select = format!(
             "SELECT COLUMNS('^(database|name|engine|engine_full|create_table_query|as_select|\
              (sorting|partition)_key|uuid|\
              (target|dependencies)_(database|table))$'), timezone() AS zone, \
+             (SELECT groupArray(name) FROM system.data_type_families \
+             WHERE name IN ({newer}) AND alias_to = '') AS newer_types, \
              (SELECT groupArray([name, type, default_kind, default_expression]) FROM system.columns \
              WHERE database = {database} AND table = {name}) AS fields \
              FROM system.tables WHERE database = {database} AND name = {name}"
@@ -168,9 +173,11 @@ impl Description {
     }
 
     pub fn schema(&self) -> TableSchema {
+        let newer = Type::NEWER.into_iter().map(String::from);
         TableSchema {
             columns: self.columns.iter().map(ColumnInfo::table_column).collect(),
             time_zone: self.zone.clone(),
+            lacked_types: newer.filter(|name| !self.newer_types.contains(name)).collect(),
             engine: self.engine(),
         }
     }

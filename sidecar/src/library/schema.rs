@@ -40,8 +40,7 @@ impl Schema {
             TableColumn { name: name.into(), type_name, kind }
         };
         let columns = columns.into_iter().map(column).collect();
-        let definition =
-            TableSchema { columns, time_zone: "UTC".into(), engine: Default::default() };
+        let definition = TableSchema { columns, ..TableSchema::of(&[]) };
         Self::of_table_schema(sql::identifier(table), definition)
     }
 

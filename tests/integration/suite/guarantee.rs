@@ -127,7 +127,7 @@ fn a_partition_that_may_differ_on_a_retry_is_a_gap_however_it_comes_about() {
             true,
         ),
     ] {
-        if columns.contains("CURRENT_TIMESTAMP") && chsink_harness::is_release_before([25, 5]) {
+        if columns.contains("CURRENT_TIMESTAMP") && chsink_harness::is_release_before([26, 3]) {
             continue;
         }
         let guarantee = guarantee_of(&partitioned_rig(&format!("id UInt64, {columns}"), "p"));

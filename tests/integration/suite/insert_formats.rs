@@ -60,7 +60,7 @@ fn single_rows_get_the_defaults_of_scalars_without_leaving_the_format() {
 
 #[test]
 fn single_rows_get_the_defaults_of_containers_and_nullables() {
-    let columns = "id UInt8, n Nullable(UInt8) DEFAULT 7, t Tuple(a UInt8) DEFAULT tuple(id), \
+    let columns = "id UInt8, n Nullable(UInt8) DEFAULT 7, t Tuple(a UInt8) DEFAULT tuple(id + 0), \
                    p Point DEFAULT (1, 2)";
     let rows = [r#"{"id":1}"#, r#"{"id":2,"n":null,"t":{},"p":[0,0],"j":{}}"#];
     load(columns, &FORMATS, &rows, &["1\t7\t(1)\t(1,2)", "2\t\\N\t(0)\t(0,0)"]);

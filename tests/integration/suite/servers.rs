@@ -4,6 +4,7 @@ use chsink_crds::report::GuaranteeLevel;
 use chsink_harness::{Node, Proxy, ZooKeeper, is_release_before};
 
 use crate::support::*;
+use crate::values::release_has;
 
 #[test]
 fn a_low_cardinality_anywhere_in_a_map_is_stored_in_every_format() {
@@ -55,15 +56,25 @@ fn a_json_column_is_stored_or_else_fails_validation_with_the_fix() {
 }
 
 #[test]
-fn an_empty_tuple_is_stored_as_arrow_or_else_fails_validation_with_the_fix() {
-    let rig = rig("id UInt64, e Array(Tuple())");
-    rig.configure(json!({"clickhouse": {"insertFormat": "ArrowStream"}}));
-    let server = rig.serve();
-    server.accept("t", r#"{"id":1,"e":[[]]}"#);
-    if is_release_before([25, 5]) {
-        assert_mentions(&await_reason(&server, "SchemaMismatch"), &["column e", "insertFormat"]);
-    } else {
-        assert_accounts(&server, [1, 1, 0, 0, 0]);
+fn an_empty_or_nullable_tuple_is_stored_as_arrow_or_else_fails_validation_with_the_fix() {
+    for (of, value, stored, since) in [
+        ("Array(Tuple())", "[[]]", "[()]", [25, 5]),
+        ("Array(Nullable(Tuple(a UInt8)))", "[null,[1]]", "[NULL,(1)]", [26, 7]),
+    ] {
+        if !release_has(of) {
+            continue;
+        }
+        let rig = rig(&format!("id UInt64, e {of}"));
+        rig.configure(json!({"clickhouse": {"insertFormat": "ArrowStream"}}));
+        let server = rig.serve();
+        server.accept("t", format!(r#"{{"id":1,"e":{value}}}"#));
+        if is_release_before(since) {
+            let message = await_reason(&server, "SchemaMismatch");
+            assert_mentions(&message, &["column e", "insertFormat"]);
+        } else {
+            assert_accounts(&server, [1, 1, 0, 0, 0]);
+            assert_eq!(rig.database.query("SELECT e FROM t"), stored);
+        }
     }
 }
 
@@ -86,7 +97,7 @@ fn a_wrong_value_of_a_setting_is_found_by_check_and_rejects_no_row() {
         ("max_execution_time", "30s"),
         ("optimize_on_insert", "yes"),
         ("date_time_input_format", "guess"),
-        ("max_threads", "' --"),
+        ("totals_mode", "' --"),
     ] {
         let rig = rig("id UInt64");
         rig.configure(json!({"clickhouse": {"settings": {name: value, "log_comment": "fine"}}}));
@@ -213,5 +224,45 @@ fn replicas_whose_views_differ_in_uuid_double_no_target_or_the_guarantee_says_so
             (guarantee.level, rig.database.count("target")),
             (GuaranteeLevel::Deduplicated, 3)
         );
+    }
+}
+
+#[test]
+fn a_key_with_both_a_value_and_an_object_is_stored_or_else_costs_only_its_row() {
+    if !release_has("JSON") {
+        return;
+    }
+    let rig = rig("j JSON");
+    let twice = r#"{"a":1,"a":{"b":2}}"#;
+    serve(&rig).accept("t?wait=stored", format!(r#"{{"j":{twice}}} {{"j":{{}}}}"#));
+    let stored = rig.database.sorted("SELECT j FROM t");
+    if is_release_before([26, 3]) {
+        assert_eq!(stored, ["{}"]);
+        assert_mentions(letters(&rig)[0]["reason"].as_str().unwrap(), &["Duplicate path"]);
+    } else {
+        assert_eq!(stored, [twice, "{}"]);
+    }
+}
+
+#[test]
+fn a_dynamic_takes_a_value_by_itself_where_the_server_lacks_its_declared_type() {
+    let one_point = [&[1][..], &1.5_f64.to_le_bytes(), &2.5_f64.to_le_bytes()].concat();
+    let cases: [(&str, &[u8], &str, &str); 4] = [
+        ("BFloat16", &[0xc0, 0x3f], "1.5", "1.5"),
+        ("Array(Time)", &[1, 61, 0, 0, 0], "['00:01:01']", "['00:01:01']"),
+        ("Time64(1)", &15_u64.to_le_bytes(), "00:00:01.5", "00:00:01.5"),
+        ("MultiPoint", &one_point, "[(1.5,2.5)]", "[[1.5,2.5]]"),
+    ];
+    for (declared, value, as_declared, by_itself) in cases {
+        let rig = rig("d Dynamic");
+        let header = [&[1, 1, b'd', declared.len() as u8][..], declared.as_bytes()].concat();
+        let server = serve(&rig);
+        let path = "/?query=INSERT+INTO+t+FORMAT+RowBinaryWithNamesAndTypes";
+        server.try_post(path, &[], &[&header, value].concat()).unwrap().is(200);
+        assert_accounts(&server, [1, 1, 0, 0, 0]);
+        let stored = rig.database.query(&format!("SELECT dynamicType(d) = '{declared}', d FROM t"));
+        let is_kept = release_has(declared);
+        let shown = if is_kept { as_declared } else { by_itself };
+        assert_eq!(stored, format!("{}\t{shown}", u8::from(is_kept)));
     }
 }

@@ -52,6 +52,7 @@ pub fn check(types: &[(&str, &[(&str, &str)])]) {
     let cannot_be_arrow = |(name, _): &(&str, _)| {
         ["Variant", "Dynamic", "Geometry"].iter().any(|of| name.contains(of))
             || (name.contains("Tuple()") && is_release_before([25, 5]))
+            || (name.contains("Nullable(Tuple") && is_release_before([26, 7]))
     };
     let formats = if types.iter().any(cannot_be_arrow) { &FORMATS[..2] } else { &FORMATS };
 

@@ -24,6 +24,8 @@ pub struct TableSchema {
     pub columns: Vec<TableColumn>,
     /// The server's time zone, which applies to columns that name none.
     pub time_zone: String,
+    /// Those of [`Type::NEWER`] that the server does not have.
+    pub lacked_types: Vec<String>,
     pub engine: Engine,
 }
 
@@ -70,6 +72,7 @@ impl TableSchema {
         Self {
             columns: columns.iter().map(column).collect(),
             time_zone: "UTC".into(),
+            lacked_types: Vec::new(),
             engine: Engine::default(),
         }
     }

@@ -163,6 +163,9 @@ impl Type {
     pub const MAX_TYPES: u8 = 32;
     /// `Dynamic` without parameters.
     pub const DYNAMIC: Self = Self::Dynamic { max_types: Self::MAX_TYPES };
+    /// The types that some supported releases lack, and that a value can bring with it into a
+    /// Dynamic or a Geometry.
+    pub const NEWER: [&str; 4] = ["BFloat16", "Time", "Time64", "MultiPoint"];
     /// A type that nests deeper than this is not parsed. Clients send types too, and must not be
     /// able to overflow the stack.
     pub(super) const MAX_DEPTH: u32 = 64;
@@ -221,6 +224,14 @@ impl Type {
     /// Whether this type, or a type at any depth within it, passes `test`.
     pub fn holds(&self, test: &dyn Fn(&Self) -> bool) -> bool {
         test(self) || self.parts().into_iter().any(|part| part.holds(test))
+    }
+
+    /// Whether this type or one within it has one of these names, leaving parameters aside.
+    pub fn holds_any(&self, names: &[String]) -> bool {
+        self.holds(&|part| {
+            let spelled = part.to_string();
+            names.iter().any(|name| spelled.split('(').next() == Some(name))
+        })
     }
 
     /// Whether `found` is the type that a spec means by `self`. A spec may leave the time zone out,

@@ -32,10 +32,13 @@ pub fn check_depth<S: Source>(source: &mut S, depth: u32) -> Result<(), FillErro
     Ok(())
 }
 
-/// Takes the next value, and gives a type that holds it unchanged.
-pub fn infer<S: Source>(source: &mut S) -> Result<Type, Malformed> {
+/// Takes the next value, and gives a type that holds it unchanged. It is none of `lacked_types`.
+pub fn infer<S: Source>(source: &mut S, lacked_types: &[String]) -> Result<Type, Malformed> {
     Ok(match source.shape() {
-        Shape::Null | Shape::Scalar => scalar_type(source.scalar()?),
+        Shape::Null | Shape::Scalar => match scalar_type(source.scalar()?) {
+            clock @ Type::Time64 { .. } if clock.holds_any(lacked_types) => Type::String,
+            other => other,
+        },
         Shape::Map => {
             source.skip()?;
             Type::Map(Box::new(Type::String), Box::new(Type::DYNAMIC))
@@ -45,7 +48,7 @@ pub fn infer<S: Source>(source: &mut S) -> Result<Type, Malformed> {
             let mut has_nulls = false;
             source.enter()?;
             while source.next_item()? {
-                match (infer(source)?, &common) {
+                match (infer(source, lacked_types)?, &common) {
                     (Type::Nothing, _) => has_nulls = true,
                     (item, None) => common = Some(item),
                     (item, Some(earlier)) if item == *earlier => {}

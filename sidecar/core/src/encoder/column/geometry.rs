@@ -24,6 +24,9 @@ impl VariantColumn {
                     .types
                     .iter()
                     .position(|value_type| value_type.to_string().as_bytes() == text);
+                if member.is_none() && text == b"MultiPoint" {
+                    return Err(Cause::new(NO_MULTI_POINT).into());
+                }
             }
         }
         let member = member.ok_or_else(no_shape)?;
@@ -41,6 +44,8 @@ impl VariantColumn {
     }
 }
 
+const NO_MULTI_POINT: &str =
+    "this release of ClickHouse has no MultiPoint among the shapes of a Geometry; upgrade it";
 const NO_SHAPE: &str = "a Geometry needs to be told its shape; \
                         send GeoJSON, such as {\"type\": \"Polygon\", \"coordinates\": [...]}";
 

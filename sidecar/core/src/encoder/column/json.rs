@@ -7,7 +7,7 @@ use super::extra_fields::ValuePath;
 use super::fill::{FillError, from_json, unfit};
 use super::{Column, Ends, push_text};
 use crate::cause::{Cause, excerpt};
-use crate::encoder::values::{RuleError, TimeOptions, float64};
+use crate::encoder::values::{RuleError, ValueOptions, float64};
 use crate::growth;
 use crate::reader::{Scalar, Shape, Source, json_text};
 use crate::schema::{self, Type};
@@ -59,7 +59,10 @@ impl JsonColumn {
         Self { bytes, ends, typed: self.typed.clone(), draft: JsonDraft::default() }
     }
 
-    pub fn new(declared: &schema::JsonParameters, options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(
+        declared: &schema::JsonParameters,
+        options: ValueOptions,
+    ) -> Result<Self, RuleError> {
         let typed = declared
             .typed
             .iter()

@@ -26,7 +26,7 @@ use json::JsonColumn;
 use tuple::TupleColumn;
 use variant::{VariantColumn, VariantKind};
 
-use crate::encoder::values::{Rule, RuleError, TimeOptions};
+use crate::encoder::values::{Rule, RuleError, ValueOptions};
 use crate::schema::varint::{put_varint, take_varint};
 use crate::schema::{Geo, Type};
 
@@ -139,7 +139,7 @@ impl Ends {
 
 impl Column {
     /// An empty column for a [plain](Type::plain) type.
-    pub fn new(value_type: &Type, options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(value_type: &Type, options: ValueOptions) -> Result<Self, RuleError> {
         let inner = |value_type| Self::new(value_type, options).map(Box::new);
         let variant = |kind, types: &[Type]| {
             VariantColumn::new(kind, types, options).map(|variant| Self::Variant(variant.into()))
@@ -155,12 +155,16 @@ impl Column {
             Type::Tuple(elements) => Self::Tuple(TupleColumn::new(elements, options)?.into()),
             Type::Variant(members) => variant(VariantKind::Listed, members)?,
             Type::Geo(Geo::Geometry) => {
-                variant(VariantKind::Geometry, &Geo::SHAPES.map(Type::Geo))?
+                let mut shapes = Vec::from(Geo::SHAPES.map(Type::Geo));
+                // A server may hang on a shape that it does not have.
+                shapes.retain(|shape| !shape.holds_any(options.lacked_types));
+                variant(VariantKind::Geometry, &shapes)?
             }
-            &Type::Dynamic { max_types } => variant(
-                VariantKind::Dynamic { max_types, server_zone: options.server_zone.into() },
-                &[],
-            )?,
+            &Type::Dynamic { max_types } => {
+                let server_zone = options.server_zone.into();
+                let lacked_types = options.lacked_types.into();
+                variant(VariantKind::Dynamic { max_types, server_zone, lacked_types }, &[])?
+            }
             Type::Json(json) => Self::Json(JsonColumn::new(json, options)?.into()),
             &Type::QBit { of: ref item_type, dimension: dimension @ 1.. } => {
                 Self::Vector { dimension, items: inner(item_type)? }

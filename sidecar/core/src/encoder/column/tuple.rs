@@ -9,7 +9,7 @@ use super::fast_json::Shortcut;
 use super::fill::{FillError, unfit};
 use super::{Column, MAX_MISSES, UNEVEN};
 use crate::cause::Cause;
-use crate::encoder::values::{RuleError, TimeOptions};
+use crate::encoder::values::{RuleError, ValueOptions};
 use crate::growth;
 use crate::reader::json::JsonMembers;
 use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold};
@@ -42,7 +42,7 @@ pub struct TupleColumn {
 }
 
 impl TupleColumn {
-    pub fn new(declared: &[Element], options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(declared: &[Element], options: ValueOptions) -> Result<Self, RuleError> {
         let elements = declared.iter().map(|element| Column::new(&element.of, options));
         let elements: Vec<_> = elements.collect::<Result<_, _>>()?;
         let is_container = |value_type: &Type| {

@@ -8,7 +8,7 @@ use super::fill::{FillError, unfit};
 use super::scalar_source::ScalarSource;
 use super::{Column, dynamic, geometry, variant_match};
 use crate::cause::Cause;
-use crate::encoder::values::{RuleError, TimeOptions};
+use crate::encoder::values::{RuleError, ValueOptions};
 use crate::reader::{Shape, Source, Want};
 use crate::schema::Type;
 
@@ -43,6 +43,7 @@ pub enum VariantKind {
     Dynamic {
         max_types: u8,
         server_zone: Arc<str>,
+        lacked_types: Arc<[String]>,
     },
 }
 
@@ -57,7 +58,11 @@ pub struct MemberRow {
 impl VariantColumn {
     pub const NULL: u32 = u32::MAX;
 
-    pub fn new(kind: VariantKind, types: &[Type], options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(
+        kind: VariantKind,
+        types: &[Type],
+        options: ValueOptions,
+    ) -> Result<Self, RuleError> {
         let members = types.iter().map(|value_type| Column::new(&value_type.plain(), options));
         Ok(Self {
             kind,
@@ -189,12 +194,12 @@ impl VariantColumn {
                 (Err(error), _) => return Err(error),
             }
         }
-        let member = match self.kind {
+        let member = match &self.kind {
             VariantKind::Listed => return self.read_nearest(source),
             VariantKind::Geometry if shape == Shape::Map => return self.read_geojson(source),
             VariantKind::Geometry => geometry::by_depth(source)?,
-            VariantKind::Dynamic { .. } => {
-                let value_type = dynamic::infer(source)?;
+            VariantKind::Dynamic { lacked_types, .. } => {
+                let value_type = dynamic::infer(source, lacked_types)?;
                 self.member_for(value_type).ok_or_else(|| Cause::new("no type holds the value"))?
             }
         };
@@ -233,7 +238,8 @@ impl VariantColumn {
             value_type => value_type,
         };
         let listed = |test: &dyn Fn(&Type) -> bool| self.types.iter().position(test);
-        let member = match self.kind {
+        let member = match &self.kind {
+            VariantKind::Dynamic { lacked_types, .. } if named.holds_any(lacked_types) => None,
             VariantKind::Dynamic { .. } if !dynamic::can_hold(&plain) => None,
             VariantKind::Dynamic { .. } if matches!(named, Type::Geo(_)) => self.member_for(named),
             VariantKind::Dynamic { .. } => self.member_for(plain),
@@ -249,12 +255,14 @@ impl VariantColumn {
 
     /// A Dynamic's member for a type. The member is added if the type is new.
     fn member_for(&mut self, value_type: Type) -> Option<usize> {
-        let VariantKind::Dynamic { server_zone, .. } = &self.kind else { return None };
+        let VariantKind::Dynamic { server_zone, lacked_types, .. } = &self.kind else {
+            return None;
+        };
         if let Some(&member) = self.by_type.get(&value_type) {
             return Some(member);
         }
-        let column =
-            Column::new(&value_type.plain(), TimeOptions { server_zone, unit: None, format: None });
+        let options = ValueOptions { server_zone, lacked_types, unit: None, format: None };
+        let column = Column::new(&value_type.plain(), options);
         Some(self.add(value_type, column.ok()?))
     }
 

@@ -17,7 +17,7 @@ use flag::EngineFlag;
 use named::NamedPlans;
 
 use crate::encoder::column::Column;
-use crate::encoder::values::{RuleError, TimeOptions};
+use crate::encoder::values::{RuleError, ValueOptions};
 use crate::reader::Meta;
 use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
@@ -265,7 +265,7 @@ impl<'a> ColumnSources<'a> {
             let from = listed.and_then(|column| column.from.as_deref()).filter(|_| !is_named);
             let declared = Type::parse(&table_column.type_name);
             let plain = declared.plain();
-            let empty = match empty_column(&plain, listed, &schema.time_zone) {
+            let empty = match empty_column(&plain, listed, schema) {
                 Ok(Some(empty)) => empty,
                 Ok(None) => {
                     sources.unsupported_paths.push(table_column.name.as_str());
@@ -306,10 +306,11 @@ impl<'a> ColumnSources<'a> {
 fn empty_column(
     value_type: &Type,
     listed: Option<&spec::Column>,
-    server_zone: &str,
+    schema: &TableSchema,
 ) -> Result<Option<Column>, String> {
-    let options = TimeOptions {
-        server_zone,
+    let options = ValueOptions {
+        server_zone: &schema.time_zone,
+        lacked_types: &schema.lacked_types,
         unit: listed.and_then(|column| column.unit),
         format: listed.and_then(|column| column.time_format.as_deref()),
     };

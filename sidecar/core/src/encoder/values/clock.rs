@@ -4,7 +4,7 @@ use chsink_crds::spec::TimeUnit;
 use jiff::fmt::strtime;
 
 use super::digits::{Digits, take_digits};
-use super::{TimeOptions, Unfit, number, write_int};
+use super::{Unfit, ValueOptions, number, write_int};
 use crate::reader::Scalar;
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
@@ -21,7 +21,7 @@ pub struct ClockRule {
 }
 
 impl ClockRule {
-    pub fn new(scale: Option<u32>, options: TimeOptions) -> Self {
+    pub fn new(scale: Option<u32>, options: ValueOptions) -> Self {
         Self { scale, unit: options.unit, format: options.format.map(str::to_owned) }
     }
 

@@ -24,11 +24,13 @@ use crate::cause::{Cause, excerpt};
 use crate::reader::{Scalar, Want, json_text};
 use crate::schema::Type;
 
-/// The settings that say how a column reads times.
+/// What decides how a column reads values, beside its type.
 #[derive(Clone, Copy)]
-pub struct TimeOptions<'a> {
+pub struct ValueOptions<'a> {
     /// The time zone of a column whose type names none.
     pub server_zone: &'a str,
+    /// The types that no value may be sent as, since the server does not have them.
+    pub lacked_types: &'a [String],
     /// What a bare number counts: the column's `unit`.
     pub unit: Option<spec::TimeUnit>,
     /// The column's `timeFormat`, in `strftime` notation.
@@ -87,7 +89,7 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn new(value_type: &Type, options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(value_type: &Type, options: ValueOptions) -> Result<Self, RuleError> {
         let time = |kind, zone: &Option<String>| {
             let zone = zone.as_deref().unwrap_or(options.server_zone);
             Ok(Self::Time(Arc::new(time::TimeRule::new(kind, zone, options)?)))

@@ -9,7 +9,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::digits::Digits;
 use super::time_text::{self, ParsedTime};
-use super::{RuleError, TimeOptions, Unfit, number, write_int};
+use super::{RuleError, Unfit, ValueOptions, number, write_int};
 use crate::reader::{Scalar, Ticks};
 
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -44,7 +44,7 @@ pub struct TimeRule {
 }
 
 impl TimeRule {
-    pub fn new(kind: TimeType, zone: &str, options: TimeOptions) -> Result<Self, RuleError> {
+    pub fn new(kind: TimeType, zone: &str, options: ValueOptions) -> Result<Self, RuleError> {
         let zone = TimeZone::get(zone).map_err(|_| RuleError::UnknownZone(zone.into()))?;
         let unit = options.unit;
         let format = options.format.map(str::to_owned);
