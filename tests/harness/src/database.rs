@@ -136,8 +136,7 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let sync = if is_release_before([26, 7]) { "" } else { " SYNC" };
         // A failure here must not hide the test's own.
-        let _ = self.call("default", &format!("DROP DATABASE IF EXISTS {}{sync}", self.name), &[]);
+        let _ = self.call("default", &format!("DROP DATABASE IF EXISTS {} SYNC", self.name), &[]);
     }
 }

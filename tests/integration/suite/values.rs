@@ -26,6 +26,14 @@ pub fn release_has(text: &str) -> bool {
             .any(|(name, first)| has_word(name) && is_release_before(first))
 }
 
+/// Whether it can be sent those types as ArrowStream.
+pub fn release_takes_as_arrow(text: &str) -> bool {
+    let is_union = ["Variant", "Dynamic", "Geometry"].iter().any(|of| text.contains(of));
+    let is_misread = (text.contains("Tuple()") && is_release_before([25, 5]))
+        || (text.contains("Nullable(Tuple") && is_release_before([26, 7]));
+    !is_union && !is_misread
+}
+
 /// Sends each JSON value to a column of its type in each insert format, and compares what
 /// ClickHouse then prints. For a Variant or Dynamic that is the value's type, a space and the
 /// value.
@@ -49,12 +57,8 @@ pub fn check(types: &[(&str, &[(&str, &str)])]) {
         }
         .replace(" FROM", &format!(", c{n} FROM"))
     };
-    let cannot_be_arrow = |(name, _): &(&str, _)| {
-        ["Variant", "Dynamic", "Geometry"].iter().any(|of| name.contains(of))
-            || (name.contains("Tuple()") && is_release_before([25, 5]))
-            || (name.contains("Nullable(Tuple") && is_release_before([26, 7]))
-    };
-    let formats = if types.iter().any(cannot_be_arrow) { &FORMATS[..2] } else { &FORMATS };
+    let can_be_arrow = types.iter().all(|(name, _)| release_takes_as_arrow(name));
+    let formats = if can_be_arrow { &FORMATS } else { &FORMATS[..2] };
 
     let mut wrong = Vec::new();
     for format in formats {

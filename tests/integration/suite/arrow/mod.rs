@@ -40,6 +40,7 @@ fn send(rig: &Rig, files: &str) -> Outcome {
 fn take(rig: &Rig, columns: &str) -> Vec<String> {
     // Without this setting, a JSON value's paths are written in no fixed order.
     let settings = "SETTINGS output_format_binary_write_json_as_string = 1";
+    let settings = if crate::values::release_has("JSON") { settings } else { "" };
     let rows = rig.database.sorted(&format!("SELECT {columns} FROM t {settings}"));
     rig.database.query("TRUNCATE TABLE t");
     rows

@@ -1,6 +1,7 @@
 //! Every type on its way out: as an ArrowStream insert, and as an export that is loaded again.
 
 use super::*;
+use crate::values::release_has;
 
 /// A column's type, and its value in each row as JSON. An empty value leaves the field out.
 type Case = (&'static str, [&'static str; 3]);
@@ -77,7 +78,7 @@ const UNIONS: &[Case] = &[
 
 /// A rig whose `t` has a column for each case, and the rows as JSON lines.
 fn prepare(cases: &[Case]) -> (Rig, String) {
-    let numbered = || cases.iter().enumerate();
+    let numbered = || cases.iter().filter(|(of, _)| release_has(of)).enumerate();
     let columns: String = numbered().map(|(n, (of, _))| format!(", c{n} {of}")).collect();
     let line = |row: usize| {
         let given = numbered().filter(|(_, (_, values))| !values[row].is_empty());
@@ -111,7 +112,7 @@ fn arrow_stream_stores_what_native_does() {
 
 #[test]
 fn arrow_stream_gives_way_to_rows_where_it_would_store_something_else() {
-    for case in BY_ROW {
+    for case in BY_ROW.iter().filter(|(of, _)| release_has(of)) {
         assert_inserts_alike(&[*case]);
     }
 }

@@ -13,6 +13,7 @@ use formats::Row;
 use model::{Type, Value};
 
 use crate::support::{BINARY, Rig, json, serve};
+use crate::values::{release_has, release_takes_as_arrow};
 
 const COLUMNS: usize = 20;
 const ROWS: u64 = 12;
@@ -67,7 +68,19 @@ struct TestColumn {
 }
 
 impl TestColumn {
+    /// A random column that the ClickHouse under test can be sent in this format.
     fn random(rng: &mut Rng, number: usize, insert_format: &str) -> Self {
+        loop {
+            let column = Self::of_any_release(rng, number, insert_format);
+            let sql = column.of.sql();
+            if release_has(&sql) && (insert_format != "ArrowStream" || release_takes_as_arrow(&sql))
+            {
+                return column;
+            }
+        }
+    }
+
+    fn of_any_release(rng: &mut Rng, number: usize, insert_format: &str) -> Self {
         let name = awkward_name(rng, number);
         match rng.u8(..16) {
             0 => {
@@ -138,8 +151,10 @@ impl Trial {
             rig.database.query(&format!("CREATE TABLE {table} ({definitions}) ENGINE = Memory"));
         }
         let values = rows.iter().flat_map(|row| columns.iter().zip(row));
+        let settings = "SETTINGS input_format_binary_read_json_as_string = 1";
+        let settings = if release_has("JSON") { settings } else { "" };
         rig.database.send(
-            "INSERT INTO expected SETTINGS input_format_binary_read_json_as_string = 1 FORMAT RowBinary",
+            &format!("INSERT INTO expected {settings} FORMAT RowBinary"),
             &Vec::from_iter(values.flat_map(|(column, (_, value))| column.row_binary(value))),
         );
         Self { rig, columns, rows }
