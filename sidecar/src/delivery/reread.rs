@@ -66,12 +66,12 @@ pub struct Reread {
 }
 
 impl Reread {
-    pub fn new(plan: &Arc<Plan>, rejected: RejectedRows) -> Self {
+    pub fn new(plan: &Arc<Plan>) -> Self {
         Self {
             block: Block::new(Arc::clone(plan)),
             cut: None,
             has_oversized_row: false,
-            rejected,
+            rejected: RejectedRows::default(),
             unknown_fields: Vec::new(),
             damaged: RecordSet::new(),
         }

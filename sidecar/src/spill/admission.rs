@@ -100,10 +100,8 @@ impl Spill {
         }
     }
 
-    /// Whether notes should be as short as they can be: less than a tenth of the spill is open to
-    /// requests, or less than that of the volume.
-    pub fn is_nearly_full(&self, capacity: &Capacity) -> bool {
-        let volume_bytes = lock(&self.volume).map_or(u64::MAX, |volume| volume.space.total);
-        self.room_beside(0, capacity).bytes < capacity.bytes.min(volume_bytes) / 10
+    /// The bytes that a note may take without using the tenth that keeps delivery going.
+    pub fn spare_bytes(&self, capacity: &Capacity) -> u64 {
+        self.room_beside(0, capacity).bytes
     }
 }

@@ -47,7 +47,7 @@ pub use format::records::{ranges_of, within};
 pub use format::{
     ALL_RECORDS, Checksummed, Definition, Doubt, Entry, Fate, FileKind, FileName, Piece, Placement,
     RecordRange, RecordSet, RejectedRange, RejectedRows, RequestEntry, Scope, ShardName, Token,
-    UnreadableFile,
+    UnreadableFile, fit_rejections,
 };
 pub use inventory::{Inventory, TableTotals};
 pub use letters::RejectedRecord;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use attempt::PieceAttempts;
-use chsink_core::cause::{Cause, CausePool};
+use chsink_core::cause::Cause;
 use chsink_core::encoder::Block;
 use chsink_crds::report::{Problem, Reason};
 use futures_util::future::join_all;
@@ -26,7 +26,8 @@ use crate::runtime::backoff;
 use crate::runtime::memory::{Columns, Reservation};
 use crate::runtime::threads::blocking;
 use crate::spill::{
-    BatchFile, Doubt, Entry, Fate, Piece, RecordSet, RejectedRange, RejectedRows, Scope, ranges_of,
+    BatchFile, Doubt, Entry, Fate, Piece, RecordSet, RejectedRange, Scope, fit_rejections,
+    ranges_of,
 };
 
 pub struct Worker {
@@ -255,13 +256,27 @@ impl Worker {
     /// Returns once the note is synced.
     async fn note(&mut self, file: &SharedFile, note: Entry) {
         let note = Arc::new(note);
-        while let Err(error) = try_to_note(file, Arc::clone(&note)).await {
+        while let Err(error) = self.try_to_note(file, Arc::clone(&note)).await {
             // Whatever would free the volume may need the overdraft.
             if self.memory.is_overdrawn() {
                 self.free_memory();
             }
             self.back_off(self.spill_problem(error)).await;
         }
+    }
+
+    async fn try_to_note(&self, file: &SharedFile, note: Arc<Entry>) -> std::io::Result<()> {
+        let spill = Arc::clone(&self.resources.spill);
+        let config = self.table().config();
+        let mut file = Arc::clone(file).lock_owned().await;
+        let write = move || match &*note {
+            Entry::Rejected(rejections) => {
+                let room = spill.spare_bytes(&config.spill_capacity());
+                file.note(&Entry::Rejected(fit_rejections(rejections, room)))
+            }
+            note => file.note(note),
+        };
+        blocking(write).await.map_err(|failed| failed.error)
     }
 
     /// Rejects all the rows that wait in a piece.
@@ -275,14 +290,6 @@ impl Worker {
         if !rejections.is_empty() {
             self.note(file, Entry::Rejected(rejections)).await;
         }
-    }
-
-    /// A place to gather rejected rows. On a spill that is nearly full, it keeps little of their causes,
-    /// so that their note takes far less room than their records do.
-    fn no_rejected_rows(&self) -> RejectedRows {
-        let is_nearly_full =
-            self.resources.spill.is_nearly_full(&self.table().config().spill_capacity());
-        RejectedRows::new(if is_nearly_full { CausePool::terse() } else { CausePool::default() })
     }
 
     /// Divides a piece of which nothing is stored. Each of `cuts` counts the rows before a new piece.
@@ -306,11 +313,6 @@ impl Worker {
         Reason::SpillFailed
             .because(format!("cannot use {name} in the spill: {error}; check the volume"))
     }
-}
-
-async fn try_to_note(file: &SharedFile, note: Arc<Entry>) -> std::io::Result<()> {
-    let mut file = Arc::clone(file).lock_owned().await;
-    blocking(move || file.note(&note)).await.map_err(|failed| failed.error)
 }
 
 /// What becomes of a bad row of `file`, in a piece with this doubt.

@@ -18,7 +18,9 @@ use crate::delivery::sealed_batch::SharedFile;
 use crate::delivery::verdict::{Placing, placing};
 use crate::runtime::memory::Columns;
 use crate::runtime::threads::compute;
-use crate::spill::{ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RecordSet, Scope, Token};
+use crate::spill::{
+    ALL_RECORDS, Doubt, Entry, Fate, Piece, Placement, RecordSet, RejectedRows, Scope, Token,
+};
 
 const MOVES_SHARD: &str =
     "the change moves its row to another shard; send it as a deletion and an insert";
@@ -129,7 +131,7 @@ impl Worker {
             let weights: Vec<_> = shards.iter().map(|shard| shard.weight).collect();
             let (placed, rows) = compute(move || (key.place(&rows.block, &weights), rows)).await;
 
-            let mut moving = self.no_rejected_rows();
+            let mut moving = RejectedRows::default();
             for (record, index) in placed.into_iter().filter(|(record, _)| left.contains(*record)) {
                 match index {
                     Some(index) => placement.indexes[record as usize] = index,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use chsink_core::cause::Cause;
 use jiff::Timestamp;
 
-use super::{EncodedRows, Worker, fate_of_bad_row, try_to_note};
+use super::{EncodedRows, Worker, fate_of_bad_row};
 use crate::catalog::TableSnapshot;
 use crate::delivery::insert_request::InsertRequest;
 use crate::delivery::reread::{Allowance, Reread, RereadError};
@@ -92,7 +92,7 @@ impl Worker {
         let waiting = locked.progress.waiting_of(piece);
         let token = locked.progress.token(piece);
         let allowance = self.full_allowance();
-        let mut reread = Reread::new(&snapshot.plan, self.no_rejected_rows());
+        let mut reread = Reread::new(&snapshot.plan);
         let made_for = Arc::clone(snapshot);
         let (insert, mut reread) = blocking(move || {
             let insert = InsertRequest::of_many_blocks(
@@ -190,7 +190,7 @@ impl Worker {
             }
             let locked = Arc::clone(file).lock_owned().await;
             let records = records.clone();
-            let mut reread = Reread::new(&snapshot.plan, self.no_rejected_rows());
+            let mut reread = Reread::new(&snapshot.plan);
             let reread = blocking(move || {
                 reread.read(&locked, &records, allowance, |_| Ok(false)).map(|()| reread)
             })
@@ -228,7 +228,7 @@ impl Worker {
         let damaged = std::mem::take(&mut reread.damaged);
         rejections.extend(RejectedRange::of(damaged, at, &Fate::Damaged, &cause));
         if !rejections.is_empty() {
-            try_to_note(file, Arc::new(Entry::Rejected(rejections))).await?;
+            self.try_to_note(file, Arc::new(Entry::Rejected(rejections))).await?;
         }
         let counted_while_placing = self.scope != Scope::Whole && snapshot.shard_key.is_some();
         if !counted_while_placing {

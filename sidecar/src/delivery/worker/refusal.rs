@@ -208,9 +208,7 @@ impl Worker {
         let fate_of_untried = fate(Default::default(), doubt, true);
         let mut rejections =
             RejectedRange::of(untried, at, &fate_of_untried, &cause_of_untried(error));
-        let mut rows = self.no_rejected_rows();
-        rows.append(tried);
-        rejections.extend(rows.into_rejections(at, &fate_of_bad_row(file, snapshot, doubt).await));
+        rejections.extend(tried.into_rejections(at, &fate_of_bad_row(file, snapshot, doubt).await));
         self.note_rejections(file, rejections).await;
     }
 

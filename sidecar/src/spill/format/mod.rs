@@ -22,6 +22,6 @@ pub use frame::{Checksummed, UnreadableFile};
 pub use name::{FileKind, FileName};
 pub use piece::{Definition, Doubt, Piece, Token};
 pub use records::{ALL_RECORDS, RecordRange, RecordSet, WrittenSet};
-pub use rejection::{Fate, RejectedRange, RejectedRows};
+pub use rejection::{Fate, RejectedRange, RejectedRows, fit_rejections};
 pub use shard::{Scope, ShardName};
 pub use version::{NEW_FILE_VERSION, VERSION, min_version};

@@ -12,6 +12,8 @@ use super::{RecordRange, RecordSet, ShardName, Token, WrittenSet};
 
 /// Records that have one cause and lie in more ranges than this are written as one set.
 const MAX_RANGES: usize = 8;
+/// A note of this size is never shortened. The part of the spill that requests may not fill holds it.
+const SMALL_NOTE_BYTES: u64 = 1024;
 
 /// Records that were rejected together, for one cause.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +82,26 @@ impl RejectedRange {
     }
 }
 
+/// These rejections for a note that has `room` bytes. If they take more, their records share a few
+/// short causes, so that the note takes far less room than the records do.
+pub fn fit_rejections(rejections: &[RejectedRange], room: u64) -> Vec<RejectedRange> {
+    if bytes_of(rejections) <= room.max(SMALL_NOTE_BYTES) {
+        return rejections.to_vec();
+    }
+    let shorten = |alike: &[RejectedRange]| {
+        let mut rows = RejectedRows { causes: CausePool::terse(), ..RejectedRows::default() };
+        for rejection in alike {
+            rejection.members().iter().for_each(|record| rows.add(record, &rejection.cause));
+        }
+        rows.into_rejections(alike[0].at, &alike[0].fate)
+    };
+    rejections.chunk_by(|a, b| a.at == b.at && a.fate == b.fate).flat_map(shorten).collect()
+}
+
+fn bytes_of(rejections: &[RejectedRange]) -> u64 {
+    serde_json::to_vec(rejections).map_or(0, |json| json.len() as u64)
+}
+
 /// Rejected records that are yet to be written, by cause. Each takes a few bits at most.
 #[derive(Default)]
 pub struct RejectedRows {
@@ -89,10 +111,6 @@ pub struct RejectedRows {
 }
 
 impl RejectedRows {
-    pub fn new(causes: CausePool) -> Self {
-        Self { causes, ..Self::default() }
-    }
-
     /// A record that has been added before keeps its first cause.
     pub fn add(&mut self, record: u32, cause: &Cause) {
         if self.records.insert(record) {
@@ -155,5 +173,41 @@ impl Fate {
 
     pub fn token(&self) -> Option<&Token> {
         if let Self::MaybeStored { token, .. } = self { token.as_ref() } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every second record from `first`, each for a value of its own.
+    fn rejections(first: u32, count: u32, fate: &Fate) -> Vec<RejectedRange> {
+        let mut rows = RejectedRows::default();
+        for record in (first..).step_by(2).take(count as usize) {
+            let cause = Cause { value: Some(record.to_string()), ..Cause::new("does not fit") };
+            rows.add(record, &cause);
+        }
+        rows.into_rejections(Timestamp::UNIX_EPOCH, fate)
+    }
+
+    fn records_with(rejections: &[RejectedRange], fate: &Fate) -> RecordSet {
+        rejections.iter().filter(|one| one.fate == *fate).flat_map(|one| one.members()).collect()
+    }
+
+    #[test]
+    fn a_note_without_room_is_shortened_and_each_record_keeps_its_fate() {
+        let fates = [Fate::Untold, Fate::IN_DOUBT];
+        for (rows_of_each_fate, room, is_shortened) in
+            [(2, 0, false), (500, 1 << 20, false), (500, 50_000, true), (5000, 0, true)]
+        {
+            let mut full = rejections(0, rows_of_each_fate, &fates[0]);
+            full.extend(rejections(1, rows_of_each_fate, &fates[1]));
+            let fitted = fit_rejections(&full, room);
+            assert_eq!(fitted != full, is_shortened, "{rows_of_each_fate} rows in {room} bytes");
+            assert!(!is_shortened || bytes_of(&fitted) < bytes_of(&full) / 10);
+            for fate in &fates {
+                assert_eq!(records_with(&fitted, fate), records_with(&full, fate));
+            }
+        }
     }
 }
