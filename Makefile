@@ -45,7 +45,7 @@ cluster: ## Open a shell on a throwaway kind cluster that has the images
 image: ## Build the container image
 	tools/build-image
 
-test-releases: ## Test values, types and delivery on each older ClickHouse, or on RELEASES="24.8 25.8"
+test-releases: ## Run the integration tests on each older ClickHouse, or on RELEASES="24.8 25.8"
 	tools/test-releases $(RELEASES)
 
 test-memory: build-release ## Run the memory tests at full size, under 128 and 512 MiB

@@ -87,6 +87,9 @@ fn prepare(cases: &[Case]) -> (Rig, String) {
         format!("{{\"id\":{row}{fields}}}\n")
     };
     let rig = rig(&format!("id UInt8{columns}"));
+    // Before 26.7, a sparse column stores -0.0 as 0.
+    rig.database
+        .query("ALTER TABLE t MODIFY SETTING ratio_of_defaults_for_sparse_serialization = 1");
     let lines = (0..3).map(line).collect();
     rig.write("rows.json", &lines);
     (rig, lines)
