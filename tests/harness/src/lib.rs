@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this fails the test")]
 
 mod database;
+pub mod memory;
 mod nginx;
 mod node;
 mod pki;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 use ureq::http::{HeaderMap, Response};
 
-use crate::{agent, eventually, wait_until};
+use crate::{agent, eventually, memory, wait_until};
 
 /// The process. Dropping it is a SIGKILL, and prints its log if the test is failing.
 pub struct Server {
@@ -146,21 +146,14 @@ impl Server {
         self.process.log()
     }
 
-    /// The most memory that the process has had resident, in bytes.
+    /// Its [`memory::peak`].
     pub fn peak_memory(&self) -> u64 {
-        self.memory("VmHWM:")
+        memory::peak(self.process.child.id())
     }
 
-    /// [`Self::peak_memory`] without the program's own file, whose pages a kernel can always free.
+    /// Its [`memory::anonymous_peak`].
     pub fn peak_anonymous_memory(&self) -> u64 {
-        self.peak_memory() - self.memory("RssFile:")
-    }
-
-    fn memory(&self, field: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        let kibibytes: u64 = value.trim_end_matches("kB").trim().parse().unwrap();
-        kibibytes << 10
+        memory::anonymous_peak(self.process.child.id())
     }
 
     /// The process id.

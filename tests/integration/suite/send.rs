@@ -1,8 +1,11 @@
 //! `chsink send`.
 
 use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::process::Stdio;
 
-use chsink_harness::Outcome;
+use chsink_harness::{Outcome, memory};
 
 use crate::support::*;
 
@@ -97,4 +100,24 @@ fn it_exits_1_after_its_retries_and_a_spill_keeps_the_rows_for_drain() {
     rig.proxy.heal();
     rig.run(&format!("drain {SPILL}")).exits(0);
     assert_stored(&rig, "t", 0..5);
+}
+
+#[test]
+fn rejected_rows_do_not_stay_in_memory() {
+    let rig = rig("id UInt8");
+    let mut command = rig.command(&format!("send {SPILL}"));
+    command.stdin(Stdio::piped()).stderr(Stdio::null());
+    let mut send = command.spawn().unwrap();
+    let mut input = send.stdin.take().unwrap();
+    // The spaces keep the rows that `send` reads ahead few.
+    let mut peak_after = |ids: Range<u64>| {
+        let rows = String::from_iter(ids.map(|id| format!("{{\"id\":{id:100}}}\n")));
+        input.write_all(rows.as_bytes()).unwrap();
+        memory::anonymous_peak(send.id())
+    };
+    let first = peak_after(1000..101_000);
+    let growth = peak_after(101_000..301_000).saturating_sub(first);
+    drop(input);
+    assert_eq!(send.wait().unwrap().code(), Some(3));
+    assert!(growth < 200_000 * 100, "{growth} bytes more than {first}");
 }

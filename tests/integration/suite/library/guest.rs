@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use chsink::Builder;
-use chsink_harness::{Authority, Outcome, Proxy};
+use chsink_harness::{Authority, Outcome, Proxy, memory};
 use rustls::crypto::CryptoProvider;
 
 use super::{Id, builder};
@@ -73,4 +73,28 @@ async fn either_writer_works_inside_a_hosts_runtime_and_moves_between_its_tasks(
     });
     assert_eq!(task.await.unwrap().unwrap().stored, 1);
     assert_stored(&rig, "t", 0..501);
+}
+
+/// It measures the process, so it runs itself again in one of its own.
+#[test]
+fn rejected_rows_do_not_stay_in_the_hosts_memory() {
+    let Ok(manifest) = std::env::var(MANIFEST) else {
+        let rig = rig("id UInt8");
+        let mut host = Command::new(std::env::current_exe().unwrap());
+        host.args(["--nocapture", "rejected_rows_do_not_stay_in_the_hosts_memory"]);
+        Outcome::of(host.env(MANIFEST, rig.path("sink.json"))).exits(0);
+        return;
+    };
+    let spill = std::path::Path::new(&manifest).with_file_name("spill");
+    let builder = Builder::from_manifest(&manifest, "t").unwrap().spill_dir(spill);
+    let mut writer = builder.open_blocking().unwrap();
+    let mut peak_after = |ids: std::ops::Range<u64>| {
+        ids.for_each(|id| writer.write(&Id { id }).unwrap());
+        writer.flush().unwrap();
+        memory::anonymous_peak(std::process::id())
+    };
+    let first = peak_after(1000..101_000);
+    let growth = peak_after(101_000..301_000).saturating_sub(first);
+    assert_eq!(writer.close().unwrap().rejected, 300_000);
+    assert!(growth < 200_000 * 100, "{growth} bytes more than {first}");
 }
