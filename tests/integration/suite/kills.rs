@@ -19,6 +19,8 @@ const REFUSED: u64 = 1_499;
 const THROWN: u64 = 2_003;
 /// The sidecar rejects the multiples of this, while their column is narrow.
 const REJECTED: u64 = 1_009;
+/// A sidecar that is killed so often falls behind. A drain lets later kills meet fresh batches too.
+const KILLS_BETWEEN_DRAINS: u64 = 25;
 const ALTERS: [&str; 4] = [
     "ADD COLUMN IF NOT EXISTS extra String",
     "DROP COLUMN IF EXISTS extra",
@@ -78,7 +80,7 @@ fn run(kills: u64, seed: u64) -> Totals {
     let next_id = AtomicU64::new(0);
     let mut sent = Vec::new();
     let mut totals = Totals::default();
-    for _ in 0..kills {
+    for kill in 1..=kills {
         let alter = rng.choice(ALTERS).filter(|_| rng.u8(..10) == 0);
         totals.alters += usize::from(alter.is_some());
         thread::scope(|scope| {
@@ -95,9 +97,13 @@ fn run(kills: u64, seed: u64) -> Totals {
                 sent.extend(kill_under_load(&rig, &next_id, &mut rng));
             }
         });
+        if kill % KILLS_BETWEEN_DRAINS == 0 || kill == kills {
+            rig.run(&format!("drain {SPILL}")).exits(0);
+            let inserts = rig.proxy.take_inserts();
+            totals.inserts += inserts.len();
+            totals.faulted += inserts.iter().filter(|insert| insert.fault.is_some()).count();
+        }
     }
-    let inserts = rig.proxy.inserts();
-    rig.run(&format!("drain {SPILL}")).exits(0);
 
     let letters = letters(&rig);
     let id_of = |letter: &Value| {
@@ -125,8 +131,6 @@ fn run(kills: u64, seed: u64) -> Totals {
         stored: stored.len(),
         bad_letters,
         parked: dead.len() - bad_letters,
-        faulted: inserts.iter().filter(|insert| insert.fault.is_some()).count(),
-        inserts: inserts.len(),
         ..totals
     }
 }

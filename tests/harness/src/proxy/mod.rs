@@ -129,6 +129,12 @@ impl Proxy {
     pub fn inserts(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_insert).collect()
     }
+
+    /// Like [`Self::inserts`], but the proxy then forgets every request so far.
+    pub fn take_inserts(&self) -> Vec<Request> {
+        let seen = std::mem::take(&mut *self.shared.seen.lock().unwrap());
+        seen.into_iter().filter(Request::is_insert).collect()
+    }
 }
 
 impl Drop for Proxy {
