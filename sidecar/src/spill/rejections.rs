@@ -73,7 +73,7 @@ impl<'a> RejectionFinder<'a> {
     }
 
     fn read_window(&mut self, start: u32) -> io::Result<()> {
-        let last = self.rejected.range(start..).take(WINDOW_RECORDS).last();
+        let last = self.rejected.range(start..).take(WINDOW_RECORDS).max();
         let window = start..last.unwrap_or(start) + 1;
         self.rejections.clear();
         self.ranges.clear();

@@ -30,7 +30,7 @@ fn assert_only_13_is_rejected(rig: &Rig, tables: &[&str], maybe_stored: bool) {
     for table in tables {
         assert_stored(rig, table, (0..20).filter(|id| *id != 13));
     }
-    let [letter] = &letters(rig)[..] else { panic!("{:?}", letters(rig)) };
+    let [letter]: [Value; 1] = letters(rig).try_into().unwrap();
     assert_mentions(letter["record"].as_str().unwrap(), &[r#""id":13"#]);
     assert_eq!(letter["maybeStored"], maybe_stored);
 }
