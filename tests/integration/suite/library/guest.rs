@@ -23,6 +23,17 @@ fn traces() -> (String, usize) {
     (handled_signals, names.filter(|name| name == "chsink\n").count())
 }
 
+/// Runs `test` again in a process of its own, which finds the rig's manifest in [`MANIFEST`].
+#[track_caller]
+fn run_as_host(rig: &Rig, test: &str) -> Outcome {
+    let mut host = Command::new(std::env::current_exe().unwrap());
+    host.args(["--nocapture", test]).env(MANIFEST, rig.path("sink.json"));
+    let outcome = Outcome::of(&mut host).exits(0);
+    // A name that matches no test exits with 0 too.
+    assert_mentions(&outcome.stdout, &[" 1 passed"]);
+    outcome
+}
+
 #[allow(deprecated)]
 fn be_the_host(manifest: &str) {
     let useless =
@@ -49,9 +60,7 @@ fn a_host_keeps_its_tls_provider_signals_and_output() {
     rig.write("secrets/tls/clickhouse-ca.crt", authority.certificate());
     rig.configure(json!({"clickhouse": {"urls": [proxy.url()], "tlsSecretRef": {"name": "tls"}}}));
 
-    let mut host = Command::new(std::env::current_exe().unwrap());
-    host.args(["--nocapture", "a_host_keeps_its_tls_provider_signals_and_output"]);
-    let outcome = Outcome::of(host.env(MANIFEST, rig.path("sink.json"))).exits(0);
+    let outcome = run_as_host(&rig, "a_host_keeps_its_tls_provider_signals_and_output");
     assert_eq!(outcome.stderr, "");
     assert_stored(&rig, "t", [7]);
 }
@@ -79,10 +88,7 @@ async fn either_writer_works_inside_a_hosts_runtime_and_moves_between_its_tasks(
 #[test]
 fn rejected_rows_do_not_stay_in_the_hosts_memory() {
     let Ok(manifest) = std::env::var(MANIFEST) else {
-        let rig = rig("id UInt8");
-        let mut host = Command::new(std::env::current_exe().unwrap());
-        host.args(["--nocapture", "rejected_rows_do_not_stay_in_the_hosts_memory"]);
-        Outcome::of(host.env(MANIFEST, rig.path("sink.json"))).exits(0);
+        run_as_host(&rig("id UInt8"), "rejected_rows_do_not_stay_in_the_hosts_memory");
         return;
     };
     let spill = std::path::Path::new(&manifest).with_file_name("spill");
