@@ -80,6 +80,7 @@ fn run(kills: u64, seed: u64) -> Totals {
     let next_id = AtomicU64::new(0);
     let mut sent = Vec::new();
     let mut totals = Totals::default();
+    let mut has_faulted_under_kills = false;
     for kill in 1..=kills {
         let alter = rng.choice(ALTERS).filter(|_| rng.u8(..10) == 0);
         totals.alters += usize::from(alter.is_some());
@@ -98,12 +99,14 @@ fn run(kills: u64, seed: u64) -> Totals {
             }
         });
         if kill % KILLS_BETWEEN_DRAINS == 0 || kill == kills {
+            has_faulted_under_kills |= rig.proxy.inserts().iter().any(|sent| sent.fault.is_some());
             rig.run(&format!("drain {SPILL}")).exits(0);
             let inserts = rig.proxy.take_inserts();
             totals.inserts += inserts.len();
             totals.faulted += inserts.iter().filter(|insert| insert.fault.is_some()).count();
         }
     }
+    assert!(has_faulted_under_kills, "the run proved nothing");
 
     let letters = letters(&rig);
     let id_of = |letter: &Value| {
