@@ -599,6 +599,17 @@ spec:
                             description: The column's name. The table must have it.
                             minLength: 1
                             type: string
+                          nullValues:
+                            description: Texts that mean null in this column, whatever its type.
+                            items:
+                              type: string
+                            type: array
+                          outOfRange:
+                            description: What a date or time does that its column's type cannot hold.
+                            enum:
+                            - Reject
+                            - Clamp
+                            type: string
                           required:
                             default: false
                             description: Whether a row that lacks the field is a bad row.
@@ -646,6 +657,18 @@ spec:
                       items:
                         type: string
                       type: array
+                    invalidUtf8:
+                      description: What bytes do that are not UTF-8.
+                      enum:
+                      - Reject
+                      - Replace
+                      type: string
+                    matchFields:
+                      description: How a field finds its column.
+                      enum:
+                      - Exact
+                      - Loose
+                      type: string
                     maxColumns:
                       description: |-
                         AddColumn stops once the table has this many columns, and further fields make bad rows.
@@ -658,6 +681,11 @@ spec:
                       maxLength: 255
                       minLength: 1
                       type: string
+                    nullValues:
+                      description: Texts that mean null in the columns that are not text, such as `-` or `NA`.
+                      items:
+                        type: string
+                      type: array
                     onBadRow:
                       default: DeadLetter
                       description: |-
@@ -667,6 +695,10 @@ spec:
                       - DeadLetter
                       - Skip
                       - Fail
+                      type: string
+                    recordsAt:
+                      description: The path of the list of records within each JSON value, such as `data.items`.
+                      minLength: 1
                       type: string
                     shardBy:
                       description: |-

@@ -119,6 +119,7 @@ fn limits() -> Vec<(&'static str, Value)> {
         ("spec.tables.*.name", json!({"minLength": 1, "maxLength": 255})),
         ("spec.tables.*.database", not_empty.clone()),
         ("spec.tables.*.shardBy", json!({"minLength": 1, "maxLength": 1024})),
+        ("spec.tables.*.recordsAt", not_empty.clone()),
         ("spec.tables.*.columns", keyed_by("name")),
         ("spec.tables.*.columns.*.name", not_empty.clone()),
         ("spec.tables.*.columns.*.from", not_empty.clone()),

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!(
-        "cargo::rustc-check-cfg=cfg(has_public_data, can_mount_tmpfs, has_nginx, has_zookeeper)"
-    );
+    for name in ["has_public_data", "can_mount_tmpfs", "has_nginx", "has_zookeeper", "has_postgres"]
+    {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+    }
     println!("cargo::rerun-if-changed=build.rs");
 
     // Cargo would build the tests again on every run if it watched a folder that is absent. So
@@ -19,13 +20,23 @@ fn main() {
         println!("cargo::rerun-if-changed={public_data}");
     }
 
-    // After installing either of these, touch this file too.
+    // After installing any of these, touch this file too.
     if Command::new("nginx").arg("-v").output().is_ok() {
         println!("cargo::rustc-cfg=has_nginx");
     }
     if Path::new("/usr/share/java/zookeeper.jar").exists() {
         println!("cargo::rustc-cfg=has_zookeeper");
     }
+    let releases = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let programs = releases.map(|release| release.path().join("bin"));
+    let programs = programs.filter(|folder| folder.join("initdb").exists()).max();
+    if programs.is_some() {
+        println!("cargo::rustc-cfg=has_postgres");
+    }
+    println!(
+        "cargo::rustc-env=CHSINK_POSTGRES_PROGRAMS={}",
+        programs.unwrap_or_default().display()
+    );
 
     // The mount is in a namespace of its own, so it ends with the process.
     let mount = Command::new("unshare")

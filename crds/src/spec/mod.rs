@@ -7,6 +7,7 @@ mod scalars;
 mod secrets;
 mod shard_key;
 mod table;
+mod time_format;
 pub(crate) mod validate;
 mod workload;
 
@@ -16,7 +17,8 @@ pub use secrets::{CredentialsSecretRef, SecretKey, SecretRef, TlsSecretRef};
 use serde::{Deserialize, Serialize};
 pub use shard_key::{ShardHash, ShardKey};
 pub use table::{
-    Changelog, ChangelogFormat, Column, Decimals, OnBadRow, Table, TimeUnit, UnknownFields,
+    Changelog, ChangelogFormat, Column, Decimals, InvalidUtf8, MatchFields, OnBadRow, OutOfRange,
+    Table, TimeUnit, UnknownFields,
 };
 pub use validate::{Invalid, require};
 pub use workload::{PodMetadata, Quantities, Resources, Scheduling, Toleration};

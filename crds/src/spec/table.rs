@@ -12,6 +12,20 @@ pub struct Table {
     /// The table's database, instead of `clickhouse.database`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
+    /// The path of the list of records within each JSON value, such as `data.items`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records_at: Option<String>,
+    /// How a field finds its column. Exact, the default, ignores only case and outer spaces. Loose
+    /// also ignores spaces, `_` and `-`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_fields: Option<MatchFields>,
+    /// Texts that mean null in the columns that are not text, such as `-` or `NA`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub null_values: Vec<String>,
+    /// What bytes that are not UTF-8 do in JSON or CSV. Reject, the default, makes their row a bad
+    /// row, and Replace stores U+FFFD.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invalid_utf8: Option<InvalidUtf8>,
     /// Columns to check or map. Every other column takes the field of its name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
@@ -126,6 +140,13 @@ pub struct Column {
     /// The strptime format of times that arrive as text, such as `%d/%m/%Y`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_format: Option<String>,
+    /// Texts that mean null in this column, whatever its type.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub null_values: Vec<String>,
+    /// What a date or time does that the column's type cannot hold. Reject, the default, makes its
+    /// row a bad row, and Clamp stores the nearest one that fits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_range: Option<OutOfRange>,
     /// Whether a row that lacks the field is a bad row.
     #[serde(default)]
     pub required: bool,
@@ -178,4 +199,34 @@ pub enum IdenticalRequests {
     Keep,
     /// It is taken for a resend, and stores nothing.
     Drop,
+}
+
+/// How a field finds its column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum MatchFields {
+    /// By its name, apart from case and outer spaces.
+    Exact,
+    /// Also apart from spaces, `_` and `-`.
+    Loose,
+}
+
+/// What bytes do that are not UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum InvalidUtf8 {
+    /// Their row is a bad row.
+    Reject,
+    /// They become U+FFFD.
+    Replace,
+}
+
+/// What a date or time does that its column's type cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum OutOfRange {
+    /// Its row is a bad row.
+    Reject,
+    /// The nearest one that fits is stored.
+    Clamp,
 }

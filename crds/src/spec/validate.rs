@@ -37,6 +37,7 @@ impl SinkSpec {
         for (index, table) in self.tables.iter().enumerate() {
             let has_database = table.database.as_deref() != Some("");
             require(has_database, &format!("tables[{index}].database"), "fill it in or remove it")?;
+            check_records_at(index, table)?;
             check_columns(index, table)?;
             check_unknown_fields(index, table)?;
         }
@@ -168,6 +169,13 @@ fn check_shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(),
     let fix = "remove it, or list clickhouse.shards; a Distributed table has its own key";
     require(!server.shards.is_empty(), field, fix)?;
     key.parse::<ShardKey>().map(drop).map_err(|fix| Invalid { field: field.into(), fix })
+}
+
+fn check_records_at(table_index: usize, table: &Table) -> Result<(), Invalid> {
+    let Some(path) = &table.records_at else { return Ok(()) };
+    let field = format!("tables[{table_index}].recordsAt");
+    require(!path.is_empty(), &field, "give a path such as data.items, or remove it")?;
+    require(!table.is_debezium(), &field, "remove it; Debezium's events have their own envelope")
 }
 
 fn check_columns(table_index: usize, table: &Table) -> Result<(), Invalid> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use chsink_crds::spec::{Mode, SinkSpec, Table, UnknownFields, WhenFull};
+use chsink_crds::spec::{MatchFields, Mode, SinkSpec, Table, UnknownFields, WhenFull};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -22,7 +22,7 @@ use crate::{names, pods, validate};
 
 /// What each check has found: the field at fault, and its fix. What Kubernetes cannot be asked about
 /// passes.
-type Faults = [Option<String>; 5];
+type Faults = [Option<String>; 6];
 
 pub async fn review(
     State((client, settings)): State<(Client, Arc<OperatorSettings>)>,
@@ -66,7 +66,7 @@ async fn admit(
 }
 
 async fn find_faults(client: &Client, settings: &OperatorSettings, sink: &DynamicObject) -> Faults {
-    let only = |fault| [fault, None, None, None, None];
+    let only = |fault| [fault, None, None, None, None, None];
     let spec: SinkSpec = match serde_path_to_error::deserialize(&sink.data["spec"]) {
         Ok(spec) => spec,
         Err(error) => return only(Some(format!("spec.{}: {}", error.path(), error.inner()))),
@@ -87,6 +87,7 @@ async fn find_faults(client: &Client, settings: &OperatorSettings, sink: &Dynami
     let has_producers = spec.mode == Mode::Sidecar && !of_pods.is_empty();
     [
         of_rules,
+        spec.validate_time_formats().err().map(|invalid| invalid.to_string()),
         fault_of_trial(client, namespace, sink).await,
         of_pods.iter().find_map(|(port, _)| port.clone()),
         of_pods.iter().find_map(|(_, misread)| misread.clone()),
@@ -132,6 +133,7 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
     let columns = || spec.tables.iter().flat_map(|table| &table.columns);
     let is_of_pod = |from: &str| matches!(from, "$pod_name" | "$namespace" | "$node_name");
     let adds_columns = |table: &Table| table.unknown_fields == UnknownFields::AddColumn;
+    let matches_loosely = |table: &Table| table.match_fields == Some(MatchFields::Loose);
     let (field, _) = [
         ("paused", spec.paused),
         ("tables[].database", spec.tables.iter().any(|table| table.database.is_some())),
@@ -140,6 +142,10 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
         ("tables[].columns[].aliases", columns().any(|column| !column.aliases.is_empty())),
         ("tables[].ignoreFields", spec.tables.iter().any(|table| !table.ignore_fields.is_empty())),
         ("tables[].unknownFields", spec.tables.iter().any(adds_columns)),
+        ("tables[].recordsAt", spec.tables.iter().any(|table| table.records_at.is_some())),
+        ("tables[].matchFields", spec.tables.iter().any(matches_loosely)),
+        ("tables[].nullValues", spec.tables.iter().any(|table| !table.null_values.is_empty())),
+        ("tables[].columns[].nullValues", columns().any(|column| !column.null_values.is_empty())),
         ("deadLetters.whenFull", spec.dead_letters.when_full == Some(WhenFull::PushBack)),
     ]
     .into_iter()

@@ -28,6 +28,7 @@ pub struct Args {
 
 pub async fn run(Args { inputs, strict, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
+    config.spec.validate_time_formats()?;
     let inputs = (!inputs.files.is_empty()).then(|| inputs.open()).transpose()?;
     let tables = match &inputs {
         Some(inputs) => inputs.tables(&target, &config)?,

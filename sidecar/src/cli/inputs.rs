@@ -20,7 +20,7 @@ pub struct InputArgs {
     /// Files of records, which may end in .gz or .zst; `-` is standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The records' format: json, csv, tsv, yson or arrow [default: by the file's name, else json]
+    /// The records' format: json, csv, tsv, tabseparated, yson or arrow [default: by the file's name, else json]
     #[arg(long)]
     format: Option<InputFormat>,
 }
@@ -148,19 +148,27 @@ impl Inputs {
         mut each: impl FnMut(&str, usize, Chunk) -> bool,
     ) -> anyhow::Result<()> {
         let first_table = &routing.tables.first().context("there is no table")?.snapshot;
+        let spec = first_table.config.table(&first_table.table);
+        let records_at = spec.and_then(|table| table.records_at.as_deref());
         for path in &self.files {
             let name =
                 if is_standard_input(path) { "stdin".into() } else { path.display().to_string() };
             let mut read_input = || {
                 let input = self.open(path)?;
-                let chunk_limits = ChunkLimits {
+                let mut chunk_limits = ChunkLimits {
                     may_pause: is_standard_input(path) || !path.is_file(),
                     fields: Some(first_table.plan.fields()),
+                    spelling: first_table.plan.spelling,
                     table_is_named: !routing.by_index,
                     ..ChunkLimits::of(&first_table.config.spec)
                 };
+                // An envelope is never cut, so it may be as large as a request.
+                if records_at.is_some() && self.format_of(path) == InputFormat::Json {
+                    chunk_limits.record_bytes = chunk_limits.request_bytes;
+                }
                 for chunk in self.format_of(path).chunks(input, &chunk_limits) {
-                    let chunk = chunk?;
+                    let mut chunk = chunk?;
+                    chunk.format.find_records_at(records_at);
                     if !each(&name, routing.index_of(&chunk)?, chunk) {
                         return Ok(false);
                     }

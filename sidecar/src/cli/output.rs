@@ -38,3 +38,10 @@ pub fn table(
 ) -> anyhow::Result<()> {
     terminal::table(heading, rows).into_iter().try_for_each(say)
 }
+
+/// Says how many rows of CSV were skipped, if any.
+pub fn note_empty_rows(rows: u64) {
+    if rows > 0 {
+        note(format_args!("{} with only empty cells skipped", count(rows, "row")));
+    }
+}

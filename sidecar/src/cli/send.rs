@@ -6,6 +6,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, anyhow};
 use chsink_core::encoder::Rejected;
@@ -18,7 +19,7 @@ use tokio::task::JoinHandle;
 
 use super::Finished;
 use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
-use super::output::{count, note, note_rejected};
+use super::output::{count, note, note_empty_rows, note_rejected};
 use super::running::stop_signal;
 use super::suggest::closest;
 use super::target::{TargetArgs, validate};
@@ -40,6 +41,7 @@ pub struct Args {
 
 pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
+    config.spec.validate_time_formats()?;
     let inputs = inputs.open()?;
     let mut routing = TableRouting { tables: Vec::new(), by_index: target.table.is_none() };
     for table in inputs.tables(&target, &config)? {
@@ -53,13 +55,19 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
         feed.sink.lanes.table(&table.id).adopt(Arc::clone(&table.snapshot));
     }
 
-    let load = Load { feed, routing: Arc::new(routing), progress: inputs.progress.clone() };
+    let load = Load {
+        feed,
+        routing: Arc::new(routing),
+        progress: inputs.progress.clone(),
+        empty_rows: 0.into(),
+    };
     let loaded = stop
         .run_until_cancelled(load.run(inputs))
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
     load.feed.sink.lanes.stop_accepting().await;
+    note_empty_rows(load.empty_rows.load(Ordering::Relaxed));
     let rejected = load.routing.tables.iter().map(|table| load.summarize(table)).sum();
     loaded.map(|()| Finished::from_rejected_rows(rejected))
 }
@@ -68,6 +76,7 @@ struct Load {
     feed: Feed,
     routing: Arc<TableRouting>,
     progress: ProgressBar,
+    empty_rows: AtomicU64,
 }
 
 /// A chunk whose check has started.
@@ -139,6 +148,7 @@ impl Load {
                 anyhow!("stopped in {input_name} before line {line}: {refusal}{why}")
             })?;
             self.show_rejected(&input_name, &checked.rejected);
+            self.empty_rows.fetch_add(receipt.empty_rows as u64, Ordering::Relaxed);
             let _ = to_settle.send(CommittedChunk { input_name, pending: receipt.pending });
         }
         Ok(())

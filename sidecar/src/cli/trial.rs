@@ -12,7 +12,7 @@ use chsink_core::schema::sql;
 use chsink_crds::spec::{Changelog, OnBadRow};
 use jiff::Timestamp;
 
-use super::output::{count, printable, say, table};
+use super::output::{count, note_empty_rows, printable, say, table};
 use super::suggest::closest;
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::TtlRule;
@@ -34,6 +34,7 @@ pub struct Trial {
     /// The rows of the chunk that is being checked.
     scratch: Block,
     records: u64,
+    empty_rows: u64,
     pub rejected: u64,
     causes: BTreeMap<ColumnCause, CauseTally>,
     /// For each field that matches no column, how many rows have it.
@@ -71,6 +72,7 @@ impl Trial {
             preview: Block::new(Arc::clone(&snapshot.plan)),
             scratch: Block::new(Arc::clone(&snapshot.plan)),
             records: 0,
+            empty_rows: 0,
             rejected: 0,
             causes: BTreeMap::new(),
             unknown: BTreeMap::new(),
@@ -119,6 +121,7 @@ impl Trial {
                 *self.unknown.entry(field).or_default() += rows;
             }
         }
+        self.empty_rows += found.empty_rows as u64;
         self.awaited.append(found.awaited);
         self.count_expired();
         Ok(found.rejected)
@@ -161,6 +164,7 @@ impl Trial {
         self.show_rows()?;
         self.show_causes()?;
         say("")?;
+        note_empty_rows(self.empty_rows);
         let fields = self.plan.fields();
         for (field, rows) in self.unknown {
             let hint = closest(&field, &fields).map(|near| format!("; did you mean {near:?}?"));

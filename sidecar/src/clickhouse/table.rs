@@ -2,7 +2,7 @@
 
 use chsink_core::schema::engine::{Engine, Expression, names_in};
 use chsink_core::schema::lexer::{Lexeme, Lexer};
-use chsink_core::schema::{ColumnKind, TableColumn, TableId, TableSchema, Type, sql};
+use chsink_core::schema::{Calendar, ColumnKind, TableColumn, TableId, TableSchema, Type, sql};
 use serde::Deserialize;
 
 use super::{ClickHouseError, Client, InsertStatement, SettingList};
@@ -31,6 +31,9 @@ pub struct Description {
     pub(super) zone: String,
     /// Those of [`Type::NEWER`] that the server has.
     pub(super) newer_types: Vec<String>,
+    /// The years that the server makes of the year 9999.
+    pub(super) last_date32_year: u16,
+    pub(super) last_datetime64_year: u16,
     #[serde(rename = "fields")]
     pub(super) columns: Vec<ColumnInfo>,
 }
@@ -87,6 +90,8 @@ impl Description {
              (target|dependencies)_(database|table))$'), timezone() AS zone, \
              (SELECT groupArray(name) FROM system.data_type_families \
              WHERE name IN ({newer}) AND alias_to = '') AS newer_types, \
+             toYear(toDate32OrZero('9999-06-01')) AS last_date32_year, \
+             toYear(toDateTime64OrZero('9999-06-01 00:00:00', 0, 'UTC')) AS last_datetime64_year, \
              (SELECT groupArray([name, type, default_kind, default_expression, comment]) \
              FROM system.columns WHERE database = {database} AND table = {name}) AS fields \
              FROM system.tables WHERE database = {database} AND name = {name}"
@@ -179,6 +184,10 @@ impl Description {
             columns: self.columns.iter().map(ColumnInfo::table_column).collect(),
             time_zone: self.zone.clone(),
             lacked_types: newer.filter(|name| !self.newer_types.contains(name)).collect(),
+            calendar: Calendar {
+                wide_date32: self.last_date32_year == 9999,
+                wide_datetime64: self.last_datetime64_year == 9999,
+            },
             engine: self.engine(),
             history: Default::default(),
         }

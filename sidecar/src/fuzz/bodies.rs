@@ -65,9 +65,13 @@ pub fn check_file(input_format: InputFormat, data: &[u8]) {
     let count = |chunk: Chunk| encoder::count(input(&chunk.body, &chunk.format), LIMITS).ok();
     let chunks = input_format.chunks(data, &chunk_limits).take(10_000);
     let cut: Option<u32> = chunks.map(|chunk| Some(count(chunk.ok()?)?.records)).sum();
+    // A stream learns only on its way that TSV is from a database.
+    let may_change_dialect =
+        input_format == InputFormat::Tsv && data.windows(2).any(|pair| pair == b"\\N");
     // Only a stream is given with its byte-order mark, and a broken record may end with its chunk.
     if let (Some(whole), Some(cut), None) = (whole, cut, encoding_rs::Encoding::for_bom(data))
         && whole.rejected.is_empty()
+        && !may_change_dialect
         && whole.records < 10_000
     {
         assert_eq!(whole.records, cut, "a stream has other records than a request");

@@ -35,11 +35,17 @@ fn json(data: &[u8]) {
     if str::from_utf8(data).is_err() {
         check(&PLAN, &Chunk::new(data.into(), Format::Json(Framing::ByteLines)));
     }
+    let mut envelopes = Chunk::new(data.into(), Format::JSON);
+    envelopes.format.find_records_at(Some("a"));
+    check(&PLAN, &envelopes);
 }
 
 fn csv(data: &[u8]) {
     let is_tsv = data.contains(&b'\t');
     check_file(if is_tsv { InputFormat::Tsv } else { InputFormat::Csv }, data);
+    if is_tsv {
+        check_file(InputFormat::TabSeparated, data);
+    }
     if let Ok(chunk) =
         csv::of_clickhouse((!is_tsv).then_some(b','), data.into(), ColumnNames::Names)
     {

@@ -45,7 +45,8 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
     let destination = lanes.of(&table).destination;
     let mut plan = destination.table.plan_or_ask().await;
 
-    let Chunk { mut body, format, first_line, .. } = chunk;
+    let Chunk { mut body, mut format, first_line, .. } = chunk;
+    format.find_records_at(spec.records_at.as_deref());
     let mut entry = RequestEntry { key, ..RequestEntry::new(format, first_line, source) };
     if let Some(changelog) = spec.changelog {
         body = assign_versions(&resources.spill, changelog.format, &mut entry, body).await?;
@@ -117,6 +118,7 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
         rejected: found.rejected,
         letter_bytes: if fate.is_dead_letter() { found.letter_bytes } else { 0 },
         unknown_fields: found.unknown,
+        empty_rows: found.empty_rows,
         routed_lines,
         memory,
         spare_memory,

@@ -25,6 +25,8 @@ pub struct Receipt {
     pub checked: bool,
     /// How many of the accepted records change nothing, such as tombstones.
     pub unchanging: usize,
+    /// The rows of CSV that were skipped, since all their cells are empty.
+    pub empty_rows: usize,
     /// As in the [`Request`](super::Request).
     pub routed_lines: Option<Arc<[u64]>>,
     pub pending: Pending,
@@ -59,6 +61,7 @@ pub async fn commit(lanes: &Lanes, request: &Arc<CheckedRequest>) -> Result<Rece
         first_rejected: request.rejected.iter().take(MAX_LISTED).cloned().collect(),
         checked: !entry.unchecked,
         unchanging: entry.unchanging.iter().map(RecordRange::len).sum(),
+        empty_rows: request.empty_rows,
         routed_lines: request.routed_lines.clone(),
         pending: Pending::default(),
         is_duplicate: false,
@@ -122,6 +125,7 @@ impl Receipt {
             first_rejected: Vec::new(),
             checked: true,
             unchanging: first.unchanging as usize,
+            empty_rows: 0,
             routed_lines: None,
             pending: Pending::default(),
             is_duplicate: true,

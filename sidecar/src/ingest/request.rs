@@ -54,6 +54,8 @@ pub struct CheckedRequest {
     pub(super) letter_bytes: usize,
     /// The fields that matched no column, and how often.
     pub(super) unknown_fields: Vec<(String, u64)>,
+    /// The rows of CSV that were skipped, since all their cells are empty.
+    pub(super) empty_rows: usize,
     pub(super) routed_lines: Option<Arc<[u64]>>,
     pub(super) memory: Option<Reservation>,
     /// If the block was a spare, it keeps that charge, since it may have far more room than rows.

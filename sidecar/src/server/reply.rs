@@ -68,7 +68,8 @@ impl AcceptedReply {
             accepted: sum(|receipt| receipt.accepted - receipt.unchanging),
             rejected: sum(|receipt| receipt.rejected),
             errors,
-            skipped: Some(unrouted + sum(|receipt| receipt.unchanging)).filter(|count| *count > 0),
+            skipped: Some(unrouted + sum(|receipt| receipt.unchanging + receipt.empty_rows))
+                .filter(|count| *count > 0),
             checked: receipts.iter().any(|receipt| !receipt.checked).then_some(false),
             stored,
             duplicate: Receipt::are_duplicates(&receipts),

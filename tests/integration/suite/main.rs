@@ -35,6 +35,8 @@ mod memory;
 mod metrics;
 mod new_columns;
 mod partial_writes;
+mod postgres;
+mod producers_values;
 mod protocol;
 mod proxies;
 mod real_data;

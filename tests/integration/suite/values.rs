@@ -39,12 +39,20 @@ pub fn release_takes_as_arrow(text: &str) -> bool {
 /// value.
 #[track_caller]
 pub fn check(types: &[(&str, &[(&str, &str)])]) {
+    check_with(json!({}), types);
+}
+
+/// [`check`], with this entry for the table in the spec. Its columns are `c0`, `c1` and so on.
+#[track_caller]
+pub fn check_with(mut table: Value, types: &[(&str, &[(&str, &str)])]) {
     let types = Vec::from_iter(types.iter().copied().filter(|(name, _)| release_has(name)));
     if types.is_empty() {
         return;
     }
     let columns = types.iter().enumerate().map(|(n, (name, _))| format!(", c{n} {name}"));
     let rig = rig(&format!("id UInt64{}", columns.collect::<String>()));
+    table["name"] = "t".into();
+    rig.configure(json!({"tables": [table]}));
     let of_column = |n: usize| types[n].1.iter().map(move |case| (n, case));
     let cases: Vec<_> = (0..types.len()).flat_map(of_column).enumerate().collect();
     let line =
@@ -429,7 +437,7 @@ fn containers_apply_the_rules_to_each_element() {
                 (r#"[1, "2", null]"#, "[1,2,NULL]"),
                 ("[ ]", "[]"),
                 ("[1,300]", REJECTED),
-                ("{}", REJECTED),
+                (r#"{"a":1}"#, REJECTED),
             ],
         ),
         ("Array(UInt8)", &[("[1,null]", "[1,0]")]),

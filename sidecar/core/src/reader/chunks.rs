@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use chsink_crds::spec::SinkSpec;
 
-use super::Format;
 use super::csv::NeedsSchema;
+use super::{Format, Spelling};
 
 /// The default size of a chunk: small enough that a body and its columns stay in the CPU's cache.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -58,6 +58,8 @@ pub struct ChunkLimits {
     pub tombstones: bool,
     /// The fields that the table takes, or `None` if the table has not been read yet.
     pub fields: Option<Vec<String>>,
+    /// How far a header's names may be from the `fields`.
+    pub spelling: Spelling,
 }
 
 impl ChunkLimits {
@@ -72,6 +74,7 @@ impl ChunkLimits {
             table_is_named: false,
             tombstones: spec.tables.iter().any(|table| table.is_debezium()),
             fields: None,
+            spelling: Spelling::default(),
         }
     }
 
@@ -130,7 +133,7 @@ impl<'a, R: Read> PendingInput<'a, R> {
     pub fn read_until<T>(
         &mut self,
         line: u64,
-        mut find: impl FnMut(&[u8]) -> Option<T>,
+        mut find: impl FnMut(&mut Vec<u8>) -> Option<T>,
     ) -> Result<Option<T>, ChunkError> {
         let &ChunkLimits { chunk_bytes, record_bytes, .. } = self.chunk_limits;
         let mut wanted = chunk_bytes;
@@ -141,7 +144,7 @@ impl<'a, R: Read> PendingInput<'a, R> {
             if self.ended {
                 return Ok(None);
             }
-            if let Some(found) = find(&self.bytes) {
+            if let Some(found) = find(&mut self.bytes) {
                 return Ok(Some(found));
             }
             if self.bytes.len() > record_bytes.saturating_add(chunk_bytes) {

@@ -5,7 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::json::Events;
+use super::json::{Envelopes, Events};
 use super::named::Names;
 use super::{Framing, Records, json_text};
 use crate::growth::{self, GrowthLimit};
@@ -20,6 +20,7 @@ use crate::growth::{self, GrowthLimit};
 pub enum Format {
     Json(Framing),
     JsonEvents(Events),
+    JsonEnvelopes(Envelopes),
     Values(super::values::Options),
     Binary(super::binary::Options),
     Csv(super::csv::Options),
@@ -41,6 +42,7 @@ macro_rules! with_layout {
             break match format {
                 Format::Json($layout) => $then,
                 Format::JsonEvents($layout) => $then,
+                Format::JsonEnvelopes($layout) => $then,
                 Format::Values($layout) => $then,
                 Format::Binary($layout) => $then,
                 Format::Csv($layout) => $then,
@@ -107,6 +109,27 @@ impl Format {
     pub fn allow_tombstones(&mut self) {
         if let Self::Json(framing) = *self {
             *self = Self::JsonEvents(Events(framing));
+        }
+    }
+
+    /// Takes the records from the list at `path` in each value, if the body is JSON as a producer sent
+    /// it. This changes how the records are counted.
+    pub fn find_records_at(&mut self, path: Option<&str>) {
+        if let (Self::Json(framing) | Self::JsonEvents(Events(framing)), Some(path)) =
+            (&*self, path)
+            && framing.is_as_sent()
+        {
+            *self = Self::JsonEnvelopes(Envelopes { path: path.into(), framing: *framing });
+        }
+    }
+
+    /// Whether a record that is not UTF-8 is broken.
+    pub fn needs_utf8(&self) -> bool {
+        match self {
+            Self::Json(framing) | Self::JsonEvents(Events(framing)) => !framing.holds_any_bytes(),
+            Self::JsonEnvelopes(_) | Self::Csv(_) => true,
+            Self::Values(_) | Self::Binary(_) | Self::Arrow(_) | Self::Yson(_) => false,
+            Self::Named { format, .. } => format.needs_utf8(),
         }
     }
 

@@ -3,13 +3,15 @@
 use std::io::Read;
 
 use super::csv::SentAs;
-use super::{Chunk, ChunkError, ChunkLimits, Format, arrow, csv, json, utf8, yson};
+use super::{Chunk, ChunkError, ChunkLimits, arrow, csv, json, utf8, yson};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputFormat {
     Json,
     Csv,
     Tsv,
+    /// TSV as databases write it.
+    TabSeparated,
     Yson,
     Arrow,
 }
@@ -53,23 +55,27 @@ impl InputFormat {
             Self::Arrow => Box::new(arrow::chunks(input, chunk_limits)),
             Self::Csv => Box::new(csv::Chunks::new(SentAs::Csv, utf8(input), chunk_limits)),
             Self::Tsv => Box::new(csv::Chunks::new(SentAs::Tsv, utf8(input), chunk_limits)),
+            Self::TabSeparated => {
+                Box::new(csv::Chunks::new(SentAs::TabSeparated, utf8(input), chunk_limits))
+            }
         }
     }
 
     /// Takes all of an input as one body. Text must already have been converted to UTF-8.
     pub fn whole(self, body: Vec<u8>, chunk_limits: &ChunkLimits) -> Result<Chunk, ChunkError> {
         match self {
-            Self::Json => Ok(Chunk::new(body, Format::JSON)),
+            Self::Json => Ok(json::whole(body)),
             Self::Yson => Ok(yson::whole(body)),
             Self::Arrow => arrow::whole(body, chunk_limits),
             Self::Csv => csv::whole(SentAs::Csv, body, chunk_limits),
             Self::Tsv => csv::whole(SentAs::Tsv, body, chunk_limits),
+            Self::TabSeparated => csv::whole(SentAs::TabSeparated, body, chunk_limits),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the format {0:?} is not supported; use json, csv, tsv, yson or arrow")]
+#[error("the format {0:?} is not supported; use json, csv, tsv, tabseparated, yson or arrow")]
 pub struct UnknownFormat(String);
 
 impl std::str::FromStr for InputFormat {
@@ -80,6 +86,7 @@ impl std::str::FromStr for InputFormat {
             "json" | "jsonl" | "ndjson" => Self::Json,
             "csv" => Self::Csv,
             "tsv" => Self::Tsv,
+            "tabseparated" => Self::TabSeparated,
             "yson" => Self::Yson,
             "arrow" => Self::Arrow,
             _ => return Err(UnknownFormat(name.into())),

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use super::{Malformed, Scalar, Shape, Source, Ticks};
 use crate::growth;
@@ -105,19 +105,12 @@ pub fn write_bare(value: Scalar, out: &mut Vec<u8>) {
                 Err(_) => write!(out, "{days}"),
             }
         }
-        Scalar::Instant(ticks) => match instant(ticks) {
-            Some(instant) => write!(out, "{instant}"),
+        Scalar::Instant(ticks) => match ticks.civil_in(&TimeZone::UTC) {
+            Some(civil) => write!(out, "{civil}Z"),
             None => write!(out, "{}", ticks.count),
         },
         Scalar::Clock(ticks) => write_clock(ticks, out),
     };
-}
-
-fn instant(ticks: Ticks) -> Option<Timestamp> {
-    let nanos = ticks.nanos();
-    let seconds = nanos.div_euclid(1_000_000_000);
-    let fraction = nanos.rem_euclid(1_000_000_000);
-    Timestamp::new(seconds as i64, fraction as i32).ok()
 }
 
 fn write_clock(Ticks { count, scale }: Ticks, out: &mut Vec<u8>) -> std::io::Result<()> {

@@ -20,6 +20,7 @@ mod lines;
 pub mod literal;
 pub mod named;
 mod source;
+mod spelling;
 pub mod values;
 pub mod yson;
 
@@ -32,11 +33,10 @@ pub use json::Framing;
 pub use key::{KnownKey, ShortKey};
 pub use lines::Lines;
 pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
+pub use spelling::{Spelling, fold};
 
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;
 
-/// The form in which field names are compared loosely: in lower case, without outer spaces.
-pub fn fold(name: &str) -> String {
-    name.trim().to_lowercase()
-}
+/// The numbers that may be a year as well as days since 1970.
+pub const YEAR_LIKE: std::ops::RangeInclusive<i64> = 1900..=2200;

@@ -4,6 +4,10 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
 use super::inference::ValueKind;
 use super::json::{JsonMembers, Rest};
 use super::{Format, KnownKey, MAX_DEPTH, ShortKey};
@@ -48,6 +52,19 @@ pub enum Scalar<'a> {
     Unitless(i64),
 }
 
+impl Scalar<'_> {
+    /// Whether this is a NaN without quotes, which is what pandas writes for a missing value.
+    #[inline(always)]
+    pub fn is_nan(self) -> bool {
+        match self {
+            Self::Float(number) => number.is_nan(),
+            Self::Float32(number) => number.is_nan(),
+            Self::Number(text) => text == b"NaN",
+            _ => false,
+        }
+    }
+}
+
 /// `count` units of 10^-`scale` seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticks {
@@ -64,6 +81,29 @@ impl Ticks {
     pub fn nanos(self) -> i128 {
         i128::from(self.count) * 10_i128.pow(9 - u32::from(self.scale.min(9)))
     }
+
+    /// The date of this instant in `zone`, as days since 1970.
+    pub fn day_in(self, zone: &TimeZone) -> i64 {
+        let seconds = self.nanos().div_euclid(1_000_000_000) as i64;
+        seconds.saturating_add(offset_at(zone, seconds)).div_euclid(86_400)
+    }
+
+    /// What the clocks of `zone` show at this instant. `None` beyond the calendar.
+    pub fn civil_in(self, zone: &TimeZone) -> Option<DateTime> {
+        let seconds = self.nanos().div_euclid(1_000_000_000) as i64;
+        let local = SignedDuration::new(
+            seconds.saturating_add(offset_at(zone, seconds)),
+            self.nanos().rem_euclid(1_000_000_000) as i32,
+        );
+        DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(local).ok()
+    }
+}
+
+/// The seconds by which `zone` is ahead of UTC. A `Timestamp` ends a day before the year 9999 does,
+/// so a later time gets the last offset.
+fn offset_at(zone: &TimeZone, seconds: i64) -> i64 {
+    let nearest = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+    zone.to_offset(Timestamp::from_second(nearest).unwrap_or_default()).seconds().into()
 }
 
 /// The kind of column that takes the next value. Some formats cannot be read without this: a YSON
@@ -122,7 +162,7 @@ pub enum Malformed {
     ObjectEnd,
     #[error("invalid JSON: expected ',' or ']'")]
     ListEnd,
-    #[error("invalid JSON: a string is not closed, or holds a control character")]
+    #[error("invalid JSON: a string is not closed on its line")]
     String,
     #[error("invalid JSON: a string holds an unknown escape")]
     Escape,
@@ -130,8 +170,10 @@ pub enum Malformed {
     Number,
     #[error("the record nests more than {MAX_DEPTH} deep")]
     TooDeep,
-    #[error("the record is not UTF-8; save the file as UTF-8")]
+    #[error("the record is not UTF-8; save the file as UTF-8, or set `invalidUtf8: Replace`")]
     NotUtf8,
+    #[error("the value has no list at the path of `recordsAt`; correct either, and send it again")]
+    NoRecords,
     #[error(transparent)]
     Literal(#[from] super::literal::LiteralError),
     #[error(transparent)]
@@ -192,6 +234,11 @@ pub trait Source {
             }
         }
         Ok(())
+    }
+    /// Whether the next value is empty text that its writer means as NULL, if the column has that.
+    /// It need not be taken then.
+    fn is_blank(&self) -> bool {
+        false
     }
     /// Takes the next value if its type is binary of exactly this many bytes.
     fn fixed_binary(&mut self, _: usize) -> Option<&[u8]> {
@@ -290,6 +337,10 @@ pub trait Records: Source {
     /// fact.
     fn meta(&self, _: Meta) -> Scalar<'_> {
         Scalar::Null
+    }
+    /// How many rows were passed over so far, since all their cells are empty. They are no records.
+    fn empty_rows(&self) -> usize {
+        0
     }
     /// Says what is wrong with the record that just ended.
     fn explain(&self, malformed: Malformed) -> Cause {

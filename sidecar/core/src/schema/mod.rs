@@ -28,8 +28,16 @@ pub struct TableSchema {
     pub time_zone: String,
     /// Those of [`Type::NEWER`] that the server does not have.
     pub lacked_types: Vec<String>,
+    pub calendar: Calendar,
     pub engine: Engine,
     pub history: TableHistory,
+}
+
+/// Which of the server's types hold every year up to 9999. The others hold 1900 to 2299.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Calendar {
+    pub wide_date32: bool,
+    pub wide_datetime64: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +84,7 @@ impl TableSchema {
             columns: columns.iter().map(column).collect(),
             time_zone: "UTC".into(),
             lacked_types: Vec::new(),
+            calendar: Calendar::default(),
             engine: Engine::default(),
             history: TableHistory::default(),
         }

@@ -57,7 +57,7 @@ impl<'a, const ROW_BINARY: bool> ValueVisitor for ValueWriter<'a, ROW_BINARY> {
             (Column::Fixed { rule, bytes, .. }, _) => {
                 return write_fixed(rule, value, if ROW_BINARY { body } else { bytes });
             }
-            (Column::Text { bytes, ends }, Scalar::Text(text) | Scalar::Bytes(text)) => {
+            (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
                 if ROW_BINARY {
                     put_text(body, text)
                 } else {

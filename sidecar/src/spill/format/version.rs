@@ -71,6 +71,8 @@ fn of_format(format: &Format) -> u32 {
             | Framing::ArrayEnd
             | Framing::OneRecord,
         ) => 1,
+        Format::JsonEnvelopes(_) => 4,
+        Format::Csv(options) if !options.has_first_syntax() => 4,
         Format::Json(Framing::ByteLines | Framing::OneByteLine)
         | Format::JsonEvents(_)
         | Format::Values(_)

@@ -223,17 +223,6 @@ impl<'a> Field<'a> {
         let members = self.children().zip(list(&column["children"]));
         joined(members.map(|(field, column)| field.stored(column, row)))
     }
-
-    /// Whether the field's column can take the value. The streams have times from year 1 to 9999.
-    fn fits(self, column: &Value, row: usize) -> bool {
-        let per_day = match self.kind() {
-            _ if column["VALIDITY"][row] == 0 => return true,
-            "date" if self.unit() == "DAY" => 1,
-            "date" | "timestamp" => 86_400 * 10_i64.pow(self.scale()),
-            _ => return true,
-        };
-        (-25_567..=120_529).contains(&number(&column["DATA"][row]).div_euclid(per_day))
-    }
 }
 
 /// Loads the fields at these positions of a stream into a table, over HTTP and through `send`, and
@@ -253,7 +242,13 @@ fn assert_stores(rig: &Rig, stream: &Path, file: &Value, positions: &[usize]) {
                     || field.kind() == "union"
                     || field.value(column, row).is_some()
             };
-            if cells().any(fills) && cells().all(|(field, column)| field.fits(column, row)) {
+            // Nine digits hold only whole seconds at their lower end.
+            let is_too_early = |(field, column): (Field, &Value)| {
+                field.kind() == "timestamp"
+                    && column["VALIDITY"][row] == 1
+                    && number(&column["DATA"][row]) == i64::MIN
+            };
+            if cells().any(fills) && !cells().any(is_too_early) {
                 rows.push(joined(cells().map(|(field, column)| field.stored(column, row))));
             } else {
                 rejected += 1;
@@ -305,11 +300,6 @@ fn each_stream_stores_its_expected_values_or_is_refused_by_type_name() {
             let mut send = rig.command("send --config sink.json --format arrow");
             let refusal = Outcome::of(send.arg(stream)).exits(1).stderr;
             assert_mentions(&refusal, &[fields[0].name(), "has the type Interval("]);
-        } else if has("timestamp") {
-            // Hardly a row has all of its times within ClickHouse's range.
-            for single in positions.chunks(1) {
-                assert_stores(&rig, stream, file, single);
-            }
         } else {
             assert_stores(&rig, stream, file, &positions);
         }

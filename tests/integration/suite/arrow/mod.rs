@@ -53,6 +53,19 @@ fn take_exact(rig: &Rig) -> Vec<String> {
 }
 
 #[test]
+fn the_framing_from_before_arrow_0_15_is_refused_by_name() {
+    let rig = rig("id UInt64");
+    let script = r#"
+save("old.arrows", batch(id=[1]), use_legacy_format=True)
+save("old.arrow", batch(id=[1]), new=pa.ipc.new_file, use_legacy_format=True)
+"#;
+    pyarrow(&rig, script);
+    for name in ["old.arrows", "old.arrow"] {
+        assert_mentions(&send(&rig, name).exits(1).stderr, &["before 0.15"]);
+    }
+}
+
+#[test]
 fn streams_and_files_from_pyarrow_store_the_same_rows_however_they_are_written() {
     let rig = rig("id UInt64, name LowCardinality(Nullable(String)), tags Array(String)");
     pyarrow(

@@ -69,7 +69,10 @@ pub fn cells(rng: &mut Rng, rows: &[Row], tsv: bool) -> Vec<u8> {
     let text = |rng: &mut Rng, text: &str| {
         if tsv {
             quoted(text, '"').strip_prefix('"').unwrap().strip_suffix('"').unwrap().to_owned()
-        } else if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) && rng.bool() {
+        } else if text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && rng.bool()
+            && !text.is_empty()
+        {
             text.into()
         } else {
             format!("\"{}\"", text.replace('"', "\"\""))

@@ -11,6 +11,7 @@ use super::runs::{RunReader, RunRequest};
 use crate::cause::{Cause, CausePool};
 use crate::encoder::plan::matcher::FieldMatcher;
 use crate::encoder::plan::supplied::AcceptingPod;
+use crate::encoder::values::TimeOfReceipt;
 use crate::growth::GrowthLimit;
 use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
 use crate::sync::lock;
@@ -106,6 +107,8 @@ pub struct Findings {
     pub letter_bytes: usize,
     /// Fields that matched no column, and how often.
     pub unknown: Vec<(String, u64)>,
+    /// Rows of CSV whose cells are all empty. They are not among the `records`.
+    pub empty_rows: usize,
     pub awaited: Awaited,
     /// The block became full, so it lacks rows.
     pub overflowed: bool,
@@ -134,6 +137,12 @@ impl Block {
         limits: ReadLimits,
         wanted: &dyn RecordFilter,
     ) -> Result<Findings, Unacceptable> {
+        let _receipt = TimeOfReceipt::set(input.received_at);
+        // Records are told apart by ASCII alone, so this leaves their numbers as they are.
+        let mended = (self.plan.replaces_invalid_utf8 && input.format.needs_utf8())
+            .then(|| String::from_utf8_lossy(input.body));
+        let input =
+            BlockInput { body: mended.as_ref().map_or(input.body, |it| it.as_bytes()), ..input };
         input.format.read(input.body, BlockFiller { block: self, input, limits, wanted })
     }
 }
@@ -181,7 +190,7 @@ impl Consumer for BlockFiller<'_> {
         let awaited = rows.awaited;
         let unknown = fields.take_unknown(&plan.paths);
         lock(&plan.idle_matchers).push(fields);
-        Ok(Findings { unknown, awaited, ..findings? })
+        Ok(Findings { unknown, awaited, empty_rows: records.empty_rows(), ..findings? })
     }
 }
 

@@ -56,7 +56,7 @@ fn visit_column(
 ) -> Option<usize> {
     let within = match column {
         Column::Fixed { bytes, .. } => visit_buffer(bytes, visit),
-        Column::Text { bytes, ends } => {
+        Column::Text { bytes, ends, .. } => {
             visit_buffer(bytes, visit) + visit_buffer(&mut ends.0, visit)
         }
         Column::Nullable { nulls, values } => {

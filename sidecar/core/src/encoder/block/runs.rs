@@ -179,8 +179,13 @@ fn copy_numbers(
         Column::Nullable { nulls, values } => (Some(nulls), &mut **values),
         column => (None, column),
     };
-    let Column::Fixed { rule, bytes, value_type: column_type } = column else { return false };
-    if **column_type != source_type || null_map.is_none() && !nulls.is_empty() {
+    let Column::Fixed { rule, bytes, value_type: column_type, null_values } = column else {
+        return false;
+    };
+    if **column_type != source_type
+        || null_values.hides_values
+        || null_map.is_none() && !nulls.is_empty()
+    {
         return false;
     }
     let width = rule.width();

@@ -20,7 +20,7 @@ impl Block {
             Column::Nullable { nulls, values } if nulls[row] == 0 => values,
             column => column,
         };
-        let Column::Fixed { rule, bytes, value_type } = column else { return None };
+        let Column::Fixed { rule, bytes, value_type, .. } = column else { return None };
         let bytes = &bytes[row * rule.width()..];
         match **value_type {
             Type::Date => Some(DAY * i64::from(u16::from_le_bytes(*bytes.first_chunk()?))),

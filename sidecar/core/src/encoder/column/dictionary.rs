@@ -21,7 +21,7 @@ pub fn write(column: &Column, rows: Range<usize>, out: &mut dyn Write) -> io::Re
     match values {
         // The server reads nothing for the items of lists that are all empty.
         _ if rows.is_empty() => Ok(()),
-        Column::Text { bytes, ends } => {
+        Column::Text { bytes, ends, .. } => {
             write_values(|row| &bytes[ends.span(row..row + 1)], &[0], nulls, rows, out)
         }
         Column::Fixed { rule, bytes, .. } => {

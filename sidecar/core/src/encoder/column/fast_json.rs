@@ -37,6 +37,7 @@ impl Column {
     #[inline(always)]
     fn scalar_shortcut(&self) -> Shortcut {
         match self {
+            _ if self.hides_values() => |_, _| None,
             Self::Text { .. } => text,
             Self::Fixed { rule: Rule::Int(int), .. } if int.signed => integer::<true>,
             Self::Fixed { rule: Rule::Int(_), .. } => integer::<false>,
@@ -50,7 +51,7 @@ impl Column {
     }
 
     fn is_text(&self) -> bool {
-        matches!(self, Self::Text { .. })
+        matches!(self, Self::Text { .. }) && !self.hides_values()
     }
 
     fn is_scalar(&self) -> bool {
@@ -65,7 +66,7 @@ fn scalar<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 
 #[inline(never)]
 fn text<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
-    let Column::Text { bytes, ends } = column else { return None };
+    let Column::Text { bytes, ends, .. } = column else { return None };
     ends.push_within_capacity(|| json.copy_text(bytes).map(|rest| (bytes.len(), rest)))
 }
 

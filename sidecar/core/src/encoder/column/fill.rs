@@ -3,12 +3,11 @@
 //! The methods that return a `bool` in a `Result` give false for a null, unless they say otherwise.
 
 use super::scalar_source::ScalarSource;
-use super::{Column, Ends, push_text};
+use super::{Column, Ends, pairs, postgres_list, push_text};
 use crate::cause::{Cause, excerpt};
-use crate::encoder::values::{Rule, Unfit, quote, text};
+use crate::encoder::values::{Rule, quote, text};
 use crate::growth;
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
-use crate::schema::Type;
 
 const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
@@ -56,7 +55,8 @@ impl Column {
     pub fn take_fast<S: Source>(&mut self, source: &mut S) -> bool {
         match self {
             _ if S::IS_JSON => source.take_json(|json| self.json_shortcut()(self, json)),
-            Self::Text { bytes, ends } => copy_text(bytes, ends, source),
+            _ if self.hides_values() => false,
+            Self::Text { bytes, ends, .. } => copy_text(bytes, ends, source),
             Self::Fixed { rule, bytes, .. } => rule.take_fast(source, bytes),
             Self::Nullable { nulls, values } => values.take_present(nulls, source),
             _ => false,
@@ -88,11 +88,9 @@ impl Column {
             Self::Fixed { rule: Rule::FixedString(_), .. } | Self::Text { .. } => {
                 return self.read_text(source);
             }
-            Self::Fixed { rule, bytes, value_type } => {
-                return read_fixed(rule, bytes, value_type, source);
-            }
+            Self::Fixed { .. } => return self.read_fixed(source),
             Self::Nullable { nulls, values } => {
-                let present = values.read_any(source)?;
+                let present = !source.is_blank() && values.read_any(source)?;
                 if !present {
                     values.pad(1)?;
                 }
@@ -105,15 +103,41 @@ impl Column {
     }
 
     fn read_text(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
-        match source.shape_for(Want::Other) {
-            Shape::Null => self.push(source.scalar_for(Want::Other)?),
-            _ => self.push(Scalar::Text(source.text()?)),
+        if source.shape_for(Want::Other) != Shape::Null {
+            let start = source.mark();
+            match source.text()? {
+                // Only the scalar says whether this had quotes.
+                b"NaN" => source.rewind(start),
+                text => return self.push(Scalar::Text(text)),
+            }
+        }
+        self.push(source.scalar_for(Want::Other)?)
+    }
+
+    fn read_fixed(&mut self, source: &mut impl Source) -> Result<bool, FillError> {
+        let Self::Fixed { rule, bytes, .. } = self else { return Ok(false) };
+        // Arrow has no integers wider than 64 bits, so ClickHouse writes them as fixed-size binary.
+        if let Rule::Int(int) = rule
+            && int.width() > size_of::<u64>()
+            && let Some(little_endian) = source.fixed_binary(int.width())
+        {
+            bytes.extend_from_slice(little_endian);
+            return Ok(true);
+        }
+        let want = rule.want();
+        match source.shape_for(want) {
+            Shape::Null | Shape::Scalar => self.push(source.scalar_for(want)?),
+            Shape::List | Shape::Map => self.read_wrapped(want, source),
         }
     }
 
     #[inline(never)]
     fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
-        match (self, source.shape_for(Want::Container)) {
+        let shape = source.shape_for(Want::Container);
+        if shape == Shape::Map && self.geo().is_some() && self.read_geojson(source)? {
+            return Ok(true);
+        }
+        match (self, shape) {
             (_, Shape::Null) => return Ok(source.skip().map(|()| false)?),
             (Self::Array { ends, items }, Shape::List) => {
                 ends.push(ends.total() + items.read_items(source)?)
@@ -122,7 +146,11 @@ impl Column {
                 Self::Tuple(tuple) if !tuple.names.is_empty() => {
                     ends.push(ends.total() + tuple.read_lists(source)?)
                 }
-                _ => return Err(unfit(source.text()?, NOT_A_LIST)),
+                _ => match source.text()? {
+                    // Lua has one type for lists and objects.
+                    b"{}" => ends.push(ends.total()),
+                    text => return Err(unfit(text, NOT_A_LIST)),
+                },
             },
             (Self::Vector { dimension, items }, Shape::List) => {
                 if items.read_items(source)? != *dimension {
@@ -136,18 +164,35 @@ impl Column {
                 ends.push(ends.total() + read_entries(keys, values, source)?)
             }
             (Self::Map { ends, keys, values }, Shape::List) => {
-                ends.push(ends.total() + read_pairs(keys, values, source)?)
+                ends.push(ends.total() + pairs::read(keys, values, source)?)
             }
             (Self::Tuple(tuple), Shape::List) => tuple.read_list(source)?,
             (Self::Tuple(tuple), Shape::Map) => tuple.read_map(source)?,
-            (Self::Json(json), shape) => return json.read(shape, source),
-            (column, Shape::Scalar) => match source.scalar_for(Want::Container)? {
-                Scalar::Null | Scalar::Text([]) | Scalar::Bytes([]) => return Ok(false),
-                value => return Err(column.wrong_shape(quote(value))),
-            },
+            (Self::Json(json), Shape::Map | Shape::List) => return json.read(shape, source),
+            (column, Shape::Scalar) => {
+                return column.push_for_container(source.scalar_for(Want::Container)?);
+            }
             (column, _) => return Err(column.wrong_shape(excerpt(source.text()?))),
         }
         Ok(true)
+    }
+
+    /// Takes a scalar where a list or an object belongs. It may be a null, or text that holds one.
+    #[inline(never)]
+    fn push_for_container(&mut self, value: Scalar) -> Result<bool, FillError> {
+        let is_listed = self.null_values().is_some_and(|it| it.has_for_container(value));
+        match (self, value) {
+            (_, Scalar::Null | Scalar::Text([]) | Scalar::Bytes([])) => Ok(false),
+            _ if is_listed || value.is_nan() => Ok(false),
+            (Self::Json(json), _) => json.read(Shape::Scalar, &mut ScalarSource::new(value)),
+            (
+                column @ (Self::Array { .. } | Self::Vector { .. }),
+                Scalar::Text(text) | Scalar::Bytes(text),
+            ) if let Some(json) = postgres_list::as_json(text) => {
+                from_json(&json, |reader| column.read_container(reader))
+            }
+            (column, _) => Err(column.wrong_shape(quote(value))),
+        }
     }
 
     /// Takes each item of a list as a row, and counts them.
@@ -169,7 +214,7 @@ impl Column {
     fn read_key<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
         match (source.next_key()?, self) {
             (None, _) => return Ok(false),
-            (Some(key), Self::Text { bytes, ends }) => push_text(bytes, ends, key),
+            (Some(key), Self::Text { bytes, ends, .. }) => push_text(bytes, ends, key),
             (Some(key), keys) => keys.push_key(key)?,
         }
         Ok(true)
@@ -217,11 +262,22 @@ impl Column {
     /// [`Self::read`], for a scalar that the caller already has.
     pub fn push(&mut self, value: Scalar) -> Result<bool, FillError> {
         match (self, value) {
-            (Self::Fixed { rule, bytes, value_type }, _) => {
-                push_fixed(rule, bytes, value_type, value)
+            (Self::Fixed { null_values, .. } | Self::Text { null_values, .. }, _)
+                if null_values.has(value) =>
+            {
+                Ok(false)
             }
-            (Self::Text { .. }, Scalar::Null) => Ok(false),
-            (Self::Text { bytes, ends }, _) => {
+            (Self::Fixed { rule, .. }, _) if rule.is_null(value) => Ok(false),
+            (Self::Fixed { rule, bytes, value_type, .. }, _) => {
+                if let Rule::FixedString(len) = rule {
+                    growth::take(len.saturating_sub(text(value).len()))?;
+                }
+                rule.write(value, bytes)
+                    .map_err(|unfit| unfit.explain(quote(value), value_type))?;
+                Ok(true)
+            }
+            (Self::Text { .. }, _) if value == Scalar::Null || value.is_nan() => Ok(false),
+            (Self::Text { bytes, ends, .. }, _) => {
                 push_text(bytes, ends, &text(value));
                 Ok(true)
             }
@@ -284,59 +340,6 @@ fn read_entries(
     Ok(count)
 }
 
-/// [`read_entries`], for a map that is given as a list of `[key, value]` pairs.
-fn read_pairs(
-    keys: &mut Column,
-    values: &mut Column,
-    source: &mut impl Source,
-) -> Result<usize, FillError> {
-    let require = |is_pair: bool| {
-        if is_pair {
-            Ok(())
-        } else {
-            let cause = Cause::new("a Map needs an object, or a list of [key, value] pairs");
-            Err(FillError::from(cause))
-        }
-    };
-    let mut count = 0;
-    source.enter()?;
-    while source.next_item()? {
-        growth::take(keys.item_bytes() + values.item_bytes())?;
-        require(source.shape() == Shape::List)?;
-        source.enter()?;
-        require(source.next_item()? && keys.read(source)? && source.next_item()?)?;
-        values.read_or_default(source)?;
-        require(!source.next_item()?)?;
-        count += 1;
-    }
-    Ok(count)
-}
-
-fn read_fixed(
-    rule: &Rule,
-    bytes: &mut Vec<u8>,
-    value_type: &Type,
-    source: &mut impl Source,
-) -> Result<bool, FillError> {
-    // Arrow has no integers wider than 64 bits, so ClickHouse writes them as fixed-size binary.
-    if let Rule::Int(int) = rule
-        && int.width() > size_of::<u64>()
-        && let Some(little_endian) = source.fixed_binary(int.width())
-    {
-        bytes.extend_from_slice(little_endian);
-        return Ok(true);
-    }
-    let want = rule.want();
-    match source.shape_for(want) {
-        Shape::Null | Shape::Scalar => {
-            push_fixed(rule, bytes, value_type, source.scalar_for(want)?)
-        }
-        Shape::List | Shape::Map => {
-            Err(Unfit::Kind.explain(excerpt(source.text()?), value_type).into())
-        }
-    }
-}
-
 #[inline(always)]
 fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> bool {
     let taken = source.copy_plain_text(bytes);
@@ -344,20 +347,4 @@ fn copy_text(bytes: &mut Vec<u8>, ends: &mut Ends, source: &mut impl Source) -> 
         ends.push(bytes.len());
     }
     taken
-}
-
-fn push_fixed(
-    rule: &Rule,
-    bytes: &mut Vec<u8>,
-    value_type: &Type,
-    value: Scalar,
-) -> Result<bool, FillError> {
-    if rule.is_null(value) {
-        return Ok(false);
-    }
-    if let Rule::FixedString(len) = rule {
-        growth::take(len.saturating_sub(text(value).len()))?;
-    }
-    rule.write(value, bytes).map_err(|unfit| unfit.explain(quote(value), value_type))?;
-    Ok(true)
 }

@@ -7,7 +7,7 @@ use super::extra_fields::ValuePath;
 use super::fill::{FillError, from_json, unfit};
 use super::{Column, Ends, push_text};
 use crate::cause::{Cause, excerpt};
-use crate::encoder::values::{RuleError, ValueOptions, float64};
+use crate::encoder::values::{NullValues, RuleError, ValueOptions, float64};
 use crate::growth;
 use crate::reader::{Scalar, Shape, Source, json_text};
 use crate::schema::{self, Type};
@@ -20,6 +20,7 @@ pub struct JsonColumn {
     /// The paths whose types the column declares, sorted. Each has a scratch column that checks one
     /// value at a time.
     typed: Vec<(String, Column)>,
+    pub(super) null_values: NullValues,
     draft: JsonDraft,
 }
 
@@ -56,7 +57,8 @@ impl PathHash {
 impl JsonColumn {
     /// A column of the same type that holds the given rows.
     pub fn with_rows(&self, bytes: Vec<u8>, ends: Ends) -> Self {
-        Self { bytes, ends, typed: self.typed.clone(), draft: JsonDraft::default() }
+        let null_values = self.null_values.clone();
+        Self { bytes, ends, typed: self.typed.clone(), null_values, draft: JsonDraft::default() }
     }
 
     pub fn new(
@@ -74,6 +76,7 @@ impl JsonColumn {
             bytes: Vec::new(),
             ends: Ends::default(),
             typed: typed.collect::<Result<_, _>>()?,
+            null_values: NullValues::of_container(options),
             draft: JsonDraft::default(),
         })
     }

@@ -12,12 +12,16 @@ mod geometry;
 mod json;
 mod native;
 mod padding;
+mod pairs;
+mod postgres_list;
 mod row_binary;
 pub mod scalar_source;
 mod to_json;
 mod tuple;
+mod tuple_rivals;
 pub mod variant;
 mod variant_match;
+mod wrapped;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,7 +30,7 @@ use json::JsonColumn;
 use tuple::TupleColumn;
 use variant::{VariantColumn, VariantKind};
 
-use crate::encoder::values::{Rule, RuleError, ValueOptions};
+use crate::encoder::values::{NullValues, Rule, RuleError, ValueOptions};
 use crate::schema::varint::{put_varint, take_varint};
 use crate::schema::{Geo, Type};
 
@@ -45,11 +49,13 @@ pub enum Column {
         rule: Rule,
         bytes: Vec<u8>,
         value_type: Arc<Type>,
+        null_values: NullValues,
     },
     /// Strings. In `bytes`, each string follows its length as a varint.
     Text {
         bytes: Vec<u8>,
         ends: Ends,
+        null_values: NullValues,
     },
     /// `nulls` has a byte for each row, 1 for NULL. `values` holds a default in those rows.
     Nullable {
@@ -140,19 +146,29 @@ impl Ends {
 impl Column {
     /// An empty column for a [plain](Type::plain) type.
     pub fn new(value_type: &Type, options: ValueOptions) -> Result<Self, RuleError> {
-        let inner = |value_type| Self::new(value_type, options).map(Box::new);
+        let of_part = ValueOptions { has_fallback: false, ..options };
+        let with_null = ValueOptions { has_fallback: true, ..options };
+        let inner = |value_type| Self::new(value_type, of_part).map(Box::new);
         let variant = |kind, types: &[Type]| {
-            VariantColumn::new(kind, types, options).map(|variant| Self::Variant(variant.into()))
+            VariantColumn::new(kind, types, with_null).map(|variant| Self::Variant(variant.into()))
         };
         let ends = Ends::default();
         Ok(match value_type {
-            Type::String => Self::Text { bytes: Vec::new(), ends },
-            Type::Nullable(value_type) => {
-                Self::Nullable { nulls: Vec::new(), values: inner(value_type)? }
+            Type::String => {
+                Self::Text { bytes: Vec::new(), ends, null_values: NullValues::of_text(options) }
             }
+            Type::Nullable(value_type) => Self::Nullable {
+                nulls: Vec::new(),
+                values: Self::new(value_type, with_null)?.into(),
+            },
             Type::Array(value_type) => Self::Array { ends, items: inner(value_type)? },
-            Type::Map(key, value) => Self::Map { ends, keys: inner(key)?, values: inner(value)? },
-            Type::Tuple(elements) => Self::Tuple(TupleColumn::new(elements, options)?.into()),
+            Type::Map(key, value) => {
+                // A key cannot be null.
+                let of_key =
+                    ValueOptions { own_null_values: &[], table_null_values: &[], ..of_part };
+                Self::Map { ends, keys: Self::new(key, of_key)?.into(), values: inner(value)? }
+            }
+            Type::Tuple(elements) => Self::Tuple(TupleColumn::new(elements, of_part)?.into()),
             Type::Variant(members) => variant(VariantKind::Listed, members)?,
             Type::Geo(Geo::Geometry) => {
                 let mut shapes = Vec::from(Geo::SHAPES.map(Type::Geo));
@@ -163,18 +179,53 @@ impl Column {
             &Type::Dynamic { max_types } => {
                 let server_zone = options.server_zone.into();
                 let lacked_types = options.lacked_types.into();
-                variant(VariantKind::Dynamic { max_types, server_zone, lacked_types }, &[])?
+                let calendar = options.calendar;
+                variant(
+                    VariantKind::Dynamic { max_types, server_zone, lacked_types, calendar },
+                    &[],
+                )?
             }
-            Type::Json(json) => Self::Json(JsonColumn::new(json, options)?.into()),
+            Type::Json(json) => Self::Json(JsonColumn::new(json, of_part)?.into()),
             &Type::QBit { of: ref item_type, dimension: dimension @ 1.. } => {
                 Self::Vector { dimension, items: inner(item_type)? }
             }
-            _ => Self::Fixed {
-                rule: Rule::new(value_type, options)?,
-                bytes: Vec::new(),
-                value_type: value_type.clone().into(),
-            },
+            _ => {
+                let rule = Rule::new(value_type, options)?;
+                let null_values = NullValues::of_rule(&rule, options);
+                Self::Fixed {
+                    rule,
+                    bytes: Vec::new(),
+                    value_type: value_type.clone().into(),
+                    null_values,
+                }
+            }
         })
+    }
+
+    /// Whether a value that fits the column may be one of its `nullValues`, so that no fast path may
+    /// take it.
+    #[inline(always)]
+    pub fn hides_values(&self) -> bool {
+        match self {
+            Self::Fixed { null_values, .. } | Self::Text { null_values, .. } => {
+                null_values.hides_values
+            }
+            _ => false,
+        }
+    }
+
+    /// Those of the first scalar type within the column's type.
+    fn null_values(&self) -> Option<&NullValues> {
+        match self {
+            Self::Fixed { null_values, .. } | Self::Text { null_values, .. } => Some(null_values),
+            Self::Nullable { values: inner, .. }
+            | Self::Map { values: inner, .. }
+            | Self::Array { items: inner, .. }
+            | Self::Vector { items: inner, .. } => inner.null_values(),
+            Self::Tuple(tuple) => tuple.elements.first()?.null_values(),
+            Self::Variant(variant) => Some(&variant.null_values),
+            Self::Json(json) => Some(&json.null_values),
+        }
     }
 
     /// The number of rows.
@@ -205,7 +256,7 @@ impl Column {
     pub fn push_defaults(&mut self, count: usize) {
         match self {
             Self::Fixed { rule, bytes, .. } => rule.write_defaults(count, bytes),
-            Self::Text { bytes, ends } => {
+            Self::Text { bytes, ends, .. } => {
                 for _ in 0..count {
                     push_text(bytes, ends, b"");
                 }
@@ -232,7 +283,7 @@ impl Column {
     pub fn truncate(&mut self, rows: usize) {
         match self {
             Self::Fixed { rule, bytes, .. } => bytes.truncate(rows * rule.width()),
-            Self::Text { bytes, ends } => bytes.truncate(ends.truncate(rows)),
+            Self::Text { bytes, ends, .. } => bytes.truncate(ends.truncate(rows)),
             Self::Nullable { nulls, values } => {
                 nulls.truncate(rows);
                 values.truncate(rows);
@@ -256,7 +307,10 @@ impl Column {
             (Self::Fixed { bytes, .. }, Self::Fixed { bytes: other_data, .. }) => {
                 bytes.extend(other_data)
             }
-            (Self::Text { bytes, ends }, Self::Text { bytes: other_data, ends: other_ends }) => {
+            (
+                Self::Text { bytes, ends, .. },
+                Self::Text { bytes: other_data, ends: other_ends, .. },
+            ) => {
                 bytes.extend(other_data);
                 ends.append(other_ends);
             }
@@ -303,7 +357,7 @@ impl Column {
         let default_ends = defaults * size_of::<usize>();
         match self {
             Self::Fixed { rule, bytes, .. } => bytes.len() + defaults * rule.width(),
-            Self::Text { bytes, ends } => bytes.len() + defaults + ends.memory() + default_ends,
+            Self::Text { bytes, ends, .. } => bytes.len() + defaults + ends.memory() + default_ends,
             Self::Nullable { nulls, values } => nulls.len() + defaults + values.memory(defaults),
             Self::Array { ends, items } => ends.memory() + default_ends + items.memory(0),
             Self::Map { ends, keys, values } => {

@@ -115,7 +115,7 @@ fn write_data(
         Column::Fixed { rule, bytes, .. } => {
             out.write_all(&bytes[rows.start * rule.width()..rows.end * rule.width()])
         }
-        Column::Text { bytes, ends } => out.write_all(&bytes[ends.span(rows)]),
+        Column::Text { bytes, ends, .. } => out.write_all(&bytes[ends.span(rows)]),
         Column::Json(json) => out.write_all(&json.bytes[json.ends.span(rows)]),
         Column::Nullable { nulls, values } => {
             out.write_all(&nulls[rows.clone()])?;

@@ -18,7 +18,7 @@ impl Column {
             Self::Fixed { rule, bytes, .. } => {
                 out.extend(&bytes[row * rule.width()..][..rule.width()])
             }
-            Self::Text { bytes, ends } => out.extend(&bytes[ends.span(row..row + 1)]),
+            Self::Text { bytes, ends, .. } => out.extend(&bytes[ends.span(row..row + 1)]),
             Self::Json(json) => out.extend(&json.bytes[json.ends.span(row..row + 1)]),
             Self::Nullable { nulls, values } => {
                 out.push(nulls[row]);

@@ -10,10 +10,12 @@ use crate::reader::json_text;
 impl Column {
     pub fn write_json(&self, row: usize, out: &mut Vec<u8>) {
         match self {
-            Self::Fixed { rule, bytes, value_type } => {
+            Self::Fixed { rule, bytes, value_type, .. } => {
                 values::write_json(value_type, &bytes[row * rule.width()..][..rule.width()], out)
             }
-            Self::Text { bytes, ends } => json_text::write_string(text_at(bytes, ends, row), out),
+            Self::Text { bytes, ends, .. } => {
+                json_text::write_string(text_at(bytes, ends, row), out)
+            }
             Self::Json(json) => out.extend(text_at(&json.bytes, &json.ends, row)),
             Self::Nullable { nulls, .. } if nulls[row] == 1 => out.extend(b"null"),
             Self::Nullable { values, .. } => values.write_json(row, out),

@@ -12,8 +12,8 @@ use crate::cause::Cause;
 use crate::encoder::values::{RuleError, ValueOptions};
 use crate::growth;
 use crate::reader::json::JsonMembers;
-use crate::reader::{KnownKey, Shape, ShortKey, Source, Want, fold};
-use crate::schema::{Element, Type};
+use crate::reader::{KnownKey, Shape, ShortKey, Source, Spelling, Want};
+use crate::schema::{Element, Geo, Type};
 
 #[derive(Clone, Debug)]
 pub struct TupleColumn {
@@ -26,6 +26,14 @@ pub struct TupleColumn {
     pub extra_fields: ExtraFields,
     /// The indexes of the elements that may hold Tuples of their own.
     pub(super) containers: Arc<[usize]>,
+    /// For a point, the geo type that it is part of, and how many lists deep it lies there.
+    pub(super) part_of: Option<(Geo, u8)>,
+    /// How far a field's name may be from its element's.
+    spelling: Spelling,
+    /// Whether some field has spelt an element's name in another way.
+    is_respelt: bool,
+    /// Whether the current object has given an element twice.
+    has_duplicate: bool,
     /// Finds an element with a short name, for objects that change their order.
     by_short_name: Arc<HashMap<ShortKey, usize>>,
     /// Each element's name as the input last spelt it, followed by a key that matches nothing.
@@ -59,6 +67,10 @@ impl TupleColumn {
         };
         Ok(Self {
             rows: 0,
+            part_of: None,
+            spelling: options.spelling,
+            is_respelt: false,
+            has_duplicate: false,
             keys: declared.iter().map(key).chain([KnownKey::default()]).collect(),
             by_short_name: Arc::new(declared.iter().enumerate().filter_map(short).collect()),
             names: declared.iter().filter_map(|element| element.name.clone()).collect(),
@@ -87,7 +99,7 @@ impl TupleColumn {
             shortcuts: Arc::clone(&self.shortcuts),
             next_element: self.next_element.clone(),
             filled_by: self.filled_by.clone(),
-            objects: self.objects,
+            ..*self
         }
     }
 
@@ -107,19 +119,27 @@ impl TupleColumn {
         }
     }
 
-    /// The element that the field `key` fills. An exact name wins; otherwise the key must match one
-    /// name alone when case is ignored. Elements without names are numbered from 1.
+    /// The element that the field `key` fills. The closest spelling counts, and must match one name
+    /// alone. Elements without names are numbered from 1.
     pub fn find(&self, key: &[u8]) -> Option<usize> {
+        self.find_spelt(key).map(|(index, _)| index)
+    }
+
+    pub(super) fn find_spelt(&self, key: &[u8]) -> Option<(usize, Spelling)> {
         if let Some(exact) = self.names.iter().position(|name| name.as_bytes() == key) {
-            return Some(exact);
+            return Some((exact, Spelling::Same));
         }
-        let key = fold(str::from_utf8(key).ok()?);
+        let key = str::from_utf8(key).ok()?;
         if self.names.is_empty() {
-            let number: usize = key.parse().ok()?;
-            return number.checked_sub(1).filter(|index| *index < self.elements.len());
+            let index = key.trim().parse::<usize>().ok()?.checked_sub(1)?;
+            return (index < self.elements.len()).then_some((index, Spelling::Same));
         }
-        let mut matches = (0..self.names.len()).filter(|&index| fold(&self.names[index]) == key);
-        matches.next().filter(|_| matches.next().is_none())
+        self.spelling.and_closer().skip(1).find_map(|spelling| {
+            let key = spelling.form(key);
+            let mut matches =
+                (0..self.names.len()).filter(|&it| spelling.form(&self.names[it]) == key);
+            matches.next().filter(|_| matches.next().is_none()).map(|index| (index, spelling))
+        })
     }
 
     /// Takes a list as a row. The list may end early if only Nullable elements are left.
@@ -140,9 +160,25 @@ impl TupleColumn {
         Ok(())
     }
 
-    /// Takes an object as a row. Objects tend to repeat their order, so each key is first compared
-    /// with the key that came at that point last time.
+    /// Takes an object as a row.
+    #[inline(always)]
     pub fn read_map<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
+        let start = source.mark();
+        let rows = self.rows;
+        self.has_duplicate = false;
+        let read = self.read_in_order(source);
+        // A field that was taken, or did not fit, may lose to a closer spelling.
+        if self.is_respelt && (self.has_duplicate || matches!(read, Err(FillError::Unfit(_)))) {
+            source.rewind(start);
+            self.truncate(rows);
+            return self.read_closest(source);
+        }
+        read
+    }
+
+    /// Objects tend to repeat their order, so each key is first compared with the key that came at
+    /// that point last time.
+    fn read_in_order<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
         // `previous` is an index into `next_element`, and `missing` counts the elements not yet
         // filled.
         let mut previous = 0;
@@ -173,6 +209,7 @@ impl TupleColumn {
             if std::mem::replace(&mut self.filled_by[index], self.objects) == self.objects {
                 // The field is a duplicate, and the last value wins.
                 self.elements[index].truncate(self.rows);
+                self.has_duplicate = true;
             } else {
                 missing -= 1;
             }
@@ -232,8 +269,9 @@ impl TupleColumn {
     pub fn read_lists(&mut self, source: &mut impl Source) -> Result<usize, FillError> {
         let mut count = None;
         let earlier_extras = self.extra_fields.len();
+        let closest = self.closest_keys(source)?;
         source.enter()?;
-        while let Some(index) = self.next_field(source)? {
+        while let Some(index) = self.next_closest(&closest, source)? {
             let element = &mut self.elements[index];
             let mut len = 0;
             element.truncate(self.rows);
@@ -303,6 +341,7 @@ impl TupleColumn {
         match self.find(key) {
             Some(index) if self.names.get(index).is_none_or(|name| name.as_bytes() != key) => {
                 Arc::make_mut(&mut self.keys)[index] = KnownKey::new(key);
+                self.is_respelt |= !self.names.is_empty();
                 Ok(Some(index))
             }
             None if self.names.is_empty() => {
@@ -313,7 +352,7 @@ impl TupleColumn {
     }
 
     #[inline(never)]
-    fn keep_extra_field(
+    pub(super) fn keep_extra_field(
         &mut self,
         name: Vec<u8>,
         source: &mut impl Source,

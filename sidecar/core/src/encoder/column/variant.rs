@@ -8,9 +8,9 @@ use super::fill::{FillError, unfit};
 use super::scalar_source::ScalarSource;
 use super::{Column, dynamic, geometry, variant_match};
 use crate::cause::Cause;
-use crate::encoder::values::{RuleError, ValueOptions};
+use crate::encoder::values::{NullValues, RuleError, ValueOptions};
 use crate::reader::{Shape, Source, Want};
-use crate::schema::Type;
+use crate::schema::{Calendar, Type};
 
 /// How many declared type names a column remembers. Any more are parsed each time they appear.
 const MAX_REMEMBERED: usize = 256;
@@ -28,6 +28,7 @@ pub struct VariantColumn {
     pub tags: Vec<u32>,
     /// Each row's position within its member.
     pub positions: Vec<usize>,
+    pub(super) null_values: NullValues,
     /// The member for each type of a Dynamic.
     by_type: HashMap<Type, usize>,
     /// The member for each type name that a source has declared. `None` if no member suits it.
@@ -44,6 +45,7 @@ pub enum VariantKind {
         max_types: u8,
         server_zone: Arc<str>,
         lacked_types: Arc<[String]>,
+        calendar: Calendar,
     },
 }
 
@@ -64,8 +66,13 @@ impl VariantColumn {
         options: ValueOptions,
     ) -> Result<Self, RuleError> {
         let members = types.iter().map(|value_type| Column::new(&value_type.plain(), options));
+        let null_values = match kind {
+            VariantKind::Geometry => NullValues::of_container(options),
+            _ => NullValues::of_text(options),
+        };
         Ok(Self {
             kind,
+            null_values,
             types: types.into(),
             members: members.collect::<Result<_, _>>()?,
             tags: Vec::new(),
@@ -80,7 +87,17 @@ impl VariantColumn {
         let kind = self.kind.clone();
         let types = self.types.clone();
         let by_type = self.by_type.clone();
-        Self { kind, types, members, tags, positions, by_type, by_declared: HashMap::default() }
+        let null_values = self.null_values.clone();
+        Self {
+            kind,
+            types,
+            members,
+            tags,
+            positions,
+            null_values,
+            by_type,
+            by_declared: HashMap::default(),
+        }
     }
 
     /// Where the value of `row` is stored, or `None` if the row is NULL.
@@ -172,7 +189,7 @@ impl VariantColumn {
         let declared_member =
             source.declared_type().and_then(|name| self.member_for_declared(name));
         let shape = source.shape_for(self.want());
-        if shape == Shape::Null {
+        if shape == Shape::Null || source.is_blank() || self.is_null_value(shape, source) {
             self.push_nulls(1);
             return Ok(source.skip()?);
         }
@@ -208,6 +225,17 @@ impl VariantColumn {
             self.push_nulls(1);
         }
         Ok(())
+    }
+
+    /// Whether the next value is one of the column's `nullValues`. It takes nothing.
+    fn is_null_value(&self, shape: Shape, source: &mut impl Source) -> bool {
+        if shape != Shape::Scalar || self.null_values.is_empty() {
+            return false;
+        }
+        let start = source.mark();
+        let is_null = source.scalar_for(self.want()).is_ok_and(|it| self.null_values.has(it));
+        source.rewind(start);
+        is_null
     }
 
     /// Reads the next value into `member`. Returns false, and adds no row, if that member reads the
@@ -255,13 +283,20 @@ impl VariantColumn {
 
     /// A Dynamic's member for a type. The member is added if the type is new.
     fn member_for(&mut self, value_type: Type) -> Option<usize> {
-        let VariantKind::Dynamic { server_zone, lacked_types, .. } = &self.kind else {
+        let &VariantKind::Dynamic { ref server_zone, ref lacked_types, calendar, .. } = &self.kind
+        else {
             return None;
         };
         if let Some(&member) = self.by_type.get(&value_type) {
             return Some(member);
         }
-        let options = ValueOptions { server_zone, lacked_types, unit: None, format: None };
+        let options = ValueOptions {
+            server_zone,
+            lacked_types,
+            calendar,
+            has_fallback: true,
+            ..Default::default()
+        };
         let column = Column::new(&value_type.plain(), options);
         Some(self.add(value_type, column.ok()?))
     }

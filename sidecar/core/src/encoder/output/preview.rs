@@ -38,7 +38,7 @@ impl Block {
 
 fn display_text(column: &Column, row: usize) -> Vec<u8> {
     match column {
-        Column::Text { bytes, ends } => text_at(bytes, ends, row).into(),
+        Column::Text { bytes, ends, .. } => text_at(bytes, ends, row).into(),
         Column::Nullable { nulls, values } if nulls[row] == 0 => display_text(values, row),
         Column::Nullable { .. } => b"NULL".into(),
         Column::Variant(variant) => match variant.locate(row) {
@@ -47,7 +47,7 @@ fn display_text(column: &Column, row: usize) -> Vec<u8> {
             }
             None => b"NULL".into(),
         },
-        Column::Fixed { rule, bytes, value_type } => {
+        Column::Fixed { rule, bytes, value_type, .. } => {
             let bytes = &bytes[row * rule.width()..][..rule.width()];
             let mut text = String::new();
             match (values::stored(value_type, bytes, &mut text), rule) {

@@ -6,13 +6,13 @@
 
 use foldhash::HashMap;
 
-use crate::reader::fold;
+use crate::reader::{Spelling, fold};
 
 /// The level of a record's own fields.
 pub const TOP_LEVEL: usize = 0;
 
 /// What a field's value is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum FieldUse {
     /// The value fills this column.
     Column(usize),
@@ -32,6 +32,13 @@ pub enum FieldUse {
     Renamed(usize),
     #[default]
     Unknown,
+}
+
+impl FieldUse {
+    /// Whether only one of an object's fields can have this use.
+    pub fn is_exclusive(self) -> bool {
+        matches!(self, Self::Column(_) | Self::Branch(_) | Self::List(_))
+    }
 }
 
 /// A field that fills a column.
@@ -89,6 +96,8 @@ pub(super) struct Level {
     pub exact: HashMap<String, FieldUse>,
     /// The uses by key in lower case. A key that would match two paths is unknown.
     folded: HashMap<String, FieldUse>,
+    /// The same by [`Spelling::Loose`]. Empty unless the table allows that.
+    loose: HashMap<String, FieldUse>,
 }
 
 /// Every path that the plan reads.
@@ -107,6 +116,7 @@ impl FieldPaths {
         unsupported: &[&str],
         others: impl Iterator<Item = (&'a str, FieldUse)>,
         unfilled: UnfilledPaths,
+        spelling: Spelling,
     ) -> Self {
         let mut prefixes = vec![String::new()];
         let mut by_path = HashMap::<&str, Branch>::default();
@@ -145,34 +155,54 @@ impl FieldPaths {
             }
         }
         Self {
-            levels: prefixes.into_iter().map(|prefix| Level::new(prefix, &uses)).collect(),
+            levels: prefixes
+                .into_iter()
+                .map(|prefix| Level::new(prefix, &uses, spelling))
+                .collect(),
             branches,
             unfilled,
         }
     }
 
-    pub(super) fn look_up(&self, level: usize, key: &[u8]) -> FieldUse {
-        let Level { prefix, exact, folded } = &self.levels[level];
+    /// The use of a key, and how closely it spells the path that has this use.
+    pub fn look_up(&self, level: usize, key: &[u8]) -> (FieldUse, Spelling) {
+        let Level { prefix, exact, folded, loose } = &self.levels[level];
         let key = String::from_utf8_lossy(key);
-        match exact.get(&*key).or_else(|| folded.get(&fold(&key))) {
-            None | Some(FieldUse::Unknown) => self.unfilled.use_of(&format!("{prefix}{key}")),
-            Some(purpose) => *purpose,
+        let found = match exact.get(&*key) {
+            Some(purpose) => Some((*purpose, Spelling::Same)),
+            None => folded.get(&fold(&key)).map(|purpose| (*purpose, Spelling::Folded)),
+        };
+        if let Some(found) = found.filter(|(purpose, _)| *purpose != FieldUse::Unknown) {
+            return found;
         }
+        let unfilled = self.unfilled.use_of(&format!("{prefix}{key}"));
+        if unfilled == FieldUse::Unknown
+            && found.is_none()
+            && !loose.is_empty()
+            && let Some(purpose) = loose.get(&Spelling::Loose.form(&key))
+        {
+            return (*purpose, Spelling::Loose);
+        }
+        (unfilled, Spelling::Same)
     }
 }
 
 impl Level {
-    fn new(prefix: String, uses: &HashMap<&str, FieldUse>) -> Self {
+    fn new(prefix: String, uses: &HashMap<&str, FieldUse>, spelling: Spelling) -> Self {
         let mut level = Self::default();
         for (path, &purpose) in uses {
             let Some(key) = path.strip_prefix(&prefix) else { continue };
             level.exact.insert(key.into(), purpose);
-            if purpose != FieldUse::Unknown {
-                level
-                    .folded
-                    .entry(fold(key))
+            let add = |uses: &mut HashMap<_, _>, form| {
+                uses.entry(form)
                     .and_modify(|clashing| *clashing = FieldUse::Unknown)
                     .or_insert(purpose);
+            };
+            if purpose != FieldUse::Unknown {
+                add(&mut level.folded, fold(key));
+                if spelling == Spelling::Loose {
+                    add(&mut level.loose, spelling.form(key));
+                }
             }
         }
         Self { prefix, ..level }

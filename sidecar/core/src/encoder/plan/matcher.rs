@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::fields::{FieldPaths, FieldUse, TOP_LEVEL};
 use crate::cause::excerpt;
@@ -23,8 +23,14 @@ pub struct FieldMatcher {
     by_name: Vec<HashMap<Box<[u8]>, usize>>,
     /// A cache of indexes in `seen` by the hash of a short name, for rows that change their order.
     recent: Box<[usize; RECENT_SLOTS]>,
+    /// Each level and exclusive use that some name has had.
+    claimed: HashSet<(usize, FieldUse)>,
+    /// The levels at which two names have had one such use.
+    contested: Vec<usize>,
     /// The indexes of the fields whose `unknown` count is not zero.
     unknown: Vec<usize>,
+    /// How many records have begun, which is also the number of the current one.
+    records: u64,
     /// How often each path was an extra field of a Tuple.
     extra_fields: BTreeMap<String, u64>,
 }
@@ -36,6 +42,8 @@ struct SeenField {
     purpose: FieldUse,
     /// How often the field has been counted as matching no column.
     unknown: u64,
+    /// The last record that added to `unknown`, and what that was before.
+    counted_in: (u64, u64),
     key: KnownKey,
     /// The field that followed this one last time.
     next: usize,
@@ -77,6 +85,7 @@ impl FieldMatcher {
             level: TOP_LEVEL,
             purpose: FieldUse::Unknown,
             unknown: 0,
+            counted_in: (0, 0),
             key: KnownKey::default(),
             next: SCRATCH,
         };
@@ -84,7 +93,10 @@ impl FieldMatcher {
             seen: vec![blank; 1 + paths.levels.len()],
             by_name: vec![HashMap::default(); paths.levels.len()],
             recent: Box::new([SCRATCH; RECENT_SLOTS]),
+            claimed: HashSet::default(),
+            contested: Vec::new(),
             unknown: Vec::new(),
+            records: 0,
             extra_fields: BTreeMap::new(),
         }
     }
@@ -174,11 +186,19 @@ impl FieldMatcher {
         if let Some(&field) = self.by_name[level].get(key) {
             return field;
         }
+        let (purpose, _) = paths.look_up(level, key);
+        if purpose.is_exclusive()
+            && !self.claimed.insert((level, purpose))
+            && !self.is_contested(level)
+        {
+            self.contested.push(level);
+        }
         let field = SeenField {
             name: key.into(),
             level,
-            purpose: paths.look_up(level, key),
+            purpose,
             unknown: 0,
+            counted_in: (0, 0),
             key: KnownKey::default(),
             next: SCRATCH,
         };
@@ -188,8 +208,21 @@ impl FieldMatcher {
             self.seen.push(SeenField { key: KnownKey::new(key), ..field });
             return self.seen.len() - 1;
         }
-        self.seen[SCRATCH] = SeenField { unknown: self.seen[SCRATCH].unknown, ..field };
+        let SeenField { unknown, counted_in, .. } = self.seen[SCRATCH];
+        self.seen[SCRATCH] = SeenField { unknown, counted_in, ..field };
         SCRATCH
+    }
+
+    /// Whether an object of this level may have two fields for one column.
+    #[inline(always)]
+    pub fn is_contested(&self, level: usize) -> bool {
+        self.contested.contains(&level)
+    }
+
+    /// How many levels are contested. It never falls.
+    #[inline(always)]
+    pub fn contested_levels(&self) -> usize {
+        self.contested.len()
     }
 
     /// The path of the field that was taken last, short enough for a message.
@@ -210,11 +243,30 @@ impl FieldMatcher {
 
     /// Counts the field that was taken last as matching no column.
     pub fn count_unknown(&mut self, FieldCursor { field, .. }: FieldCursor) {
-        let count = &mut self.seen[field].unknown;
+        let SeenField { unknown: count, counted_in, .. } = &mut self.seen[field];
         if *count == 0 {
             self.unknown.push(field);
         }
+        if counted_in.0 != self.records {
+            *counted_in = (self.records, *count);
+        }
         *count += 1;
+    }
+
+    #[inline(always)]
+    pub fn begin_record(&mut self) {
+        self.records += 1;
+    }
+
+    /// Takes back what the current record has counted as unknown.
+    pub fn uncount_record(&mut self) {
+        self.unknown.retain(|&field| {
+            let SeenField { unknown, counted_in: (record, before), .. } = &mut self.seen[field];
+            if *record == self.records {
+                *unknown = *before;
+            }
+            *unknown > 0
+        });
     }
 
     /// Counts a field that a Tuple has no element for. Once the map is full, a new path is counted

@@ -27,7 +27,7 @@ use unknown::{Renamed, UnknownPolicy};
 use crate::encoder::column::Column;
 use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
-use crate::reader::{Meta, Scalar, fold};
+use crate::reader::{Meta, Scalar, Spelling, fold};
 use crate::schema::{self, ColumnKind, Mismatch, TableColumn, TableSchema, Type, sql};
 
 #[derive(Default)]
@@ -39,6 +39,9 @@ pub struct Plan {
     /// The columns whose types cannot be encoded. Only a row that supplies one is rejected.
     pub(super) unsupported: Vec<TableColumn>,
     pub(super) paths: FieldPaths,
+    /// How far a field's name may be from its path.
+    pub spelling: Spelling,
+    pub(super) replaces_invalid_utf8: bool,
     /// The names of the fields that fill columns.
     fields: Vec<String>,
     /// Those of them that are aliases.
@@ -166,12 +169,15 @@ impl Plan {
             .chain(envelope.map(|path| (path, FieldUse::Ignored)))
             .chain(collector_name.map(|path| (path, FieldUse::Collector)));
         let field_names = paths.iter().map(|it| it.path).chain(envelope).map(String::from);
+        let spelling = Spelling::allowed_by(table);
         let unfilled = UnfilledPaths {
             ignored: table.ignore_fields.clone(),
             renamed: renamed.iter().map(|renamed| renamed.field.field.clone()).collect(),
         };
         Ok(Self {
-            paths: FieldPaths::new(&paths, &unsupported_paths, other_uses, unfilled),
+            paths: FieldPaths::new(&paths, &unsupported_paths, other_uses, unfilled, spelling),
+            spelling,
+            replaces_invalid_utf8: table.invalid_utf8 == Some(spec::InvalidUtf8::Replace),
             row_bytes: columns.iter().map(|column| column.empty.default_bytes()).sum(),
             lists,
             fields: field_names.chain(list_paths).collect(),

@@ -7,9 +7,9 @@ use super::fields::ColumnPath;
 use super::supplied::Supplied;
 use crate::encoder::column::Column;
 use crate::encoder::values::{RuleError, ValueOptions};
-use crate::reader::Meta;
 use crate::reader::named::Names;
-use crate::schema::{TableColumn, TableSchema, Type, sql};
+use crate::reader::{Meta, Spelling};
+use crate::schema::{ColumnKind, TableColumn, TableSchema, Type, sql};
 
 const RECEIVED_AT: &str = "$received_at";
 /// The values of a column's `from` that name something a reader knows about a record.
@@ -54,7 +54,7 @@ impl<'a> ColumnSources<'a> {
             let from = listed.and_then(|column| column.from.as_deref()).filter(|_| !is_named);
             let declared = Type::parse(&table_column.type_name);
             let plain = declared.plain();
-            let empty = match empty_column(&plain, listed, schema) {
+            let mut empty = match empty_column(&plain, table_column, table, schema) {
                 Ok(Some(empty)) => empty,
                 Ok(None) => {
                     sources.unsupported_paths.push(table_column.name.as_str());
@@ -66,6 +66,7 @@ impl<'a> ColumnSources<'a> {
                     continue;
                 }
             };
+            empty.name_shapes(&declared);
             let index = sources.columns.len();
             let constant = listed.and_then(|column| column.value.as_ref());
             match constant.map(|value| Supplied::constant(value, &empty)) {
@@ -112,18 +113,26 @@ impl<'a> ColumnSources<'a> {
     }
 }
 
-/// An empty column of the type `value_type`. `listed` is the column's entry in the spec. `None`
-/// means that the type is unsupported, which is an error only if the spec lists the column.
+/// An empty column of the type `value_type`. `None` means that the type is unsupported, which is an
+/// error only if the spec lists the column.
 fn empty_column(
     value_type: &Type,
-    listed: Option<&spec::Column>,
+    table_column: &TableColumn,
+    table: &spec::Table,
     schema: &TableSchema,
 ) -> Result<Option<Column>, String> {
+    let listed = table.column(&table_column.name);
     let options = ValueOptions {
         server_zone: &schema.time_zone,
         lacked_types: &schema.lacked_types,
         unit: listed.and_then(|column| column.unit),
         format: listed.and_then(|column| column.time_format.as_deref()),
+        calendar: schema.calendar,
+        clamps: listed.is_some_and(|column| column.out_of_range == Some(spec::OutOfRange::Clamp)),
+        own_null_values: listed.map_or(&[], |column| &column.null_values),
+        table_null_values: &table.null_values,
+        spelling: Spelling::allowed_by(table),
+        has_fallback: table_column.kind == ColumnKind::Defaulted,
     };
     let empty = match Column::new(value_type, options) {
         Ok(empty) => empty,
@@ -146,6 +155,9 @@ fn empty_column(
         return Err(format!(
             "expected a date or time for `unit` or `timeFormat`, found {value_type}"
         ));
+    }
+    if options.clamps && !value_type.holds(&is_time) {
+        return Err(format!("expected a date or time for `outOfRange`, found {value_type}"));
     }
     Ok(Some(empty))
 }

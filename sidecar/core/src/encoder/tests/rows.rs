@@ -34,7 +34,7 @@ fn the_last_duplicate_wins_even_over_a_bad_value() {
     let plan = plan(&[("n", "UInt8"), ("k", "UInt8"), ("o.a", "UInt8")], "");
     assert_same_rows(
         &plan,
-        r#"{"n":"x","k":1," N ":2,"k":null,"o":{"a":1},"o":{}}"#,
+        r#"{"n":"x","k":1,"n":2," N ":3,"k":null,"o":{"a":1},"o":{}}"#,
         r#"{"n":2}"#,
         0,
     );

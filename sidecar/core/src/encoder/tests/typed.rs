@@ -32,7 +32,7 @@ fn typed_values_are_stored_exactly_or_rejected() {
         (Float(1e23), "UInt128", "99999999999999991611392"),
         (Float(-0.0), "UInt8", "0"),
         (Float(1.5), "Int8", "has a fraction"),
-        (Float(f64::NAN), "Int8", "is not a valid"),
+        (Float(f64::INFINITY), "Int8", "is not a valid"),
         (Float(1e300), "UInt256", "does not fit"),
         (Float(1.005), "Decimal(4, 2)", "1.01"),
         (Float(1e-7), "Decimal(9, 8)", "0.00000010"),

@@ -57,7 +57,13 @@ fn integers_are_exact_or_rejected() {
     check(
         "UInt8",
         "",
-        &[("\"0x10\"", kind), ("\"1,000\"", kind), ("\".\"", kind), ("[1]", kind), ("NaN", kind)],
+        &[
+            ("\"0x10\"", kind),
+            ("\"1,000\"", kind),
+            ("\".\"", kind),
+            ("[1]", kind),
+            ("\"NaN\"", kind),
+        ],
     );
     check(
         "Int8",

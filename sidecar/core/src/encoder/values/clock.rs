@@ -18,11 +18,13 @@ pub struct ClockRule {
     scale: Option<u32>,
     unit: Option<TimeUnit>,
     format: Option<String>,
+    clamps: bool,
 }
 
 impl ClockRule {
     pub fn new(scale: Option<u32>, options: ValueOptions) -> Self {
-        Self { scale, unit: options.unit, format: options.format.map(str::to_owned) }
+        let ValueOptions { unit, format, clamps, .. } = options;
+        Self { scale, unit, format: format.map(str::to_owned), clamps }
     }
 
     pub fn width(&self) -> usize {
@@ -46,9 +48,11 @@ impl ClockRule {
             Scalar::Unitless(count) => return self.write(Scalar::Int(count), out),
             _ => self.nanos_from_text(number::numeric_text(value)?.trim_ascii())?,
         };
-        if nanos.unsigned_abs() >= LIMIT_NANOS {
-            return Err(Unfit::Range);
+        if nanos.unsigned_abs() >= LIMIT_NANOS && !self.clamps {
+            return Err(Unfit::TimeRange);
         }
+        let last = LIMIT_NANOS as i128 - 1;
+        let nanos = nanos.clamp(-last, last);
         write_int(nanos / 10_i128.pow(9 - self.scale.unwrap_or(0)), self.width(), out);
         Ok(())
     }

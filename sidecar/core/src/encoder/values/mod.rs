@@ -6,10 +6,13 @@ mod clock;
 mod digits;
 mod fast;
 mod float;
+mod null_values;
 mod number;
 mod stored;
 mod symbols;
 mod time;
+mod time_count;
+mod time_format;
 mod time_text;
 
 use std::borrow::Cow;
@@ -17,15 +20,18 @@ use std::sync::Arc;
 
 use chsink_crds::spec;
 pub use float::float64;
+pub use null_values::NullValues;
+pub use number::whole;
 pub use stored::{stored, write_json};
 pub use symbols::{dotted, hyphenated, stored_uuid};
+pub use time_format::TimeOfReceipt;
 
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Scalar, Want, json_text};
-use crate::schema::Type;
+use crate::reader::{Scalar, Spelling, Want, json_text};
+use crate::schema::{Calendar, Type};
 
 /// What decides how a column reads values, beside its type.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ValueOptions<'a> {
     /// The time zone of a column whose type names none.
     pub server_zone: &'a str,
@@ -35,6 +41,17 @@ pub struct ValueOptions<'a> {
     pub unit: Option<spec::TimeUnit>,
     /// The column's `timeFormat`, in `strftime` notation.
     pub format: Option<&'a str>,
+    pub calendar: Calendar,
+    /// Whether a time that is out of range becomes the nearest one that is not.
+    pub clamps: bool,
+    /// The column's `nullValues`.
+    pub own_null_values: &'a [String],
+    /// The table's `nullValues`.
+    pub table_null_values: &'a [String],
+    /// How far a field's name may be from that of a Tuple's element.
+    pub spelling: Spelling,
+    /// Whether a null becomes NULL or the column's DEFAULT, and not merely the type's default.
+    pub has_fallback: bool,
 }
 
 /// Why a rule cannot be made for a type.
@@ -58,6 +75,14 @@ pub enum Unfit {
     Days,
     /// The number may count microseconds, as its format's own times do, or another unit.
     Unitless,
+    /// The number is a likely time, but is more likely to be what this names.
+    NotAnEpoch(time_count::Lookalike),
+    /// The number may be a year, or days.
+    YearOrDays,
+    /// The time is valid, and outside the type's range.
+    TimeRange,
+    /// The text is empty, which is no name of the Enum.
+    EmptyName,
     /// The text is a time in none of the forms that are read without a `timeFormat`.
     TimeText,
     /// The text does not match the column's `timeFormat`.
@@ -105,7 +130,7 @@ impl Rule {
             Type::Bool => Self::Bool,
             &Type::FixedString(len) => Self::FixedString(len),
             Type::Enum { bits, members } => {
-                Self::Enum(Arc::new(symbols::EnumRule::new(*bits, members)))
+                Self::Enum(Arc::new(symbols::EnumRule::new(*bits, members, options.has_fallback)))
             }
             Type::Date => time(time::TimeType::Date, &None)?,
             Type::Date32 => time(time::TimeType::Date32, &None)?,
@@ -179,8 +204,12 @@ impl Rule {
     pub fn is_null(&self, value: Scalar) -> bool {
         match (value, self) {
             (Scalar::Text([]) | Scalar::Bytes([]), Self::FixedString(_)) => false,
-            (Scalar::Text([]) | Scalar::Bytes([]), Self::Enum(members)) => !members.has_name(b""),
-            _ => matches!(value, Scalar::Null | Scalar::Text([]) | Scalar::Bytes([])),
+            (Scalar::Text([]) | Scalar::Bytes([]), Self::Enum(members)) => members.empty_is_null,
+            (_, Self::BFloat16 | Self::Float32 | Self::Float64) if value.is_nan() => false,
+            _ => {
+                matches!(value, Scalar::Null | Scalar::Text([]) | Scalar::Bytes([]))
+                    || value.is_nan()
+            }
         }
     }
 
@@ -225,6 +254,15 @@ impl Unfit {
             Self::Kind if name.starts_with("Enum") => format!("is not a member of the {name}"),
             Self::Kind => format!("is not a valid {name}"),
             Self::Range => format!("does not fit {name}"),
+            Self::TimeRange => format!("does not fit {name}; see the column's `outOfRange`"),
+            Self::EmptyName => format!(
+                "is not a member of the {name}; make it Nullable, or list \"\" in the column's \
+                 `nullValues`"
+            ),
+            Self::NotAnEpoch(lookalike) => lookalike.advice().into(),
+            Self::YearOrDays => {
+                "may be a year or days since 1970; send a date, or set the column's `unit`".into()
+            }
             Self::Fraction => format!("has a fraction, which {name} cannot hold"),
             Self::NoUnit => "is not a time from 1974 to 2200 in seconds, milliseconds, \
                              microseconds or nanoseconds; set the column's `unit`"

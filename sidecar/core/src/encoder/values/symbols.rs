@@ -10,13 +10,15 @@ use crate::reader::Scalar;
 use crate::simd;
 
 pub fn bool(value: Scalar) -> Result<bool, Unfit> {
-    let is_one_of = |text: &[u8], words: [&str; 3]| {
+    const TRUE: [&str; 8] = ["true", "1", "yes", "t", "y", "on", "enable", "enabled"];
+    const FALSE: [&str; 8] = ["false", "0", "no", "f", "n", "off", "disable", "disabled"];
+    let is_one_of = |text: &[u8], words: &[&str]| {
         words.iter().any(|word| text.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
     };
     match value {
         Scalar::Bool(flag) => Ok(flag),
-        Scalar::Text(text) if is_one_of(text, ["true", "1", "yes"]) => Ok(true),
-        Scalar::Text(text) if is_one_of(text, ["false", "0", "no"]) => Ok(false),
+        Scalar::Text(text) if is_one_of(text, &TRUE) => Ok(true),
+        Scalar::Text(text) if is_one_of(text, &FALSE) => Ok(false),
         Scalar::Text(_) => Err(Unfit::Kind),
         _ => match number::whole(value) {
             Ok(number @ (0 | 1)) => Ok(number == 1),
@@ -31,11 +33,14 @@ pub struct EnumRule {
     by_name: HashMap<Box<[u8]>, i16>,
     /// The members' numbers, in rising order.
     numbers: Vec<i16>,
+    /// Empty text is never taken for the first name, which is what a null would otherwise become.
+    pub empty_is_null: bool,
 }
 
 impl EnumRule {
-    pub fn new(bits: u32, members: &[(String, i16)]) -> Self {
+    pub fn new(bits: u32, members: &[(String, i16)], has_fallback: bool) -> Self {
         Self {
+            empty_is_null: has_fallback && members.iter().all(|(name, _)| !name.is_empty()),
             width: bits as usize / 8,
             by_name: members
                 .iter()
@@ -61,6 +66,7 @@ impl EnumRule {
     pub fn write(&self, value: Scalar, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let number = match value {
             Scalar::Text(text) if let Some(&number) = self.by_name.get(text) => number.into(),
+            Scalar::Text([]) => return Err(Unfit::EmptyName),
             _ => number::whole(value).map_err(|_| Unfit::Kind)?.into(),
         };
         self.numbers
@@ -155,8 +161,9 @@ fn address(text: &[u8]) -> Result<IpAddr, Unfit> {
 
 #[inline]
 pub fn ipv4(value: Scalar) -> Result<Ipv4Addr, Unfit> {
+    let is_number = |text: &[u8]| text.trim_ascii().iter().all(u8::is_ascii_digit);
     match value {
-        Scalar::Text(text) => match address(text)?.to_canonical() {
+        Scalar::Text(text) if !is_number(text) => match address(text)?.to_canonical() {
             IpAddr::V4(address) => Ok(address),
             IpAddr::V6(_) => Err(Unfit::Range),
         },

@@ -3,24 +3,25 @@
 use std::ops::{Range, RangeInclusive};
 
 use chsink_crds::spec::TimeUnit;
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::digits::Digits;
+use super::time_count::{self, LIKELY_SECONDS, PLAIN_FROM_SECONDS};
+use super::time_format::TimeFormat;
 use super::time_text::{self, ParsedTime};
 use super::{RuleError, Unfit, ValueOptions, number, write_int};
-use crate::reader::{Scalar, Ticks};
+use crate::reader::{Scalar, Ticks, YEAR_LIKE};
+use crate::schema::Calendar;
 
 const SECONDS_PER_DAY: i64 = 86_400;
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// 1900 to 2299, which is what Date32 and DateTime64 hold on every supported server.
-const WIDE_DAYS: RangeInclusive<i64> = -25_567..=120_529;
-const WIDE_SECONDS: Range<i64> =
-    *WIDE_DAYS.start() * SECONDS_PER_DAY..(*WIDE_DAYS.end() + 1) * SECONDS_PER_DAY;
-/// 1974 to 2200 in seconds. The range spans less than a factor of 1,000, so a number is a likely
-/// time in at most one unit.
-const LIKELY_SECONDS: RangeInclusive<i128> = 126_230_400..=7_289_654_399;
+const NARROW_DAYS: RangeInclusive<i64> = -25_567..=120_529;
+/// The years 1 to 9999.
+const WIDE_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+/// Far beyond every type, and far from an overflow. It stands in for any larger number of seconds.
+const ENDLESS_SECONDS: i64 = 1 << 50;
 
 #[derive(Clone, Copy, Debug)]
 pub enum TimeType {
@@ -31,6 +32,34 @@ pub enum TimeType {
     DateTime64(u32),
 }
 
+impl TimeType {
+    fn ticks_per_second(self) -> i64 {
+        if let Self::DateTime64(scale) = self { 10_i64.pow(scale) } else { 1 }
+    }
+
+    /// The integers that the type holds.
+    fn range(self, calendar: Calendar, zone: &TimeZone) -> RangeInclusive<i64> {
+        let (first_second, end_second) = match self {
+            Self::Date => return 0..=u16::MAX.into(),
+            Self::Date32 if calendar.wide_date32 => return WIDE_DAYS,
+            Self::Date32 => return NARROW_DAYS,
+            Self::DateTime => return 0..=u32::MAX.into(),
+            // The year 1 begins in some zone, and the year 9999 ends in UTC or the column's own.
+            Self::DateTime64(_) if calendar.wide_datetime64 => {
+                let behind = -zone.to_offset(jiff::Timestamp::MAX).seconds();
+                let end = (WIDE_DAYS.end() + 1) * SECONDS_PER_DAY + i64::from(behind.max(0));
+                ((WIDE_DAYS.start() - 1) * SECONDS_PER_DAY, end)
+            }
+            Self::DateTime64(_) => {
+                (NARROW_DAYS.start() * SECONDS_PER_DAY, (NARROW_DAYS.end() + 1) * SECONDS_PER_DAY)
+            }
+        };
+        let per_second = self.ticks_per_second();
+        let last = end_second.checked_mul(per_second).map_or(i64::MAX, |end| end - 1);
+        first_second.max(i64::MIN / per_second) * per_second..=last
+    }
+}
+
 /// The rule of a date or time column. Each `convert_` method returns the integer that the column
 /// stores: days for a date, and ticks of the column's scale for a time.
 #[derive(Debug)]
@@ -38,7 +67,9 @@ pub struct TimeRule {
     kind: TimeType,
     zone: TimeZone,
     unit: Option<TimeUnit>,
-    format: Option<String>,
+    format: Option<TimeFormat>,
+    range: RangeInclusive<i64>,
+    clamps: bool,
     /// The numbers that the fast path stores unchanged, since they count the column's own unit.
     fast_counts: Range<i64>,
 }
@@ -46,9 +77,10 @@ pub struct TimeRule {
 impl TimeRule {
     pub fn new(kind: TimeType, zone: &str, options: ValueOptions) -> Result<Self, RuleError> {
         let zone = TimeZone::get(zone).map_err(|_| RuleError::UnknownZone(zone.into()))?;
-        let unit = options.unit;
-        let format = options.format.map(str::to_owned);
-        let time = Self { kind, zone, unit, format, fast_counts: 0..0 };
+        let ValueOptions { unit, calendar, clamps, .. } = options;
+        let format = options.format.map(TimeFormat::new);
+        let range = kind.range(calendar, &zone);
+        let time = Self { kind, zone, unit, format, range, clamps, fast_counts: 0..0 };
         Ok(Self { fast_counts: time.fast_counts(), ..time })
     }
 
@@ -56,11 +88,11 @@ impl TimeRule {
     /// its first and last count unchanged.
     fn fast_counts(&self) -> Range<i64> {
         let (first, last) = LIKELY_SECONDS.into_inner();
-        let likely = |per_second: i64| first as i64 * per_second..last as i64 * per_second;
+        let per_second = self.kind.ticks_per_second();
         let counts = match self.kind {
-            TimeType::Date | TimeType::Date32 => 0..1 << 16,
+            TimeType::Date | TimeType::Date32 => YEAR_LIKE.end() + 1..1 << 16,
             TimeType::DateTime => first as i64..1 << 32,
-            TimeType::DateTime64(scale) => likely(10_i64.pow(scale)),
+            TimeType::DateTime64(_) => PLAIN_FROM_SECONDS * per_second..last as i64 * per_second,
         };
         let unchanged =
             |count| self.convert_number(i128::from(count) * NANOS_PER_SECOND) == Ok(count);
@@ -107,12 +139,14 @@ impl TimeRule {
                 self.convert_number(i128::from(number) * NANOS_PER_SECOND)?
             }
             (Scalar::Instant(ticks), _) => self.convert_nanos(ticks.nanos())?,
+            (Scalar::Date(days), _) if self.is_date() => self.fit(days.into())?,
             (Scalar::Date(days), _) => {
-                let start = days
-                    .checked_mul(SECONDS_PER_DAY)
-                    .and_then(|seconds| Timestamp::from_second(seconds).ok());
-                let civil = Offset::UTC.to_datetime(start.ok_or(Unfit::Range)?);
-                self.convert_parsed(ParsedTime { civil, offset: None })?
+                match (Ticks { count: days.saturating_mul(SECONDS_PER_DAY), scale: 0 })
+                    .civil_in(&TimeZone::UTC)
+                {
+                    Some(civil) => self.convert_parsed(ParsedTime { civil, offset: None })?,
+                    None => self.beyond(days < 0)?,
+                }
             }
             _ => self.convert_text(number::numeric_text(value)?.trim_ascii())?,
         };
@@ -120,9 +154,9 @@ impl TimeRule {
         Ok(())
     }
 
-    /// ClickHouse's default is the earliest day for Date32, and 1970 for the others.
+    /// ClickHouse's default is 1900 for Date32, and 1970 for the others.
     pub fn write_default(&self, out: &mut Vec<u8>) {
-        let default = if let TimeType::Date32 = self.kind { *WIDE_DAYS.start() } else { 0 };
+        let default = if let TimeType::Date32 = self.kind { *NARROW_DAYS.start() } else { 0 };
         write_int(default.into(), self.width(), out);
     }
 
@@ -138,8 +172,7 @@ impl TimeRule {
 
     /// Formats a stored time in the column's zone, as ClickHouse shows it.
     pub fn local_text(&self, ticks: Ticks) -> String {
-        let local =
-            self.zone.to_datetime(Timestamp::from_nanosecond(ticks.nanos()).unwrap_or_default());
+        let local = ticks.civil_in(&self.zone).unwrap_or(DateTime::MAX);
         format!("{local:.*}", usize::from(ticks.scale)).replace('T', " ")
     }
 
@@ -148,64 +181,80 @@ impl TimeRule {
     }
 
     fn convert_text(&self, text: &[u8]) -> Result<i64, Unfit> {
-        let format = self.format.as_deref();
-        if let Some(parsed) = format.and_then(|format| time_text::formatted(format, text)) {
+        let format = self.format.as_ref();
+        if let Some(parsed) = format.and_then(|format| format.parse(text)) {
             return self.convert_parsed(parsed);
+        }
+        // These are Postgres's ends of time.
+        if let b"infinity" | b"-infinity" = text {
+            return self.beyond(text.starts_with(b"-"));
         }
         // Under a format such as %Y%m%d, digits that fail are a bad date, not a count of seconds.
         if format.is_some() && self.unit.is_none() {
             return Err(Unfit::TimeFormat);
         }
         match (Digits::parse(text), format) {
-            (Some(digits), _) => self.convert_number(digits.floor(9).ok_or(Unfit::Range)?),
+            (Some(_), _) if let Some(date) = self.compact_date(text) => self.fit(days(date).into()),
+            (Some(digits), _) => match digits.floor(9) {
+                Some(billionths) => self.convert_number(billionths),
+                None if self.unit.is_some() => self.beyond(digits.negative),
+                None => Err(Unfit::Range),
+            },
             (None, Some(_)) => Err(Unfit::TimeFormat),
             (None, None) => {
                 let parsed = time_text::iso(text).or_else(|| time_text::with_month_name(text));
+                let parsed = parsed.or_else(|| time_text::unpadded(text));
                 self.convert_parsed(parsed.ok_or(Unfit::TimeText)?)
             }
         }
     }
 
+    /// The date that eight digits form, for a date column without a `unit`.
+    fn compact_date(&self, digits: &[u8]) -> Option<Date> {
+        time_text::compact_date(digits).filter(|_| self.is_date() && self.unit.is_none())
+    }
+
     /// Converts a count, which is given times 10^9 to keep its fraction. If the column has no
-    /// `unit`, a date counts days, and a time counts whichever unit makes it likely.
+    /// `unit`, a time counts whichever unit makes it likely.
     fn convert_number(&self, billionths: i128) -> Result<i64, Unfit> {
-        let per_nanosecond = match self.unit {
-            Some(TimeUnit::Days) => return self.convert_days(billionths),
+        let per_second = match self.unit {
+            Some(TimeUnit::Days) if self.is_date() => {
+                return self.fit(billionths.div_euclid(NANOS_PER_SECOND));
+            }
+            Some(TimeUnit::Days) => {
+                return self.convert_nanos(billionths.saturating_mul(SECONDS_PER_DAY.into()));
+            }
             None if self.is_date() => {
-                return self.convert_days(billionths).map_err(|_| Unfit::Days);
+                return self.convert_bare_day(billionths.div_euclid(NANOS_PER_SECOND));
             }
             Some(TimeUnit::Seconds) => 1,
             Some(TimeUnit::Milliseconds) => 1_000,
             Some(TimeUnit::Microseconds) => 1_000_000,
             Some(TimeUnit::Nanoseconds) => NANOS_PER_SECOND,
-            None if billionths == 0 => 1,
-            None => [1, 1_000, 1_000_000, NANOS_PER_SECOND]
-                .into_iter()
-                .find(|per| {
-                    let (first, last) = LIKELY_SECONDS.into_inner();
-                    (first * NANOS_PER_SECOND * per..(last + 1) * NANOS_PER_SECOND * per)
-                        .contains(&billionths)
-                })
-                .ok_or(Unfit::NoUnit)?,
+            None => time_count::likely_unit(billionths)?,
         };
-        self.convert_nanos(billionths.div_euclid(per_nanosecond))
+        self.convert_nanos(billionths.div_euclid(per_second))
     }
 
-    fn convert_days(&self, billionths: i128) -> Result<i64, Unfit> {
-        if self.is_date() {
-            return self.date(
-                billionths.div_euclid(NANOS_PER_SECOND).try_into().map_err(|_| Unfit::Range)?,
-            );
+    /// Converts a number for a date column without a `unit`. It is days only up to 2299, since larger
+    /// ones such as 202405 are more likely to be digits of a date.
+    fn convert_bare_day(&self, number: i128) -> Result<i64, Unfit> {
+        let number = i64::try_from(number).map_err(|_| Unfit::Days)?;
+        if YEAR_LIKE.contains(&number) {
+            return Err(Unfit::YearOrDays);
         }
-        self.convert_nanos(billionths.checked_mul(SECONDS_PER_DAY.into()).ok_or(Unfit::Range)?)
+        if NARROW_DAYS.contains(&number) {
+            return self.fit(number.into()).map_err(|_| Unfit::Days);
+        }
+        let date = self.compact_date(itoa::Buffer::new().format(number).as_bytes());
+        self.fit(days(date.ok_or(Unfit::Days)?).into())
     }
 
     fn convert_nanos(&self, nanos: i128) -> Result<i64, Unfit> {
-        let seconds =
-            i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).map_err(|_| Unfit::Range)?;
+        let limit = i128::from(ENDLESS_SECONDS);
+        let seconds = nanos.div_euclid(NANOS_PER_SECOND).clamp(-limit, limit) as i64;
         if self.is_date() {
-            let instant = Timestamp::from_second(seconds).map_err(|_| Unfit::Range)?;
-            return self.date(days(self.zone.to_datetime(instant).date()));
+            return self.fit(Ticks { count: seconds, scale: 0 }.day_in(&self.zone).into());
         }
         self.ticks(seconds, nanos.rem_euclid(NANOS_PER_SECOND) as u32)
     }
@@ -213,7 +262,7 @@ impl TimeRule {
     #[inline(always)]
     fn convert_parsed(&self, ParsedTime { civil, offset }: ParsedTime) -> Result<i64, Unfit> {
         if self.is_date() {
-            return self.date(days(civil.date()));
+            return self.fit(days(civil.date()).into());
         }
         let offset = match offset {
             Some(offset) => offset,
@@ -228,10 +277,20 @@ impl TimeRule {
         self.ticks(seconds(civil) - i64::from(offset.seconds()), civil.subsec_nanosecond() as u32)
     }
 
-    /// Checks that `days` since 1970 are in the range of the date type.
-    fn date(&self, days: i64) -> Result<i64, Unfit> {
-        let range = if let TimeType::Date = self.kind { 0..=u16::MAX.into() } else { WIDE_DAYS };
-        if range.contains(&days) { Ok(days) } else { Err(Unfit::Range) }
+    /// Holds an integer to the type's range.
+    #[inline(always)]
+    fn fit(&self, stored: i128) -> Result<i64, Unfit> {
+        match i64::try_from(stored) {
+            Ok(stored) if (*self.range.start()..=*self.range.end()).contains(&stored) => Ok(stored),
+            _ => self.beyond(stored < 0),
+        }
+    }
+
+    /// What becomes of a time before or after the type's range.
+    #[cold]
+    fn beyond(&self, is_before: bool) -> Result<i64, Unfit> {
+        let nearest = if is_before { self.range.start() } else { self.range.end() };
+        if self.clamps { Ok(*nearest) } else { Err(Unfit::TimeRange) }
     }
 
     /// Converts a time since 1970 to the column's ticks, and checks its range.
@@ -239,17 +298,9 @@ impl TimeRule {
     fn ticks(&self, seconds: i64, nanos: u32) -> Result<i64, Unfit> {
         const POWERS_OF_TEN: [u32; 10] =
             [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
-        let ticks = match self.kind {
-            TimeType::DateTime64(scale) if WIDE_SECONDS.contains(&seconds) => {
-                let part = nanos / POWERS_OF_TEN[9 - scale as usize];
-                seconds
-                    .checked_mul(POWERS_OF_TEN[scale as usize].into())
-                    .and_then(|whole| whole.checked_add(part.into()))
-            }
-            TimeType::DateTime => u32::try_from(seconds).ok().map(i64::from),
-            _ => None,
-        };
-        ticks.ok_or(Unfit::Range)
+        let TimeType::DateTime64(scale) = self.kind else { return self.fit(seconds.into()) };
+        let part = nanos / POWERS_OF_TEN[9 - scale as usize];
+        self.fit(i128::from(seconds) * i128::from(POWERS_OF_TEN[scale as usize]) + i128::from(part))
     }
 }
 

@@ -4,6 +4,8 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::Offset;
 
+use super::digits::take_digits;
+
 /// A time as it was written, with its offset if it had one.
 #[derive(Clone, Copy)]
 pub struct ParsedTime {
@@ -109,30 +111,76 @@ fn fraction(text: &[u8]) -> Option<(i32, &[u8])> {
 
 fn offset(text: &[u8]) -> Option<Offset> {
     let (sign, h0, h1, rest) = match text {
-        b"Z" | b"z" | b"UTC" | b"GMT" => return Some(Offset::UTC),
+        b"UTC" | b"GMT" => return Some(Offset::UTC),
+        [b'Z' | b'z', rest @ ..] => return is_zone_name(rest).then_some(Offset::UTC),
         &[sign @ (b'+' | b'-'), h0, h1, ref rest @ ..] => (sign, h0, h1, rest),
         _ => return None,
     };
     let (minutes, rest) = match rest {
-        [] => (0, rest),
-        &[b':', m0, m1, ref rest @ ..] | &[m0, m1, ref rest @ ..] => (two_digits(m0, m1)?, rest),
-        _ => return None,
-    };
-    // After the offset, Go writes the zone's name and Java puts it in brackets. The name is
-    // ignored.
-    let valid_suffix = match rest {
-        [] | [b'[', .., b']'] => true,
-        [b' ', name @ ..] => {
-            name.iter().all(u8::is_ascii_uppercase) && !matches!(name, b"AM" | b"PM")
+        &[b':', m0, m1, ref rest @ ..] | &[m0 @ b'0'..=b'9', m1, ref rest @ ..] => {
+            (two_digits(m0, m1)?, rest)
         }
-        _ => false,
+        _ => (0, rest),
+    };
+    // Postgres gives the seconds of a zone's mean solar time.
+    let (seconds, rest) = match rest {
+        &[b':', s0, s1, ref rest @ ..] => (two_digits(s0, s1)?, rest),
+        _ => (0, rest),
     };
     let hours = two_digits(h0, h1)?;
-    let seconds = i32::from(hours) * 3600 + i32::from(minutes) * 60;
-    if !(valid_suffix && hours < 24 && minutes < 60) {
+    if !(is_zone_name(rest) && hours < 24 && minutes < 60 && seconds < 60) {
         return None;
     }
+    let seconds = i32::from(hours) * 3600 + i32::from(minutes) * 60 + i32::from(seconds);
     Offset::from_seconds(if sign == b'-' { -seconds } else { seconds }).ok()
+}
+
+/// Whether `text` is nothing, or what Java or Go write after an offset: the zone's name in brackets, or
+/// its name and perhaps a monotonic clock, as in ` PDT m=+3.5`. The offset settles the time.
+fn is_zone_name(text: &[u8]) -> bool {
+    let is_number = |digits: &[u8]| digits.iter().all(|it| it.is_ascii_digit() || *it == b'.');
+    let is_name = |word: &[u8]| match word {
+        [b'+' | b'-', digits @ ..] => is_number(digits),
+        // The last two are Postgres's eras.
+        b"AM" | b"PM" | b"BC" | b"AD" => false,
+        _ => word.iter().all(u8::is_ascii_uppercase) || word == b"ChST",
+    };
+    match text {
+        [] | [b'[', .., b']'] => true,
+        [b' ', rest @ ..] => match rest.iter().position(|byte| *byte == b' ') {
+            None => is_name(rest),
+            Some(space) => match &rest[space..] {
+                [b' ', b'm', b'=', b'+' | b'-', clock @ ..] => {
+                    is_name(&rest[..space]) && is_number(clock)
+                }
+                _ => false,
+            },
+        },
+        _ => false,
+    }
+}
+
+/// [`iso`], for text whose month, day or hour has one digit, as a spreadsheet writes them.
+pub fn unpadded(text: &[u8]) -> Option<ParsedTime> {
+    let (year, mut rest) = take_digits(text);
+    let mut padded = year.to_vec();
+    for _ in ["month", "day", "hour"] {
+        let Some((separator, after)) = rest.split_first() else { break };
+        let (digits, after) = take_digits(after);
+        padded.push(*separator);
+        padded.extend((digits.len() == 1).then_some(b'0'));
+        padded.extend(digits);
+        rest = after;
+    }
+    padded.extend(rest);
+    iso(&padded)
+}
+
+/// Parses eight digits that form a date.
+pub fn compact_date(text: &[u8]) -> Option<Date> {
+    let &[y0, y1, y2, y3, m0, m1, d0, d1] = text else { return None };
+    let year = i16::from(two_digits(y0, y1)?) * 100 + i16::from(two_digits(y2, y3)?);
+    Date::new(year, two_digits(m0, m1)?, two_digits(d0, d1)?).ok().filter(|_| year > 0)
 }
 
 /// Parses the forms that name the month: RFC 2822, and the time of an Apache or nginx access log.
@@ -147,23 +195,9 @@ pub fn with_month_name(text: &[u8]) -> Option<ParsedTime> {
             .then(|| ParsedTime { civil: zoned.datetime(), offset: Some(zoned.offset()) });
     }
     let bare = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
-    formatted("%d/%b/%Y:%H:%M:%S %z", bare)
-}
-
-/// Parses text in a `strftime` format.
-pub fn formatted(format: &str, text: &[u8]) -> Option<ParsedTime> {
-    let parts = strtime::parse(format, text).ok()?;
-    if let Some(instant) = parts.timestamp() {
-        return Some(ParsedTime {
-            civil: Offset::UTC.to_datetime(instant),
-            offset: Some(Offset::UTC),
-        });
-    }
-    let offset = match parts.iana_time_zone() {
-        Some(_) => Some(parts.to_zoned().ok()?.offset()),
-        None => parts.offset(),
-    };
-    Some(ParsedTime { civil: parts.to_datetime().ok()?, offset })
+    let parts = strtime::parse("%d/%b/%Y:%H:%M:%S %z", bare).ok()?;
+    let civil = parts.to_datetime().ok().filter(|civil| civil.year() >= 1000)?;
+    Some(ParsedTime { civil, offset: parts.offset() })
 }
 
 #[cfg(test)]

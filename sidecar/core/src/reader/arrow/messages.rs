@@ -166,6 +166,9 @@ impl<'a> IpcMessages<'a> {
                 self.read(unsigned(len))?
             }
             _ if starts_with(&CONTINUATION) => return Err(IpcError::CutShort),
+            _ if (is_first || self.file_offsets.is_some()) && is_old_prefix(&prefix) => {
+                return Err(IpcError::OldFraming);
+            }
             _ if !is_first => return Err(damaged("expected the start of a message")),
             Some((b"PAR1", _)) => return Err(IpcError::NotArrow(", but Parquet; convert it")),
             Some((b"FEA1", _)) => return Err(IpcError::NotArrow("; write Feather version 2")),
@@ -250,6 +253,14 @@ impl<'a> IpcMessages<'a> {
             Some(Vec::from_iter(blocks.iter().map(|block| block.offset)).into_iter());
         convert_schema(footer.schema().ok_or_else(|| damaged("the footer has no schema"))?)
     }
+}
+
+/// Before Arrow 0.15, a message began with its metadata's length, padded to end at a multiple of 8.
+/// The metadata begins with the offset of its root table.
+fn is_old_prefix(prefix: &[u8]) -> bool {
+    let Some((len, root @ [_, _, _, _])) = prefix.split_at_checked(4) else { return false };
+    let (len, root) = (unsigned(len), unsigned(root));
+    len % 4 == 0 && len <= MAX_METADATA_BYTES && root % 4 == 0 && (4..len.min(64)).contains(&root)
 }
 
 /// Where a message lies in a file, according to the footer.

@@ -90,6 +90,11 @@ enum IpcError {
     /// Holds the advice that ends the message.
     #[error("the input is not an Arrow IPC stream or file{0}")]
     NotArrow(&'static str),
+    #[error(
+        "the Arrow input has the framing of Arrow before 0.15; write it with a newer Arrow, \
+         without use_legacy_format or ARROW_PRE_0_15_IPC_FORMAT"
+    )]
+    OldFraming,
     #[error("the Arrow input is cut short; send all of it")]
     CutShort,
     #[error("the Arrow input is damaged: {0}")]

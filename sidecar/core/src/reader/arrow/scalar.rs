@@ -49,9 +49,10 @@ pub fn scalar<'b>(
             Scalar::Date(day_of(3))
         }
         (Meaning::DateMillis, _) => Scalar::Instant(ticks(3)),
-        // A timestamp without a zone gives its date as written. The server's zone must not move it.
-        (Meaning::Instant { scale, zoned: false }, Want::Date) => Scalar::Date(day_of(scale)),
-        (Meaning::Instant { scale, .. }, _) => Scalar::Instant(ticks(scale)),
+        (Meaning::Instant { scale }, Want::Date) if let Some(zone) = &array.value_type.zone => {
+            Scalar::Date(ticks(scale).day_in(zone))
+        }
+        (Meaning::Instant { scale }, _) => Scalar::Instant(ticks(scale)),
         (Meaning::Clock { scale }, _) => Scalar::Clock(ticks(scale)),
         (Meaning::Null | Meaning::List | Meaning::Map | Meaning::Indirect, _) => Scalar::Null,
     }

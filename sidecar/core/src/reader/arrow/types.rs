@@ -4,6 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit, UnionFields, UnionMode};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
 
 use super::{IpcError, damaged};
 use crate::cause::excerpt;
@@ -25,6 +27,8 @@ pub struct ArrowType {
     pub layout: ArrayLayout,
     pub meaning: Meaning,
     pub members: Vec<ArrowMember>,
+    /// The zone in which a timestamp has its date. `None` if the zone is unknown.
+    pub zone: Option<TimeZone>,
     /// The name of the matching ClickHouse type, if there is one.
     pub declared_type: Option<String>,
     /// The weight of each value, not counting its members or its bytes of varying length.
@@ -99,7 +103,6 @@ pub enum Meaning {
     DateMillis,
     Instant {
         scale: u8,
-        zoned: bool,
     },
     /// A time of day, or a duration.
     Clock {
@@ -143,6 +146,7 @@ impl ArrowType {
             layout,
             meaning,
             members,
+            zone: zone_of(field.data_type()),
             declared_type,
             weight,
             null_weight,
@@ -158,6 +162,15 @@ impl ArrowType {
     #[inline(always)]
     pub fn width(&self) -> usize {
         if let ArrayLayout::Fixed(width) = self.layout { width } else { 0 }
+    }
+}
+
+/// A timestamp without a zone has its date as written, which is its date in UTC.
+fn zone_of(data_type: &DataType) -> Option<TimeZone> {
+    let DataType::Timestamp(_, zone) = data_type else { return None };
+    match zone.as_deref() {
+        None | Some("") => Some(TimeZone::UTC),
+        Some(zone) => DateTimeParser::new().parse_time_zone(zone).ok(),
     }
 }
 
@@ -224,10 +237,7 @@ fn type_parts(field: &Field) -> Result<TypeParts, IpcError> {
         | D::Decimal256(_, scale)) => fixed(Meaning::Decimal { scale }),
         D::Date32 => fixed(Meaning::Days),
         D::Date64 => fixed(Meaning::DateMillis),
-        D::Timestamp(unit, zone) => {
-            let zoned = zone.as_ref().is_some_and(|zone| !zone.is_empty());
-            fixed(Meaning::Instant { scale: scale(unit), zoned })
-        }
+        D::Timestamp(unit, _) => fixed(Meaning::Instant { scale: scale(unit) }),
         D::Time32(unit) | D::Time64(unit) | D::Duration(unit) => {
             fixed(Meaning::Clock { scale: scale(unit) })
         }
@@ -350,7 +360,7 @@ fn clickhouse_type(
         (Meaning::Text | Meaning::Bytes, _) => "String".into(),
         (Meaning::Uuid, _) => "UUID".into(),
         (Meaning::Days | Meaning::DateMillis, _) => "Date32".into(),
-        (Meaning::Instant { scale, .. }, _) => format!("DateTime64({scale})"),
+        (Meaning::Instant { scale }, _) => format!("DateTime64({scale})"),
         (Meaning::Clock { scale }, _) => format!("Time64({scale})"),
         (Meaning::List, _) => format!("Array({})", item_type(&members.first()?.value_type)?),
         (Meaning::Map, D::Map(..)) => {

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ethnum::U256;
+use jiff::tz::TimeZone;
 
 use super::BinaryError;
 use crate::reader::integers::{decimal, signed, unsigned, wide, widened};
@@ -58,6 +59,14 @@ pub fn scalar<'a>(
         }
         (Type::Date, _) => Scalar::Date(unsigned(bytes) as i64),
         (Type::Date32, _) => Scalar::Date(signed(bytes)),
+        (Type::DateTime { zone: Some(zone) }, Want::Date) if let Ok(zone) = TimeZone::get(zone) => {
+            Scalar::Date(Ticks { count: unsigned(bytes) as i64, scale: 0 }.day_in(&zone))
+        }
+        (Type::DateTime64 { scale, zone: Some(zone) }, Want::Date)
+            if let Ok(zone) = TimeZone::get(zone) =>
+        {
+            Scalar::Date(ticks(*scale).day_in(&zone))
+        }
         (Type::DateTime { .. }, _) => {
             Scalar::Instant(Ticks { count: unsigned(bytes) as i64, scale: 0 })
         }

@@ -2,9 +2,11 @@
 
 use std::io::Read;
 
+use memchr::{memchr, memchr_iter, memmem, memrchr};
+
 use super::header::InputSeen;
 use super::split::{CsvRow, count_lines};
-use super::{Options, SentAs, header, numbers};
+use super::{Dialect, Options, SentAs, header, numbers};
 use crate::reader::chunks::PendingInput;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format};
 
@@ -14,26 +16,49 @@ pub fn whole(
     mut body: Vec<u8>,
     chunk_limits: &ChunkLimits,
 ) -> Result<Chunk, ChunkError> {
-    let fields = chunk_limits.fields.as_deref();
-    let Some(mut header) = header::find(sent_as, &body, InputSeen::All, fields)? else {
+    let Some(mut header) = header::find(sent_as, &body, InputSeen::All, chunk_limits)? else {
         return Ok(Chunk::new(Vec::new(), Format::JSON));
     };
     let first_line = 1 + count_lines(body.drain(..header.end).as_slice());
     Ok(chunk(&mut header.options, body, first_line))
 }
 
-/// Makes a chunk of `body`. If the body shows a decimal comma, `options` keeps that for later
-/// chunks.
+/// Makes a chunk of `body`. What the body shows of its writer stays in `options` for later chunks.
 fn chunk(options: &mut Options, body: Vec<u8>, first_line: u64) -> Chunk {
     if options.separator == ';' && !options.decimal_comma {
         options.decimal_comma = numbers::shows_decimal_comma(&body);
     }
-    Chunk { first_line, ..Chunk::new(body, Format::Csv(options.clone())) }
+    note_database(options, &body);
+    // A body is marked only if that matters, so that an earlier release can still read the others.
+    let is_lone = |at: usize| body.get(at + 1).is_some_and(|next| *next != b'\n');
+    let keeps_returns = options.keeps_returns && memchr_iter(b'\r', &body).any(is_lone);
+    let format = Format::Csv(Options { keeps_returns, ..options.clone() });
+    Chunk { first_line, ..Chunk::new(body, format) }
+}
+
+/// Notes a cell that is just `\N` among `rows`, which only a database writes.
+fn note_database(options: &mut Options, rows: &[u8]) {
+    let edges = [options.separator as u8, b'\r', b'\n'];
+    let is_edge = |byte: &u8| edges.contains(byte);
+    let has_cell = |text: &[u8; 2]| {
+        memmem::find_iter(rows, text)
+            .any(|at| rows[..at].last().is_none_or(is_edge) && rows.get(at + 2).is_none_or(is_edge))
+    };
+    match options.dialect {
+        Dialect::Tsv | Dialect::SpreadsheetTsv if has_cell(b"\\N") => {
+            options.dialect = Dialect::DatabaseTsv;
+        }
+        // A writer that quotes the empty string means something else by an empty cell.
+        Dialect::Csv if !options.marks_nulls => {
+            options.marks_nulls = has_cell(b"\\N") && !has_cell(b"\"\"");
+        }
+        _ => {}
+    }
 }
 
 pub struct Chunks<'a, R> {
     sent_as: SentAs,
-    fields: Option<&'a [String]>,
+    chunk_limits: &'a ChunkLimits,
     pending: PendingInput<'a, R>,
     /// `None` until the header has been read.
     options: Option<Options>,
@@ -43,14 +68,13 @@ pub struct Chunks<'a, R> {
 
 impl<'a, R: Read> Chunks<'a, R> {
     pub fn new(sent_as: SentAs, input: R, chunk_limits: &'a ChunkLimits) -> Self {
-        let fields = chunk_limits.fields.as_deref();
         let pending = PendingInput::new(input, chunk_limits);
-        Self { sent_as, fields, pending, options: None, line: 1 }
+        Self { sent_as, chunk_limits, pending, options: None, line: 1 }
     }
 
     /// Reads and drops the input up to the end of its header. `None` if it has only blank lines.
     fn take_header(&mut self) -> Result<Option<Options>, ChunkError> {
-        let find = |bytes: &[u8], seen| header::find(self.sent_as, bytes, seen, self.fields);
+        let find = |bytes: &[u8], seen| header::find(self.sent_as, bytes, seen, self.chunk_limits);
         let early =
             self.pending.read_until(1, |bytes| find(bytes, InputSeen::Start).transpose())?;
         let header = match early {
@@ -67,7 +91,11 @@ impl<'a, R: Read> Chunks<'a, R> {
             self.options = self.take_header()?;
         }
         let Some(options) = &mut self.options else { return Ok(None) };
-        let found = self.pending.read_until(self.line, |bytes| last_boundary(options, bytes))?;
+        let found = self.pending.read_until(self.line, |bytes| {
+            // The last line may go on.
+            note_database(options, &bytes[..memrchr(b'\n', bytes).unwrap_or(0)]);
+            last_boundary(options, bytes)
+        })?;
         let body = self.pending.cut(found.unwrap_or(self.pending.bytes.len()));
         let first_line = self.line;
         self.line += count_lines(&body);
@@ -85,9 +113,10 @@ impl<R: Read> Iterator for Chunks<'_, R> {
 
 /// The last place in `bytes` that is certainly between two rows.
 fn last_boundary(options: &Options, bytes: &[u8]) -> Option<usize> {
-    // Without quotes, no cell can hold a newline.
-    if memchr::memchr(b'"', bytes).is_none()
-        && let Some(newline) = memchr::memrchr(b'\n', bytes)
+    // Only quotes or a backslash can put a newline in a cell.
+    if (options.dialect.has_only_escapes() || memchr(b'"', bytes).is_none())
+        && let Some(newline) = memrchr(b'\n', bytes)
+        && !bytes[..newline].ends_with(b"\\")
     {
         return Some(newline + 1);
     }

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::split::{CsvRow, CsvSyntax, count_lines};
 use super::{Dialect, Options, SentAs};
 use crate::cause::excerpt;
-use crate::reader::{Chunk, ChunkError, Format, fold};
+use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Spelling};
 
 /// The separators that a header may use. The first is the default for CSV whose header has only one
 /// name.
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How many lines are searched for the header, not counting blank ones.
+/// How many lines are searched for the header, not counting blank ones and comments.
 const MAX_HEADER_LINES: usize = 100;
 /// How much of a line is read when it is tried as the header.
 const MAX_HEADER_BYTES: usize = 1 << 20;
@@ -57,13 +57,20 @@ fn read_header(syntax: CsvSyntax, body: &[u8], start: usize) -> Option<CsvHeader
     syntax.split(body, start, &mut row);
     let mut name = |cell| String::from_utf8_lossy(syntax.decode(body, cell, &mut scratch)).into();
     let names = row.cells.iter().map(&mut name).collect();
-    let options = Options::new(syntax.dialect, syntax.separator, names);
+    let keeps_returns = !syntax.dialect.is_exact() && body[..row.next].ends_with(b"\n");
+    let options =
+        Options { keeps_returns, ..Options::new(syntax.dialect, syntax.separator, names) };
     let is_sound = !row.broken && row.count == row.cells.len();
     is_sound.then_some(CsvHeader { options, start, end: row.next })
 }
 
 /// The ways to read `line` as a header.
 fn syntaxes(sent_as: SentAs, line: &[u8]) -> Vec<CsvSyntax> {
+    let syntax =
+        |dialect, separator| CsvSyntax { dialect, separator, width: 0, keeps_returns: false };
+    if sent_as == SentAs::TabSeparated {
+        return vec![syntax(Dialect::DatabaseTsv, b'\t')];
+    }
     let present = SEPARATORS.into_iter().filter(|separator| line.contains(separator));
     let mut separators: Vec<_> = present.collect();
     if separators.is_empty() {
@@ -76,8 +83,7 @@ fn syntaxes(sent_as: SentAs, line: &[u8]) -> Vec<CsvSyntax> {
         (SentAs::Tsv, b'\t') => Dialect::Tsv,
         _ => Dialect::Csv,
     };
-    let syntax = |separator| CsvSyntax { dialect: dialect(separator), separator, width: 0 };
-    separators.into_iter().map(syntax).collect()
+    separators.into_iter().map(|separator| syntax(dialect(separator), separator)).collect()
 }
 
 /// The headers that `line`, which is at `start`, could be: one for each syntax that can read it.
@@ -99,36 +105,56 @@ fn needs_more_input(sent_as: SentAs, body: &[u8], start: usize, line: &[u8]) -> 
         })
 }
 
-/// The first lines that are not blank, each with its offset.
-fn first_lines(body: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+/// The lines that are not blank, each with its offset.
+fn filled_lines(body: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let lines = body
         .split_inclusive(|byte| b"\r\n".contains(byte))
         .scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
     let is_blank = |byte: &u8| byte.is_ascii_whitespace() || SEPARATORS.contains(byte);
-    lines.filter(move |(_, line)| !line.iter().all(is_blank)).take(MAX_HEADER_LINES)
+    lines.filter(move |(_, line)| !line.iter().all(is_blank))
 }
 
-/// The folded names by which a header can name one of `fields`. For `a.b`, those are `a` and `a.b`.
-fn known_names(fields: &[String]) -> HashSet<String> {
+/// Whether `line` begins with `#`, and not with a cell that is just that.
+fn is_comment(line: &[u8]) -> bool {
+    line.strip_prefix(b"#")
+        .is_some_and(|rest| rest.first().is_none_or(|it| !SEPARATORS.contains(it)))
+}
+
+/// The first lines that are neither blank nor comments.
+fn first_lines(body: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    filled_lines(body).filter(|(_, line)| !is_comment(line)).take(MAX_HEADER_LINES)
+}
+
+/// The forms of the names by which a header can name one of `fields`. For `a.b`, those are `a` and
+/// `a.b`.
+fn known_names(fields: &[String], spelling: Spelling) -> HashSet<String> {
     let with_parents = fields.iter().flat_map(|field| {
         field.match_indices('.').map(|(dot, _)| &field[..dot]).chain([field.as_str()])
     });
-    with_parents.map(fold).collect()
+    with_parents.map(|name| spelling.form(name)).collect()
 }
 
-/// Finds the line that names the most of `fields`, which are the table's if it is known. Returns
-/// `None` if there is no line at all, or if more of the input must be seen.
+/// Finds the line that names the most of the table's fields, if those are known. Returns `None` if
+/// there is no line at all, or if more of the input must be seen.
 pub fn find(
     sent_as: SentAs,
     body: &[u8],
     seen: InputSeen,
-    fields: Option<&[String]>,
+    &ChunkLimits { ref fields, spelling, .. }: &ChunkLimits,
 ) -> Result<Option<CsvHeader>, ChunkError> {
     let Some(fields) = fields else { return find_without_table(sent_as, body) };
-    let known = known_names(fields);
+    let known = known_names(fields, spelling);
     let score = |header: &CsvHeader| {
-        let names = header.options.names.iter().map(|name| fold(name));
+        let names = header.options.names.iter().map(|name| spelling.form(name));
         names.filter(|name| known.contains(name)).collect::<HashSet<_>>().len()
+    };
+    let keep_best = |best: &mut Option<ScoredHeader>, start, line| {
+        for header in candidates(sent_as, body, start, line) {
+            let score = score(&header);
+            if score > best.as_ref().map_or(0, |best| best.score) {
+                *best = Some(ScoredHeader { header, score });
+            }
+        }
     };
 
     let more_may_follow = seen == InputSeen::Start;
@@ -139,12 +165,7 @@ pub fn find(
         if more_may_follow && needs_more_input(sent_as, body, start, line) {
             return Ok(None);
         }
-        for header in candidates(sent_as, body, start, line) {
-            let score = score(&header);
-            if score > best.as_ref().map_or(0, |best| best.score) {
-                best = Some(ScoredHeader { header, score });
-            }
-        }
+        keep_best(&mut best, start, line);
         if best.as_ref().is_some_and(|best| best.is_certain(known.len())) {
             lines_left = 0;
             break;
@@ -152,6 +173,11 @@ pub fn find(
     }
     if lines_left > 0 && more_may_follow {
         return Ok(None);
+    }
+    // The last comment may be the header itself, as `#chrom,pos` is, if it names more than any other line.
+    if let Some((start, line)) = filled_lines(body).take_while(|(_, line)| is_comment(line)).last()
+    {
+        keep_best(&mut best, start, line);
     }
     match (best, first_lines(body).next()) {
         (Some(best), _) => refuse_rows_above(best.header, body).map(Some),
@@ -223,7 +249,7 @@ pub fn of_clickhouse(
 ) -> Result<Chunk, ChunkError> {
     let dialect = if delimiter.is_some() { Dialect::ClickHouseCsv } else { Dialect::ClickHouseTsv };
     let separator = delimiter.unwrap_or(b'\t');
-    let syntax = CsvSyntax { dialect, separator, width: 0 };
+    let syntax = CsvSyntax { dialect, separator, width: 0, keeps_returns: false };
     let line = |start| {
         read_header(syntax, &body, start)
             .ok_or_else(|| ChunkError::Unreadable("the header cannot be read".into()))

@@ -20,6 +20,7 @@ use super::{Layout, Records};
 pub enum SentAs {
     Csv,
     Tsv,
+    TabSeparated,
 }
 
 /// All that is needed to read a body of rows without their header.
@@ -40,6 +41,12 @@ pub struct Options {
     /// dropped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     spaced: bool,
+    /// Whether a carriage return that is not at the end of its line belongs to its cell.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    keeps_returns: bool,
+    /// Whether the writer has shown that its NULL is `\N`, so that an empty cell is text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    marks_nulls: bool,
     /// Whether the body is exactly one record, however broken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
@@ -58,6 +65,8 @@ pub enum Dialect {
     Tsv,
     /// TSV whose header is quoted, or whose lines end as a spreadsheet's do.
     SpreadsheetTsv,
+    /// TSV that is known to be from a database: it has escapes, and its quotes are text.
+    DatabaseTsv,
     /// CSV as the server reads it, with no allowance for files that people have edited or joined.
     ClickHouseCsv,
     /// TabSeparated as the server reads it, with no such allowance either.
@@ -72,7 +81,12 @@ impl Dialect {
 
     /// Whether a backslash may start an escape.
     fn has_escapes(self) -> bool {
-        matches!(self, Self::Tsv | Self::SpreadsheetTsv | Self::ClickHouseTsv)
+        matches!(self, Self::Tsv | Self::SpreadsheetTsv) || self.has_only_escapes()
+    }
+
+    /// Whether every backslash starts an escape, and no cell is quoted.
+    fn has_only_escapes(self) -> bool {
+        matches!(self, Self::DatabaseTsv | Self::ClickHouseTsv)
     }
 }
 
@@ -87,11 +101,17 @@ pub enum CsvError {
     Cells,
     #[error(
         "may hold its quotes or be quoted by them; \
-         give the format as csv to remove them, or write \\\" to keep them"
+         give the format as csv to remove them, or as tabseparated to keep them"
     )]
     MaybeQuoted,
     #[error("may have a decimal mark or a thousands separator; write it without the separator")]
     MaybeGrouped,
+    #[error("looks like a long number that a spreadsheet has cut short; save the column as text")]
+    MaybeCut,
+    #[error(
+        "differs from an earlier cell under the same name; rename one of the two in the header"
+    )]
+    NamedTwice,
 }
 
 impl Options {
@@ -101,7 +121,21 @@ impl Options {
             && !later.is_empty()
             && later.iter().all(|name| name.starts_with(' '));
         let separator = separator.into();
-        Self { dialect, separator, names, decimal_comma: false, spaced, one_record: false }
+        Self {
+            dialect,
+            separator,
+            names,
+            decimal_comma: false,
+            spaced,
+            keeps_returns: false,
+            marks_nulls: false,
+            one_record: false,
+        }
+    }
+
+    /// Whether the rows are split as the first release that read CSV would split them.
+    pub fn has_first_syntax(&self) -> bool {
+        self.dialect != Dialect::DatabaseTsv && !self.keeps_returns
     }
 
     fn syntax(&self) -> split::CsvSyntax {
@@ -109,6 +143,7 @@ impl Options {
             dialect: self.dialect,
             separator: self.separator as u8,
             width: self.names.len(),
+            keeps_returns: self.keeps_returns,
         }
     }
 }

@@ -21,7 +21,9 @@ pub fn normalize(
     wants_integer: bool,
 ) -> Result<Option<String>, CsvError> {
     let semicolons = options.separator == ';';
-    let point_may_group = options.separator != ',' && (wants_integer || options.decimal_comma);
+    let point_may_group = options.separator != ','
+        && !options.dialect.has_only_escapes()
+        && (wants_integer || options.decimal_comma);
     let mut marks = text.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b'-');
     match (marks.next(), marks.next()) {
         (None, _) => return Ok(None),
@@ -51,6 +53,16 @@ pub fn normalize(
         (None, None) => return Ok(None),
     };
     Ok(Some(format!("{sign}{digits}{exponent}")))
+}
+
+/// Whether `text` is an integer of 12 digits or more that has lost its last ones: a spreadsheet's
+/// `7.40318E+15`, or the same six digits from `printf`.
+pub fn is_cut(text: &[u8]) -> bool {
+    let Some(at) = text.iter().position(|byte| b"eE".contains(byte)) else { return false };
+    let exponent = text[at + 1..].strip_prefix(b"+").and_then(|it| str::from_utf8(it).ok());
+    let Some(exponent) = exponent.and_then(|it| it.parse::<usize>().ok()) else { return false };
+    let digits = text[..at].iter().filter(|byte| byte.is_ascii_digit()).count();
+    exponent >= 11 && (1..=exponent).contains(&digits) && (text[at] == b'E' || digits == 6)
 }
 
 fn is_digits(text: &str) -> bool {

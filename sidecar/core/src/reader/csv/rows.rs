@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::split::{CsvCell, CsvRow, CsvSyntax, count_lines};
 use super::{CsvError, Dialect, Options, numbers};
 use crate::cause::{Cause, excerpt};
@@ -16,6 +18,11 @@ pub struct CsvReader<'a> {
     syntax: CsvSyntax,
     /// How many cells the header has, not counting the empty ones at its end.
     named_cells: usize,
+    /// For each cell, the last one before it that has the same name. Empty if no name comes twice.
+    namesakes: Vec<Option<usize>>,
+    /// A cell of the current row that a column has taken, and that differs from its namesake.
+    conflict: Option<usize>,
+    empty_rows: usize,
     /// If true, no row needs a check of its own.
     body_is_utf8: bool,
     /// The offset of the current row.
@@ -49,10 +56,22 @@ pub struct CsvMark {
     in_container: LiteralPosition,
 }
 
+fn namesakes(names: &[String]) -> Vec<Option<usize>> {
+    let mut last = HashMap::default();
+    let namesake = |(index, name): (usize, &'_ String)| {
+        last.insert(name.trim().to_owned(), index).filter(|_| !name.is_empty())
+    };
+    let namesakes: Vec<_> = names.iter().enumerate().map(namesake).collect();
+    if namesakes.iter().any(Option::is_some) { namesakes } else { Vec::new() }
+}
+
 impl<'a> CsvReader<'a> {
     pub fn new(body: &'a [u8], options: &'a Options) -> Self {
         let last_named = options.names.iter().rposition(|name| !name.is_empty());
         Self {
+            namesakes: namesakes(&options.names),
+            conflict: None,
+            empty_rows: 0,
             body,
             options,
             syntax: options.syntax(),
@@ -93,6 +112,18 @@ impl<'a> CsvReader<'a> {
     fn unquoted_text(&self) -> Option<&'a [u8]> {
         let CsvCell { text, quoted } = self.cell();
         (!quoted).then(|| &self.body[text])
+    }
+
+    /// Notes that the current cell is being stored. One that is only skipped may differ from its
+    /// namesake.
+    #[inline(always)]
+    fn note_taken(&mut self) {
+        let index = self.keys_taken().wrapping_sub(1);
+        let Some(&Some(namesake)) = self.namesakes.get(index) else { return };
+        let text = |index: usize| self.row.cells.get(index).map(|it| &self.body[it.text.clone()]);
+        if text(index) != text(namesake) {
+            self.conflict.get_or_insert(index);
+        }
     }
 
     fn is_null(&self) -> bool {
@@ -142,14 +173,16 @@ impl<'a> CsvReader<'a> {
         }
     }
 
-    /// Whether the current row is no record: it is blank, or repeats the header where files were
-    /// joined.
-    fn is_blank_or_header(&self) -> bool {
+    /// Whether the current row is a record, and if not, why.
+    fn row_kind(&self) -> RowKind {
         let names = &self.options.names;
         let cells = &self.row.cells;
-        let is_empty = self.row.end == self.start;
-        if self.row.broken || self.syntax.dialect.is_exact() {
-            return is_empty && names.len() > 1;
+        let dialect = self.syntax.dialect;
+        if self.row.end == self.start && names.len() > 1 {
+            return RowKind::Filler;
+        }
+        if self.row.broken || dialect.is_exact() {
+            return RowKind::Record;
         }
         let is_name = |(cell, name): (&CsvCell, &String)| {
             let text = &self.body[cell.text.clone()];
@@ -162,14 +195,26 @@ impl<'a> CsvReader<'a> {
         // In a file of one column, `""` is an empty value and not a blank row.
         let is_one_quoted =
             matches!(cells[..], [CsvCell { quoted: true, .. }]) && self.named_cells == 1;
-        let is_blank = self.row.filled_cells(self.body).next().is_none() && !is_one_quoted;
-        let repeats_header = || {
-            self.named_cells > 1
-                && cells.len() == names.len()
-                && cells.iter().zip(names).all(is_name)
-        };
-        is_blank || repeats_header()
+        // A database writes a row of empty strings in this way.
+        let may_be_empty = !is_one_quoted && !dialect.has_only_escapes();
+        if may_be_empty && self.row.filled_cells(self.body).next().is_none() {
+            let is_row = cells.len() > 1 || names.len() == 1;
+            return if is_row { RowKind::Empty } else { RowKind::Filler };
+        }
+        let repeats_header = self.named_cells > 1
+            && cells.len() == names.len()
+            && cells.iter().zip(names).all(is_name);
+        if repeats_header { RowKind::Filler } else { RowKind::Record }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RowKind {
+    Record,
+    /// All its cells are empty.
+    Empty,
+    /// A blank line, or the header again where files were joined.
+    Filler,
 }
 
 impl Source for CsvReader<'_> {
@@ -184,7 +229,14 @@ impl Source for CsvReader<'_> {
         }
     }
 
+    fn is_blank(&self) -> bool {
+        let is_cell = matches!(self.position, CsvPosition::Cell(_));
+        let may_be_null = self.syntax.dialect == Dialect::Csv && !self.options.marks_nulls;
+        is_cell && may_be_null && self.unquoted_text() == Some(b"")
+    }
+
     fn shape_for(&mut self, want: Want) -> Shape {
+        self.note_taken();
         if let (Want::Container, CsvPosition::Cell(keys)) = (want, self.position)
             && self.open_container()
         {
@@ -194,6 +246,7 @@ impl Source for CsvReader<'_> {
     }
 
     fn scalar(&mut self) -> Result<Scalar<'_>, Malformed> {
+        self.note_taken();
         match self.position {
             CsvPosition::InCell(_) => self.container.scalar(),
             _ if self.is_null() => Ok(Scalar::Null),
@@ -206,6 +259,13 @@ impl Source for CsvReader<'_> {
             return self.scalar();
         }
         let options = self.options;
+        let is_edited = !options.dialect.is_exact() && !options.dialect.has_only_escapes();
+        if want == Want::Integer
+            && is_edited
+            && numbers::is_cut(self.body[self.cell().text].trim_ascii())
+        {
+            return Err(CsvError::MaybeCut.into());
+        }
         if matches!(want, Want::Integer | Want::Float | Want::Decimal { .. })
             && !options.dialect.is_exact()
             && let text = self.body[self.cell().text].trim_ascii()
@@ -276,7 +336,9 @@ impl Source for CsvReader<'_> {
     }
 
     fn plain_text(&mut self) -> Option<&[u8]> {
-        let is_text = matches!(self.position, CsvPosition::Cell(_)) && !self.is_null();
+        self.note_taken();
+        let is_text =
+            matches!(self.position, CsvPosition::Cell(_)) && !self.is_null() && !self.is_blank();
         is_text.then(|| self.decoded().ok())?
     }
 
@@ -291,7 +353,10 @@ impl Records for CsvReader<'_> {
             self.start = self.row.next;
             self.position = CsvPosition::Row;
             self.syntax.split(self.body, self.start, &mut self.row);
-            if self.options.one_record || !self.is_blank_or_header() {
+            self.conflict = None;
+            let kind = if self.options.one_record { RowKind::Record } else { self.row_kind() };
+            self.empty_rows += usize::from(kind == RowKind::Empty);
+            if kind == RowKind::Record {
                 if self.options.spaced {
                     self.row.trim_starts(self.body);
                 }
@@ -308,6 +373,10 @@ impl Records for CsvReader<'_> {
 
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
         let mut read = self.row_error().map_or(read, |error| Err(error.into()));
+        if let (Ok(()), Some(index)) = (read, self.conflict) {
+            self.position = CsvPosition::Cell(index + 1);
+            read = Err(CsvError::NamedTwice.into());
+        }
         if self.options.one_record {
             self.row.end = self.body.len();
             self.row.next = self.body.len();
@@ -335,6 +404,10 @@ impl Records for CsvReader<'_> {
         Ok((Format::Csv(options), self.body[span].into()))
     }
 
+    fn empty_rows(&self) -> usize {
+        self.empty_rows
+    }
+
     fn explain(&self, malformed: Malformed) -> Cause {
         let cause = Cause::new(malformed);
         match malformed {
@@ -346,7 +419,12 @@ impl Records for CsvReader<'_> {
                 let hint = if found > named_cells { &hint } else { "" };
                 Cause { detail: Some(format!("it has {found}, not {named_cells}{hint}")), ..cause }
             }
-            Malformed::Csv(CsvError::MaybeGrouped | CsvError::MaybeQuoted) => Cause {
+            Malformed::Csv(
+                CsvError::MaybeGrouped
+                | CsvError::MaybeQuoted
+                | CsvError::MaybeCut
+                | CsvError::NamedTwice,
+            ) => Cause {
                 column: self.options.names.get(self.keys_taken().saturating_sub(1)).cloned(),
                 value: Some(format!("{:?}", excerpt(&self.body[self.cell().text]))),
                 ..cause

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memchr2_iter, memchr3};
+use memchr::{memchr, memchr2, memchr2_iter, memchr3_iter};
 
 use super::Dialect;
 use crate::schema::escapes;
@@ -23,6 +23,8 @@ pub struct CsvSyntax {
     pub separator: u8,
     /// How many cells a row should have, or zero if that is not known yet.
     pub width: usize,
+    /// Whether a carriage return that is not at the end of its line belongs to its cell.
+    pub keeps_returns: bool,
 }
 
 #[derive(Clone, Default)]
@@ -80,7 +82,10 @@ impl CsvSyntax {
                 [] => 0,
                 _ => 1,
             };
-            row.needs_more_input |= matches!(body[end..], [] | [b'\r']);
+            row.needs_more_input |= match body[end..] {
+                [] | [b'\r'] => true,
+                _ => self.keeps_returns && body[end..].iter().all(|byte| *byte == b'\r'),
+            };
             row.end = end;
             row.next = end + ending_len;
             return;
@@ -92,7 +97,7 @@ impl CsvSyntax {
     fn cell(self, body: &[u8], at: usize, row: &mut CsvRow) -> (CsvCell, usize) {
         let is_csv = !self.dialect.has_escapes();
         let open = at + if is_csv { self.padding(&body[at..]) } else { 0 };
-        if body.get(open) == Some(&b'"') && self.dialect != Dialect::ClickHouseTsv {
+        if body.get(open) == Some(&b'"') && !self.dialect.has_only_escapes() {
             match self.quoting(body, open) {
                 Quoting::Closed { close, end }
                     if is_csv || self.is_quoted_tsv_cell(body, open..close, row) =>
@@ -107,7 +112,9 @@ impl CsvSyntax {
                 return (CsvCell { text: at..at, quoted: false }, line_end(body, at));
             }
         }
-        let end = at + self.plain_len(&body[at..]);
+        // A return that begins a row is the rest of the last row's ending.
+        let is_ending = self.keeps_returns && row.count == 0 && body.get(at) == Some(&b'\r');
+        let end = if is_ending { at } else { at + self.plain_len(&body[at..]) };
         (CsvCell { text: at..end, quoted: false }, end)
     }
 
@@ -118,12 +125,18 @@ impl CsvSyntax {
 
     /// The length of the unquoted cell at the start of `text`.
     fn plain_len(self, text: &[u8]) -> usize {
-        if self.dialect != Dialect::ClickHouseTsv {
-            return memchr3(self.separator, b'\n', b'\r', text).unwrap_or(text.len());
-        }
         // A tab or newline after an odd number of backslashes is escaped.
         let backslashes = |at: usize| text[..at].iter().rev().take_while(|&&b| b == b'\\').count();
-        memchr2_iter(b'\t', b'\n', text).find(|&at| backslashes(at) % 2 == 0).unwrap_or(text.len())
+        let is_end = |at: &usize| !self.dialect.has_only_escapes() || backslashes(*at) % 2 == 0;
+        if !self.keeps_returns && self.dialect != Dialect::ClickHouseTsv {
+            return memchr3_iter(self.separator, b'\n', b'\r', text)
+                .find(is_end)
+                .unwrap_or(text.len());
+        }
+        let len = memchr2_iter(self.separator, b'\n', text).find(is_end).unwrap_or(text.len());
+        let ends_line = self.keeps_returns && text.get(len) != Some(&self.separator);
+        let returns = text[..len].iter().rev().take_while(|byte| ends_line && **byte == b'\r');
+        len - returns.count()
     }
 
     /// Looks for the quote that closes the one at `open`.
@@ -185,16 +198,19 @@ impl CsvSyntax {
     }
 
     /// Whether the backslashes in `text` are escapes. None of them is if the cell has one that no
-    /// database would have written, as a Windows path does, unless the dialect is exact.
+    /// database would have written, as a Windows path does, unless the writer is known.
     fn has_escapes_in(self, text: &[u8]) -> bool {
         if !self.dialect.has_escapes() || memchr(b'\\', text).is_none() {
             return false;
+        }
+        if self.dialect.has_only_escapes() {
+            return true;
         }
         let on_a_drive = matches!(text, [b'A'..=b'Z', b':', b'\\', next, ..] if *next != b'\\');
         let mut bytes = text.iter();
         while bytes.any(|&byte| byte == b'\\') {
             if on_a_drive || !bytes.next().is_some_and(|byte| b"\\tnr0bfv'\"".contains(byte)) {
-                return self.dialect.is_exact();
+                return false;
             }
         }
         true

@@ -3,8 +3,15 @@
 use std::io::Read;
 
 use super::framing::{Events, Framing, JsonBoundary, last_boundary};
+use super::zeros::drop_zeros;
 use crate::reader::chunks::PendingInput;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Lines};
+
+/// Takes all of an input as one chunk.
+pub fn whole(mut body: Vec<u8>) -> Chunk {
+    drop_zeros(&mut body);
+    Chunk::new(body, Format::JSON)
+}
 
 pub struct Chunks<'a, R> {
     pending: PendingInput<'a, R>,
@@ -27,9 +34,13 @@ impl<'a, R: Read> Chunks<'a, R> {
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>, ChunkError> {
-        let found = self
-            .pending
-            .read_until(self.line, |bytes| last_boundary(bytes, self.in_array, self.tombstones))?;
+        let found = self.pending.read_until(self.line, |bytes| {
+            drop_zeros(bytes);
+            last_boundary(bytes, self.in_array, self.tombstones)
+        })?;
+        if found.is_none() {
+            drop_zeros(&mut self.pending.bytes);
+        }
         let end_of_input =
             JsonBoundary { offset: self.pending.bytes.len(), in_array: self.in_array };
         let boundary = found.unwrap_or(end_of_input);

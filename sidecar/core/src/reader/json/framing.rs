@@ -8,7 +8,7 @@ use memchr::{memchr, memrchr, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
 use super::strings::outside_strings;
-use super::{JsonMark, JsonReader};
+use super::{Envelopes, JsonMark, JsonReader};
 use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -36,8 +36,13 @@ pub enum Framing {
 }
 
 impl Framing {
-    fn holds_any_bytes(self) -> bool {
+    pub(in crate::reader) fn holds_any_bytes(self) -> bool {
         matches!(self, Self::ByteLines | Self::OneByteLine)
+    }
+
+    /// Whether the body is a producer's own text, or a part of it.
+    pub(in crate::reader) fn is_as_sent(self) -> bool {
+        matches!(self, Self::Stream | Self::Part | Self::ArrayPart | Self::ArrayEnd)
     }
 }
 
@@ -76,18 +81,35 @@ impl Layout for Events {
     }
 }
 
+/// Something about the current record that its end must see to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Oddity {
+    None,
+    /// A string has a control character without an escape.
+    ControlCharacter,
+    /// The record should have been an envelope of records.
+    NoRecords,
+}
+
 /// What a [`JsonReader`] keeps from one record to the next.
 pub struct FramingState<'a> {
     /// Whether `null` is a record. See [`Events`].
     pub(super) tombstones: bool,
     lines: Lines<'a>,
-    framing: Framing,
+    pub(super) framing: Framing,
     /// Whether the reader is inside an array whose items are the records.
     in_array: bool,
     /// True if the whole body is UTF-8, or need not be, so that no record needs a check of its own.
     skips_utf8_check: bool,
     /// The offset of the current record.
-    start: usize,
+    pub(super) start: usize,
+    oddity: Oddity,
+    /// Whether a record that reads well needs no further check.
+    ends_plainly: bool,
+    /// The path of the records within each value, if the body is [`Envelopes`].
+    pub(super) records_at: Option<&'a str>,
+    /// Where the envelope ends whose records are being read.
+    pub(super) envelope_end: Option<usize>,
 }
 
 impl<'a> FramingState<'a> {
@@ -102,7 +124,21 @@ impl<'a> FramingState<'a> {
             in_array,
             skips_utf8_check,
             start: 0,
+            oddity: Oddity::None,
+            ends_plainly: skips_utf8_check && !framing.is_one_record(),
+            records_at: None,
+            envelope_end: None,
         }
+    }
+
+    pub(super) fn note(&mut self, oddity: Oddity) {
+        self.oddity = self.oddity.max(oddity);
+        self.ends_plainly = false;
+    }
+
+    fn take_oddity(&mut self) -> Oddity {
+        self.ends_plainly = self.skips_utf8_check && !self.framing.is_one_record();
+        std::mem::replace(&mut self.oddity, Oddity::None)
     }
 
     /// Whether `items`, the text after a `[`, starts as an array of records does.
@@ -115,6 +151,9 @@ impl<'a> FramingState<'a> {
 impl Records for JsonReader<'_> {
     #[inline(always)]
     fn begin(&mut self) -> bool {
+        if let Some(path) = self.frame.records_at {
+            return self.begin_in_envelope(path);
+        }
         // In JSON lines, the next record follows one newline.
         if !self.rest().starts_with(b"\n{") {
             return self.begin_slow();
@@ -127,9 +166,7 @@ impl Records for JsonReader<'_> {
     #[inline(always)]
     fn end(&mut self, read: Result<(), Malformed>) -> (Range<usize>, Result<(), Malformed>) {
         match read {
-            Ok(()) if self.frame.skips_utf8_check && !self.frame.framing.is_one_record() => {
-                (self.frame.start..self.at, read)
-            }
+            Ok(()) if self.frame.ends_plainly => (self.frame.start..self.at, read),
             _ => self.end_slow(read),
         }
     }
@@ -147,14 +184,18 @@ impl Records for JsonReader<'_> {
     fn alone(&mut self, span: Range<usize>) -> io::Result<(Format, Cow<'_, [u8]>)> {
         let any_bytes = self.frame.framing.holds_any_bytes();
         let framing = if any_bytes { Framing::OneByteLine } else { Framing::OneRecord };
-        Ok((Format::Json(framing), self.body[span].into()))
+        let format = match (self.frame.records_at, self.frame.envelope_end) {
+            (Some(path), None) => Format::JsonEnvelopes(Envelopes { path: path.into(), framing }),
+            _ => Format::Json(framing),
+        };
+        Ok((format, self.body[span].into()))
     }
 }
 
 impl JsonReader<'_> {
     /// [`Records::begin`] for any layout: passes whatever may stand between two records.
     #[inline(never)]
-    fn begin_slow(&mut self) -> bool {
+    pub(super) fn begin_slow(&mut self) -> bool {
         loop {
             self.peek();
             self.at += match self.rest() {
@@ -182,20 +223,27 @@ impl JsonReader<'_> {
         true
     }
 
-    /// [`Records::end`] for a record that is broken, is alone in its body, or needs a check of its
-    /// UTF-8.
+    /// [`Records::end`] for a record that is broken or odd, is alone in its body, or needs a check of
+    /// its UTF-8.
     #[inline(never)]
     fn end_slow(
         &mut self,
         mut read: Result<(), Malformed>,
     ) -> (Range<usize>, Result<(), Malformed>) {
         let start = self.frame.start;
-        if self.frame.framing.is_one_record() {
+        let oddity = self.frame.take_oddity();
+        if self.frame.envelope_end.is_some() {
+            // The envelope's syntax has been checked.
+            self.rewind(JsonMark { at: start, depth: 0 });
+            read = self.skip().and(read);
+            self.frame.take_oddity();
+        } else if self.frame.framing.is_one_record() {
             if !self.rest().trim_ascii().is_empty() {
                 read = read.and(Err(Malformed::ObjectEnd));
             }
             self.rewind(JsonMark { at: self.body.len(), depth: 0 });
-        } else if read.is_err() {
+        } else if read.is_err() || oddity == Oddity::ControlCharacter && !self.ends_as_if_broken() {
+            read = read.and(Err(Malformed::String));
             // A tombstone is not an object, so it gets here. It ends with the word `null`.
             let byte_after_null = self.body[start..].strip_prefix(b"null").map(<[u8]>::first);
             let len = match byte_after_null {
@@ -204,12 +252,24 @@ impl JsonReader<'_> {
             };
             self.rewind(JsonMark { at: start + len, depth: 0 });
         }
+        if oddity == Oddity::NoRecords {
+            read = read.and(Err(Malformed::NoRecords));
+        }
         if !self.frame.skips_utf8_check
             && simdutf8::basic::from_utf8(&self.body[start..self.at]).is_err()
         {
             read = Err(Malformed::NotUtf8);
         }
         (start..self.at, read)
+    }
+
+    /// Whether the record that was just read ends where a broken one would. A spill may be from a
+    /// release for which a control character broke its record, and the records must count the same.
+    fn ends_as_if_broken(&self) -> bool {
+        let end = self.frame.start + broken_len(self.body, self.frame.start, self.frame.in_array);
+        self.body
+            .get(self.at..end)
+            .is_some_and(|between| matches!(between.trim_ascii(), b"" | b","))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads JSON: lines, concatenated or pretty-printed objects, or an array of objects.
 
 mod chunks;
+mod envelopes;
 mod fast;
 mod framing;
 mod keys;
@@ -9,13 +10,16 @@ mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod zeros;
 
-pub use chunks::Chunks;
+pub use chunks::{Chunks, whole};
+pub use envelopes::Envelopes;
 pub use fast::{JsonMembers, Rest};
 pub use framing::{Events, Framing};
 pub use keys::QuotedKey;
 pub use strings::unescape;
 
+use self::framing::Oddity;
 use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};
 use crate::simd;
 
@@ -86,8 +90,18 @@ impl<'a> JsonReader<'a> {
             self.at += len + 1;
             return Ok(&rest[..len]);
         }
-        self.at += strings::unescape(rest, &mut self.scratch)?;
+        self.unescape()?;
         Ok(&self.scratch)
+    }
+
+    /// Decodes the string whose opening quote was just taken into `scratch`.
+    fn unescape(&mut self) -> Result<(), Malformed> {
+        let (len, has_control) = strings::decode(self.rest(), &mut self.scratch)?;
+        self.at += len;
+        if has_control {
+            self.frame.note(Oddity::ControlCharacter);
+        }
+        Ok(())
     }
 
     /// The offset and first bytes of what should be the next key. `None` unless it follows the
@@ -207,7 +221,7 @@ impl Source for JsonReader<'_> {
             self.at += len + 2;
             return Ok(Some(&rest[..len]));
         }
-        self.at += strings::unescape(rest, &mut self.scratch)?;
+        self.unescape()?;
         if self.peek() != b':' {
             return Err(Malformed::Key);
         }

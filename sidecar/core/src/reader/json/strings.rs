@@ -6,13 +6,25 @@ use crate::reader::Malformed;
 /// Decodes the string that begins `bytes`, just after its opening quote, into `out`. Returns how
 /// many bytes it took, with the closing quote.
 pub fn unescape(bytes: &[u8], out: &mut Vec<u8>) -> Result<usize, Malformed> {
+    decode(bytes, out).map(|(len, _)| len)
+}
+
+/// [`unescape`], which also says whether the string has a control character without an escape. Any
+/// but a line feed is kept, as ClickHouse keeps it.
+pub fn decode(bytes: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), Malformed> {
     out.clear();
+    let mut has_control = false;
     let mut rest = bytes;
     loop {
         let (plain, after) = rest.split_at(plain_len(rest));
         out.extend_from_slice(plain);
         rest = match after {
-            [b'"', after @ ..] => return Ok(bytes.len() - after.len()),
+            [b'"', after @ ..] => return Ok((bytes.len() - after.len(), has_control)),
+            [control @ ..b' ', after @ ..] if *control != b'\n' => {
+                has_control = true;
+                out.push(*control);
+                after
+            }
             [b'\\', b'u', ..] => {
                 let (character, after) = unicode(after).ok_or(Malformed::Escape)?;
                 out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());

@@ -97,8 +97,9 @@ impl RowReader<'_> {
             if source.shape() == Shape::Map {
                 let mut cursor = FieldCursor::new(level);
                 self.ranks.retain(|(column, _)| !branch.within.contains(column));
+                let winners = self.winners(level, source)?;
                 source.enter()?;
-                while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
+                while let Some(purpose) = self.next_use(&winners, &mut cursor, source)? {
                     let unfit = self.read_item(slots, purpose, cursor, count, source)?;
                     fault = fault.or(unfit);
                 }

@@ -2,8 +2,10 @@
 
 mod branch;
 mod gathered;
+mod rivals;
 mod unplaced;
 
+use rivals::Winners;
 use unplaced::Unplaced;
 
 use super::awaited::Awaited;
@@ -82,6 +84,39 @@ impl<'a> RowReader<'a> {
     /// Reads the record that `source` is at into `row`.
     #[inline(always)]
     pub fn read(
+        &mut self,
+        slots: &mut [Slot],
+        row: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        let start = source.mark();
+        let contested = self.fields.contested_levels();
+        self.fields.begin_record();
+        let read = self.read_once(slots, row, source);
+        if self.fields.contested_levels() == contested || read.is_err() {
+            return read;
+        }
+        source.rewind(start);
+        self.read_again(slots, source)
+    }
+
+    /// Reads a record anew, because a field that was taken may lose to a later one.
+    #[cold]
+    #[inline(never)]
+    fn read_again(
+        &mut self,
+        slots: &mut [Slot],
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        for slot in slots.iter_mut() {
+            slot.undo(self.row);
+        }
+        self.fields.uncount_record();
+        self.read(slots, self.row, source)
+    }
+
+    #[inline(always)]
+    fn read_once(
         &mut self,
         slots: &mut [Slot],
         row: usize,
@@ -203,17 +238,32 @@ impl<'a> RowReader<'a> {
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
         let mut cursor = FieldCursor::new(level);
+        if self.fields.is_contested(level) {
+            return self.read_contested(slots, level, source);
+        }
         source.enter()?;
         loop {
             let Some(column) = self.follow(slots, &mut cursor, source) else {
                 return if source.leave_map() {
                     Ok(())
                 } else {
-                    self.read_fields(slots, cursor, source)
+                    self.read_fields(slots, cursor, &None, source)
                 };
             };
             self.read_slow(&mut slots[column], column, source)?;
         }
+    }
+
+    #[inline(never)]
+    fn read_contested(
+        &mut self,
+        slots: &mut [Slot],
+        level: usize,
+        source: &mut impl Source,
+    ) -> Result<(), Malformed> {
+        let winners = self.winners(level, source)?;
+        source.enter()?;
+        self.read_fields(slots, FieldCursor::new(level), &winners, source)
     }
 
     /// Runs [`FieldMatcher::follow`], and returns the column whose value it left unread, if any.
@@ -255,9 +305,10 @@ impl<'a> RowReader<'a> {
         &mut self,
         slots: &mut [Slot],
         mut cursor: FieldCursor,
+        winners: &Winners,
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
-        while let Some(purpose) = self.fields.next(&self.plan.paths, &mut cursor, source)? {
+        while let Some(purpose) = self.next_use(winners, &mut cursor, source)? {
             match purpose {
                 FieldUse::Column(column) => self.read_column(slots, column, source)?,
                 FieldUse::Branch(branch) => self.read_branch(slots, branch, cursor, source)?,

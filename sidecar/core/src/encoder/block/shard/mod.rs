@@ -152,7 +152,7 @@ impl KeyForm {
 fn value_bytes(column: &Column, row: usize) -> &[u8] {
     match column {
         Column::Fixed { rule, bytes, .. } => &bytes[row * rule.width()..][..rule.width()],
-        Column::Text { bytes, ends } => text_at(bytes, ends, row),
+        Column::Text { bytes, ends, .. } => text_at(bytes, ends, row),
         _ => unreachable!("a key's types are checked as it is compiled"),
     }
 }

@@ -32,17 +32,22 @@ impl Column {
     fn select(&self, rows: &[usize]) -> Self {
         let inner = |column: &Self, rows: &[usize]| Box::new(column.select(rows));
         match self {
-            Self::Fixed { rule, bytes: all, value_type } => {
+            Self::Fixed { rule, bytes: all, value_type, null_values } => {
                 let width = rule.width();
                 let mut bytes = Vec::with_capacity(rows.len() * rule.width());
                 for row in rows {
                     bytes.extend_from_slice(&all[row * width..][..width]);
                 }
-                Self::Fixed { rule: rule.clone(), bytes, value_type: value_type.clone() }
+                Self::Fixed {
+                    rule: rule.clone(),
+                    bytes,
+                    value_type: value_type.clone(),
+                    null_values: null_values.clone(),
+                }
             }
-            Self::Text { bytes, ends } => {
+            Self::Text { bytes, ends, null_values } => {
                 let (bytes, ends) = select_texts(bytes, ends, rows);
-                Self::Text { bytes, ends }
+                Self::Text { bytes, ends, null_values: null_values.clone() }
             }
             Self::Json(json) => {
                 let (bytes, ends) = select_texts(&json.bytes, &json.ends, rows);

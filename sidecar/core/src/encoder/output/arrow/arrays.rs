@@ -41,11 +41,11 @@ impl Audience {
             Ok(Arc::new(ListArray::try_new(field.into(), offsets, items, None)?))
         };
         match column {
-            Column::Fixed { rule, bytes, value_type } => {
+            Column::Fixed { rule, bytes, value_type, .. } => {
                 let width = rule.width();
                 self.fixed(value_type, &bytes[rows.start * width..rows.end * width], width)
             }
-            Column::Text { bytes, ends } => self.strings(bytes, ends, rows),
+            Column::Text { bytes, ends, .. } => self.strings(bytes, ends, rows),
             Column::Json(json) => self.strings(&json.bytes, &json.ends, rows),
             Column::Nullable { nulls, values } => {
                 let valid = nulls[rows.clone()].iter().map(|&null| null == 0).collect();

@@ -11,7 +11,7 @@ use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::whole_number;
 use crate::reader::inference::ValueKind;
 use crate::reader::json::{JsonMark, JsonReader};
-use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
+use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, YEAR_LIKE, json_text};
 
 const UNAVAILABLE: &str = "Debezium could not read this unchanged large value; set REPLICA IDENTITY \
                            FULL on the source table, and update the row again";
@@ -167,6 +167,12 @@ impl<'a> Source for DebeziumRow<'a> {
                 )
             }
             (value, _) if is_numeric(want) => value,
+            // Debezium writes a date as days, so this is no year.
+            (Scalar::Int(days), LogicalType::Unknown)
+                if want == Want::Date && YEAR_LIKE.contains(&days) =>
+            {
+                Scalar::Date(days)
+            }
             (value, _) => time(value, logical).unwrap_or(value),
         })
     }
