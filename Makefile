@@ -1,4 +1,4 @@
-.PHONY: help demo test test-releases test-memory build-tests build-release lint e2e cluster image soak bench bench-backlog bench-fleet bench-operator fuzz check-library check-install check-upgrade manifests
+.PHONY: help demo test test-releases test-memory build-tests build-release lint e2e cluster image soak bench bench-backlog bench-fleet bench-operator fuzz check-library check-install check-upgrade check-debezium manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
@@ -85,6 +85,9 @@ check-install: ## Install from git and from packages, and load a file with each
 
 check-upgrade: ## Upgrade the last release on a kind cluster, with a backlog and dead letters
 	tools/e2e --upgrade
+
+check-debezium: build-release ## Hold tables that real Debezium fills to their Postgres and MySQL sources
+	tools/with-clickhouse tools/debezium/check.py $(TARGET)/release/chsink
 
 manifests: ## Generate the CRD, docs/resource.md and charts/chsink.yaml again
 	tools/build-manifests

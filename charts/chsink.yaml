@@ -619,6 +619,25 @@ spec:
                           - ZSet
                           - Debezium
                           type: string
+                        localTimes:
+                          description: What a source's time without a zone is.
+                          enum:
+                          - Utc
+                          - ColumnZone
+                          type: string
+                        order:
+                          description: What orders the changes to one row.
+                          enum:
+                          - Position
+                          - Arrival
+                          type: string
+                        sources:
+                          description: |-
+                            The source tables whose Debezium events it takes, as `schema.table` or `database.table`, with
+                            `*` for any text. By default, those of its own name.
+                          items:
+                            type: string
+                          type: array
                       required:
                       - format
                       type: object

@@ -53,6 +53,8 @@ data:
     # It stops after this many attempts, a second apart. A full spill answers 503 until it has room.
     debezium.sink.http.retries=3600
     debezium.format.value=json
+    # By default a NULL is sent as its column's default.
+    debezium.format.value.replace.null.with.default=false
     debezium.source.connector.class=io.debezium.connector.postgresql.PostgresConnector
     debezium.source.plugin.name=pgoutput
     debezium.source.database.hostname=postgres

@@ -116,6 +116,15 @@ def changelog_seeds() -> Seeds:
     schema = {"fields": [{"field": "after", "type": "struct", "fields": fields}]}
     yield json.dumps({"schema": schema, "payload": insert})
 
+    line = "AQIAAAABAAAAAAAAAAAA8D8AAAAAAAAAQA=="
+    yield json.dumps(insert | {"after": {"i": 1, "words": "a,c", "g": {"wkb": line, "srid": None}}})
+    document = {
+        "i": {"$numberLong": "1"},
+        "ts": {"$date": 1},
+        "id": {"$binary": "AAECAwQFBgcICQoLDA0ODw==", "$type": "04"},
+    }
+    yield json.dumps({"op": "c", "after": json.dumps(document), "source": {"collection": "t"}})
+
 
 def statement_seeds() -> Seeds:
     yield "INSERT INTO {p:Identifier}.`t` (a, \"b\") SETTINGS x = 'y' /* z */ FORMAT CSV\n"

@@ -50,6 +50,10 @@ pub enum Reason {
     SpillFailed,
     /// The spec has `paused: true`.
     Paused,
+    /// A source's log has started again from lower positions, so its changes lose to older rows.
+    LogStartedAgain,
+    /// The events of several source tables fill one table, and the spec does not say so.
+    SeveralSources,
 
     // From the operator: why it is stalled.
     /// The spec cannot be read, or breaks a rule.

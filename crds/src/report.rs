@@ -99,6 +99,9 @@ pub struct TableReport {
     /// Why the schema is invalid or unknown, or else why batches are not being stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+    /// What may make the table's rows wrong, although they are stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Problem>,
     /// The addresses that are passed over, and why. Others may still take the rows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replicas: Vec<ReplicaReport>,

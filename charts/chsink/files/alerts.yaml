@@ -40,6 +40,12 @@ groups:
         annotations:
           summary: Rows for table {{ $labels.table }} of {{ $labels.namespace }}/{{ $labels.sink }} have fields that no column takes.
           description: The sink's status names them. Add columns or aliases, or list them in ignoreFields.
+      - alert: ChsinkLogStartedAgain
+        expr: max by (namespace, sink, table) (chsink_log_started_again) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: New changes to table {{ $labels.table }} of {{ $labels.namespace }}/{{ $labels.sink }} lose to its older rows.
+          description: "The source's log has started again. Set the changelog's `order: Arrival`, and take a snapshot."
       - alert: ChsinkSpillDamaged
         expr: increase(chsink_damaged_entries_total[15m]) > 0
         labels: {severity: critical}

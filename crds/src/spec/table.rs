@@ -79,19 +79,64 @@ impl Table {
 
     /// Whether the table's records are Debezium's events.
     pub fn is_debezium(&self) -> bool {
-        self.changelog.is_some_and(|changelog| changelog.format == ChangelogFormat::Debezium)
+        self.changelog.as_ref().is_some_and(|it| it.format == ChangelogFormat::Debezium)
+    }
+
+    /// Whether its changes are ordered by their arrival, even if they have a place in a log.
+    pub fn orders_by_arrival(&self) -> bool {
+        self.changelog.as_ref().is_some_and(|it| it.order == Some(ChangeOrder::Arrival))
     }
 }
 
 /// How a table's records describe changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
 pub struct Changelog {
     /// The records' envelope.
     pub format: ChangelogFormat,
     /// How Debezium events without a schema write decimals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decimals: Option<Decimals>,
+    /// The source tables whose Debezium events it takes, as `schema.table` or `database.table`, with
+    /// `*` for any text. By default, those of its own name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+    /// What orders Debezium's events. Position, the default, is their place in the source's log.
+    /// Arrival also holds when that log starts again on another server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<ChangeOrder>,
+    /// What a source's time without a zone is. Utc, the default, takes it as a time in UTC, and
+    /// ColumnZone keeps its clock reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_times: Option<LocalTimes>,
+}
+
+impl Changelog {
+    /// A changelog in this format, with no options.
+    pub fn of(format: ChangelogFormat) -> Self {
+        Self { format, decimals: None, sources: Vec::new(), order: None, local_times: None }
+    }
+}
+
+/// What orders the changes to one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum ChangeOrder {
+    /// Their place in the source's log, if they have one.
+    Position,
+    /// The order in which they are accepted.
+    Arrival,
+}
+
+/// What a source's time without a zone is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum LocalTimes {
+    /// A time in UTC.
+    Utc,
+    /// A time in its column's zone.
+    ColumnZone,
 }
 
 /// The envelope of a change.

@@ -109,12 +109,20 @@ fn check_clickhouse(server: &ClickHouse) -> Result<(), Invalid> {
 
 fn check_changelogs(spec: &SinkSpec) -> Result<(), Invalid> {
     for (index, table) in spec.tables.iter().enumerate() {
-        let Some(changelog) = table.changelog else { continue };
-        require(
-            table.is_debezium() || changelog.decimals.is_none(),
-            &format!("tables[{index}].changelog.decimals"),
-            "remove it; it is only for the format Debezium",
-        )?;
+        let Some(changelog) = &table.changelog else { continue };
+        let field = |name| format!("tables[{index}].changelog.{name}");
+        for (name, is_set) in [
+            ("decimals", changelog.decimals.is_some()),
+            ("sources", !changelog.sources.is_empty()),
+            ("order", changelog.order.is_some()),
+            ("localTimes", changelog.local_times.is_some()),
+        ] {
+            let fix = "remove it; it is only for the format Debezium";
+            require(table.is_debezium() || !is_set, &field(name), fix)?;
+        }
+        let is_qualified = |source: &String| source.contains(['.', '*']);
+        let fix = "write each as schema.table or database.table, such as public.orders or *.orders";
+        require(changelog.sources.iter().all(is_qualified), &field("sources"), fix)?;
         let fix = "set it to 1, since only one spill keeps a changelog's changes in order";
         require(spec.replicas <= 1, "replicas", fix)?;
     }

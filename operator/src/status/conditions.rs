@@ -214,7 +214,10 @@ fn delivering(
     let rate_warning = tables.find_map(|table| {
         Some(about(format!("table {}", table.name), &observed.rate_warning(&table.name, previous)?))
     });
-    if let Some(warning) = rate_warning {
+    let pods_warning = observed
+        .tables()
+        .find_map(|table| Some(about(format!("table {}", table.name), table.warnings.first()?)));
+    if let Some(warning) = pods_warning.or(rate_warning) {
         return yes(warning);
     }
     yes(match observed.tables().find_map(skipped_replica) {
@@ -353,7 +356,13 @@ pub fn transitions(before: &SinkStatus, after: &SinkStatus) -> Vec<SinkEvent> {
             continue;
         }
         let note = condition.message.clone();
-        let is_warning = matches!(reason, Reason::TooManyInserts | Reason::WindowTooShort);
+        let is_warning = matches!(
+            reason,
+            Reason::TooManyInserts
+                | Reason::WindowTooShort
+                | Reason::LogStartedAgain
+                | Reason::SeveralSources
+        );
         if (condition.status == "True" && !is_warning) || is_expected(&reason) {
             events.push(SinkEvent::normal(reason, note));
         } else {

@@ -271,6 +271,15 @@ fn a_window_that_the_fleet_outruns_is_a_warning_and_lowers_the_guarantee() {
 }
 
 #[test]
+fn a_pods_warning_about_a_table_is_a_warning_of_the_sink() {
+    let warnings = json!([{"reason": "LogStartedAgain", "message": "fix it"}]);
+    let status = first_status("", &[report(json!({"schemaValid": true, "warnings": warnings}))]);
+    assert!(summary(&status).starts_with("True/Accepting True/SchemaMatches True/LogStartedAgain"));
+    let warning = SinkEvent::warning(Reason::LogStartedAgain, "table events: fix it".to_owned());
+    assert!(conditions::transitions(&SinkStatus::default(), &status).contains(&warning));
+}
+
+#[test]
 fn a_paused_sink_is_ready_and_not_delivering() {
     let status = first_status("paused: true", &[failing(Some(true), "Paused")]);
     assert_eq!(summary(&status), "True/Accepting True/SchemaMatches False/Paused False/Reconciled");

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use chsink_crds::spec::{MatchFields, Mode, SinkSpec, Table, UnknownFields, WhenFull};
+use chsink_crds::spec::{
+    Changelog, LocalTimes, MatchFields, Mode, SinkSpec, Table, UnknownFields, WhenFull,
+};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -133,6 +135,9 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
     let columns = || spec.tables.iter().flat_map(|table| &table.columns);
     let is_of_pod = |from: &str| matches!(from, "$pod_name" | "$namespace" | "$node_name");
     let adds_columns = |table: &Table| table.unknown_fields == UnknownFields::AddColumn;
+    let changelogs = || spec.tables.iter().filter_map(|table| table.changelog.as_ref());
+    let keeps_clocks =
+        |changelog: &Changelog| changelog.local_times == Some(LocalTimes::ColumnZone);
     let matches_loosely = |table: &Table| table.match_fields == Some(MatchFields::Loose);
     let (field, _) = [
         ("paused", spec.paused),
@@ -146,6 +151,9 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
         ("tables[].matchFields", spec.tables.iter().any(matches_loosely)),
         ("tables[].nullValues", spec.tables.iter().any(|table| !table.null_values.is_empty())),
         ("tables[].columns[].nullValues", columns().any(|column| !column.null_values.is_empty())),
+        ("tables[].changelog.sources", changelogs().any(|it| !it.sources.is_empty())),
+        ("tables[].changelog.order", spec.tables.iter().any(Table::orders_by_arrival)),
+        ("tables[].changelog.localTimes", changelogs().any(keeps_clocks)),
         ("deadLetters.whenFull", spec.dead_letters.when_full == Some(WhenFull::PushBack)),
     ]
     .into_iter()

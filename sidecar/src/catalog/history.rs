@@ -9,7 +9,8 @@ use chsink_core::sync::lock;
 use chsink_crds::report::{Problem, Reason};
 use chsink_crds::spec;
 
-use crate::clickhouse::Description;
+use super::version_lift::LiftedTable;
+use crate::clickhouse::{Client, Description};
 use crate::config::Address;
 use crate::runtime::threads::blocking;
 use crate::spill::Spill;
@@ -36,9 +37,13 @@ impl History {
         id: &TableId,
         table: &spec::Table,
         address: &Address,
+        client: &Client,
         description: &Description,
     ) -> Result<TableSchema, Problem> {
-        let schema = description.schema();
+        let mut schema = description.schema();
+        let lifted =
+            LiftedTable { id, spec: table, schema: &schema, shard: address.shard.label(), client };
+        schema.history.version_lift = lifted.version_lift(self.spill.as_ref()).await?;
         let Some(spill) = self.spill.clone() else { return Ok(schema) };
         let added = description.columns().iter().filter(|column| column.is_added());
         let added: Vec<_> = added.map(|column| column.name.clone()).collect();
@@ -52,7 +57,7 @@ impl History {
                     "cannot read the file `columns` in the spill: {error}; check the volume"
                 ))
             })?;
-            let history = TableHistory { renames: seen.renames, refused_fields };
+            let history = TableHistory { renames: seen.renames, refused_fields, ..schema.history };
             Ok(TableSchema { history, ..schema })
         })
         .await

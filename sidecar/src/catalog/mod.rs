@@ -10,6 +10,7 @@ mod replica;
 mod replicas;
 mod snapshot;
 mod table_watch;
+mod version_lift;
 
 use std::sync::Arc;
 

@@ -67,7 +67,7 @@ impl TableSnapshot {
             return Ok(last);
         }
 
-        let schema = history.schema_after(id, &expected, address, &description).await?;
+        let schema = history.schema_after(id, &expected, address, &client, &description).await?;
         let mismatch = |mismatch| {
             Reason::SchemaMismatch.because(format!(
                 "table {id} does not match the spec: {mismatch}; alter the table or correct the spec"

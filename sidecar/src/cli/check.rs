@@ -8,6 +8,7 @@ use chsink_crds::report::{Guarantee, ReplicaReport};
 
 use super::Finished;
 use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
+use super::local_times::LocalTimesTrial;
 use super::output::{count, note, note_rejected, printable, say};
 use super::target::TargetArgs;
 use super::trial::Trial;
@@ -35,7 +36,14 @@ pub async fn run(Args { inputs, strict, target }: Args) -> anyhow::Result<Finish
         None => target.tables(&config)?,
     };
     let snapshots = check_tables(&config, &tables).await?;
-    let Some(inputs) = inputs else { return Ok(Finished::Clean) };
+    let Some(inputs) = inputs else {
+        for snapshot in &snapshots {
+            if let Some(warning) = LocalTimesTrial::new(snapshot).and_then(|it| it.suspicion()) {
+                say(format_args!("{}: warning: {}", snapshot.table, printable(&warning)))?;
+            }
+        }
+        return Ok(Finished::Clean);
+    };
     let tables =
         tables.into_iter().zip(snapshots).map(|(id, snapshot)| InputTable { id, snapshot });
     let routing = TableRouting { tables: tables.collect(), by_index: target.table.is_none() };

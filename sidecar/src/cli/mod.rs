@@ -6,6 +6,7 @@ mod completions;
 mod dead_letters;
 mod drain;
 mod inputs;
+mod local_times;
 mod output;
 mod running;
 mod send;

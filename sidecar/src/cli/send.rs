@@ -68,6 +68,11 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
     load.progress.finish_and_clear();
     load.feed.sink.lanes.stop_accepting().await;
     note_empty_rows(load.empty_rows.load(Ordering::Relaxed));
+    for table in &load.routing.tables {
+        for warning in load.feed.sink.source_warnings(&table.id) {
+            note(format_args!("{}: warning: {}", table.id, warning.message));
+        }
+    }
     let rejected = load.routing.tables.iter().map(|table| load.summarize(table)).sum();
     loaded.map(|()| Finished::from_rejected_rows(rejected))
 }

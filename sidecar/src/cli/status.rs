@@ -109,7 +109,7 @@ fn remarks(report: &SidecarReport) -> Vec<String> {
     for table in &report.tables {
         let subject = format!("table {}", table.name);
         let of_replicas = table.replicas.iter().map(|replica| &replica.problem);
-        for problem in table.problem.iter().chain(of_replicas) {
+        for problem in table.problem.iter().chain(&table.warnings).chain(of_replicas) {
             let remark = describe(&subject, problem);
             if !remarks.contains(&remark) {
                 remarks.push(remark);

@@ -12,6 +12,7 @@ use chsink_core::schema::sql;
 use chsink_crds::spec::{Changelog, OnBadRow};
 use jiff::Timestamp;
 
+use super::local_times::LocalTimesTrial;
 use super::output::{count, note_empty_rows, printable, say, table};
 use super::suggest::closest;
 use crate::catalog::TableSnapshot;
@@ -27,6 +28,7 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 pub struct Trial {
     plan: Arc<Plan>,
     changelog: Option<Changelog>,
+    local_times: Option<LocalTimesTrial>,
     on_bad_row: OnBadRow,
     limits: ReadLimits,
     /// The first good rows, which the report shows.
@@ -66,7 +68,8 @@ impl Trial {
         let block_bytes = if ttl_rules.is_empty() { 0 } else { MAX_KEPT_BYTES };
         Self {
             plan: Arc::clone(&snapshot.plan),
-            changelog: spec.and_then(|table| table.changelog),
+            changelog: spec.and_then(|table| table.changelog.clone()),
+            local_times: LocalTimesTrial::new(snapshot),
             on_bad_row: spec.map(|table| table.on_bad_row).unwrap_or_default(),
             limits: ReadLimits { record_bytes, block_bytes, ..ReadLimits::NONE },
             preview: Block::new(Arc::clone(&snapshot.plan)),
@@ -83,6 +86,8 @@ impl Trial {
 
     /// Checks a chunk of the input `name`, and returns the rows that it would reject.
     pub fn read(&mut self, name: &str, chunk: &Chunk) -> Result<Vec<Rejected>, Unacceptable> {
+        let survey = |it| ChangelogSurvey::of(it, Default::default(), &chunk.format, &chunk.body);
+        let survey = self.changelog.as_ref().map(survey).unwrap_or_default();
         let input = BlockInput {
             body: &chunk.body,
             format: &chunk.format,
@@ -90,14 +95,14 @@ impl Trial {
             pod: crate::runtime::this_pod(),
             first_record: 0,
             first_version: None,
+            order: &survey.order,
             first_line: chunk.first_line,
         };
         self.scratch.clear();
-        let survey = self
-            .changelog
-            .map(|changelog| ChangelogSurvey::of(changelog.format, &chunk.format, &chunk.body));
-        let unchanging = survey.unwrap_or_default().unchanging;
-        let is_change = |record| !is_among(&unchanging, record);
+        let is_change = |record| !is_among(&survey.unchanging, record);
+        if let Some(local_times) = &mut self.local_times {
+            local_times.compare(input, is_change);
+        }
         let found = self.scratch.read(input, self.limits, is_change)?;
         if let Some(lacking @ 1..) = ROWS_SHOWN.checked_sub(self.preview.rows()) {
             let is_good = |record: &u32| {
@@ -184,6 +189,9 @@ impl Trial {
                 printable(&sql::shown(&rule.column)),
                 rule.cutoff
             ))?;
+        }
+        if let Some(warning) = self.local_times.and_then(|trial| trial.findings()) {
+            say(format_args!("warning: {}", printable(&warning)))?;
         }
         let good = count(self.records - self.rejected, "row");
         if self.on_bad_row == OnBadRow::Fail && self.rejected > 0 {

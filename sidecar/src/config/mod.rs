@@ -63,10 +63,6 @@ impl Config {
         listed.filter(|table| *self.database_of(table) == id.database)
     }
 
-    pub fn has_debezium_table(&self, name: &str) -> bool {
-        self.spec.tables.iter().any(|table| table.name == name && table.is_debezium())
-    }
-
     pub fn dead_letter_table(&self) -> Option<TableId> {
         self.spec.dead_letters.table.as_ref().map(|name| self.table_id(name))
     }

@@ -31,8 +31,7 @@ pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
             sorting_key: "i".into(),
             ..Engine::default()
         };
-        let table =
-            Table { changelog: Some(Changelog { format, decimals: None }), ..Table::default() };
+        let table = Table { changelog: Some(Changelog::of(format)), ..Table::default() };
         let schema = TableSchema { engine, ..TableSchema::of(&[&columns()[..], &roles].concat()) };
         Arc::new(Plan::compile(&table, &schema).unwrap())
     };

@@ -5,10 +5,12 @@ mod bodies;
 
 use bodies::{CHANGELOGS, PLAN, check, check_file};
 use chsink_core::reader::binary::{self, RowBinaryHeader};
+use chsink_core::reader::changelog::ChangelogSurvey;
 use chsink_core::reader::changelog::debezium::Routes;
 use chsink_core::reader::csv::{self, ColumnNames};
 use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
 use chsink_core::schema::{Engine, Type};
+use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
 
 use crate::server::protocol::{frames, statement};
 use crate::spill::{self, ALL_RECORDS, Directory, Scope, Spill};
@@ -84,7 +86,10 @@ fn values(data: &[u8]) {
 }
 
 fn changelog(data: &[u8]) {
-    let _ = Routes::of(data, |table| table == "t");
+    let changelog =
+        Changelog { sources: vec!["*.t".into()], ..Changelog::of(ChangelogFormat::Debezium) };
+    ChangelogSurvey::of(&changelog, Default::default(), &Format::JSON, data);
+    let _ = Routes::of(data, &[Table { changelog: Some(changelog), ..Table::default() }], 1 << 20);
     let mut chunk = Chunk::new(data.into(), Format::JSON);
     chunk.format.allow_tombstones();
     for plan in CHANGELOGS.iter() {

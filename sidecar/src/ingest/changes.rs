@@ -52,7 +52,8 @@ pub async fn accept_changes(
         let first = recall(lanes, &config.table_id(&table.name), key);
         receipts.extend(first.map_err(ChangesRefusal::BySpill)?);
     }
-    let routes = compute(move || Routes::of(&body, |name| config.has_debezium_table(name))).await;
+    let max_bytes = lanes.request_limit().0;
+    let routes = compute(move || Routes::of(&body, &config.spec.tables, max_bytes)).await;
     let Routes { tables, unchanging, unlisted } = routes.map_err(ChangesRefusal::Unroutable)?;
 
     let mut requests: Vec<Arc<CheckedRequest>> = Vec::new();

@@ -48,8 +48,8 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
     let Chunk { mut body, mut format, first_line, .. } = chunk;
     format.find_records_at(spec.records_at.as_deref());
     let mut entry = RequestEntry { key, ..RequestEntry::new(format, first_line, source) };
-    if let Some(changelog) = spec.changelog {
-        body = assign_versions(&resources.spill, changelog.format, &mut entry, body).await?;
+    if let Some(changelog) = &spec.changelog {
+        body = assign_versions(&resources.spill, &table, changelog, &mut entry, body).await?;
     }
     let budget = &resources.budget;
     // A few bytes can fill many bytes of columns. Those are dropped if they outgrow this share.

@@ -84,7 +84,7 @@ impl CheckedRequest {
             + BYTES_PER_REJECTION * self.entry.rejected.len()
             + self.rejected.len()
             + self.entry.format_bytes(self.rejected.len())
-            + BYTES_PER_RANGE * self.entry.unchanging.len();
+            + BYTES_PER_RANGE * (self.entry.unchanging.len() + self.entry.order.parts());
         (self.body.bytes.len() + json_bytes + self.letter_bytes) as u64
     }
 

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use chsink_core::reader::changelog::{self, ChangelogSurvey};
-use chsink_crds::spec::ChangelogFormat;
+use chsink_core::schema::TableId;
+use chsink_crds::spec::{Changelog, ChangelogFormat};
 
 use super::Refusal;
 use crate::runtime::threads::{blocking, compute};
@@ -17,17 +18,20 @@ const MAX_UNCHANGING_RANGES: usize = 500_000;
 /// that change nothing. Returns `body` as it was.
 pub(super) async fn assign_versions(
     spill: &Arc<Spill>,
-    envelope: ChangelogFormat,
+    table: &TableId,
+    changelog: &Changelog,
     entry: &mut RequestEntry,
     body: Vec<u8>,
 ) -> Result<Vec<u8>, Refusal> {
-    if envelope == ChangelogFormat::Debezium {
+    if changelog.format == ChangelogFormat::Debezium {
         entry.format.allow_tombstones();
     }
-    let format = entry.format.clone();
-    let (survey, body) =
-        compute(move || (ChangelogSurvey::of(envelope, &format, &body), body)).await;
-    if survey.unchanging.len() > MAX_UNCHANGING_RANGES {
+    let failed = |error| Refusal::Write(WriteFailed::before_writing(error).into());
+    let earlier_logs = spill.sources_of(table).map_err(failed)?.logs;
+    let (format, changelog, logs) = (entry.format.clone(), changelog.clone(), earlier_logs.clone());
+    let (mut survey, body) =
+        compute(move || (ChangelogSurvey::of(&changelog, logs, &format, &body), body)).await;
+    if survey.unchanging.len() + survey.order.parts() > MAX_UNCHANGING_RANGES {
         return Err(Refusal::TooLarge(format!(
             "a request may hold {MAX_UNCHANGING_RANGES} tombstones; send less at once"
         )));
@@ -37,10 +41,15 @@ pub(super) async fn assign_versions(
     let received_at = entry.received_at.as_nanosecond().try_into().unwrap_or(0);
     let wanted = survey.latest.map_or(received_at, |latest| latest.min(received_at));
     let count = changelog::version(0, survey.records);
-    let spill = Arc::clone(spill);
-    let first = blocking(move || spill.take_versions(wanted, count)).await;
-    let first = first.map_err(|error| Refusal::Write(WriteFailed::before_writing(error).into()))?;
-    entry.first_version = Some(first);
+    // Other requests may have moved the other logs meanwhile.
+    survey.logs.retain(|name, log| earlier_logs.get(name) != Some(log));
+    let (spill, table) = (Arc::clone(spill), table.clone());
+    let first = blocking(move || {
+        spill.change_sources(&table, |sources| sources.logs.extend(survey.logs))?;
+        spill.take_versions(wanted, count)
+    });
+    entry.first_version = Some(first.await.map_err(failed)?);
+    entry.order = survey.order;
     entry.unchanging = survey.unchanging;
     Ok(body)
 }

@@ -144,7 +144,7 @@ impl Builder {
 
     /// The rows are changes, which are applied as the table's engine needs.
     pub fn changelog(self, format: ChangelogFormat) -> Self {
-        let changelog = spec::Changelog { format: format.in_spec(), decimals: None };
+        let changelog = spec::Changelog::of(format.in_spec());
         self.with_table(|table| table.changelog = Some(changelog))
     }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use chsink_core::schema::TableId;
-use chsink_crds::report::SidecarReport;
+use chsink_crds::report::{Reason, SidecarReport};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::Sink;
@@ -104,7 +104,12 @@ impl Page {
         let schema_valid = self.metric("schema_valid", help, &["table"])?;
         let help = "Whether nothing keeps rows from the table.";
         let delivering = self.metric("delivering", help, &["table"])?;
+        let help = "Whether a Debezium source's log has started again, so that its changes lose.";
+        let started_again = self.metric("log_started_again", help, &["table"])?;
         for table in &report.tables {
+            let has_started_again =
+                table.warnings.iter().any(|it| it.reason == Reason::LogStartedAgain);
+            started_again.add(&[&table.name], has_started_again.into());
             if let Some(valid) = table.schema_valid {
                 schema_valid.add(&[&table.name], valid.into());
             }

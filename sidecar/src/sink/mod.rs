@@ -15,6 +15,7 @@ mod metrics;
 #[cfg(test)]
 mod model;
 mod reload;
+mod source_warnings;
 mod status;
 mod upkeep;
 

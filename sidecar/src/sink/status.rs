@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use chsink_core::reader::changelog::debezium::SourceName;
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::{
@@ -80,6 +81,8 @@ impl Sink {
         let for_letters = self.dead_letters.table().map(|destination| report(&destination));
         tables.extend(for_letters.filter(|report| report.problem.is_some()));
 
+        let is_listed =
+            |name: &str| !SourceName::parse(name).destinations(&config.spec.tables).is_empty();
         let refused_config = lock(&self.config_problem).clone();
         SidecarReport {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -88,7 +91,7 @@ impl Sink {
             config_problem: refused_config.or_else(|| config.secret_problem().cloned()),
             spill: self.spill_report(&config, &tables),
             keys: Some(self.spill().keys_report()).filter(|keys| keys.count > 0),
-            unlisted_tables: self.meters().unlisted_tables(|name| config.has_debezium_table(name)),
+            unlisted_tables: self.meters().unlisted_tables(is_listed),
             tables,
         }
     }
@@ -106,6 +109,7 @@ impl Sink {
             name: if name_suffices { id.name.clone() } else { id.to_string() },
             schema_valid: replicas.schema_valid,
             problem: destination.problem_given(&replicas),
+            warnings: self.source_warnings(id),
             replicas: replicas.in_trouble(),
             guarantee: replicas.guarantee().map(|guarantee| self.with_late_retries(id, guarantee)),
             window_parts: replicas.window_parts(),

@@ -230,6 +230,16 @@ fn the_file_of_columns_keeps_a_rename() {
     assert_eq!((&*rename.fields[0], &*rename.to), ("mail", "email"));
 }
 
+#[test]
+fn the_file_of_sources_keeps_what_versions_depend_on() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v4");
+    let spill = Spill::new(Directory::scratch(&directory));
+    let sources = spill.sources_of(&TableId::new("default", "events")).unwrap();
+    let log = sources.logs["shop.public.events"];
+    assert_eq!((log.snapshot_lsn, log.highest_version, log.has_started_again), (1000, 4402, true));
+    assert_eq!(sources.lifts[""], 1 << 56);
+}
+
 /// Both requests had the rows 255 and 256. The batch of the first is stored, and the second waits.
 #[test]
 fn version_4_keeps_keys_in_requests_and_in_their_own_file() {

@@ -31,6 +31,7 @@ mod progress;
 mod recovery;
 mod rejections;
 mod seen_columns;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -61,6 +62,7 @@ pub use letter_id::{BatchId, LetterId};
 pub use letters::{EditedRecord, RejectedRecord};
 pub use progress::RowCounts;
 use seen_columns::SeenTables;
+use sources::KnownSources;
 pub use upload::{Upload, UploadError};
 
 pub struct Spill {
@@ -70,6 +72,7 @@ pub struct Spill {
     newest_order: AtomicU64,
     version_clock: VersionClock,
     seen_tables: SeenTables,
+    known_sources: KnownSources,
     keys: Keys,
     /// Each file that a failed write of keyed requests may have left too long, and its synced length.
     uncut: Mutex<Vec<(FileName, u64)>>,
@@ -92,6 +95,7 @@ impl Spill {
             newest_order: AtomicU64::new(0),
             version_clock: VersionClock::default(),
             seen_tables: SeenTables::default(),
+            known_sources: KnownSources::default(),
             keys: Keys::default(),
             uncut: Mutex::default(),
             has_taken_lock: AtomicBool::new(false),

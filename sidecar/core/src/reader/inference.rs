@@ -29,6 +29,9 @@ pub enum ValueKind {
     },
     Date,
     Instant,
+    /// Times that their format declares to have no digits beyond the microsecond.
+    MicroInstant,
+    Uuid,
     List(Box<ValueKind>),
     Map,
     /// Text, or a mixture that only a String holds.
@@ -51,7 +54,10 @@ fn significant_digits(number: &str) -> String {
 }
 
 impl NumberTypes {
-    const FLOAT: Self = Self { int64: false, uint64: false, int128: false, float64: true };
+    pub(super) const INT64: Self =
+        Self { int64: true, uint64: false, int128: true, float64: false };
+    pub(super) const FLOAT: Self =
+        Self { int64: false, uint64: false, int128: false, float64: true };
 
     fn of_integer(number: i128) -> Self {
         Self {
@@ -103,12 +109,12 @@ impl ValueKind {
     }
 
     fn read_within(source: &mut impl Source, lists: usize) -> Result<Self, Malformed> {
+        if let Some(kind) = source.declared_kind() {
+            return source.skip().map(|()| kind);
+        }
         match source.shape() {
             Shape::Null => source.skip().map(|()| Self::Nothing),
-            Shape::Scalar => match source.declared_kind() {
-                Some(kind) => source.skip().map(|()| kind),
-                None => source.scalar().map(Self::of),
-            },
+            Shape::Scalar => source.scalar().map(Self::of),
             Shape::Map => source.skip().map(|()| Self::Map),
             Shape::List if lists == MAX_LIST_DEPTH => source.skip().map(|()| Self::Text),
             Shape::List => {
@@ -196,6 +202,8 @@ impl ValueKind {
             }
             Self::Date => nullable("Date32"),
             Self::Instant => nullable("DateTime64(9, 'UTC')"),
+            Self::MicroInstant => nullable("DateTime64(6, 'UTC')"),
+            Self::Uuid => nullable("UUID"),
             Self::List(items) => format!("Array({})", items.type_name()),
             Self::Map => "Map(String, Nullable(String))".into(),
             Self::Nothing | Self::Text => nullable("String"),

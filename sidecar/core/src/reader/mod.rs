@@ -32,7 +32,7 @@ pub use input_format::InputFormat;
 pub use json::Framing;
 pub use key::{KnownKey, ShortKey};
 pub use lines::Lines;
-pub use source::{Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
+pub use source::{Encoded, Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
 pub use spelling::{Spelling, fold};
 
 /// How deep lists and maps may nest.

@@ -128,6 +128,14 @@ pub enum Want {
     Other,
 }
 
+/// What a format may hold in a form of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoded {
+    List,
+    /// Its JSON is GeoJSON.
+    Geometry,
+}
+
 /// A fact about a record that is not one of its fields. A column takes one with `from: $name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meta {
@@ -258,9 +266,18 @@ pub trait Source {
         None
     }
 
-    /// The kind of column that the next scalar needs, where the format says more than its value does.
+    /// The kind of column that the next value needs, where the format says more than its value does.
     fn declared_kind(&mut self) -> Option<ValueKind> {
-        self.declared_type().and_then(ValueKind::of_declared)
+        let is_scalar = self.shape() == Shape::Scalar;
+        self.declared_type().filter(|_| is_scalar).and_then(ValueKind::of_declared)
+    }
+    /// Takes the next value if it is a `kind` in a form of the format's own, and returns it as JSON.
+    fn take_encoded(&mut self, _kind: Encoded) -> Option<Vec<u8>> {
+        None
+    }
+    /// Whether the next value, if it is a time, counts a clock's reading and not an instant.
+    fn is_clock_reading(&self) -> bool {
+        false
     }
 
     /// Whether the next value is a map that can be read as a list of its keys and values in turn,

@@ -19,6 +19,8 @@ pub struct TableHistory {
     pub renames: Vec<Rename>,
     /// The fields for which the server would not add a column, because of their names.
     pub refused_fields: BTreeSet<String>,
+    /// Under `order: Arrival`, what puts a time in nanoseconds above the versions that the table had.
+    pub version_lift: i128,
 }
 
 /// A column that is gone, and the one that seems to have taken its place. It is stored in the spill.

@@ -1,6 +1,7 @@
 //! A file's header and entries, each of which is written as JSON.
 
 use chsink_core::encoder::{AcceptingPod, BlockInput};
+use chsink_core::reader::changelog::debezium::EventOrder;
 use chsink_core::reader::{Format, changelog};
 use chsink_core::schema::TableId;
 use jiff::Timestamp;
@@ -120,6 +121,8 @@ pub struct RequestEntry {
     /// half of an update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_version: Option<u64>,
+    #[serde(default, skip_serializing_if = "EventOrder::is_plain")]
+    pub order: EventOrder,
     /// In a changelog, the records that change nothing, such as tombstones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchanging: Vec<RecordRange>,
@@ -142,6 +145,7 @@ impl RequestEntry {
             unchecked: false,
             rejected: Vec::new(),
             first_version: None,
+            order: EventOrder::default(),
             unchanging: Vec::new(),
             letter: None,
             key: None,
@@ -158,6 +162,7 @@ impl RequestEntry {
             first_record: self.records.start,
             first_line: self.first_line,
             first_version: self.first_version,
+            order: &self.order,
         }
     }
 
@@ -183,6 +188,7 @@ impl RequestEntry {
             unchecked: self.unchecked,
             rejected: Vec::new(),
             first_version: self.first_version.map(version),
+            order: self.order.of_one(record - self.records.start),
             unchanging: Vec::new(),
             letter: self.letter,
             key: None,

@@ -55,6 +55,8 @@ const ENTRIES: &[(u32, &str)] = &[
         r#"{"data":{RECORDS,REQUEST,"source":"a.json","unchecked":true,"rejected":[{RECORDS,AT,"fate":"told","cause":"c"}]}}"#,
     ),
     (2, r#"{"data":{RECORDS,REQUEST,"firstVersion":18446744073709551615}}"#),
+    (4, r#"{"data":{RECORDS,REQUEST,"firstVersion":7,"order":"arrival"}}"#),
+    (4, r#"{"data":{RECORDS,REQUEST,"firstVersion":7,"order":{"position":[[0,5],[2,9]]}}}"#),
     (2, r#"{"data":{RECORDS,REQUEST,"firstVersion":7,"unchanging":[{"start":1,"end":2}]}}"#),
     (2, r#"{"pack":{RECORDS,"held":1,"bytes":9}}"#),
     (

@@ -51,11 +51,12 @@ fn of_request(request: &RequestEntry) -> u32 {
         unchecked: _,
         rejected,
         first_version,
+        order,
         unchanging,
         letter,
         key,
     } = request;
-    if letter.is_some() || key.is_some() {
+    if letter.is_some() || key.is_some() || !order.is_plain() {
         return 4;
     }
     let of_changelog = if first_version.is_some() || !unchanging.is_empty() { 2 } else { 1 };

@@ -1,19 +1,24 @@
-//! The ClickHouse half of `examples/debezium.yaml`.
+//! The ClickHouse half of the examples for Debezium.
 
 use super::*;
 
-const EXAMPLE: &str = include_str!("../../../../examples/debezium.yaml");
-
-/// The last statement in the example's comments that has this beginning.
-fn statement(start: &str) -> String {
-    EXAMPLE[EXAMPLE.rfind(start).unwrap()..].split(';').next().unwrap().replace("\n#", " ")
-}
+const POSTGRES: &str = include_str!("../../../../examples/debezium.yaml");
+const MYSQL: &str = include_str!("../../../../examples/debezium-mysql.yaml");
 
 #[test]
-fn the_example_s_sink_and_table_answer_its_query() {
+fn each_example_s_sink_and_table_answer_its_query() {
+    answers_its_query(POSTGRES);
+    answers_its_query(MYSQL);
+}
+
+fn answers_its_query(example: &str) {
+    // The last statement in the example's comments that has this beginning.
+    let statement = |start: &str| {
+        example[example.rfind(start).unwrap()..].split(';').next().unwrap().replace("\n#", " ")
+    };
     let rig = Rig::new(BINARY);
     rig.database.query(&statement("CREATE TABLE"));
-    let sink = EXAMPLE.split("---\n").find(|part| part.contains("kind: ClickHouseSink")).unwrap();
+    let sink = example.split("---\n").find(|part| part.contains("kind: ClickHouseSink")).unwrap();
     let target = format!("[{}]\n    database: {}", rig.proxy.url(), rig.database.name());
     rig.write("sink.json", sink.replace("[http://clickhouse:8123]", &target));
     rig.write("secrets/orders-logins/clickhouse-username", "default");

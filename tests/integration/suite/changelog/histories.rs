@@ -124,18 +124,23 @@ fn as_zset(Change { before, after, time }: &Change, random: &mut Rng) -> Vec<Str
     [(before, names[0], -1), (after, names[1], 1)].into_iter().filter_map(record).collect()
 }
 
-/// A change as one event for each table. An even seed imitates Postgres. An odd seed imitates
-/// MySQL, with three rows to each event of its log.
+/// A change as one event for each table, in a transaction of three changes. An even seed imitates
+/// Postgres, whose transactions are written interleaved, and so before the last one's commit. An odd seed
+/// imitates MySQL, whose compressed transactions number their rows anew in each statement.
 fn as_debezium(Change { before, after, time }: &Change, number: u64, seed: u64) -> Vec<Value> {
     let op = ["", "c", "d", "u"][usize::from(after.is_some()) + 2 * usize::from(before.is_some())];
     let events = ENGINES.iter().flat_map(|EngineTable { name, .. }| {
         let table = format!("Debezium_{name}");
-        let mut event = event(&table, op, 1000 + number, json!(before), json!(after));
+        let last_commit = 1000 + number / 3 * 100;
+        let written_early = [0, 150, 400][(number / 3 * 7 % 11 % 3) as usize];
+        let lsn = last_commit - written_early + number % 3 * written_early.max(10) / 2;
+        let mut event = event(&table, op, lsn, json!(before), json!(after));
+        event["source"]["sequence"] = format!(r#"["{last_commit}","{lsn}"]"#).into();
         event["ts_ms"] = json!(time);
         if seed % 2 == 1 {
             let file = format!("bin.{:06}", number / 30);
             let pos = 4 + number % 30 / 3 * 100;
-            event["source"] = json!({"table": table, "file": file, "pos": pos, "row": number % 3});
+            event["source"] = json!({"table": table, "file": file, "pos": pos, "row": number % 2});
         }
         [Some(event), after.is_none().then_some(Value::Null)]
     });

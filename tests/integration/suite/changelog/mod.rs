@@ -4,7 +4,10 @@ mod debezium;
 mod encodings;
 mod example;
 mod histories;
+mod order;
+mod recorded;
 mod routing;
+mod sources;
 mod validation;
 mod versions;
 mod zset;
@@ -30,6 +33,17 @@ fn changelog_rig(format: &str, columns: &str, engine: &str) -> Rig {
     create(&rig, "t", columns, engine);
     rig.configure(json!({"tables": [{"name": "t", "changelog": {"format": format}}]}));
     rig
+}
+
+/// Gives the Debezium table `t` these options in its `changelog`, and returns the new generation.
+fn set_changelog(rig: &Rig, mut changelog: Value) -> i64 {
+    changelog["format"] = "Debezium".into();
+    rig.configure(json!({"tables": [{"name": "t", "changelog": changelog}]}))
+}
+
+/// The reasons of the warnings about `t`.
+fn warnings(server: &Server) -> Vec<String> {
+    server.table("t").warnings.iter().map(|warning| warning.reason.to_string()).collect()
 }
 
 /// A line of a ZSet changelog.

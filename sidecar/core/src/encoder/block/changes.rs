@@ -10,9 +10,9 @@ use super::row::RowReader;
 use crate::cause::Cause;
 use crate::encoder::plan::Plan;
 use crate::encoder::plan::changes::ChangelogPlan;
-use crate::reader::changelog::debezium::DebeziumEvent;
+use crate::reader::changelog::debezium::{DebeziumEvent, EventOrder};
 use crate::reader::changelog::zset::Envelope;
-use crate::reader::changelog::{Change, ChangeOperation};
+use crate::reader::changelog::{self, Change, ChangeOperation};
 use crate::reader::{Meta, Records, Scalar, Ticks};
 use crate::schema::Type;
 use crate::schema::changes::ChangeStrategy;
@@ -32,13 +32,14 @@ pub(super) struct ChangeReader<'a> {
     keys: [Vec<u8>; 2],
 }
 
-/// Where a record's rows go, the version that it was given, and the request that it came in.
+/// Where a record's rows go, and the request that it came in.
 pub(super) struct ChangeTarget<'a, 'b> {
     pub rows: &'a mut RowReader<'b>,
     pub slots: &'a mut [Slot],
     /// The row that is being written.
     pub row: usize,
-    pub version: u64,
+    /// The record's index in its request.
+    pub index: u32,
     pub input: &'a BlockInput<'a>,
 }
 
@@ -113,7 +114,10 @@ impl<'a> ChangeReader<'a> {
 
     /// Writes the rows of the Debezium event that was just read.
     fn write_event(&mut self, target: &mut ChangeTarget) -> Result<(), Cause> {
-        let changes = match (self.event.changes()?, self.changes.strategy) {
+        let changes = match (
+            self.event.changes(target.input.order.snapshot_lsn(target.index))?,
+            self.changes.strategy,
+        ) {
             ([None, None], _) => return Err(Cause::new(NO_CHANGE)),
             ([Some(old), Some(new)], ChangeStrategy::Replacing { .. }) => {
                 if !self.moves_row(target, &old, &new)? {
@@ -138,7 +142,7 @@ impl<'a> ChangeReader<'a> {
     }
 
     fn read_row(&self, target: &mut ChangeTarget, change: &Change) -> Result<(), Cause> {
-        let mut row = self.event.row(change, self.changes.changelog.decimals);
+        let mut row = self.event.row(change, &self.changes.changelog);
         target.rows.read(target.slots, target.row, &mut row).map_err(Cause::new)?;
         // A constant may be part of the sorting key, which is looked at before the row is completed.
         target.rows.supply(target.slots, target.input);
@@ -240,8 +244,12 @@ impl<'a> ChangeReader<'a> {
     /// Fills the version column with the change's position in its source, or else with the version
     /// that the record was given.
     fn put_version(&self, target: &mut ChangeTarget, column: usize, change: &Change) {
+        let BlockInput { first_version, received_at, order, .. } = *target.input;
+        let given =
+            changelog::version(first_version.unwrap_or(received_at.unsigned_abs()), target.index);
+        let lift = if *order == EventOrder::Arrival { self.changes.version_lift } else { 0 };
         // An update's new row gets a higher version than the deletion of its old row.
-        let from_arrival = i128::from(target.version) + i128::from(!change.retracts());
+        let from_arrival = lift.saturating_add(i128::from(given) + i128::from(!change.retracts()));
         let version = change.position.map_or(from_arrival, |position| position as i128);
         match (&self.plan.columns[column].plain, version.try_into()) {
             (Type::DateTime64 { .. }, Ok(nanos)) => {

@@ -13,7 +13,8 @@ use crate::encoder::plan::matcher::FieldMatcher;
 use crate::encoder::plan::supplied::AcceptingPod;
 use crate::encoder::values::TimeOfReceipt;
 use crate::growth::GrowthLimit;
-use crate::reader::{Consumer, Format, RecordTooLarge, Records, changelog};
+use crate::reader::changelog::debezium::EventOrder;
+use crate::reader::{Consumer, Format, RecordTooLarge, Records};
 use crate::sync::lock;
 
 /// The room that a rejected record took is given back if it was more than this.
@@ -34,6 +35,7 @@ pub struct BlockInput<'a> {
     /// The version that a changelog's first record was given. With `None`, versions count from
     /// `received_at`.
     pub first_version: Option<u64>,
+    pub order: &'a EventOrder,
 }
 
 impl<'a> BlockInput<'a> {
@@ -49,6 +51,7 @@ impl<'a> BlockInput<'a> {
             first_record: 0,
             first_line: 1,
             first_version: None,
+            order: EventOrder::PLAIN,
         }
     }
 }
@@ -237,9 +240,8 @@ impl BlockFiller<'_> {
                 (records.skip_record(), None)
             } else if let Some(changes) = &mut changes {
                 let slots = &mut block.slots;
-                let first = input.first_version.unwrap_or(input.received_at.unsigned_abs());
-                let version = changelog::version(first, record - input.first_record);
-                let target = ChangeTarget { rows, slots, row, version, input };
+                let index = record - input.first_record;
+                let target = ChangeTarget { rows, slots, row, index, input };
                 let (span, end) = changes.read(target, records);
                 // The record's last row is numbered below, as any record's row is.
                 let numbered = end.map(|end| block.records.resize(end - 1, record));

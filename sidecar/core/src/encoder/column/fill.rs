@@ -7,7 +7,7 @@ use super::{Column, Ends, pairs, postgres_list, push_text};
 use crate::cause::{Cause, excerpt};
 use crate::encoder::values::{Rule, quote, text};
 use crate::growth;
-use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Want, json};
+use crate::reader::{Encoded, Framing, Malformed, Scalar, Shape, Source, Want, json};
 
 const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
@@ -126,13 +126,33 @@ impl Column {
         }
         let want = rule.want();
         match source.shape_for(want) {
+            Shape::Scalar if source.is_clock_reading() => {
+                self.push_clock_reading(source.scalar_for(want)?)
+            }
             Shape::Null | Shape::Scalar => self.push(source.scalar_for(want)?),
             Shape::List | Shape::Map => self.read_wrapped(want, source),
         }
     }
 
+    /// [`Self::push`], for which a time is what the clocks of the column's zone show.
+    fn push_clock_reading(&mut self, value: Scalar) -> Result<bool, FillError> {
+        if let Self::Fixed { rule: Rule::Time(time), bytes, value_type, null_values } = self
+            && !null_values.has(value)
+            && let Some(written) = time.write_clock_reading(value, bytes)
+        {
+            written.map_err(|unfit| unfit.explain(quote(value), value_type))?;
+            return Ok(true);
+        }
+        self.push(value)
+    }
+
     #[inline(never)]
     fn read_container<S: Source>(&mut self, source: &mut S) -> Result<bool, FillError> {
+        if !S::IS_JSON
+            && let Some(json) = self.encoded_kind().and_then(|kind| source.take_encoded(kind))
+        {
+            return from_json(&json, |reader| self.read_container(reader));
+        }
         let shape = source.shape_for(Want::Container);
         if shape == Shape::Map && self.geo().is_some() && self.read_geojson(source)? {
             return Ok(true);
@@ -175,6 +195,15 @@ impl Column {
             (column, _) => return Err(column.wrong_shape(excerpt(source.text()?))),
         }
         Ok(true)
+    }
+
+    /// What the column takes in a form of a format's own.
+    #[inline(always)]
+    fn encoded_kind(&self) -> Option<Encoded> {
+        match self.geo() {
+            Some(_) => Some(Encoded::Geometry),
+            None => matches!(self, Self::Array { .. }).then_some(Encoded::List),
+        }
     }
 
     /// Takes a scalar where a list or an object belongs. It may be a null, or text that holds one.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::fill::{FillError, unfit};
+use super::fill::{FillError, from_json, unfit};
 use super::scalar_source::ScalarSource;
 use super::{Column, dynamic, geometry, variant_match};
 use crate::cause::Cause;
 use crate::encoder::values::{NullValues, RuleError, ValueOptions};
-use crate::reader::{Shape, Source, Want};
+use crate::reader::{Encoded, Shape, Source, Want};
 use crate::schema::{Calendar, Type};
 
 /// How many declared type names a column remembers. Any more are parsed each time they appear.
@@ -186,6 +186,11 @@ impl VariantColumn {
     /// Takes the next value as a row. Unlike other columns, a Variant keeps no part of a value that
     /// fails.
     pub fn read<S: Source>(&mut self, source: &mut S) -> Result<(), FillError> {
+        if let VariantKind::Geometry = self.kind
+            && let Some(json) = source.take_encoded(Encoded::Geometry)
+        {
+            return from_json(&json, |reader| self.read(reader));
+        }
         let declared_member =
             source.declared_type().and_then(|name| self.member_for_declared(name));
         let shape = source.shape_for(self.want());

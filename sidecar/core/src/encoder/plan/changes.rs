@@ -15,6 +15,8 @@ pub struct ChangelogPlan {
     pub keys: Vec<KeyColumn<usize>>,
     /// Every column in `keys`.
     pub key_columns: Vec<usize>,
+    /// What is added to the versions of changes that are ordered by their arrival.
+    pub version_lift: i128,
 }
 
 impl ChangelogPlan {
@@ -24,9 +26,11 @@ impl ChangelogPlan {
         schema: &TableSchema,
         columns: &[Planned],
     ) -> Result<Option<Self>, String> {
-        let Some(changelog) = table.changelog else { return Ok(None) };
+        let Some(changelog) = table.changelog.clone() else { return Ok(None) };
         let changes = Self::from_roles(changelog, roles(table, schema)?, columns);
-        Ok(Some(changes.ok_or("a changelog needs sorting columns of types that chsink supports")?))
+        let changes =
+            changes.ok_or("a changelog needs sorting columns of types that chsink supports")?;
+        Ok(Some(Self { version_lift: schema.history.version_lift, ..changes }))
     }
 
     /// The column that says what a change does. No field fills it.
@@ -51,6 +55,12 @@ impl ChangelogPlan {
         let key_columns =
             keys.iter().flat_map(|key| key.default_sources.iter().chain([&key.column]));
         let key_columns = key_columns.copied().collect();
-        Some(Self { changelog, strategy: roles.strategy.try_map(index_of)?, keys, key_columns })
+        Some(Self {
+            changelog,
+            strategy: roles.strategy.try_map(index_of)?,
+            keys,
+            key_columns,
+            version_lift: 0,
+        })
     }
 }

@@ -146,6 +146,7 @@ impl Plan {
         // A Z-set's weight may lie among the row's own fields. It is not an unknown field there.
         let is_zset = table
             .changelog
+            .as_ref()
             .is_some_and(|changelog| changelog.format == spec::ChangelogFormat::ZSet);
         let envelope =
             Some(FLAT_WEIGHT).filter(|name| is_zset && paths.iter().all(|it| it.path != *name));

@@ -154,6 +154,29 @@ impl TimeRule {
         Ok(())
     }
 
+    /// [`Self::write`], for a clock's reading that is counted as if it were in UTC. `None` leaves the
+    /// value to that.
+    pub fn write_clock_reading(
+        &self,
+        value: Scalar,
+        out: &mut Vec<u8>,
+    ) -> Option<Result<(), Unfit>> {
+        let nanos = match value {
+            Scalar::Instant(ticks) => ticks.nanos(),
+            Scalar::Int(_) if self.unit.is_none() && (self.is_date() || self.format.is_some()) => {
+                return None;
+            }
+            Scalar::Int(count) => self.nanos_of(i128::from(count) * NANOS_PER_SECOND).ok()?,
+            _ => return None,
+        };
+        let seconds = nanos.div_euclid(NANOS_PER_SECOND).try_into().ok()?;
+        let second = Ticks { count: seconds, scale: 0 }.civil_in(&TimeZone::UTC)?;
+        let fraction = nanos.rem_euclid(NANOS_PER_SECOND) as i32;
+        let civil = second.with().subsec_nanosecond(fraction).build().ok()?;
+        let stored = self.convert_parsed(ParsedTime { civil, offset: None });
+        Some(stored.map(|stored| write_int(stored.into(), self.width(), out)))
+    }
+
     /// ClickHouse's default is 1900 for Date32, and 1970 for the others.
     pub fn write_default(&self, out: &mut Vec<u8>) {
         let default = if let TimeType::Date32 = self.kind { *NARROW_DAYS.start() } else { 0 };
@@ -214,26 +237,26 @@ impl TimeRule {
         time_text::compact_date(digits).filter(|_| self.is_date() && self.unit.is_none())
     }
 
-    /// Converts a count, which is given times 10^9 to keep its fraction. If the column has no
-    /// `unit`, a time counts whichever unit makes it likely.
+    /// Converts a count, which is given times 10^9 to keep its fraction.
     fn convert_number(&self, billionths: i128) -> Result<i64, Unfit> {
+        match (self.unit, self.is_date()) {
+            (Some(TimeUnit::Days), true) => self.fit(billionths.div_euclid(NANOS_PER_SECOND)),
+            (None, true) => self.convert_bare_day(billionths.div_euclid(NANOS_PER_SECOND)),
+            _ => self.convert_nanos(self.nanos_of(billionths)?),
+        }
+    }
+
+    /// If the column has no `unit`, a time counts whichever unit makes it likely.
+    fn nanos_of(&self, billionths: i128) -> Result<i128, Unfit> {
         let per_second = match self.unit {
-            Some(TimeUnit::Days) if self.is_date() => {
-                return self.fit(billionths.div_euclid(NANOS_PER_SECOND));
-            }
-            Some(TimeUnit::Days) => {
-                return self.convert_nanos(billionths.saturating_mul(SECONDS_PER_DAY.into()));
-            }
-            None if self.is_date() => {
-                return self.convert_bare_day(billionths.div_euclid(NANOS_PER_SECOND));
-            }
+            Some(TimeUnit::Days) => return Ok(billionths.saturating_mul(SECONDS_PER_DAY.into())),
             Some(TimeUnit::Seconds) => 1,
             Some(TimeUnit::Milliseconds) => 1_000,
             Some(TimeUnit::Microseconds) => 1_000_000,
             Some(TimeUnit::Nanoseconds) => NANOS_PER_SECOND,
             None => time_count::likely_unit(billionths)?,
         };
-        self.convert_nanos(billionths.div_euclid(per_second))
+        Ok(billionths.div_euclid(per_second))
     }
 
     /// Converts a number for a date column without a `unit`. It is days only up to 2299, since larger

@@ -3,11 +3,17 @@
 
 use std::ops::Range;
 
-use chsink_crds::spec::ChangelogFormat;
+use chsink_crds::spec::{ChangeOrder, Changelog, ChangelogFormat};
 
-use super::debezium::DebeziumEvent;
+use super::debezium::{DebeziumEvent, EventOrder, SourceLogs};
 use super::zset::Envelope;
+use crate::cause::excerpt;
 use crate::reader::{Consumer, Format, Records, Source, Ticks};
+
+/// The logs of further sources of one table are not followed.
+const MAX_SOURCES: usize = 1000;
+/// No database has a longer name for a table.
+const MAX_NAME_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct ChangelogSurvey {
@@ -18,11 +24,53 @@ pub struct ChangelogSurvey {
     /// The indexes of the records that change nothing, such as tombstones. The ranges are in rising
     /// order, with a gap between any two.
     pub unchanging: Vec<Range<u32>>,
+    pub order: EventOrder,
+    /// The logs of the table's sources, after the body's events.
+    pub logs: SourceLogs,
 }
 
 impl ChangelogSurvey {
-    pub fn of(envelope: ChangelogFormat, format: &Format, body: &[u8]) -> Self {
-        format.read(body, SurveyRecords(envelope))
+    /// `logs` are as the table's earlier requests have left them.
+    pub fn of(changelog: &Changelog, logs: SourceLogs, format: &Format, body: &[u8]) -> Self {
+        let order = match changelog.order {
+            Some(ChangeOrder::Arrival) => EventOrder::Arrival,
+            _ => EventOrder::default(),
+        };
+        format.read(
+            body,
+            SurveyRecords { changelog, survey: Self { order, logs, ..Self::default() } },
+        )
+    }
+
+    /// Takes and ends the Debezium event that has begun. One from a source that the table does not
+    /// list changes nothing.
+    fn read_event(
+        &mut self,
+        records: &mut impl Records,
+        event: &mut DebeziumEvent,
+        sources: &[String],
+    ) -> RecordFacts {
+        if event.read(records).1.is_err() {
+            return RecordFacts::BROKEN;
+        }
+        let origin = event.origin();
+        let name = origin.map(|origin| &origin.name).filter(|name| name.table.is_some());
+        let is_foreign = !sources.is_empty() && name.is_some_and(|name| !name.is_among(sources));
+        let changes = !event.changes_nothing() && !is_foreign;
+        if let Some(origin) = origin.filter(|_| changes) {
+            let name = origin.name.full();
+            let name = if name.len() > MAX_NAME_BYTES { excerpt(name.as_bytes()) } else { name };
+            let mut unfollowed = Default::default();
+            let has_room = self.logs.len() < MAX_SOURCES || self.logs.contains_key(&name);
+            let log = if has_room { self.logs.entry(name).or_default() } else { &mut unfollowed };
+            log.follow(origin);
+            // A source that is not followed has its snapshots rank lowest.
+            let snapshot_lsn = if has_room { log.snapshot_lsn } else { 0 };
+            if origin.place.lacks_commit() {
+                self.order.note_snapshot_lsn(self.records, snapshot_lsn);
+            }
+        }
+        RecordFacts { changes, emitted: event.emitted() }
     }
 
     fn add(&mut self, RecordFacts { changes, emitted }: RecordFacts) {
@@ -55,15 +103,6 @@ impl RecordFacts {
     /// A broken record counts as a change, so that it is read again, and rejected then.
     const BROKEN: Self = Self { changes: true, emitted: None };
 
-    /// Takes and ends the Debezium event that has begun.
-    fn of_debezium(records: &mut impl Records, event: &mut DebeziumEvent) -> Self {
-        let (_, sound) = event.read(records);
-        match sound {
-            Ok(()) => Self { changes: !event.changes_nothing(), emitted: event.emitted() },
-            Err(_) => Self::BROKEN,
-        }
-    }
-
     /// Takes and ends the ZSet record that has begun.
     fn of_zset(records: &mut impl Records) -> Self {
         let envelope = Envelope::read(records, Source::skip);
@@ -76,19 +115,25 @@ impl RecordFacts {
     }
 }
 
-struct SurveyRecords(ChangelogFormat);
+struct SurveyRecords<'a> {
+    changelog: &'a Changelog,
+    survey: ChangelogSurvey,
+}
 
-impl Consumer for SurveyRecords {
+impl Consumer for SurveyRecords<'_> {
     type Output = ChangelogSurvey;
 
     fn consume(self, mut records: impl Records) -> ChangelogSurvey {
-        let mut survey = ChangelogSurvey::default();
+        let Self { changelog, mut survey } = self;
         let mut event = DebeziumEvent::without_rows();
         while records.begin() {
-            survey.add(match self.0 {
-                ChangelogFormat::Debezium => RecordFacts::of_debezium(&mut records, &mut event),
+            let facts = match changelog.format {
+                ChangelogFormat::Debezium => {
+                    survey.read_event(&mut records, &mut event, &changelog.sources)
+                }
                 ChangelogFormat::ZSet => RecordFacts::of_zset(&mut records),
-            });
+            };
+            survey.add(facts);
         }
         survey
     }

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use chsink_crds::spec::Decimals;
+use chsink_crds::spec::{Changelog, Decimals, LocalTimes};
 
-use super::DebeziumRow;
 use super::logical::SchemaCache;
+use super::order::{LogPlace, Rank};
 use super::origin::EventSource;
+use super::row::RowEncoding;
 use super::unavailable::{self, FieldNames};
+use super::{DebeziumRow, document};
 use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::{Change, ChangeOperation, field, timestamp};
 use crate::reader::{Malformed, Records, Shape, Source, Ticks, Want};
@@ -44,6 +46,8 @@ struct EventHead {
     op: Option<Vec<u8>>,
     time: Option<Ticks>,
     origin: Option<EventSource>,
+    /// Whether `before` or `after` is text, as MongoDB's documents are.
+    has_documents: bool,
     /// Whether the record or its `payload` is `null`.
     tombstone: bool,
     /// How many fields the event has, not counting the outer `schema` and `payload`.
@@ -80,6 +84,9 @@ impl DebeziumEvent {
             self.head.tombstone = true;
             return (span, Ok(()));
         }
+        if let Some(origin) = &mut self.head.origin {
+            origin.snapshot |= self.head.op.as_deref() == Some(b"r");
+        }
         (span, sound)
     }
 
@@ -93,8 +100,16 @@ impl DebeziumEvent {
             head.has_status |= key == b"status";
             head.has_event_count |= key == b"event_count";
             match key {
-                b"before" => keep_map(source, &mut self.before, self.without_rows)?,
-                b"after" => keep_map(source, &mut self.after, self.without_rows)?,
+                b"before" | b"after" => {
+                    let row = if key == b"before" { &mut self.before } else { &mut self.after };
+                    if source.shape() == Shape::Scalar && !self.without_rows {
+                        head.has_documents = true;
+                        source.text()?.trim_ascii().clone_into(row);
+                        row.truncate(if row.starts_with(b"{") { row.len() } else { 0 });
+                    } else {
+                        keep_map(source, row, self.without_rows)?;
+                    }
+                }
                 b"schema" if top => keep_map(source, &mut self.schema, self.without_rows)?,
                 b"payload" if top => match source.shape() {
                     Shape::Map => self.read_map(source, EventLevel::Payload)?,
@@ -132,9 +147,8 @@ impl DebeziumEvent {
         }
     }
 
-    /// The name of the source database's table.
-    pub fn table(&self) -> Option<&[u8]> {
-        self.head.origin.as_ref()?.table.as_deref()
+    pub(in crate::reader::changelog) fn origin(&self) -> Option<&EventSource> {
+        self.head.origin.as_ref()
     }
 
     /// The event's `ts_ms`, or else that of its `source`.
@@ -149,7 +163,20 @@ impl DebeziumEvent {
             _ => Ok(()),
         };
         let no_after = "the event has no row in `after`";
+        let is_of_collection = self.origin().is_some_and(|origin| origin.is_collection);
         Ok(match self.head.op.as_deref() {
+            Some(b"u") if is_of_collection && self.after.is_empty() => {
+                return Err(Cause::new(
+                    "the update has no document in `after`; if the document has been deleted since, \
+                     purge this, and else set capture.mode=change_streams_update_full_with_pre_image",
+                ));
+            }
+            Some(b"d") if is_of_collection && self.before.is_empty() => {
+                return Err(Cause::new(
+                    "the deletion names no document; enable changeStreamPreAndPostImages on the \
+                     collection, and set capture.mode=change_streams_update_full_with_pre_image",
+                ));
+            }
             Some(b"c" | b"r") => {
                 needs(&self.after, no_after)?;
                 [None, Some(ChangeOperation::Insert)]
@@ -186,34 +213,57 @@ impl DebeziumEvent {
 
     /// The retraction and the insertion that the event makes, in that order. An update has no
     /// retraction if the database does not log the old row. Call this once for each event.
-    pub fn changes(&mut self) -> Result<[Option<Change>; 2], Cause> {
+    ///
+    /// Without a `snapshot_lsn` from the request's [order](super::EventOrder), they get no position.
+    pub fn changes(&mut self, snapshot_lsn: Option<u64>) -> Result<[Option<Change>; 2], Cause> {
         if self.changes_nothing() {
             return Ok([None, None]);
         }
         let operations = self.operations()?;
         self.schemas.load(&self.schema)?;
+        if self.head.has_documents {
+            for row in [&mut self.before, &mut self.after].into_iter().filter(|it| !it.is_empty()) {
+                *row = document::to_plain_json(row).map_err(Cause::new)?;
+            }
+        }
         self.unavailable = unavailable::fill_placeholders(&mut self.before, &mut self.after)
             .map_err(Cause::new)?;
 
         let emitted = self.emitted();
-        let mut origin = self.head.origin.take().unwrap_or_default();
-        origin.snapshot |= self.head.op.as_deref() == Some(b"r");
-        let [old, new] = operations.map(|operation| {
-            let change = operation.map(|operation| {
-                let position = origin.position(operation)?;
-                Ok(Change { operation, weight: operation.sign(), emitted, position })
-            });
-            change.transpose()
-        });
+        let origin = self.origin().zip(snapshot_lsn);
+        let change = |operation: ChangeOperation| {
+            let version = |(origin, snapshot_lsn): (&EventSource, u64)| {
+                let rank = match operation.sign() {
+                    _ if origin.snapshot => Rank::Snapshot,
+                    ..0 => Rank::Retraction,
+                    _ => Rank::Insertion,
+                };
+                origin.place.version(rank, snapshot_lsn)
+            };
+            let position = origin.map_or(Ok(None), version)?;
+            Ok(Change { operation, weight: operation.sign(), emitted, position })
+        };
+        let [old, new] = operations.map(|operation| operation.map(change).transpose());
         Ok([old?, new?])
     }
 
     /// The row of one of the event's [changes](Self::changes).
-    pub fn row(&self, change: &Change, decimals: Option<Decimals>) -> DebeziumRow<'_> {
-        if change.retracts() {
-            DebeziumRow::new(&self.before, self.schemas.row(), decimals, None)
+    pub fn row(&self, change: &Change, changelog: &Changelog) -> DebeziumRow<'_> {
+        let is_of_binlog = |origin: &EventSource| matches!(origin.place, LogPlace::Binlog { .. });
+        let encoding = if self.head.has_documents {
+            RowEncoding { decimals: Some(Decimals::Text), ..RowEncoding::default() }
         } else {
-            DebeziumRow::new(&self.after, self.schemas.row(), decimals, Some(&self.unavailable))
+            RowEncoding {
+                schema: self.schemas.row(),
+                decimals: changelog.decimals,
+                keeps_clocks: changelog.local_times == Some(LocalTimes::ColumnZone),
+                may_have_sets: self.origin().is_some_and(is_of_binlog),
+            }
+        };
+        if change.retracts() {
+            DebeziumRow::new(&self.before, encoding, None)
+        } else {
+            DebeziumRow::new(&self.after, encoding, Some(&self.unavailable))
         }
     }
 }

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use crate::cause::Cause;
+use crate::reader::inference::{NumberTypes, ValueKind};
 
 /// How a value is encoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,6 +16,16 @@ pub enum LogicalType {
     Text,
     /// A date or a time of day, in UTC, as text that ends in `Z`.
     Zoned,
+    /// A time with its offset, as text.
+    ZonedInstant,
+    /// A date and time without a zone, as text that ends in `Z` all the same.
+    LocalText,
+    Bool,
+    Integer,
+    Float,
+    Uuid,
+    /// The members of a MySQL SET, with commas between them.
+    Set,
     /// Base64 of any bytes.
     Bytes,
     /// Base64 of a little-endian integer.
@@ -25,7 +36,7 @@ pub enum LogicalType {
     VariableDecimal,
     /// Days since 1970.
     Days,
-    /// Time since 1970, in units of 10^-n seconds.
+    /// A date and time without a zone, counted as if it were in UTC, in units of 10^-n seconds.
     Instant(u8),
     /// A time of day or a duration, in units of 10^-n seconds.
     Clock(u8),
@@ -39,12 +50,38 @@ pub struct SchemaNode {
     fields: HashMap<Box<[u8]>, SchemaNode>,
     /// The schema of an array's items, or of a map's values.
     pub items: Option<Box<SchemaNode>>,
+    is_array: bool,
+    /// How many digits a decimal may have.
+    precision: u32,
 }
 
 impl SchemaNode {
     /// The schema of the value under the key `name`, in a map or a struct.
     pub fn field(&self, name: &[u8]) -> Option<&Self> {
         self.items.as_deref().or_else(|| self.fields.get(name))
+    }
+
+    /// The kind of column that holds any value of this schema.
+    pub fn kind(&self) -> ValueKind {
+        match (self.logical, &self.items) {
+            (_, Some(items)) if self.is_array => ValueKind::List(items.kind().into()),
+            (_, Some(_)) => ValueKind::Map,
+            (LogicalType::Bool, _) => ValueKind::Bool,
+            (LogicalType::Integer, _) => ValueKind::Number(NumberTypes::INT64),
+            (LogicalType::Float, _) => ValueKind::Number(NumberTypes::FLOAT),
+            (LogicalType::Uuid, _) => ValueKind::Uuid,
+            (LogicalType::Set, _) => ValueKind::List(ValueKind::Text.into()),
+            (LogicalType::Days, _) => ValueKind::Date,
+            (LogicalType::Instant(9), _) => ValueKind::Instant,
+            (LogicalType::Instant(_) | LogicalType::ZonedInstant | LogicalType::LocalText, _) => {
+                ValueKind::MicroInstant
+            }
+            (LogicalType::Decimal(scale), _) => {
+                let scale = scale.max(0).unsigned_abs();
+                ValueKind::Decimal { whole_digits: self.precision.saturating_sub(scale), scale }
+            }
+            _ => ValueKind::Text,
+        }
     }
 }
 
@@ -95,13 +132,18 @@ struct ConnectSchema {
 #[derive(Deserialize)]
 struct ConnectParameters {
     scale: Option<String>,
+    #[serde(rename = "connect.decimal.precision")]
+    precision: Option<String>,
 }
 
 impl ConnectSchema {
     fn node(self) -> Result<SchemaNode, Cause> {
         let field = |field: Self| Ok((field.field.as_bytes().into(), field.node()?));
+        let precision = self.parameters.as_ref().and_then(|it| it.precision.as_ref());
         Ok(SchemaNode {
             logical: self.logical()?,
+            precision: precision.and_then(|digits| digits.parse().ok()).unwrap_or(38),
+            is_array: self.r#type == "array",
             fields: self.fields.into_iter().map(field).collect::<Result<_, Cause>>()?,
             items: self.items.map(|items| items.node()).transpose()?.map(Box::new),
         })
@@ -129,6 +171,13 @@ impl ConnectSchema {
             ("MicroTime" | "MicroDuration", _) => LogicalType::Clock(6),
             ("NanoTime" | "NanoDuration", _) => LogicalType::Clock(9),
             ("ZonedTime" | "IsoTime" | "IsoDate", _) => LogicalType::Zoned,
+            ("ZonedTimestamp", _) => LogicalType::ZonedInstant,
+            ("IsoTimestamp", _) => LogicalType::LocalText,
+            ("Uuid", _) => LogicalType::Uuid,
+            ("EnumSet", _) => LogicalType::Set,
+            (_, "boolean") => LogicalType::Bool,
+            (_, "int8" | "int16" | "int32" | "int64") => LogicalType::Integer,
+            (_, "float" | "double" | "float32" | "float64") => LogicalType::Float,
             (_, "bytes") => LogicalType::Bytes,
             (_, "string") => LogicalType::Text,
             _ => LogicalType::Unknown,

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chsink_crds::report::UnlistedTables;
+use chsink_crds::spec::Table;
 
-use super::DebeziumEvent;
+use super::{DebeziumEvent, SourceName};
 use crate::cause::excerpt;
 use crate::reader::json::{Events, JsonReader};
 use crate::reader::{Framing, Records};
@@ -16,7 +17,7 @@ const MAX_UNLISTED_NAMES: usize = 100;
 /// One body's events, sorted by table.
 #[derive(Default)]
 pub struct Routes {
-    /// The events of each table that the spec lists, by the name in `source.table`.
+    /// The events of each table that the spec lists, by its name.
     pub tables: BTreeMap<String, Routed>,
     /// How many events change nothing. Most of those name no table.
     pub unchanging: u64,
@@ -34,15 +35,19 @@ pub struct Routed {
 }
 
 impl Routes {
-    /// Sorts the events of `body`. `listed` says whether the spec lists a table.
+    /// Sorts the events of `body`. An event may go to several of `tables`, and all their bodies
+    /// together may take `max_bytes`.
     ///
     /// Dead letters belong to a table, so an event that is broken or names no table cannot become
     /// one. The whole body is refused then.
-    pub fn of(body: &[u8], listed: impl Fn(&str) -> bool) -> Result<Self, String> {
+    pub fn of(body: &[u8], tables: &[Table], max_bytes: usize) -> Result<Self, String> {
         let mut routes = Self::default();
         let mut unlisted_names = BTreeSet::new();
         let mut records = JsonReader::of_events(body, Events(Framing::Stream));
         let mut event = DebeziumEvent::without_rows();
+        let mut last_source = SourceName::default();
+        let mut destinations = Vec::new();
+        let mut bytes = 0;
         while records.begin() {
             let (span, sound) = event.read(&mut records);
             let line = 1 + records.lines_before(&span);
@@ -51,24 +56,34 @@ impl Routes {
                 routes.unchanging += 1;
                 continue;
             }
-            let table = event.table().ok_or_else(|| {
+            let source = event.origin().map(|origin| &origin.name).filter(|it| it.table.is_some());
+            let source = source.ok_or_else(|| {
                 format!(
                     "line {line}: the event has no source.table; send whole events, without a \
                      transform that unwraps them, or post to /v1/tables/TABLE"
                 )
             })?;
-            match str::from_utf8(table).ok().filter(|name| listed(name)) {
-                Some(name) => {
-                    let routed = routes.tables.entry(name.into()).or_default();
-                    routed.body.extend_from_slice(&body[span]);
-                    routed.body.push(b'\n');
-                    routed.lines.push(line);
-                }
-                None => {
-                    routes.unlisted.events += 1;
-                    if unlisted_names.len() < MAX_UNLISTED_NAMES {
-                        unlisted_names.insert(excerpt(table));
-                    }
+            if *source != last_source {
+                destinations = source.destinations(tables);
+                last_source = source.clone();
+            }
+            bytes += span.len() * destinations.len();
+            if bytes > max_bytes {
+                return Err(format!(
+                    "line {line}: counted once for each of their tables, the events take over \
+                     {max_bytes} bytes; send fewer at once"
+                ));
+            }
+            for name in &destinations {
+                let routed = routes.tables.entry((*name).into()).or_default();
+                routed.body.extend_from_slice(&body[span.clone()]);
+                routed.body.push(b'\n');
+                routed.lines.push(line);
+            }
+            if destinations.is_empty() {
+                routes.unlisted.events += 1;
+                if unlisted_names.len() < MAX_UNLISTED_NAMES {
+                    unlisted_names.insert(excerpt(source.shown_among(tables).as_bytes()));
                 }
             }
         }

@@ -4,14 +4,16 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chsink_crds::spec::Decimals;
 
-use super::decimal;
 use super::logical::{LogicalType, SchemaNode};
 use super::unavailable::FieldNames;
+use super::{decimal, geometry};
 use crate::cause::{Cause, excerpt};
 use crate::reader::changelog::whole_number;
 use crate::reader::inference::ValueKind;
 use crate::reader::json::{JsonMark, JsonReader};
-use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks, Want, YEAR_LIKE, json_text};
+use crate::reader::{
+    Encoded, Framing, Malformed, Scalar, Shape, Source, Ticks, Want, YEAR_LIKE, json_text,
+};
 
 const UNAVAILABLE: &str = "Debezium could not read this unchanged large value; set REPLICA IDENTITY \
                            FULL on the source table, and update the row again";
@@ -21,11 +23,25 @@ const DECIMALS_UNSET: &str =
 const NOT_BASE64: &str = "is not the base64 that its schema or changelog.decimals promises";
 const NOT_A_DECIMAL: &str = "is not a decimal of 1 to 1,024 bytes";
 
+const NOT_A_SHAPE: &str =
+    "is not a point, line or polygon in two dimensions, or several of one kind";
+
+/// What is known of how a row's values are written.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowEncoding<'a> {
+    pub schema: Option<&'a SchemaNode>,
+    pub decimals: Option<Decimals>,
+    /// Whether a time without a zone keeps its clock reading.
+    pub keeps_clocks: bool,
+    /// Whether the source has SET columns.
+    pub may_have_sets: bool,
+}
+
 /// A cursor over one row. A value that cannot be decoded does not stop the reading, so the caller
 /// must ask for [`Self::fault`] afterwards.
 pub struct DebeziumRow<'a> {
     json: JsonReader<'a>,
-    decimals: Option<Decimals>,
+    encoding: RowEncoding<'a>,
     /// The fields that hold Debezium's placeholder in place of a value, if there are any.
     unavailable: Option<&'a FieldNames>,
     /// The schema of the next value, if the event gives one.
@@ -54,15 +70,14 @@ pub struct DebeziumMark<'a> {
 impl<'a> DebeziumRow<'a> {
     pub(super) fn new(
         json: &'a [u8],
-        schema: Option<&'a SchemaNode>,
-        decimals: Option<Decimals>,
+        encoding: RowEncoding<'a>,
         unavailable: Option<&'a FieldNames>,
     ) -> Self {
         Self {
             json: JsonReader::new(json, Framing::OneByteLine),
-            decimals,
+            encoding,
             unavailable: unavailable.filter(|names| !names.is_empty()),
-            next_schema: schema,
+            next_schema: encoding.schema,
             containers: Vec::new(),
             depth: 0,
             field: Vec::new(),
@@ -111,6 +126,44 @@ impl<'a> DebeziumRow<'a> {
         taken
     }
 
+    /// Takes a SET, and gives its members as a JSON list.
+    fn take_set(&mut self) -> Option<Vec<u8>> {
+        let is_set = match self.next_schema {
+            Some(schema) => schema.logical == LogicalType::Set,
+            None => self.encoding.may_have_sets,
+        };
+        if !is_set || self.json.shape() != Shape::Scalar {
+            return None;
+        }
+        let Scalar::Text(text) = self.json.scalar().ok()? else { return None };
+        let text = str::from_utf8(text).ok()?;
+        // Without a schema, this is more likely to be a column of JSON.
+        if self.next_schema.is_none() && text.starts_with(['[', '{']) {
+            return None;
+        }
+        serde_json::to_vec(&Vec::from_iter(text.split(',').filter(|_| !text.is_empty()))).ok()
+    }
+
+    /// Takes `{"wkb", "srid"}`, and gives it as GeoJSON.
+    fn take_geometry(&mut self) -> Option<Vec<u8>> {
+        let mut wkb = None;
+        (self.json.shape() == Shape::Map).then(|| self.json.enter())?.ok()?;
+        while let Some(key) = self.json.next_key().ok()? {
+            match key {
+                b"wkb" => wkb = Some(self.json.text().ok()?.to_vec()),
+                _ => self.json.skip().ok()?,
+            }
+        }
+        let wkb = wkb?;
+        let decoded = base64(&wkb, &mut self.decoded).ok();
+        decoded.and_then(|()| geometry::to_geojson(&self.decoded)).or_else(|| {
+            let cause =
+                Cause { value: Some(format!("{:?}", excerpt(&wkb))), ..Cause::new(NOT_A_SHAPE) };
+            self.fault.get_or_insert(cause.in_column(&excerpt(&self.field)));
+            Some(b"null".into())
+        })
+    }
+
     fn read_scale_and_value(&mut self) -> Option<()> {
         let mut scale = None;
         self.decoded.clear();
@@ -157,7 +210,7 @@ impl<'a> Source for DebeziumRow<'a> {
         let logical = self.logical();
         Ok(match (self.json.scalar()?, logical) {
             (Scalar::Text(text), _) => {
-                decode_string(text, logical, want, self.decimals, &mut self.decoded).unwrap_or_else(
+                decode_string(text, logical, want, self.encoding, &mut self.decoded).unwrap_or_else(
                     |why| {
                         let value = Some(format!("{:?}", excerpt(text)));
                         let cause = Cause { value, ..Cause::new(why) };
@@ -168,7 +221,7 @@ impl<'a> Source for DebeziumRow<'a> {
             }
             (value, _) if is_numeric(want) => value,
             // Debezium writes a date as days, so this is no year.
-            (Scalar::Int(days), LogicalType::Unknown)
+            (Scalar::Int(days), LogicalType::Unknown | LogicalType::Integer)
                 if want == Want::Date && YEAR_LIKE.contains(&days) =>
             {
                 Scalar::Date(days)
@@ -195,15 +248,25 @@ impl<'a> Source for DebeziumRow<'a> {
     }
 
     fn declared_kind(&mut self) -> Option<ValueKind> {
-        match self.logical() {
-            LogicalType::Decimal(scale) => {
-                let scale = scale.max(0).unsigned_abs();
-                Some(ValueKind::Decimal { whole_digits: 38_u32.saturating_sub(scale), scale })
-            }
-            // No one scale need hold all of its values.
-            LogicalType::VariableDecimal => Some(ValueKind::Text),
-            _ => None,
+        self.next_schema.map(SchemaNode::kind)
+    }
+
+    fn take_encoded(&mut self, kind: Encoded) -> Option<Vec<u8>> {
+        let start = self.json.mark();
+        let json = match kind {
+            Encoded::List => self.take_set(),
+            Encoded::Geometry => self.take_geometry(),
+        };
+        if json.is_none() {
+            self.json.rewind(start);
         }
+        json
+    }
+
+    /// Without a schema any number may be one, since a time with a zone is sent as text.
+    fn is_clock_reading(&self) -> bool {
+        let is_local = |schema: &SchemaNode| matches!(schema.logical, LogicalType::Instant(_));
+        self.encoding.keeps_clocks && self.next_schema.is_none_or(is_local)
     }
 
     fn skip(&mut self) -> Result<(), Malformed> {
@@ -274,7 +337,7 @@ fn decode_string<'a>(
     text: &'a [u8],
     logical: LogicalType,
     want: Want,
-    decimals: Option<Decimals>,
+    RowEncoding { decimals, keeps_clocks, .. }: RowEncoding,
     out: &'a mut Vec<u8>,
 ) -> Result<Scalar<'a>, &'static str> {
     let scale = match (logical, want) {
@@ -293,10 +356,15 @@ fn decode_string<'a>(
         (LogicalType::Zoned, Want::Date | Want::DateTime | Want::Clock) => {
             return Ok(Scalar::Text(text.strip_suffix(b"Z").unwrap_or(text)));
         }
+        (LogicalType::LocalText, Want::DateTime) if keeps_clocks => {
+            return Ok(Scalar::Text(text.strip_suffix(b"Z").unwrap_or(text)));
+        }
         (LogicalType::Unknown, Want::Uuid) if base64(text, out).is_ok() && out.len() == 16 => {
             return Ok(Scalar::Bytes(out));
         }
-        (LogicalType::Unknown, _) if is_numeric(want) && !text.is_empty() => {
+        (LogicalType::Unknown | LogicalType::Integer | LogicalType::Float, _)
+            if is_numeric(want) && !text.is_empty() =>
+        {
             match scale_without_schema(text, want, decimals, out)? {
                 Some(scale) => scale,
                 None => return Ok(Scalar::Text(text)),
