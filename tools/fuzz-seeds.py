@@ -86,6 +86,9 @@ def binary_seeds() -> Seeds:
 
 def values_seeds() -> Seeds:
     yield select("*", "Values")
+    yield select("*", "JSONCompactEachRowWithNames")
+    yield "(toDateTime64('1741089600123', 3, 'UTC'), map(1, unhex('6869')), toDateTime('2025-03-04 12:00:00'))"
+    yield "({p:Map(String, Array(Nullable(DateTime)))}, {p:String})\n{'k': ['2025-03-04 12:00:00', NULL]}"
 
 
 def changelog_seeds() -> Seeds:
@@ -129,6 +132,9 @@ def changelog_seeds() -> Seeds:
 def statement_seeds() -> Seeds:
     yield "INSERT INTO {p:Identifier}.`t` (a, \"b\") SETTINGS x = 'y' /* z */ FORMAT CSV\n"
     yield "SELECT name, value AS v, version() FROM system.settings WHERE name = 'x' LIMIT 1 FORMAT Native\n"
+    yield "INSERT INTO t (* EXCEPT (a, b)) FORMAT JSONCompactEachRow\n"
+    yield "SELECT 'x' y, toInt8(ifnull((select value from system.settings where name = 'a'), '1')) b"
+    yield "SELECT * FROM t WHERE 1=0 AND a IN ('', {p:String})"
     yield query("SELECT 1", "compress=1")
 
 

@@ -6,8 +6,14 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    for name in ["has_public_data", "can_mount_tmpfs", "has_nginx", "has_zookeeper", "has_postgres"]
-    {
+    for name in [
+        "has_public_data",
+        "can_mount_tmpfs",
+        "has_nginx",
+        "has_zookeeper",
+        "has_postgres",
+        "has_npm",
+    ] {
         println!("cargo::rustc-check-cfg=cfg({name})");
     }
     println!("cargo::rerun-if-changed=build.rs");
@@ -23,6 +29,9 @@ fn main() {
     // After installing any of these, touch this file too.
     if Command::new("nginx").arg("-v").output().is_ok() {
         println!("cargo::rustc-cfg=has_nginx");
+    }
+    if Command::new("npm").arg("--version").output().is_ok() {
+        println!("cargo::rustc-cfg=has_npm");
     }
     if Path::new("/usr/share/java/zookeeper.jar").exists() {
         println!("cargo::rustc-cfg=has_zookeeper");

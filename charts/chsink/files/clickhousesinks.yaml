@@ -317,6 +317,12 @@ spec:
                     minimum: 1.0
                     pattern: ^[0-9]+(\.[0-9]+)?(k|[MGT]|[KMGT]i)?$
                     x-kubernetes-int-or-string: true
+                  otherQueries:
+                    description: What becomes of a statement that chsink does not serve.
+                    enum:
+                    - Refuse
+                    - Forward
+                    type: string
                   port:
                     default: 8124
                     description: The port that takes rows.

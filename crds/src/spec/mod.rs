@@ -241,6 +241,10 @@ pub struct Ingest {
     /// How long a request's key is remembered. The default is 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_window: Option<Duration>,
+    /// What becomes of a statement in ClickHouse's protocol that chsink does not serve. Refuse, the
+    /// default, answers with an error. Forward sends it to ClickHouse with the caller's credentials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_queries: Option<OtherQueries>,
     /// A Secret with the key `chsink-token`, which producers send as a bearer token or password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_secret_ref: Option<SecretRef>,
@@ -251,7 +255,22 @@ pub struct Ingest {
     pub tls_secret_ref: Option<SecretRef>,
 }
 
+/// What becomes of a statement that chsink does not serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum OtherQueries {
+    /// It gets an error.
+    Refuse,
+    /// It goes to ClickHouse.
+    Forward,
+}
+
 impl Ingest {
+    /// Whether the statements that chsink does not serve go to ClickHouse.
+    pub fn forwards(&self) -> bool {
+        self.other_queries == Some(OtherQueries::Forward)
+    }
+
     /// `idempotencyWindow`, or its default.
     pub fn idempotency_window(&self) -> std::time::Duration {
         self.idempotency_window.unwrap_or(Duration::from_millis(3_600_000)).0
@@ -266,6 +285,7 @@ impl Default for Ingest {
             max_request_bytes: Size(64 << 20),
             max_record_bytes: Size(16 << 20),
             idempotency_window: None,
+            other_queries: None,
             token_secret_ref: None,
             anonymous: false,
             tls_secret_ref: None,

@@ -47,6 +47,30 @@ struct Learned {
     refused_bytes: AtomicUsize,
 }
 
+fn connections(
+    server: &spec::ClickHouse,
+    tls: &ClientTls,
+) -> anyhow::Result<reqwest::ClientBuilder> {
+    Ok(reqwest::Client::builder()
+        .tls_backend_preconfigured(tls.config()?)
+        // A redirect would carry the password to another host.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(server.connect_timeout.0)
+        // Every supported server keeps an idle connection for longer than this.
+        .pool_idle_timeout(Duration::from_secs(5)))
+}
+
+/// A client for other programs' statements. It trusts the servers that the sink trusts, and has none of
+/// the sink's ways to log in.
+pub fn client_for_callers(
+    server: &spec::ClickHouse,
+    tls: &ClientTls,
+) -> anyhow::Result<reqwest::Client> {
+    let tls = ClientTls { authority: tls.authority.clone(), identity: None };
+    // ClickHouse can report a long statement's progress in a header each time.
+    Ok(connections(server, &tls)?.http1_max_headers(2000).build()?)
+}
+
 impl Client {
     /// A client for each of the spec's addresses.
     pub fn for_each_url(
@@ -68,16 +92,10 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls.config()?)
+        let http = connections(server, tls)?
             .user_agent(concat!("chsink/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
-            // A redirect would carry the password to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(server.connect_timeout.0)
             .timeout(server.read_timeout.0)
-            // Every supported server keeps an idle connection for longer than this.
-            .pool_idle_timeout(Duration::from_secs(5))
             .build()?;
         let credentials = Arc::new(credentials);
         let client = |url: &String| {

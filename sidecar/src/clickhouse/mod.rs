@@ -21,7 +21,7 @@ mod window;
 pub use body::InsertBody;
 pub use capabilities::{Capabilities, JSON_AS_TEXT};
 pub use classify::{Answer, TableFacts, classify};
-pub use client::{Client, Credentials};
+pub use client::{Client, Credentials, client_for_callers};
 pub use error::ClickHouseError;
 pub use examination::{Examination, Partitions, RefusedRows};
 pub use guarantee::Storage;

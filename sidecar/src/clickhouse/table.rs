@@ -50,6 +50,11 @@ pub struct ColumnInfo {
 }
 
 impl ColumnInfo {
+    /// Whether `*` stands for the column.
+    pub fn is_ordinary(&self) -> bool {
+        matches!(self.default_kind.as_str(), "" | "DEFAULT")
+    }
+
     /// The cells that describe the column in `DESCRIBE` and in `system.columns`.
     pub fn cells(&self) -> [&str; 4] {
         [&self.name, &self.type_name, &self.default_kind, &self.default_expression]

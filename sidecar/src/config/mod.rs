@@ -29,6 +29,8 @@ pub struct Config {
     pub shards: Vec<ConfiguredShard>,
     /// The client for each URL. While a Secret for them cannot be used, nothing is sent.
     clients: Result<BTreeMap<String, Client>, Problem>,
+    /// `None` unless the sink forwards statements, and can.
+    client_for_callers: Option<reqwest::Client>,
     /// While a Secret for this cannot be used, nothing is accepted.
     pub guard: Result<Guard, Problem>,
 }
@@ -80,6 +82,13 @@ impl Config {
             tables: self.table_ids(),
             drops_letters: self.spec.dead_letters.when_full != Some(WhenFull::PushBack),
         }
+    }
+
+    /// The client for the statements that are forwarded.
+    pub fn client_for_callers(&self) -> Result<reqwest::Client, Problem> {
+        self.client_for_callers
+            .clone()
+            .ok_or_else(|| self.secret_problem().cloned().unwrap_or_default())
     }
 
     /// Why a Secret is missing or cannot be used, if one is.
@@ -166,8 +175,18 @@ impl ConfigInput {
             let certificate = identity.as_ref().map(|identity| identity.chain.clone());
             Ok(Guard { token: token.clone(), tls, certificate })
         });
+        let for_callers = self.secrets.clickhouse.as_ref().ok().filter(|_| spec.ingest.forwards());
+        let client_for_callers = for_callers
+            .and_then(|it| clickhouse::client_for_callers(&spec.clickhouse, &it.tls).ok());
         let shards = address::shards(&spec.clickhouse)?;
-        Ok(Config { generation: *generation, spec: spec.clone(), shards, clients, guard })
+        Ok(Config {
+            generation: *generation,
+            spec: spec.clone(),
+            shards,
+            clients,
+            client_for_callers,
+            guard,
+        })
     }
 }
 

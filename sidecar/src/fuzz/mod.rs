@@ -8,7 +8,7 @@ use chsink_core::reader::binary::{self, RowBinaryHeader};
 use chsink_core::reader::changelog::ChangelogSurvey;
 use chsink_core::reader::changelog::debezium::Routes;
 use chsink_core::reader::csv::{self, ColumnNames};
-use chsink_core::reader::{Chunk, Format, Framing, InputFormat, values};
+use chsink_core::reader::{Chunk, Format, Framing, InputFormat, json, values};
 use chsink_core::schema::{Engine, Type};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
 
@@ -40,6 +40,9 @@ fn json(data: &[u8]) {
     let mut envelopes = Chunk::new(data.into(), Format::JSON);
     envelopes.format.find_records_at(Some("a"));
     check(&PLAN, &envelopes);
+    if let Ok(chunk) = json::into_column(data, "s", 1 << 20) {
+        check(&PLAN, &chunk);
+    }
 }
 
 fn csv(data: &[u8]) {
@@ -83,6 +86,16 @@ fn binary(data: &[u8]) {
 
 fn values(data: &[u8]) {
     check(&PLAN, &Chunk::new(data.into(), Format::Values(values::Options::new(PLAN.fields()))));
+    let text = String::from_utf8_lossy(data);
+    let parameter = |_: &str| text.rsplit('\n').next();
+    let bindings =
+        values::Bindings { parameter: &parameter, server_zone: Some("UTC"), max_bytes: 1 << 20 };
+    if let Ok(Some(bound)) = bindings.apply(data) {
+        check(&PLAN, &Chunk::new(bound, Format::Values(values::Options::new(PLAN.fields()))));
+    }
+    if let Ok(chunk) = values::of_json_lists(data.into(), ColumnNames::Names) {
+        check(&PLAN, &chunk);
+    }
 }
 
 fn changelog(data: &[u8]) {
@@ -100,6 +113,7 @@ fn changelog(data: &[u8]) {
 fn statement(data: &[u8]) {
     let _ = statement::parse(data, &|name| (name == "p").then_some("`\\"));
     assert_eq!(frames::decode(&frames::encode(data)).ok().as_deref(), Some(data));
+    frames::decode_start(data, 1 << 20);
     if frames::decoded_len(data).is_ok_and(|len| len < 1 << 20) {
         let _ = frames::decode(data);
     }

@@ -33,26 +33,43 @@ pub fn admit(
 
 /// Whether the request carries `token`: as a bearer token, or as the password of any user.
 fn carries(headers: &HeaderMap, password: Option<&str>, token: &str) -> bool {
-    let authorization =
-        headers.get(AUTHORIZATION).and_then(|value| offered_token(value.as_bytes()));
-    let key = headers.get("x-clickhouse-key").map(|value| value.as_bytes().to_vec());
-    // All digests have the same length, so the time taken does not reveal the token's length.
-    let expected = digest(&SHA256, token.as_bytes());
-    let matches =
-        |offered: Vec<u8>| digest(&SHA256, &offered).as_ref().ct_eq(expected.as_ref()).into();
-    authorization.into_iter().chain(key).chain(password.map(Vec::from)).any(matches)
+    let basic = basic_user_and_password(headers);
+    let offers = [
+        credentials(headers, "bearer"),
+        basic.as_ref().map(|(_, password)| password.as_slice()),
+        headers.get("x-clickhouse-key").map(|value| value.as_bytes()),
+        password.map(str::as_bytes),
+    ];
+    offers.into_iter().flatten().any(|offered| is_token(offered, token))
 }
 
-/// The bearer token or the basic password in an Authorization header.
-fn offered_token(authorization: &[u8]) -> Option<Vec<u8>> {
-    let (scheme, value) = authorization.split_at(memchr::memchr(b' ', authorization)?);
-    match scheme.to_ascii_lowercase().as_slice() {
-        b"bearer" => Some(value.trim_ascii().into()),
-        b"basic" => {
-            let user_and_password = BASE64_STANDARD.decode(value.trim_ascii()).ok()?;
-            let colon = memchr::memchr(b':', &user_and_password)?;
-            Some(user_and_password[colon + 1..].into())
-        }
-        _ => None,
-    }
+/// What follows `scheme` in the request's Authorization header.
+fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
+    let authorization = headers.get(AUTHORIZATION)?.as_bytes();
+    let (named, value) = authorization.split_at(memchr::memchr(b' ', authorization)?);
+    named.eq_ignore_ascii_case(scheme.as_bytes()).then(|| value.trim_ascii())
+}
+
+fn basic_user_and_password(headers: &HeaderMap) -> Option<(Vec<u8>, Vec<u8>)> {
+    let both = BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
+    let colon = memchr::memchr(b':', &both)?;
+    Some((both[..colon].into(), both[colon + 1..].into()))
+}
+
+pub fn basic_user(headers: &HeaderMap) -> Option<String> {
+    basic_user_and_password(headers).map(|(user, _)| String::from_utf8_lossy(&user).into())
+}
+
+/// Whether the request's bearer token is the sink's own, and so means nothing to ClickHouse.
+pub fn bears_own_token(config: &Config, headers: &HeaderMap) -> bool {
+    let token = config.guard.as_ref().ok().and_then(|guard| guard.token.as_ref());
+    token
+        .zip(credentials(headers, "bearer"))
+        .is_some_and(|(token, offered)| is_token(offered, token))
+}
+
+/// All digests have the same length, so the time taken does not reveal the token's length.
+fn is_token(offered: &[u8], token: &str) -> bool {
+    let [offered, expected] = [offered, token.as_bytes()].map(|text| digest(&SHA256, text));
+    offered.as_ref().ct_eq(expected.as_ref()).into()
 }

@@ -8,6 +8,7 @@ use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
 use chsink_core::reader::arrow;
+use futures_util::{Stream, stream};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
@@ -38,7 +39,7 @@ const MAX_STEP_BYTES: usize = 1 << 20;
 const MAX_BODY_BYTES: usize = 1 << 30;
 
 /// Wraps an encoded body in a reader that yields the decoded bytes.
-type OpenDecoder = fn(Cursor<Vec<u8>>) -> io::Result<Box<dyn Read + Send>>;
+pub type OpenDecoder = fn(Cursor<Vec<u8>>) -> io::Result<Box<dyn Read + Send>>;
 
 /// Reads the body and undoes its Content-Encoding. If `is_text`, a body that starts with a byte
 /// order mark is also converted to UTF-8.
@@ -100,17 +101,18 @@ fn with_columns(len: usize) -> usize {
 }
 
 /// The decoder for the request's Content-Encoding, or `None` if the body is not encoded.
-fn decoder_for(headers: &HeaderMap) -> Result<Option<OpenDecoder>, ErrorReply> {
+pub fn decoder_for(headers: &HeaderMap) -> Result<Option<OpenDecoder>, ErrorReply> {
     let Some(encoding) = headers.get(CONTENT_ENCODING) else { return Ok(None) };
     Ok(Some(match encoding.as_bytes().to_ascii_lowercase().as_slice() {
         b"" | b"identity" => return Ok(None),
         b"gzip" | b"x-gzip" => |bytes| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(bytes))),
         b"deflate" => |bytes| Ok(Box::new(flate2::bufread::ZlibDecoder::new(bytes))),
         b"zstd" => |bytes| Ok(Box::new(zstd::Decoder::with_buffer(bytes)?)),
+        b"br" => |bytes| Ok(Box::new(brotli_decompressor::Decompressor::new(bytes, 1 << 16))),
         b"lz4" => |bytes| Ok(Box::new(Lz4Frames::new(bytes))),
         _ => {
             let message = format!(
-                "Content-Encoding {encoding:?} is not supported; use gzip, zstd, lz4 or deflate"
+                "Content-Encoding {encoding:?} is not supported; use gzip, zstd, lz4, br or deflate"
             );
             return Err(ErrorReply::bad_request(message));
         }
@@ -156,7 +158,7 @@ impl BodyReader<'_> {
     async fn receive(&mut self, body: Body, pace: Pace) -> Result<Vec<u8>, ErrorReply> {
         let declared_len = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_limit(declared_len)?;
-        let mut arrival = Arrival { body, pace, time_left: pace.max_stall, waited: Duration::ZERO };
+        let mut arrival = PacedBody::new(body, pace);
         let mut bytes = Vec::new();
         loop {
             let patience = if bytes.is_empty() { Duration::MAX } else { PATIENCE };
@@ -178,7 +180,7 @@ impl BodyReader<'_> {
     async fn receive_on_disk(
         &mut self,
         start: Vec<u8>,
-        mut arrival: Arrival,
+        mut arrival: PacedBody,
     ) -> Result<Vec<u8>, ErrorReply> {
         let unavailable =
             |error: UploadError| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, error);
@@ -232,7 +234,7 @@ impl BodyReader<'_> {
 }
 
 /// A body as it comes from the network, held to its pace.
-struct Arrival {
+pub struct PacedBody {
     body: Body,
     pace: Pace,
     /// How long the next bytes may take. Waiting spends this time, and bytes earn it back.
@@ -248,7 +250,36 @@ enum Arrived {
     Slowly,
 }
 
-impl Arrival {
+impl PacedBody {
+    fn new(body: Body, pace: Pace) -> Self {
+        Self { body, pace, time_left: pace.max_stall, waited: Duration::ZERO }
+    }
+
+    /// For a client that sends its rows as it makes them.
+    pub fn gradual(body: Body) -> Self {
+        Self::new(body, GRADUAL)
+    }
+
+    /// `None` at the body's end.
+    pub async fn next_bytes(&mut self) -> Result<Option<bytes::Bytes>, ErrorReply> {
+        Ok(match self.next(Duration::MAX).await? {
+            Arrived::Bytes(bytes) => Some(bytes),
+            Arrived::End | Arrived::Slowly => None,
+        })
+    }
+
+    /// What has not been taken yet.
+    pub fn into_rest(self) -> Body {
+        self.body
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = io::Result<bytes::Bytes>> {
+        stream::try_unfold(self, async |mut body| {
+            let bytes = body.next_bytes().await.map_err(|error| io::Error::other(error.message))?;
+            Ok(bytes.map(|bytes| (bytes, body)))
+        })
+    }
+
     async fn next(&mut self, patience: Duration) -> Result<Arrived, ErrorReply> {
         loop {
             let asked_at = Instant::now();

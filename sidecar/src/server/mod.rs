@@ -20,7 +20,7 @@ pub use connections::{ListenAddress, Shutdown, bind};
 pub use ingest::serve as ingest;
 
 /// A reply whose body is `{"error": MESSAGE}`.
-struct ErrorReply {
+pub(crate) struct ErrorReply {
     status: StatusCode,
     message: String,
 }

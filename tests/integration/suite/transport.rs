@@ -51,8 +51,8 @@ fn a_request_that_does_not_decompress_to_its_end_is_refused_whole() {
             assert_eq!(reply.status, 400, "{} of {} bytes of {encoding}", body.len(), whole.len());
         }
     }
-    let unknown = server.post_with("t", &[("content-encoding", "br")], rows(0..1));
-    assert_mentions(&unknown.is(400).error(), &["br"]);
+    let unknown = server.post_with("t", &[("content-encoding", "snappy")], rows(0..1));
+    assert_mentions(&unknown.is(400).error(), &["snappy"]);
     assert_accounts(&server, [0; 5]);
 }
 

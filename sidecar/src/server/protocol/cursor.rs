@@ -54,6 +54,29 @@ impl<'a> StatementCursor<'a> {
         if self.take_symbol(symbol) { Ok(()) } else { Err(self.expected(expected)) }
     }
 
+    /// Takes these keywords and symbols, which have spaces between them.
+    pub fn expect_all(&mut self, lexemes: &'static str) -> Result<(), StatementError> {
+        lexemes.split(' ').try_for_each(|lexeme| match lexeme.as_bytes() {
+            [symbol] => self.expect_symbol(*symbol, lexeme),
+            _ => self.expect_keyword(lexeme),
+        })
+    }
+
+    /// Whether a word comes next that begins no clause of a SELECT.
+    pub fn is_at_bare_alias(&self) -> bool {
+        let clauses = ["FROM", "WHERE", "ORDER", "LIMIT", "SETTINGS", "FORMAT"];
+        let word = self.lexer.clone().take_word();
+        word.is_some_and(|word| !clauses.iter().any(|clause| word.eq_ignore_ascii_case(clause)))
+    }
+
+    /// [`Self::value`], but for a word, which would name a column.
+    pub fn constant(&mut self) -> Result<String, StatementError> {
+        match self.peek_byte() {
+            Some(b'\'' | b'{' | b'0'..=b'9') => self.value(),
+            _ => Err(self.expected("a constant")),
+        }
+    }
+
     pub fn expect_end(&mut self) -> Result<(), StatementError> {
         if self.peek_byte().is_none() { Ok(()) } else { Err(self.expected("the end")) }
     }
@@ -140,7 +163,7 @@ impl<'a> StatementCursor<'a> {
     }
 
     /// Skips white space and comments, and returns the next byte without taking it.
-    fn peek_byte(&mut self) -> Option<u8> {
+    pub fn peek_byte(&mut self) -> Option<u8> {
         self.lexer.skip_space();
         self.lexer.rest().first().copied()
     }

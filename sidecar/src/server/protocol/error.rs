@@ -6,6 +6,7 @@
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use chsink_core::reader::values::BindError;
 
 use super::statement::StatementError;
 use crate::ingest::Refusal;
@@ -35,6 +36,16 @@ impl ExceptionCode {
     pub const SETTING: Self =
         Self::new(452, "SETTING_CONSTRAINT_VIOLATION", StatusCode::BAD_REQUEST);
     pub const PARAMETER: Self = Self::new(456, "UNKNOWN_QUERY_PARAMETER", StatusCode::BAD_REQUEST);
+
+    pub const TOO_MANY: Self =
+        Self::new(202, "TOO_MANY_SIMULTANEOUS_QUERIES", StatusCode::SERVICE_UNAVAILABLE);
+    /// The statement may have run, so the status does not ask for a retry.
+    pub const NO_ANSWER: Self = Self::new(210, "NETWORK_ERROR", StatusCode::BAD_GATEWAY);
+
+    /// Whether the same request may be served later.
+    pub fn may_pass(self) -> bool {
+        self.status.is_server_error()
+    }
 
     const fn new(number: u16, name: &'static str, status: StatusCode) -> Self {
         Self { number, name, status }
@@ -106,6 +117,18 @@ impl From<StatementError> for Exception {
             StatementError::NotAnswered | StatementError::InsertFrom(_) => {
                 ExceptionCode::NOT_IMPLEMENTED
             }
+        };
+        code.because(error)
+    }
+}
+
+impl From<BindError> for Exception {
+    fn from(error: BindError) -> Self {
+        let code = match error {
+            BindError::NoParameter(_) => ExceptionCode::PARAMETER,
+            BindError::Unfit { .. } | BindError::Expression(_) => ExceptionCode::INCORRECT_DATA,
+            BindError::NeedsZone => ExceptionCode::NETWORK,
+            BindError::TooLarge(_) => ExceptionCode::of(StatusCode::PAYLOAD_TOO_LARGE),
         };
         code.because(error)
     }

@@ -79,6 +79,19 @@ pub fn decode(mut body: &[u8]) -> Result<Vec<u8>, FrameError> {
     Ok(decoded)
 }
 
+/// Decodes the first whole frames of `body` that together hold at most `max_bytes`.
+pub fn decode_start(body: &[u8], mut max_bytes: usize) -> Vec<u8> {
+    let mut rest = body;
+    let mut len = 0;
+    while let Some(left) =
+        take_frame(&mut rest).and_then(|it| max_bytes.checked_sub(it.decoded_len))
+    {
+        max_bytes = left;
+        len = body.len() - rest.len();
+    }
+    decode(&body[..len]).unwrap_or_default()
+}
+
 /// Compresses `bytes` into one LZ4 frame.
 pub fn encode(bytes: &[u8]) -> Vec<u8> {
     let compressed = lz4_flex::block::compress(bytes);

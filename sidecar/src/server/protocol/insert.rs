@@ -1,28 +1,31 @@
 //! Turns the rows of an INSERT into a request to the sink.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::response::{IntoResponse, Response};
 use chsink_core::cause::excerpt;
+use chsink_core::encoder::{self, BlockInput, ReadLimits};
 use chsink_core::reader::{
-    Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, named, values,
+    Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, json, named, values,
 };
 use chsink_core::schema::{TableId, Type, sql};
 
-use super::Call;
 use super::error::{Exception, ExceptionCode};
 use super::format::{ClickHouseFormat, FormatFamily, FormatHeader};
 use super::question::{Freshness, table_snapshot};
 use super::settings::{self, ClientSettings};
 use super::statement::InsertStatement;
+use super::{Call, CallBody, Failure};
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
 use crate::ingest::{self, Receipt, Refusal, Request};
-use crate::runtime::memory::Reservation;
 use crate::runtime::threads::compute;
+use crate::server::body;
 use crate::spill::RequestKey;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// Rows up to this size take less time to look through than to hand to another thread and back.
+const MAX_INLINE_BYTES: usize = 8 << 10;
 
 /// A column that the statement fills.
 struct FilledColumn {
@@ -48,27 +51,55 @@ struct InsertLayout {
     listed: Option<Vec<String>>,
     /// Whether the spec fills some column of the table `from` a field that it names.
     is_mapped: bool,
+    /// The server's time zone. `None` if the table has not been read.
+    time_zone: Option<String>,
 }
 
+/// `query` is the statement's part in the URL.
 pub async fn run(
     call: &Call,
     table: &TableId,
     statement: InsertStatement,
+    query: &str,
     key: Option<RequestKey>,
-    body: Vec<u8>,
-    memory: Reservation,
-) -> Result<Response, Exception> {
+    mut body: CallBody,
+) -> Result<Response, Failure> {
     let lanes = &call.sink.lanes;
-    let body_len = body.len();
+    // The rows may start in the URL, or the statement may end in the body.
+    let rows_in_url = query.as_bytes().get(statement.data_start..).unwrap_or_default();
+    let statement_len_in_body = statement.data_start.saturating_sub(query.len());
+    let rows_len = rows_in_url.len() + body.bytes.len() - statement_len_in_body;
     let reply = |receipt: Receipt| {
-        Ok([("x-clickhouse-summary", summary(receipt.accepted, body_len))].into_response())
+        Ok([("x-clickhouse-summary", summary(receipt.accepted, rows_len))].into_response())
     };
     if let Some(receipt) = ingest::recall(lanes, table, key)? {
         return reply(receipt);
     }
-    let layout = InsertLayout::of(call, table, statement).await?;
+    let layout = match InsertLayout::of(call, table, statement).await {
+        Ok(layout) => layout,
+        Err(exception) => return Err(body.unserved(exception)),
+    };
+    let start = rows_in_url.iter().copied();
+    let statement_in_body: Vec<_> = body.bytes.splice(..statement_len_in_body, start).collect();
+    if layout.format.family == FormatFamily::Values {
+        let bound;
+        (bound, body.bytes) = bind_values(call, layout.time_zone.clone(), body.bytes).await;
+        match bound {
+            Ok(None) => {}
+            Ok(Some(literals)) => {
+                body.bytes = literals;
+                body::make_room(0, body.bytes.len(), lanes, &mut body.memory).await?;
+            }
+            Err(exception) => {
+                body.bytes.splice(..rows_in_url.len(), statement_in_body);
+                return Err(body.unserved(exception));
+            }
+        }
+    }
+    let CallBody { bytes, mut memory } = body;
+    body::make_room_for_arrow(&bytes, lanes, &mut memory).await?;
     let chunk_limits = lanes.chunk_limits();
-    let chunk = compute(move || layout.chunk(body, &chunk_limits)).await.map_err(Refusal::from)?;
+    let chunk = compute(move || layout.chunk(bytes, &chunk_limits)).await.map_err(Refusal::from)?;
 
     let request = Request {
         memory: Some(memory),
@@ -80,6 +111,45 @@ pub async fn run(
     reply(ingest::commit(lanes, &checked).await?)
 }
 
+/// The rows of `VALUES` with literals for what is bound into them, if anything is. Returns `rows` as
+/// they were.
+async fn bind_values(
+    call: &Call,
+    server_zone: Option<String>,
+    rows: Vec<u8>,
+) -> (Result<Option<Vec<u8>>, Exception>, Vec<u8>) {
+    let parameters: BTreeMap<_, _> =
+        call.bound_parameters().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let max_bytes = call.sink.lanes.request_limit().0;
+    let forwards = call.sink.config().spec.ingest.forwards();
+    let is_quick = rows.len() <= MAX_INLINE_BYTES && parameters.is_empty();
+    let bind = move || {
+        let parameter = |name: &str| parameters.get(name).map(String::as_str);
+        let bindings = values::Bindings {
+            parameter: &parameter,
+            server_zone: server_zone.as_deref(),
+            max_bytes,
+        };
+        let bound = bindings.apply(&rows).map_err(Exception::from);
+        // Checking the rows would find an expression too, but not give them back to be forwarded.
+        let bound = bound.and_then(|bound| {
+            if forwards {
+                require_literals(bound.as_ref().unwrap_or(&rows))?;
+            }
+            Ok(bound)
+        });
+        (bound, rows)
+    };
+    if is_quick { bind() } else { compute(bind).await }
+}
+
+fn require_literals(rows: &[u8]) -> Result<(), Exception> {
+    let format = &Format::Values(values::Options::new(Vec::new()));
+    let counted =
+        encoder::count(BlockInput { body: rows, format, ..BlockInput::json("") }, ReadLimits::NONE);
+    counted.map(drop).map_err(|why| ExceptionCode::INCORRECT_DATA.because(why))
+}
+
 impl InsertLayout {
     /// Checks the statement and the client's settings against the table.
     async fn of(
@@ -87,8 +157,14 @@ impl InsertLayout {
         table: &TableId,
         statement: InsertStatement,
     ) -> Result<Self, Exception> {
-        let format = ClickHouseFormat::named(&statement.format)?;
-        let listed = statement.columns;
+        let format = ClickHouseFormat::for_insert(&statement.format)?;
+        let mut listed = statement.columns;
+        if !statement.excepted.is_empty() {
+            let snapshot = table_snapshot(call, table, Freshness::Recent).await?;
+            let mut kept = names(&filled_columns(&snapshot, table, None, false)?);
+            kept.retain(|name| !statement.excepted.contains(name));
+            listed = Some(kept);
+        }
         if let Some(name) = listed.as_deref().and_then(first_repeated) {
             let message = format!("the statement lists column {} twice", shown(name));
             return Err(ExceptionCode::DUPLICATE_COLUMN.because(message));
@@ -106,11 +182,19 @@ impl InsertLayout {
             refuse_tuples(&columns)?;
         }
 
+        if format.family == FormatFamily::JsonWhole && columns.len() != 1 {
+            return Err(ExceptionCode::BAD_ARGUMENTS.because(format!(
+                "{} fills one column, and the statement has {}; list it, as in INSERT INTO t (column)",
+                statement.format,
+                columns.len()
+            )));
+        }
+
         let config = call.sink.config();
         let is_mapped = config.table(table).is_some_and(|table| {
             table.columns.iter().any(|column| column.from.is_some() || column.value.is_some())
         });
-        Ok(Self { format, settings, columns, listed, is_mapped })
+        Ok(Self { format, settings, columns, listed, is_mapped, time_zone })
     }
 
     /// Makes a chunk whose values go to the columns that the client means.
@@ -118,7 +202,8 @@ impl InsertLayout {
         if self.format.is_text() && body.starts_with(BYTE_ORDER_MARK) {
             body.drain(..BYTE_ORDER_MARK.len());
         }
-        if self.listed.is_none() && self.is_mapped && self.format.is_positional() {
+        let needs_list = self.is_mapped || self.format.family == FormatFamily::JsonWhole;
+        if self.listed.is_none() && needs_list && self.format.is_positional() {
             self.listed = Some(names(&self.columns));
         }
         let mut chunk = plain_chunk(self.format, body, self.columns, &self.settings, limits)?;
@@ -175,10 +260,20 @@ fn plain_chunk(
     settings: &ClientSettings,
     limits: &ChunkLimits,
 ) -> Result<Chunk, ChunkError> {
+    let column_names = || match format.header {
+        FormatHeader::None => csv::ColumnNames::Given(names(&columns)),
+        FormatHeader::Names => csv::ColumnNames::Names,
+        FormatHeader::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
+    };
     match format.family {
         // An insert without rows need not have its format's header.
         _ if body.is_empty() => Ok(Chunk::new(body, Format::JSON)),
         FormatFamily::Json => InputFormat::Json.whole(body, limits),
+        FormatFamily::JsonCompact => values::of_json_lists(body, column_names()),
+        FormatFamily::JsonWhole => json::into_column(&body, &columns[0].name, limits.request_bytes),
+        FormatFamily::JsonDocument { .. } | FormatFamily::Tskv => {
+            unreachable!("these are only for answers")
+        }
         FormatFamily::Arrow => InputFormat::Arrow.whole(body, limits),
         FormatFamily::Values => {
             Ok(Chunk::new(body, Format::Values(values::Options::new(names(&columns)))))
@@ -195,13 +290,8 @@ fn plain_chunk(
             binary::row_binary(body, header, defaults, settings.json_as_string)
         }
         FormatFamily::Csv | FormatFamily::Tsv => {
-            let columns = match format.header {
-                FormatHeader::None => csv::ColumnNames::Given(names(&columns)),
-                FormatHeader::Names => csv::ColumnNames::Names,
-                FormatHeader::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
-            };
             let delimiter = (format.family == FormatFamily::Csv).then_some(settings.csv_delimiter);
-            csv::of_clickhouse(delimiter, body, columns)
+            csv::of_clickhouse(delimiter, body, column_names())
         }
     }
 }
@@ -235,9 +325,7 @@ fn filled_columns(
         type_name: info.type_name.clone(),
     };
     let Some(listed) = listed else {
-        let ordinary =
-            in_table.iter().filter(|info| matches!(info.default_kind.as_str(), "" | "DEFAULT"));
-        return Ok(ordinary.map(column).collect());
+        return Ok(in_table.iter().filter(|info| info.is_ordinary()).map(column).collect());
     };
     let mut columns = Vec::new();
     for name in listed {

@@ -24,7 +24,11 @@ pub async fn of_insert(
     let given = keys::given(&call.headers)?;
     let (name, body) = match token(call, statement) {
         Some(token) if may_deduplicate(call, table).await => (RequestName::of_token(token), body),
-        _ => RequestName::of(given, [spec], query, body).await,
+        _ => {
+            // Requests with one text and other parameters have other rows.
+            let parameters = call.bound_parameters().map(|pair| format!("{pair:?}"));
+            RequestName::of(given, [spec], &(String::from_iter(parameters) + query), body).await
+        }
     };
     Ok((name.key_for(spec), body))
 }

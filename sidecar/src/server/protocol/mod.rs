@@ -1,13 +1,17 @@
-//! ClickHouse's own HTTP protocol: inserts, and the fixed questions that clients ask first.
+//! ClickHouse's own HTTP protocol: inserts, the fixed questions that clients ask first, and the way on
+//! to ClickHouse for all else.
 
 mod cursor;
 mod error;
 mod format;
+mod forward;
 pub mod frames;
 mod insert;
 mod key;
+mod preview;
 mod question;
 mod result_set;
+mod select;
 mod settings;
 pub mod statement;
 
@@ -24,11 +28,12 @@ use axum::routing::get;
 use chsink_core::cause::excerpt;
 use chsink_core::schema::TableId;
 use error::{Exception, ExceptionCode};
-use format::ClickHouseFormat;
-use statement::{Question, Statement, TableName};
+use forward::{Forwarded, Forwarder};
+use statement::{Statement, StatementError, TableName};
 
 use super::peers::{PassedRequest, Peers};
-use super::{auth, body};
+use super::{ErrorReply, auth, body};
+use crate::ingest::Refusal;
 use crate::runtime::memory::Reservation;
 use crate::runtime::threads::{compute, join};
 use crate::sink::Sink;
@@ -37,10 +42,11 @@ const OK: &str = "Ok.\n";
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
 
 pub(super) fn routes(sink: Arc<Sink>, peers: Arc<Peers>) -> Router {
+    let forwarder = Arc::new(Forwarder::new(&sink));
     Router::new()
         .route("/", get(serve).post(serve))
         .route("/ping", get(async || OK))
-        .with_state((sink, peers))
+        .with_state((sink, peers, forwarder))
 }
 
 /// A request in ClickHouse's protocol, without its body, and the sink that it is for.
@@ -53,91 +59,158 @@ struct Call {
     parameters: Vec<(String, String)>,
 }
 
+/// A request's whole body, decoded.
+struct CallBody {
+    bytes: Vec<u8>,
+    memory: Reservation,
+}
+
+/// Why chsink has no answer of its own. With a body, ClickHouse may have one.
+struct Failure {
+    exception: Exception,
+    body: Option<Box<CallBody>>,
+}
+
+impl CallBody {
+    fn unserved(self, exception: Exception) -> Failure {
+        Failure { body: (!exception.code.may_pass()).then(|| self.into()), exception }
+    }
+}
+
+impl From<Exception> for Failure {
+    fn from(exception: Exception) -> Self {
+        Self { exception, body: None }
+    }
+}
+
+impl From<ErrorReply> for Failure {
+    fn from(error: ErrorReply) -> Self {
+        Exception::from(error).into()
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Exception::from(refusal).into()
+    }
+}
+
 async fn serve(
-    State((sink, peers)): State<(Arc<Sink>, Arc<Peers>)>,
+    State((sink, peers, forwarder)): State<(Arc<Sink>, Arc<Peers>, Arc<Forwarder>)>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     parameters: Result<Query<Vec<(String, String)>>, QueryRejection>,
-    body: Body,
+    mut body: Body,
 ) -> Result<Response, Exception> {
     let Query(parameters) =
         parameters.map_err(|error| ExceptionCode::BAD_ARGUMENTS.because(error.body_text()))?;
-    let call = Call { sink, peers, method, uri, headers, parameters };
+    let call = Arc::new(Call { sink, peers, method, uri, headers, parameters });
     if call.method != Method::POST && call.parameter("query").is_none() {
         return Ok(OK.into_response());
     }
-    let query_id =
-        call.parameter_or_header("query_id", QUERY_ID.as_str()).filter(|id| !id.is_empty());
-    let query_id = query_id.and_then(|id| HeaderValue::from_str(id).ok());
+    let config = call.sink.config();
+    auth::admit(&config, &call.headers, call.parameter("password"), "the password of any user")?;
+    let forwards = config.spec.ingest.forwards();
+    if forwards {
+        let is_foreign;
+        (is_foreign, body) = preview::is_foreign(&call, body).await?;
+        if is_foreign {
+            return forwarder.forward(&call, Forwarded::AsSent(body)).await;
+        }
+    }
     // This runs in its own task, so that a client who hangs up frees no memory that is still in use.
-    let mut response = join(tokio::spawn(async move { call.run(body).await })).await?;
-    response.headers_mut().extend(query_id.map(|id| (QUERY_ID, id)));
-    Ok(response)
+    let own_call = Arc::clone(&call);
+    match join(tokio::spawn(async move { own_call.run(body).await })).await {
+        Ok(mut response) => {
+            let query_id = call.parameter_or_header("query_id", QUERY_ID.as_str());
+            let query_id = query_id.filter(|id| !id.is_empty()).map(HeaderValue::from_str);
+            response.headers_mut().extend(query_id.and_then(Result::ok).map(|id| (QUERY_ID, id)));
+            Ok(response)
+        }
+        Err(Failure { body: Some(body), .. }) if forwards && call.may_bypass(&body.bytes) => {
+            forwarder.forward(&call, Forwarded::Decoded(*body)).await
+        }
+        Err(failure) => Err(failure.exception),
+    }
 }
 
 impl Call {
-    async fn run(&self, body: Body) -> Result<Response, Exception> {
-        let how_to_send = "the password of any user";
-        auth::admit(&self.sink.config(), &self.headers, self.parameter("password"), how_to_send)?;
+    async fn run(&self, body: Body) -> Result<Response, Failure> {
         let mut memory = self.sink.lanes.request_memory();
-        let body = self.read_body(body, &mut memory).await?;
-
-        // As in ClickHouse, the body continues the part of the statement that is in the URL.
-        let query = self.parameter("query").map(|query| format!("{query}\n")).unwrap_or_default();
-        let body_start = &body[..body.len().min(2 * statement::MAX_BYTES)];
-        let text = [query.as_bytes(), body_start].concat();
-        let parsed = statement::parse(&text, &|name| self.parameter(&format!("param_{name}")))?;
-        drop(text);
-        match parsed {
-            Statement::Insert(_) if self.method != Method::POST => {
-                Err(ExceptionCode::READONLY.because("an INSERT needs the method POST"))
+        let bytes = self.read_body(body, &mut memory).await?;
+        let mut body = CallBody { bytes, memory };
+        let statement = match self.parse(&body.bytes) {
+            Ok(Statement::Insert(statement)) => statement,
+            Ok(Statement::Question(question, format)) => {
+                let answer = question::answer(self, question, format.as_deref()).await;
+                return answer.map_err(|exception| body.unserved(exception));
             }
-            Statement::Insert(statement) => {
-                let table = self.table(&statement.table)?;
-                let (key, mut body) =
-                    key::of_insert(self, &table, &statement, &query, body).await?;
-                if let Some(owner) = self.peers.other_owner(key, &self.headers) {
-                    // The body is decoded by now, and a later parameter wins.
-                    let path_and_query =
-                        &format!("/?{}&decompress=0", self.uri.query().unwrap_or_default());
-                    let request =
-                        PassedRequest { path_and_query, headers: &self.headers, body, memory };
-                    return Ok(self.peers.pass(owner, request).await?);
-                }
-                // The rows may start in the URL, or the statement may end in the body. Either way,
-                // `body` is left with exactly the rows.
-                let rows_in_url = query.as_bytes().get(statement.data_start..).unwrap_or_default();
-                let statement_len_in_body = statement.data_start.saturating_sub(query.len());
-                body.splice(..statement_len_in_body, rows_in_url.iter().copied());
-                body::make_room_for_arrow(&body, &self.sink.lanes, &mut memory).await?;
-                insert::run(self, &table, statement, key, body, memory).await
-            }
-            Statement::Question(question, format) => self.answer(question, format.as_deref()).await,
+            Err(error) => return Err(body.unserved(error.into())),
+        };
+        if self.method != Method::POST {
+            return Err(ExceptionCode::READONLY.because("an INSERT needs the method POST").into());
         }
+        let table = match self.table(&statement.table) {
+            Ok(table) => table,
+            Err(exception) => return Err(body.unserved(exception)),
+        };
+        let query = self.query();
+        let key;
+        (key, body.bytes) = key::of_insert(self, &table, &statement, &query, body.bytes).await?;
+        if let Some(owner) = self.peers.other_owner(key, &self.headers) {
+            let path_and_query = &format!("/?{}", self.parameters_when_decoded());
+            let CallBody { bytes: body, memory } = body;
+            let request = PassedRequest { path_and_query, headers: &self.headers, body, memory };
+            return Ok(self.peers.pass(owner, request).await?);
+        }
+        insert::run(self, &table, statement, &query, key, body).await
     }
 
-    /// Answers in `format`, which the statement names, or else in the request's default format.
-    async fn answer(
-        &self,
-        question: Question,
-        format: Option<&str>,
-    ) -> Result<Response, Exception> {
-        let default_format = self.parameter_or_header("default_format", "x-clickhouse-format");
-        let format = ClickHouseFormat::named(format.or(default_format).unwrap_or("TabSeparated"))?;
-        let revision = self.parameter("client_protocol_version");
-        let revision = revision.and_then(|revision| revision.parse().ok()).unwrap_or(0);
-        let mut bytes = question::answer(self, question).await?.write(format, revision)?;
-        if self.is_on("compress") {
-            bytes = frames::encode(&bytes);
-        }
-        Ok(bytes.into_response())
+    /// The part of the statement that is in the URL. As in ClickHouse, the body continues it.
+    fn query(&self) -> String {
+        self.parameter("query").map(|query| format!("{query}\n")).unwrap_or_default()
+    }
+
+    fn parse(&self, body: &[u8]) -> Result<Statement, StatementError> {
+        let text =
+            [self.query().as_bytes(), &body[..body.len().min(2 * statement::MAX_BYTES)]].concat();
+        statement::parse(&text, &|name| self.parameter(&format!("param_{name}")))
+    }
+
+    /// Whether ClickHouse may run the statement that chsink does not serve. Rows for one of the sink's
+    /// tables must not get round its pause, or its choice of their shard.
+    fn may_bypass(&self, body: &[u8]) -> bool {
+        let config = self.sink.config();
+        let is_for_own_table =
+            matches!(self.parse(body), Ok(Statement::Insert(it)) if self.table(&it.table).is_ok());
+        !(is_for_own_table && (config.shards.len() > 1 || config.spec.paused))
+    }
+
+    /// The URL's parameters as they were sent, for a body that is no longer in frames.
+    fn parameters_when_decoded(&self) -> String {
+        let pairs = self.uri.query().unwrap_or_default().split('&');
+        Vec::from_iter(pairs.filter(|pair| !pair.starts_with("decompress="))).join("&")
+    }
+
+    /// The name and value of each `{name:Type}` that the URL gives.
+    fn bound_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        let parameters = self.parameters.iter();
+        parameters.filter_map(|(name, value)| Some((name.strip_prefix("param_")?, value.as_str())))
+    }
+
+    fn database(&self) -> Option<&str> {
+        self.parameter_or_header("database", "x-clickhouse-database")
+            .filter(|name| !name.is_empty())
+    }
+
+    fn is_multipart(&self) -> bool {
+        self.header(CONTENT_TYPE.as_str()).is_some_and(|it| it.starts_with("multipart/"))
     }
 
     /// Reads the body, and undoes both its Content-Encoding and ClickHouse's own compression.
     async fn read_body(&self, body: Body, memory: &mut Reservation) -> Result<Vec<u8>, Exception> {
-        let content_type = self.header(CONTENT_TYPE.as_str()).unwrap_or_default();
-        if content_type.starts_with("multipart/") {
+        if self.is_multipart() {
             let message = "multipart bodies are not supported; put parameters in the URL";
             return Err(ExceptionCode::NOT_IMPLEMENTED.because(message));
         }
@@ -173,8 +246,7 @@ impl Call {
     /// names a database, it is the one that the spec gives for that name.
     fn table(&self, table: &TableName) -> Result<TableId, Exception> {
         let config = self.sink.config();
-        let of_request = self.parameter_or_header("database", "x-clickhouse-database");
-        let id = match table.database.as_deref().or(of_request.filter(|name| !name.is_empty())) {
+        let id = match table.database.as_deref().or(self.database()) {
             Some(database) => TableId::new(database, &table.name),
             None => config.table_id(&table.name),
         };

@@ -2,14 +2,20 @@
 
 use std::sync::Arc;
 
+use axum::http::HeaderValue;
+use axum::response::{IntoResponse, Response};
 use chsink_core::schema::TableId;
 
 use super::Call;
 use super::error::{Exception, ExceptionCode};
-use super::result_set::{ResultCell, ResultColumn, ResultSet};
-use super::statement::{Question, Select, SelectItem, StatementError, TableName};
+use super::format::ClickHouseFormat;
+use super::result_set::{AnswerStyle, ResultCell, ResultColumn, ResultSet};
+use super::select::{Select, SelectItem};
+use super::statement::{Question, StatementError, TableName};
+use super::{frames, settings};
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
+use crate::server::auth;
 
 /// How old a snapshot may be.
 #[derive(Clone, Copy)]
@@ -19,11 +25,41 @@ pub enum Freshness {
     Recent,
 }
 
-pub async fn answer(call: &Call, question: Question) -> Result<ResultSet, Exception> {
-    match question {
-        Question::Describe(table) => describe(call, &table).await,
-        Question::Select(select) => self::select(call, &select).await,
+/// Answers in `format`, which the statement names, or else in the request's default format.
+pub async fn answer(
+    call: &Call,
+    question: Question,
+    format: Option<&str>,
+) -> Result<Response, Exception> {
+    let default_format = call.parameter_or_header("default_format", "x-clickhouse-format");
+    let format_name = format.or(default_format).unwrap_or("TabSeparated");
+    let format = ClickHouseFormat::named(format_name)?;
+    let result = match question {
+        Question::Describe(table) => describe(call, &table).await?,
+        Question::Select(select) => self::select(call, &select).await?,
+    };
+    let snapshot = known_snapshot(call);
+    let revision = call.parameter("client_protocol_version").and_then(|it| it.parse().ok());
+    let quoting = "output_format_json_quote_64bit_integers";
+    let quotes_64_bits = match call.parameter(quoting) {
+        Some(given) => settings::normalize_bool(given) == "1",
+        None => snapshot.as_ref().is_some_and(|snapshot| snapshot.server.is_on(quoting)),
+    };
+    let mut bytes =
+        result.write(&AnswerStyle { format, revision: revision.unwrap_or(0), quotes_64_bits })?;
+    if call.is_on("compress") {
+        bytes = frames::encode(&bytes);
     }
+    let mut response = bytes.into_response();
+    let zone = snapshot.map(|snapshot| snapshot.description.schema().time_zone);
+    for (name, value) in
+        [("x-clickhouse-format", Some(format_name)), ("x-clickhouse-timezone", zone.as_deref())]
+    {
+        if let Some(value) = value.and_then(|value| HeaderValue::from_str(value).ok()) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    Ok(response)
 }
 
 /// The table as it was last read. Fails if there is no snapshot of it.
@@ -47,11 +83,18 @@ pub async fn table_snapshot(
 }
 
 /// A snapshot of any table, for what it says about the server.
-async fn any_snapshot(call: &Call) -> Result<Arc<TableSnapshot>, Exception> {
+fn known_snapshot(call: &Call) -> Option<Arc<TableSnapshot>> {
     let tables = call.sink.config().table_ids();
-    let known = tables.iter().find(|table| call.sink.lanes.table(table).plan().is_some());
-    let table = known.or(tables.first()).ok_or(StatementError::NotAnswered)?;
-    table_snapshot(call, table, Freshness::Any).await
+    tables.iter().find_map(|table| call.sink.lanes.table(table).replicas().leading.clone())
+}
+
+/// [`known_snapshot`], which waits a moment for the first one.
+async fn any_snapshot(call: &Call) -> Result<Arc<TableSnapshot>, Exception> {
+    if let Some(snapshot) = known_snapshot(call) {
+        return Ok(snapshot);
+    }
+    let tables = call.sink.config().table_ids();
+    table_snapshot(call, tables.first().ok_or(StatementError::NotAnswered)?, Freshness::Any).await
 }
 
 fn string_columns(names: &[&str]) -> Vec<ResultColumn> {
@@ -79,14 +122,14 @@ async fn describe(call: &Call, table: &TableName) -> Result<ResultSet, Exception
 async fn select(call: &Call, select: &Select) -> Result<ResultSet, Exception> {
     let ResultSet { columns, mut rows } = match &select.from {
         None => ResultSet { columns: Vec::new(), rows: vec![Vec::new()] },
-        Some(table) => system_table(call, table, select).await?,
+        Some(table) => read_table(call, table, select).await?,
     };
     let index_of = |name: &String| {
         columns.iter().position(|column| column.name == *name).ok_or(StatementError::NotAnswered)
     };
-    for (column, value) in &select.conditions {
+    for (column, values) in &select.conditions {
         let index = index_of(column)?;
-        rows.retain(|row| row[index].text() == *value);
+        rows.retain(|row| values.contains(&row[index].text()));
     }
     if let Some(column) = &select.order {
         let index = index_of(column)?;
@@ -94,17 +137,25 @@ async fn select(call: &Call, select: &Select) -> Result<ResultSet, Exception> {
     }
     rows.truncate(select.limit.unwrap_or(usize::MAX));
 
+    if select.items.is_empty() {
+        return Ok(ResultSet { columns, rows });
+    }
     let mut answer = ResultSet { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
     for (item, name) in &select.items {
-        let constant = |cell: ResultCell| (cell.type_name(), vec![cell; rows.len()]);
+        let constant = |(type_name, cell)| (type_name, vec![cell; rows.len()]);
         let (type_name, cells) = match item {
-            SelectItem::Number(number) => constant(ResultCell::UInt8(*number)),
-            SelectItem::Function(function) => {
-                constant(ResultCell::String(evaluate(call, function).await?))
+            SelectItem::Number(number) => constant(("UInt8", ResultCell::Number((*number).into()))),
+            SelectItem::Text(text) => constant(("String", ResultCell::of(text))),
+            SelectItem::Function(function) => constant(evaluate(call, function).await?),
+            SelectItem::Setting { name, fallback, type_name } => {
+                constant((*type_name, setting(call, name, fallback, type_name).await?))
             }
             SelectItem::Column(column) => {
                 let index = index_of(column)?;
-                (columns[index].type_name, rows.iter().map(|row| row[index].clone()).collect())
+                (
+                    columns[index].type_name.as_str(),
+                    rows.iter().map(|row| row[index].clone()).collect(),
+                )
             }
         };
         answer.columns.push(ResultColumn::new(name, type_name));
@@ -115,31 +166,81 @@ async fn select(call: &Call, select: &Select) -> Result<ResultSet, Exception> {
     Ok(answer)
 }
 
-async fn evaluate(call: &Call, function: &str) -> Result<String, Exception> {
-    Ok(match function.to_ascii_lowercase().as_str() {
+/// The type and the value of a function without arguments.
+async fn evaluate(call: &Call, function: &str) -> Result<(&'static str, ResultCell), Exception> {
+    let text = match function.to_ascii_lowercase().as_str() {
+        "revision" => {
+            return Ok((
+                "UInt32",
+                ResultCell::Number(any_snapshot(call).await?.server.revision.into()),
+            ));
+        }
         "version" => any_snapshot(call).await?.server.version.clone(),
+        "displayname" => any_snapshot(call).await?.server.display_name.clone(),
         "timezone" | "servertimezone" => any_snapshot(call).await?.description.schema().time_zone,
-        "currentdatabase" => call.sink.config().spec.clickhouse.database.clone(),
+        "currentdatabase" => match call.database() {
+            Some(named) => named.into(),
+            None => call.sink.config().spec.clickhouse.database.clone(),
+        },
+        "currentuser" => {
+            let named = call.parameter_or_header("user", "x-clickhouse-user").map(String::from);
+            let user = named.or_else(|| auth::basic_user(&call.headers));
+            user.filter(|user| !user.is_empty()).unwrap_or("default".into())
+        }
         _ => return Err(StatementError::NotAnswered.into()),
-    })
+    };
+    Ok(("String", ResultCell::String(text)))
 }
 
-async fn system_table(
+async fn setting(
+    call: &Call,
+    name: &str,
+    fallback: &str,
+    type_name: &str,
+) -> Result<ResultCell, Exception> {
+    let settings = any_snapshot(call).await?.server.settings();
+    let value =
+        settings.iter().find(|setting| setting.name == name).map_or(fallback, |it| &it.value);
+    if type_name == "String" {
+        return Ok(ResultCell::of(value));
+    }
+    Ok(ResultCell::Number(value.parse().map_err(|_| StatementError::NotAnswered)?))
+}
+
+async fn read_table(
     call: &Call,
     table: &TableName,
     select: &Select,
 ) -> Result<ResultSet, Exception> {
     match (table.database.as_deref(), table.name.as_str()) {
+        // These have more columns than chsink knows.
+        (Some("system"), _) if select.items.is_empty() => Err(StatementError::NotAnswered.into()),
         (Some("system"), "settings") => system_settings(call).await,
         (Some("system"), "columns") => system_columns(call, select).await,
+        _ if select.limit == Some(0) => without_rows(call, table, select.items.is_empty()).await,
         _ => Err(StatementError::NotAnswered.into()),
     }
+}
+
+/// The columns of a table that can be selected, or only those that `*` stands for.
+async fn without_rows(
+    call: &Call,
+    table: &TableName,
+    is_star: bool,
+) -> Result<ResultSet, Exception> {
+    let snapshot = table_snapshot(call, &call.table(table)?, Freshness::Recent).await?;
+    let is_selected = |column: &&ColumnInfo| {
+        if is_star { column.is_ordinary() } else { column.default_kind != "EPHEMERAL" }
+    };
+    let columns = snapshot.description.columns().iter().filter(is_selected);
+    let columns = columns.map(|column| ResultColumn::new(&column.name, &column.type_name));
+    Ok(ResultSet { columns: columns.collect(), rows: Vec::new() })
 }
 
 async fn system_settings(call: &Call) -> Result<ResultSet, Exception> {
     let snapshot = any_snapshot(call).await?;
     let rows = snapshot.server.settings().into_iter().map(|setting| {
-        let readonly = ResultCell::UInt8(setting.is_readonly().into());
+        let readonly = ResultCell::Number(setting.is_readonly().into());
         vec![ResultCell::String(setting.name), ResultCell::String(setting.value), readonly]
     });
     let mut columns = string_columns(&["name", "value"]);
@@ -151,14 +252,18 @@ async fn system_settings(call: &Call) -> Result<ResultSet, Exception> {
 async fn system_columns(call: &Call, select: &Select) -> Result<ResultSet, Exception> {
     let required_value = |name: &str| {
         let condition = select.conditions.iter().find(|(column, _)| column == name);
-        condition.map(|(_, value)| value.clone())
+        match condition.map(|(_, values)| values.as_slice()) {
+            None => Ok(None),
+            Some([value]) => Ok(Some(value.clone())),
+            Some(_) => Err(StatementError::NotAnswered),
+        }
     };
-    let name = required_value("table").ok_or(StatementError::NotAnswered)?;
-    let id = call.table(&TableName { database: required_value("database"), name })?;
+    let name = required_value("table")?.ok_or(StatementError::NotAnswered)?;
+    let id = call.table(&TableName { database: required_value("database")?, name })?;
     let snapshot = table_snapshot(call, &id, Freshness::Recent).await?;
-    let row = |(column, position): (&ColumnInfo, u64)| {
+    let row = |(column, position): (&ColumnInfo, i128)| {
         let cells = [id.database.as_str(), &id.name].into_iter().chain(column.cells());
-        cells.map(ResultCell::of).chain([ResultCell::UInt64(position)]).collect()
+        cells.map(ResultCell::of).chain([ResultCell::Number(position)]).collect()
     };
     let mut columns = string_columns(&[
         "database",

@@ -2,6 +2,7 @@
 
 use chsink_core::reader::json_text;
 use chsink_core::schema::varint::{put_text, put_varint};
+use serde_json::{Value, json};
 
 use super::error::{Exception, ExceptionCode};
 use super::format::{ClickHouseFormat, FormatFamily, FormatHeader};
@@ -14,8 +15,7 @@ const REVISION_WITH_SERIALIZATION: u64 = 54454;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ResultCell {
-    UInt8(u8),
-    UInt64(u64),
+    Number(i128),
     String(String),
 }
 
@@ -24,48 +24,41 @@ impl ResultCell {
         Self::String(text.into())
     }
 
-    pub fn type_name(&self) -> &'static str {
-        match self {
-            Self::UInt8(_) => "UInt8",
-            Self::UInt64(_) => "UInt64",
-            Self::String(_) => "String",
-        }
-    }
-
     pub fn text(&self) -> String {
         match self {
-            Self::UInt8(number) => number.to_string(),
-            Self::UInt64(number) => number.to_string(),
+            Self::Number(number) => number.to_string(),
             Self::String(text) => text.clone(),
         }
     }
 
-    fn write_binary(&self, out: &mut Vec<u8>) {
+    fn write_binary(&self, column: &ResultColumn, out: &mut Vec<u8>) {
         match self {
-            Self::UInt8(number) => out.push(*number),
-            Self::UInt64(number) => out.extend(number.to_le_bytes()),
+            Self::Number(number) => out.extend(&number.to_le_bytes()[..column.integer_bytes()]),
             Self::String(text) => put_text(out, text.as_bytes()),
         }
     }
 
-    fn write_text(&self, family: FormatFamily, out: &mut Vec<u8>) {
-        match (self, family) {
-            (Self::String(text), FormatFamily::Json) => {
-                json_text::write_string(text.as_bytes(), out)
-            }
+    fn write_text(&self, column: &ResultColumn, style: &AnswerStyle, out: &mut Vec<u8>) {
+        let is_quoted =
+            style.format.all_strings || style.quotes_64_bits && column.integer_bytes() == 8;
+        match (self, style.format.family) {
             (Self::String(text), FormatFamily::Csv) => {
                 out.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes());
             }
-            (Self::String(text), _) => write_tsv_escaped(text, out),
-            _ => out.extend(self.text().bytes()),
+            (_, FormatFamily::Csv | FormatFamily::Tsv | FormatFamily::Tskv) => {
+                write_tsv_escaped(&self.text(), b'\'', out)
+            }
+            (Self::Number(number), _) if !is_quoted => out.extend(number.to_string().bytes()),
+            _ => json_text::write_string(self.text().as_bytes(), out),
         }
     }
 }
 
-fn write_tsv_escaped(text: &str, out: &mut Vec<u8>) {
+/// `special` is escaped too: a quote in a value, and `=` in a name of TSKV.
+fn write_tsv_escaped(text: &str, special: u8, out: &mut Vec<u8>) {
     for byte in text.bytes() {
         match byte {
-            b'\\' | b'\'' => out.extend([b'\\', byte]),
+            _ if byte == b'\\' || byte == special => out.extend([b'\\', byte]),
             b'\t' => out.extend(b"\\t"),
             b'\n' => out.extend(b"\\n"),
             b'\r' => out.extend(b"\\r"),
@@ -74,15 +67,30 @@ fn write_tsv_escaped(text: &str, out: &mut Vec<u8>) {
     }
 }
 
+#[derive(Clone)]
 pub struct ResultColumn {
     pub name: String,
-    pub type_name: &'static str,
+    pub type_name: String,
 }
 
 impl ResultColumn {
-    pub fn new(name: &str, type_name: &'static str) -> Self {
-        Self { name: name.into(), type_name }
+    pub fn new(name: &str, type_name: &str) -> Self {
+        Self { name: name.into(), type_name: type_name.into() }
     }
+
+    /// Zero unless the type is an integer.
+    fn integer_bytes(&self) -> usize {
+        self.type_name.rsplit("Int").next().and_then(|bits| bits.parse().ok()).unwrap_or(0) / 8
+    }
+}
+
+/// How a client wants its answer.
+pub struct AnswerStyle {
+    pub format: ClickHouseFormat,
+    /// The client's `client_protocol_version`.
+    pub revision: u64,
+    /// Whether JSON has integers of 64 bits as strings.
+    pub quotes_64_bits: bool,
 }
 
 pub struct ResultSet {
@@ -91,28 +99,37 @@ pub struct ResultSet {
 }
 
 impl ResultSet {
-    /// `revision` is the client's `client_protocol_version`.
-    pub fn write(&self, format: ClickHouseFormat, revision: u64) -> Result<Vec<u8>, Exception> {
+    pub fn write(&self, style: &AnswerStyle) -> Result<Vec<u8>, Exception> {
         let mut out = Vec::new();
-        let header = self.header_rows(format.header);
-        match format.family {
-            FormatFamily::Native => self.write_native(revision, &mut out),
+        let header = self.header_rows(style.format.header);
+        match style.format.family {
+            // ClickHouse writes no block without rows.
+            FormatFamily::Native if self.rows.is_empty() => {}
+            FormatFamily::Native => self.write_native(style.revision, &mut out),
             FormatFamily::RowBinary { defaults: false } => {
                 if !header.is_empty() {
                     put_varint(&mut out, self.columns.len());
                 }
-                for cell in header.iter().chain(&self.rows).flatten() {
-                    cell.write_binary(&mut out);
+                for row in header.iter().chain(&self.rows) {
+                    for (cell, column) in row.iter().zip(&self.columns) {
+                        cell.write_binary(column, &mut out);
+                    }
                 }
             }
-            FormatFamily::Csv | FormatFamily::Tsv | FormatFamily::Json => {
-                for row in header.iter().chain(&self.rows) {
-                    self.write_line(row, format.family, &mut out);
-                }
+            FormatFamily::JsonDocument { .. } => self.write_document(style, &mut out),
+            FormatFamily::RowBinary { .. }
+            | FormatFamily::JsonWhole
+            | FormatFamily::Values
+            | FormatFamily::Arrow => {
+                let message = "answers come as TabSeparated, TSKV, CSV, JSON, JSONEachRow or their \
+                               compact forms, RowBinary or Native";
+                return Err(ExceptionCode::UNKNOWN_FORMAT.because(message));
             }
             _ => {
-                let message = "answers come as TabSeparated, CSV, JSONEachRow, RowBinary or Native";
-                return Err(ExceptionCode::UNKNOWN_FORMAT.because(message));
+                for row in header.iter().chain(&self.rows) {
+                    self.write_row(row, style, &mut out);
+                    out.push(b'\n');
+                }
             }
         }
         Ok(out)
@@ -120,7 +137,7 @@ impl ResultSet {
 
     fn header_rows(&self, header: FormatHeader) -> Vec<Vec<ResultCell>> {
         let names = self.columns.iter().map(|column| ResultCell::of(&column.name)).collect();
-        let types = self.columns.iter().map(|column| ResultCell::of(column.type_name)).collect();
+        let types = self.columns.iter().map(|column| ResultCell::of(&column.type_name)).collect();
         match header {
             FormatHeader::None => vec![],
             FormatHeader::Names => vec![names],
@@ -128,26 +145,45 @@ impl ResultSet {
         }
     }
 
-    fn write_line(&self, row: &[ResultCell], family: FormatFamily, out: &mut Vec<u8>) {
-        let is_json = family == FormatFamily::Json;
-        let separator = if family == FormatFamily::Tsv { b'\t' } else { b',' };
-        if is_json {
-            out.push(b'{');
-        }
+    /// Writes a row of a text format, without its line break.
+    fn write_row(&self, row: &[ResultCell], style: &AnswerStyle, out: &mut Vec<u8>) {
+        let family = style.format.family;
+        let [open, separator, close] = match family {
+            FormatFamily::Tsv | FormatFamily::Tskv => ["", "\t", ""],
+            FormatFamily::Csv => ["", ",", ""],
+            FormatFamily::JsonCompact | FormatFamily::JsonDocument { compact: true } => {
+                ["[", ", ", "]"]
+            }
+            _ => ["{", ",", "}"],
+        };
+        out.extend(open.bytes());
         for (index, (cell, column)) in row.iter().zip(&self.columns).enumerate() {
             if index > 0 {
-                out.push(separator);
+                out.extend(separator.bytes());
             }
-            if is_json {
+            if open == "{" {
                 json_text::write_string(column.name.as_bytes(), out);
                 out.push(b':');
+            } else if family == FormatFamily::Tskv {
+                write_tsv_escaped(&column.name, b'=', out);
+                out.push(b'=');
             }
-            cell.write_text(family, out);
+            cell.write_text(column, style, out);
         }
-        if is_json {
-            out.push(b'}');
+        out.extend(close.bytes());
+    }
+
+    fn write_document(&self, style: &AnswerStyle, out: &mut Vec<u8>) {
+        let meta = self.columns.iter().map(|it| json!({"name": it.name, "type": it.type_name}));
+        out.extend(format!(r#"{{"meta":{},"data":["#, Value::from_iter(meta)).bytes());
+        for (index, row) in self.rows.iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            self.write_row(row, style, out);
         }
-        out.push(b'\n');
+        let statistics = json!({"elapsed": 0, "rows_read": 0, "bytes_read": 0});
+        out.extend(
+            format!("],\"rows\":{},\"statistics\":{statistics}}}\n", self.rows.len()).bytes(),
+        );
     }
 
     fn write_native(&self, revision: u64, out: &mut Vec<u8>) {
@@ -156,15 +192,15 @@ impl ResultSet {
         }
         put_varint(out, self.columns.len());
         put_varint(out, self.rows.len());
-        for (index, ResultColumn { name, type_name }) in self.columns.iter().enumerate() {
-            put_text(out, name.as_bytes());
-            put_text(out, type_name.as_bytes());
+        for (index, column) in self.columns.iter().enumerate() {
+            put_text(out, column.name.as_bytes());
+            put_text(out, column.type_name.as_bytes());
             if revision >= REVISION_WITH_SERIALIZATION {
                 // The column is not sparse.
                 out.push(0);
             }
             for row in &self.rows {
-                row[index].write_binary(out);
+                row[index].write_binary(column, out);
             }
         }
     }

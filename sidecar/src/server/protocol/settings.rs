@@ -50,6 +50,10 @@ fn fixed_for_family(family: FormatFamily) -> &'static [FixedSetting] {
             ("input_format_tsv_enum_as_number", "0"),
             ("input_format_tsv_skip_first_lines", "0"),
         ],
+        FormatFamily::JsonCompact => &[
+            ("input_format_json_compact_allow_variable_number_of_columns", "0"),
+            ("input_format_json_empty_as_default", "0"),
+        ],
         FormatFamily::Json => &[
             ("input_format_json_empty_as_default", "0"),
             ("input_format_json_map_as_array_of_tuples", "0"),
@@ -58,7 +62,7 @@ fn fixed_for_family(family: FormatFamily) -> &'static [FixedSetting] {
         FormatFamily::RowBinary { .. } => {
             &[("input_format_binary_decode_types_in_binary_format", "0")]
         }
-        FormatFamily::Values | FormatFamily::Arrow => &[],
+        _ => &[],
     }
 }
 

@@ -1,16 +1,11 @@
-//! Parses the statements that chsink understands. Nothing here does I/O, and no text of a statement
-//! is ever passed on to ClickHouse.
+//! Parses the statements that chsink understands. Nothing here does I/O.
 
 use super::cursor::{ParameterLookup, StatementCursor};
+use super::select::{self, Select};
 
 /// The longest statement, which is ClickHouse's default `max_query_size`. An INSERT's data does not
 /// count.
 pub const MAX_BYTES: usize = 256 << 10;
-/// The most items that a SELECT may have, and the most conditions. Each costs work in every row of
-/// the answer.
-const MAX_LIST_LEN: usize = 32;
-/// The limit on the total length of a SELECT's item names, which JSON repeats in every row.
-const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Statement {
@@ -31,6 +26,8 @@ pub struct InsertStatement {
     pub table: TableName,
     /// `None` if the statement lists no columns, or lists `*`.
     pub columns: Option<Vec<String>>,
+    /// The columns after `* EXCEPT`.
+    pub excepted: Vec<String>,
     /// Each setting's name and value.
     pub settings: Vec<(String, String)>,
     pub format: String,
@@ -45,26 +42,6 @@ pub enum Question {
     Select(Select),
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Select {
-    /// Each item, with the name of its column in the answer.
-    pub items: Vec<(SelectItem, String)>,
-    pub from: Option<TableName>,
-    /// Each condition's column, and the text that the column must equal.
-    pub conditions: Vec<(String, String)>,
-    /// The column after ORDER BY.
-    pub order: Option<String>,
-    pub limit: Option<usize>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum SelectItem {
-    Number(u8),
-    Column(String),
-    /// The name of a function that is called without arguments.
-    Function(String),
-}
-
 /// Why a statement is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StatementError {
@@ -77,8 +54,8 @@ pub enum StatementError {
     #[error("INSERT with {0} is not supported; send the rows as VALUES or in a FORMAT")]
     InsertFrom(&'static str),
     #[error(
-        "this address takes INSERT, and answers only DESCRIBE, SELECT 1, version(), timezone() \
-         and plain reads of system.settings and system.columns; send other statements to ClickHouse"
+        "this address takes INSERT, and answers only what clients ask about the server and a table's \
+         columns; send other statements to ClickHouse, or set ingest.otherQueries to Forward"
     )]
     NotAnswered,
 }
@@ -110,14 +87,25 @@ fn insert(cursor: &mut StatementCursor) -> Result<InsertStatement, StatementErro
         return Err(StatementError::InsertFrom("a table function"));
     }
     let table = table_name(cursor)?;
-    let columns = insert_columns(cursor)?;
+    let mut excepted = Vec::new();
+    let columns = insert_columns(cursor, &mut excepted)?;
     let settings = settings(cursor)?;
     let format = insert_format(cursor)?;
-    Ok(InsertStatement { table, columns, settings, format, data_start: cursor.position() })
+    Ok(InsertStatement {
+        table,
+        columns,
+        excepted,
+        settings,
+        format,
+        data_start: cursor.position(),
+    })
 }
 
-/// Parses an INSERT's list of columns. `None` if there is no list, or if the list is `(*)`.
-fn insert_columns(cursor: &mut StatementCursor) -> Result<Option<Vec<String>>, StatementError> {
+/// Parses an INSERT's list of columns. `None` if there is no list, or if it has `*`.
+fn insert_columns(
+    cursor: &mut StatementCursor,
+    excepted: &mut Vec<String>,
+) -> Result<Option<Vec<String>>, StatementError> {
     if !cursor.take_symbol(b'(') {
         return Ok(None);
     }
@@ -125,6 +113,13 @@ fn insert_columns(cursor: &mut StatementCursor) -> Result<Option<Vec<String>>, S
         return Err(StatementError::InsertFrom("SELECT"));
     }
     let columns = if cursor.take_symbol(b'*') { None } else { Some(list(cursor, column_name)?) };
+    if columns.is_none() && cursor.take_keyword("EXCEPT") {
+        *excepted = if cursor.take_symbol(b'(') {
+            list_to_bracket(cursor, column_name)?
+        } else {
+            vec![column_name(cursor)?]
+        };
+    }
     cursor.expect_symbol(b')', "',' or ')'")?;
     Ok(columns)
 }
@@ -153,7 +148,7 @@ fn question(cursor: &mut StatementCursor) -> Result<Statement, StatementError> {
         Question::Describe(table_name(cursor)?)
     } else {
         cursor.expect_keyword("SELECT")?;
-        Question::Select(select(cursor)?)
+        Question::Select(select::parse(cursor)?)
     };
     // Settings may come before or after FORMAT. They do not change the answer.
     settings(cursor)?;
@@ -164,58 +159,7 @@ fn question(cursor: &mut StatementCursor) -> Result<Statement, StatementError> {
     Ok(Statement::Question(question, format))
 }
 
-/// Parses what follows the word SELECT.
-fn select(cursor: &mut StatementCursor) -> Result<Select, StatementError> {
-    let items = list(cursor, select_item)?;
-    let from = clause(cursor, "FROM", table_name)?;
-    let conditions = clause(cursor, "WHERE", conditions)?.unwrap_or_default();
-
-    let name_bytes: usize = items.iter().map(|(_, name)| name.len()).sum();
-    if items.len().max(conditions.len()) > MAX_LIST_LEN || name_bytes > MAX_NAME_BYTES {
-        return Err(StatementError::NotAnswered);
-    }
-
-    let order = clause(cursor, "ORDER", |cursor| {
-        cursor.expect_keyword("BY")?;
-        cursor.name()
-    })?;
-    let limit =
-        clause(cursor, "LIMIT", |cursor| cursor.take_number().ok_or(StatementError::NotAnswered))?;
-    Ok(Select { items, from, conditions, order, limit })
-}
-
-/// Parses one item of a SELECT, and returns it with the name of its column in the answer.
-fn select_item(cursor: &mut StatementCursor) -> Result<(SelectItem, String), StatementError> {
-    let item = if let Some(number) = cursor.take_number() {
-        SelectItem::Number(number)
-    } else {
-        let name = cursor.name()?;
-        if cursor.take_symbol(b'(') {
-            cursor.expect_symbol(b')', "')'")?;
-            SelectItem::Function(name)
-        } else {
-            SelectItem::Column(name)
-        }
-    };
-    let alias = clause(cursor, "AS", |cursor| cursor.name())?;
-    let name = alias.unwrap_or_else(|| match &item {
-        SelectItem::Number(number) => number.to_string(),
-        SelectItem::Function(name) => format!("{name}()"),
-        SelectItem::Column(name) => name.clone(),
-    });
-    Ok((item, name))
-}
-
-/// Parses `a = 1 AND b = 2`.
-fn conditions(cursor: &mut StatementCursor) -> Result<Vec<(String, String)>, StatementError> {
-    let mut conditions = vec![name_and_value(cursor)?];
-    while cursor.take_keyword("AND") {
-        conditions.push(name_and_value(cursor)?);
-    }
-    Ok(conditions)
-}
-
-fn table_name(cursor: &mut StatementCursor) -> Result<TableName, StatementError> {
+pub(super) fn table_name(cursor: &mut StatementCursor) -> Result<TableName, StatementError> {
     let first = cursor.name()?;
     if cursor.take_symbol(b'.') {
         Ok(TableName { database: Some(first), name: cursor.name()? })
@@ -225,7 +169,7 @@ fn table_name(cursor: &mut StatementCursor) -> Result<TableName, StatementError>
 }
 
 /// Parses a column's name. The name of a part of a Nested column has a dot, and need not be quoted.
-fn column_name(cursor: &mut StatementCursor) -> Result<String, StatementError> {
+pub(super) fn column_name(cursor: &mut StatementCursor) -> Result<String, StatementError> {
     let mut name = cursor.name()?;
     while cursor.take_symbol(b'.') {
         name.push('.');
@@ -247,7 +191,7 @@ fn name_and_value(cursor: &mut StatementCursor) -> Result<(String, String), Stat
 }
 
 /// Parses an optional clause that starts with `keyword`. `None` if something else comes next.
-fn clause<T>(
+pub(super) fn clause<T>(
     cursor: &mut StatementCursor,
     keyword: &str,
     parse_body: fn(&mut StatementCursor) -> Result<T, StatementError>,
@@ -256,7 +200,7 @@ fn clause<T>(
 }
 
 /// Parses one or more items that are separated by commas.
-fn list<T>(
+pub(super) fn list<T>(
     cursor: &mut StatementCursor,
     parse_item: fn(&mut StatementCursor) -> Result<T, StatementError>,
 ) -> Result<Vec<T>, StatementError> {
@@ -264,6 +208,16 @@ fn list<T>(
     while cursor.take_symbol(b',') {
         items.push(parse_item(cursor)?);
     }
+    Ok(items)
+}
+
+/// Parses such a list after its opening bracket, and the closing one.
+pub(super) fn list_to_bracket<T>(
+    cursor: &mut StatementCursor,
+    parse_item: fn(&mut StatementCursor) -> Result<T, StatementError>,
+) -> Result<Vec<T>, StatementError> {
+    let items = list(cursor, parse_item)?;
+    cursor.expect_symbol(b')', "',' or ')'")?;
     Ok(items)
 }
 
@@ -310,7 +264,8 @@ mod tests {
 
     #[test]
     fn other_statements_are_told_apart_from_misspelt_inserts() {
-        for text in ["", "DROP TABLE t", "SELECT 1; SELECT 2", "SELECT sleep(1)", "SELECT * FROM t"]
+        for text in
+            ["", "DROP TABLE t", "SELECT 1; SELECT 2", "SELECT sleep(1)", "SELECT a + 1 FROM t"]
         {
             assert_eq!(read(text), Err(StatementError::NotAnswered), "{text}");
         }

@@ -32,6 +32,33 @@ fn clickhouse_connect_stores_the_same_rows_even_during_an_outage() {
     twins.assert_same("clickhouse-connect", 497, types);
 }
 
+#[test]
+#[cfg_attr(not(has_npm), ignore = "npm is not installed")]
+fn the_javascript_client_stores_the_same_rows_during_an_outage_and_can_read_them() {
+    let twins = Twins::with_token(
+        "id UInt64, s String DEFAULT 'none', tags Array(String), at DateTime64(3, 'Asia/Tokyo')",
+    );
+    let run = |action| {
+        let [direct, ours] = twins.addresses().map(|Address { url, database }| {
+            let mut command = Command::new("node");
+            command.arg(repository().join("tests/integration/clients/insert.cjs"));
+            command.env("NODE_PATH", std::env::var("CHSINK_TEST_NODE_PATH").unwrap());
+            Outcome::of(command.args([&url, &database, PASSWORD, action])).exits(0).stdout
+        });
+        assert_eq!(ours, direct);
+        ours
+    };
+    twins.rig.proxy.down();
+    assert_mentions(&run("insert"), &["{ success: true } { success: true }", "'none'"]);
+    twins.rig.proxy.up();
+    wait_until("the rows are stored", || twins.rig.database.count("t") == 9);
+    twins
+        .server
+        .await_generation(twins.rig.configure(json!({"ingest": {"otherQueries": "Forward"}})));
+    assert_mentions(&run("read"), &["46", "UNKNOWN_IDENTIFIER"]);
+    twins.assert_same("JavaScript", 9, "");
+}
+
 #[derive(Row, Serialize)]
 struct Event {
     id: u64,

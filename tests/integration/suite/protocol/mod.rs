@@ -2,7 +2,9 @@
 //! compare.
 
 mod clients;
+mod drivers;
 mod formats;
+mod forward;
 mod questions;
 mod refusals;
 

@@ -14,16 +14,30 @@ fn answers_are_clickhouses_own_bytes_even_during_an_outage() {
     let questions = [
         "select 1",
         "SELECT version(), timezone() AS zone, currentDatabase() LIMIT 1",
+        "SELECT displayName(), version(), revision(), timezone()",
+        "SELECT currentUser() AS user, 'pi''ng', 'x' AS `a=b` LIMIT 1",
+        "select currentUser() user, version() version, \
+         toUInt64(ifnull((select value from system.settings where name = 'max_insert_block_size'), '0')) as a, \
+         toInt8(ifnull((select value from system.settings where name = 'none'), '-1')) as b, \
+         (ifnull((select value from system.settings where name = 'none'), '')) as c",
+        "SELECT * FROM t WHERE 1=0",
+        "SELECT `m`,`id` FROM t LIMIT 0",
         "DESCRIBE TABLE `t`",
         "SELECT name, value, readonly FROM system.settings WHERE name = 'max_insert_block_size'",
         "SELECT name, type, default_kind FROM system.columns \
-         WHERE database = {d:String} AND table = 't' ORDER BY position",
+         WHERE database = {d:String} AND table = 't' AND default_kind IN ('', 'DEFAULT') ORDER BY position",
     ];
     let formats = [
         "TSV",
         "TSVWithNamesAndTypes",
         "CSVWithNames",
+        "TSKV",
+        "JSON",
+        "JSONCompact",
+        "JSONCompactStrings",
         "JSONEachRow",
+        "JSONCompactEachRowWithNamesAndTypes",
+        "JSONCompactStringsEachRow",
         "RowBinary",
         "RowBinaryWithNamesAndTypes",
         "Native",
@@ -38,7 +52,14 @@ fn answers_are_clickhouses_own_bytes_even_during_an_outage() {
                 ("param_d", rig.database.name()),
             ];
             let [theirs, ours] = [&clickhouse, &sink].map(|address| {
-                address.send(&parameters, &[], question.as_bytes()).1.escape_ascii().to_string()
+                let bytes = address.send(&parameters, &[], question.as_bytes()).1;
+                match serde_json::from_slice::<Value>(&bytes) {
+                    // A document has its own white space and timings.
+                    Ok(it) if it.get("meta").is_some() => {
+                        json!([it["meta"], it["data"], it["rows"]]).to_string()
+                    }
+                    _ => bytes.escape_ascii().to_string(),
+                }
             });
             assert_eq!(ours, theirs, "{question} as {format} {revision}");
         }

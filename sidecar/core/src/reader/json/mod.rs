@@ -10,6 +10,7 @@ mod scan;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod whole_records;
 mod zeros;
 
 pub use chunks::{Chunks, whole};
@@ -18,6 +19,7 @@ pub use fast::{JsonMembers, Rest};
 pub use framing::{Events, Framing};
 pub use keys::QuotedKey;
 pub use strings::unescape;
+pub use whole_records::into_column;
 
 use self::framing::Oddity;
 use super::{KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, ShortKey, Source};

@@ -1,4 +1,7 @@
-//! Reads the rows of `INSERT ... VALUES`, which must be literals.
+//! Reads the rows of `INSERT ... VALUES`, which must be literals, and those of JSONCompactEachRow.
+
+mod bound;
+mod calls;
 
 use std::borrow::Cow;
 use std::io;
@@ -6,8 +9,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::bound::{BindError, Bindings};
+use super::csv::ColumnNames;
 use super::literal::{Literal, LiteralPosition};
-use super::{Format, Layout, Lines, Malformed, Records, Scalar, Shape, Source, json_text};
+use super::{
+    Chunk, ChunkError, Format, Layout, Lines, Malformed, Records, Scalar, Shape, Source, json_text,
+};
 use crate::cause::excerpt;
 
 const DEFAULT: &[u8] = b"DEFAULT";
@@ -20,6 +27,9 @@ const DEFAULT: &[u8] = b"DEFAULT";
 pub struct Options {
     /// The columns that a row's values are for, in order.
     names: Vec<String>,
+    /// Whether a row is a JSON list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub json: bool,
     /// Whether the body is exactly one record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     one_record: bool,
@@ -30,14 +40,35 @@ pub struct Options {
 pub enum ValuesError {
     #[error("expected a row in round brackets")]
     Row,
+    #[error("expected a row in square brackets")]
+    JsonRow,
     #[error("the row does not have one value for each column")]
     Width,
 }
 
 impl Options {
     pub fn new(names: Vec<String>) -> Self {
-        Self { names, one_record: false }
+        Self { names, json: false, one_record: false }
     }
+}
+
+/// Makes a chunk of a body in JSONCompactEachRow, with or without a header.
+pub fn of_json_lists(mut body: Vec<u8>, columns: ColumnNames) -> Result<Chunk, ChunkError> {
+    let mut lists = serde_json::Deserializer::from_slice(&body).into_iter::<Vec<String>>();
+    let mut take_list = || {
+        let list = lists.next().and_then(Result::ok);
+        list.ok_or_else(|| ChunkError::Unreadable("the header is not a list of strings".into()))
+    };
+    let names = match columns {
+        ColumnNames::Given(names) => names,
+        ColumnNames::Names => take_list()?,
+        ColumnNames::NamesAndTypes => take_list().and_then(|names| take_list().and(Ok(names)))?,
+    };
+    let header_len = lists.byte_offset();
+    let first_line =
+        1 + memchr::memchr_iter(b'\n', body.drain(..header_len).as_slice()).count() as u64;
+    let format = Format::Values(Options { json: true, ..Options::new(names) });
+    Ok(Chunk { first_line, ..Chunk::new(body, format) })
 }
 
 impl Layout for Options {
@@ -105,8 +136,10 @@ impl ValuesReader<'_> {
 
     /// Passes over a row and counts its values.
     fn count_values(&mut self) -> Result<usize, Malformed> {
-        if !self.literal.rest().starts_with(b"(") {
-            return Err(ValuesError::Row.into());
+        match (self.options.json, self.literal.rest().first()) {
+            (false, Some(b'(')) | (true, Some(b'[')) => {}
+            (false, _) => return Err(ValuesError::Row.into()),
+            (true, _) => return Err(ValuesError::JsonRow.into()),
         }
         let mut width = 0;
         self.literal.enter()?;
@@ -182,7 +215,7 @@ impl Source for ValuesReader<'_> {
 impl Records for ValuesReader<'_> {
     fn begin(&mut self) -> bool {
         self.literal.seek(self.span.end);
-        if self.span.end > 0 && self.literal.rest().starts_with(b",") {
+        if (self.span.end > 0 || self.options.json) && self.literal.rest().starts_with(b",") {
             self.literal.advance(1);
         }
         if matches!(self.literal.rest().trim_ascii_end(), b"" | b";") {

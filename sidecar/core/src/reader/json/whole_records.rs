@@ -1,0 +1,34 @@
+//! Gives each record of a body whole to one column, as ClickHouse's JSONAsString and JSONAsObject do.
+
+use super::{Framing, JsonReader};
+use crate::reader::json_text::write_string;
+use crate::reader::{Chunk, ChunkError, Format, Malformed, Records, Shape, Source};
+
+/// Makes JSON lines in which each record's text is the field `column`. A broken record stays as it is,
+/// and so is rejected for its own fault.
+pub fn into_column(body: &[u8], column: &str, max_bytes: usize) -> Result<Chunk, ChunkError> {
+    let mut records = JsonReader::new(body, Framing::Stream);
+    let mut lines = Vec::new();
+    while records.begin() {
+        let is_object = records.shape() == Shape::Map;
+        let read = if is_object { records.skip() } else { Err(Malformed::NotAnObject) };
+        let (span, sound) = records.end(read);
+        if sound.is_ok() {
+            lines.push(b'{');
+            write_string(column.as_bytes(), &mut lines);
+            lines.push(b':');
+            write_string(&body[span], &mut lines);
+            lines.push(b'}');
+        } else {
+            lines.extend(&body[span]);
+        }
+        lines.push(b'\n');
+        if lines.len() > max_bytes {
+            let message =
+                format!("as text, the records take over {max_bytes} bytes; send less at once");
+            return Err(ChunkError::InputTooLarge(message));
+        }
+    }
+    let chunk = Chunk::new(lines, Format::JSON);
+    records.unfinished().map_or(Ok(chunk), |why| Err(ChunkError::Unreadable(why)))
+}
