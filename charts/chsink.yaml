@@ -365,6 +365,12 @@ spec:
                     minimum: 1.0
                     pattern: ^[0-9]+(\.[0-9]+)?(k|[MGT]|[KMGT]i)?$
                     x-kubernetes-int-or-string: true
+                  otherQueries:
+                    description: What becomes of a statement that chsink does not serve.
+                    enum:
+                    - Refuse
+                    - Forward
+                    type: string
                   port:
                     default: 8124
                     description: The port that takes rows.
@@ -762,6 +768,17 @@ spec:
                       - DeadLetter
                       - Skip
                       - Fail
+                      type: string
+                    otlp:
+                      description: A kind of OpenTelemetry's records. The last five are kinds of metric.
+                      enum:
+                      - Logs
+                      - Traces
+                      - Gauge
+                      - Sum
+                      - Histogram
+                      - ExponentialHistogram
+                      - Summary
                       type: string
                     recordsAt:
                       description: The path of the list of records within each JSON value, such as `data.items`.

@@ -721,6 +721,17 @@ spec:
                       - Skip
                       - Fail
                       type: string
+                    otlp:
+                      description: A kind of OpenTelemetry's records. The last five are kinds of metric.
+                      enum:
+                      - Logs
+                      - Traces
+                      - Gauge
+                      - Sum
+                      - Histogram
+                      - ExponentialHistogram
+                      - Summary
+                      type: string
                     recordsAt:
                       description: The path of the list of records within each JSON value, such as `data.items`.
                       minLength: 1

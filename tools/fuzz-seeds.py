@@ -8,6 +8,7 @@ The server writes the seeds of its own formats.
 
 import json
 import os
+import subprocess
 import sys
 import urllib.request
 from collections.abc import Iterator
@@ -129,6 +130,13 @@ def changelog_seeds() -> Seeds:
     yield json.dumps({"op": "c", "after": json.dumps(document), "source": {"collection": "t"}})
 
 
+def otlp_seeds() -> Seeds:
+    encoder = [os.environ["CHSINK_TEST_PYTHON"], str(REPOSITORY / "tests/integration/clients/otel_wire.py")]
+    for file in sorted(REPOSITORY.glob("tests/cases/otlp/*.json")):
+        yield file.read_bytes()
+        yield subprocess.check_output([*encoder, "encode", file.stem, file])
+
+
 def statement_seeds() -> Seeds:
     yield "INSERT INTO {p:Identifier}.`t` (a, \"b\") SETTINGS x = 'y' /* z */ FORMAT CSV\n"
     yield "SELECT name, value AS v, version() FROM system.settings WHERE name = 'x' LIMIT 1 FORMAT Native\n"
@@ -157,6 +165,7 @@ TARGETS = {
     "binary": binary_seeds,
     "values": values_seeds,
     "changelog": changelog_seeds,
+    "otlp": otlp_seeds,
     "statement": statement_seeds,
     "types": types_seeds,
     "spill": spill_seeds,

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use shard_key::{ShardHash, ShardKey};
 pub use table::{
     ChangeOrder, Changelog, ChangelogFormat, Column, Decimals, InvalidUtf8, LocalTimes,
-    MatchFields, OnBadRow, OutOfRange, Table, TimeUnit, UnknownFields,
+    MatchFields, OnBadRow, Otlp, OutOfRange, Table, TimeUnit, UnknownFields,
 };
 pub use validate::{Invalid, require};
 pub use workload::{PodMetadata, Quantities, Resources, Scheduling, Toleration};

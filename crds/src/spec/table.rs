@@ -12,6 +12,9 @@ pub struct Table {
     /// The table's database, instead of `clickhouse.database`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
+    /// The kind of OpenTelemetry's records that the table takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub otlp: Option<Otlp>,
     /// The path of the list of records within each JSON value, such as `data.items`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records_at: Option<String>,
@@ -274,4 +277,37 @@ pub enum OutOfRange {
     Reject,
     /// The nearest one that fits is stored.
     Clamp,
+}
+
+/// A kind of OpenTelemetry's records. The last five are kinds of metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
+pub enum Otlp {
+    /// Log records.
+    Logs,
+    /// Spans.
+    Traces,
+    /// The points of gauges.
+    Gauge,
+    /// The points of sums.
+    Sum,
+    /// The points of histograms with explicit bounds.
+    Histogram,
+    /// The points of exponential histograms.
+    ExponentialHistogram,
+    /// The points of summaries.
+    Summary,
+}
+
+impl Otlp {
+    /// Every kind.
+    pub const ALL: [Self; 7] = [
+        Self::Logs,
+        Self::Traces,
+        Self::Gauge,
+        Self::Sum,
+        Self::Histogram,
+        Self::ExponentialHistogram,
+        Self::Summary,
+    ];
 }

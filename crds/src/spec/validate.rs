@@ -38,6 +38,7 @@ impl SinkSpec {
             let has_database = table.database.as_deref() != Some("");
             require(has_database, &format!("tables[{index}].database"), "fill it in or remove it")?;
             check_records_at(index, table)?;
+            check_otlp(index, &self.tables)?;
             check_columns(index, table)?;
             check_unknown_fields(index, table)?;
         }
@@ -177,6 +178,16 @@ fn check_shard_by(field: &str, table: &Table, server: &ClickHouse) -> Result<(),
     let fix = "remove it, or list clickhouse.shards; a Distributed table has its own key";
     require(!server.shards.is_empty(), field, fix)?;
     key.parse::<ShardKey>().map(drop).map_err(|fix| Invalid { field: field.into(), fix })
+}
+
+fn check_otlp(index: usize, tables: &[Table]) -> Result<(), Invalid> {
+    let Some(kind) = tables[index].otlp else { return Ok(()) };
+    let field = format!("tables[{index}].otlp");
+    require(tables[index].changelog.is_none(), &field, "remove it, or the table's changelog")?;
+    let fix = format!(
+        "an earlier table takes {kind:?}; fill the second from it with a materialized view"
+    );
+    require(tables[..index].iter().all(|earlier| earlier.otlp != Some(kind)), &field, &fix)
 }
 
 fn check_records_at(table_index: usize, table: &Table) -> Result<(), Invalid> {

@@ -15,6 +15,8 @@ use crate::settings::OperatorSettings;
 use crate::validate::{self, StoredSink};
 
 const URL_VARIABLE: &str = "CHSINK_URL";
+/// Where OpenTelemetry's SDKs look for their collector.
+const OTLP_VARIABLE: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 /// The non-root user of the chsink image.
 const IMAGE_USER: i64 = 65532;
 /// The init containers of Istio and Linkerd.
@@ -72,15 +74,19 @@ pub fn patch(
 
 /// Tells each of the pod's own containers where the sink is, unless it sets the variable itself.
 fn add_url_variables(edit: &mut PodEdit, sink: ValidSink, pod: &PodSpec) {
+    let takes_otlp = sink.spec.tables.iter().any(|table| table.otlp.is_some());
+    let names = if takes_otlp { &[OTLP_VARIABLE, URL_VARIABLE][..] } else { &[URL_VARIABLE] };
     let init_containers = pod.init_containers.as_deref().unwrap_or_default();
     for (list, containers) in [("initContainers", init_containers), ("containers", &pod.containers)]
     {
         for (index, container) in containers.iter().enumerate() {
-            let has_url =
-                container.env.iter().flatten().any(|variable| variable.name == URL_VARIABLE);
-            if container.name != names::CONTAINER && !has_url {
+            let own = container.env.as_deref().unwrap_or_default();
+            for name in names {
+                if container.name == names::CONTAINER || own.iter().any(|it| it.name == *name) {
+                    continue;
+                }
                 // The variable comes first, so that the container's own variables can refer to it.
-                let url = json!({"name": URL_VARIABLE, "value": sink.loopback_url()});
+                let url = json!({"name": name, "value": sink.loopback_url()});
                 edit.add(&["spec", list, &index.to_string(), "env", "0"], url);
             }
         }
@@ -217,6 +223,21 @@ mod tests {
     #[test]
     fn a_plain_pod_gains_a_sidecar_a_claim_and_a_url() {
         assert_yaml!("plain", inject(plain(), Some(&stored_sink("mode: Sidecar")), "a").unwrap());
+    }
+
+    #[test]
+    fn a_sink_for_opentelemetry_is_the_endpoint_of_containers_that_have_none() {
+        let mut spec = fixtures::spec("mode: Sidecar");
+        spec.tables[0].otlp = Some(chsink_crds::spec::Otlp::Logs);
+        let sink =
+            serde_json::from_value(json!({"metadata": fixtures::owner(), "spec": spec})).unwrap();
+        let own = json!({"name": OTLP_VARIABLE, "value": "mine"});
+        let before = pod(json!({"containers": [{"name": "a"}, {"name": "b", "env": [own]}]}));
+        let containers = &inject(before, Some(&sink), "a").unwrap()["spec"]["containers"];
+        let [url, endpoint] = [URL_VARIABLE, OTLP_VARIABLE]
+            .map(|name| json!({"name": name, "value": "http://127.0.0.1:8124"}));
+        assert_eq!(containers[0]["env"], json!([url, endpoint]));
+        assert_eq!(containers[1]["env"], json!([url, own]));
     }
 
     #[test]

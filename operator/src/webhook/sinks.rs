@@ -147,6 +147,7 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
         ("tables[].columns[].aliases", columns().any(|column| !column.aliases.is_empty())),
         ("tables[].ignoreFields", spec.tables.iter().any(|table| !table.ignore_fields.is_empty())),
         ("tables[].unknownFields", spec.tables.iter().any(adds_columns)),
+        ("tables[].otlp", spec.tables.iter().any(|table| table.otlp.is_some())),
         ("tables[].recordsAt", spec.tables.iter().any(|table| table.records_at.is_some())),
         ("tables[].matchFields", spec.tables.iter().any(matches_loosely)),
         ("tables[].nullValues", spec.tables.iter().any(|table| !table.null_values.is_empty())),

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod check;
+mod closest;
 mod completions;
 mod dead_letters;
 mod drain;
@@ -39,6 +40,8 @@ enum CliCommand {
     Send(send::Args),
     /// Diagnose the connection, grants, schema and guarantee, and try files without inserting
     Check(check::Args),
+    /// Print a CREATE TABLE for some files, or for OpenTelemetry
+    Suggest(suggest::Args),
     /// Show the state of a running sink
     Status(status::Args),
     /// Deliver what a spill holds, and exit
@@ -105,6 +108,7 @@ fn run(command: CliCommand) -> anyhow::Result<Finished> {
             CliCommand::Serve(args) => serve::run(args).await,
             CliCommand::Send(args) => send::run(args).await,
             CliCommand::Check(args) => check::run(args).await,
+            CliCommand::Suggest(args) => suggest::run(args),
             CliCommand::Drain(args) => drain::run(args).await,
             CliCommand::Spill(command) => spill::run(command).await,
             CliCommand::DeadLetters(command) => dead_letters::run(command).await,

@@ -18,10 +18,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Finished;
+use super::closest::closest;
 use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
 use super::output::{count, note, note_empty_rows, note_rejected};
 use super::running::stop_signal;
-use super::suggest::closest;
 use super::target::{TargetArgs, validate};
 use crate::ingest::{self, CheckedRequest, Pending, Refusal, Request, Settled};
 use crate::runtime::memory::Budget;

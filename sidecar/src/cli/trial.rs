@@ -12,9 +12,9 @@ use chsink_core::schema::sql;
 use chsink_crds::spec::{Changelog, OnBadRow};
 use jiff::Timestamp;
 
+use super::closest::closest;
 use super::local_times::LocalTimesTrial;
 use super::output::{count, note_empty_rows, printable, say, table};
-use super::suggest::closest;
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::TtlRule;
 

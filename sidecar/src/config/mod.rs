@@ -199,5 +199,8 @@ fn server_config(identity: &tls::TlsIdentity) -> anyhow::Result<Arc<rustls::Serv
     let (chain, key) = identity.parse()?;
     let builder = rustls::ServerConfig::builder_with_provider(tls::provider());
     let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-    Ok(Arc::new(builder.with_single_cert(chain, key)?))
+    let mut config = builder.with_single_cert(chain, key)?;
+    // Only a client that has no other protocol, as those of gRPC, gets HTTP/2.
+    config.alpn_protocols = ["http/1.1", "http/1.0", "h2"].map(Vec::from).into();
+    Ok(Arc::new(config))
 }

@@ -21,6 +21,31 @@ pub static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
     Arc::new(Plan::compile(&Table::default(), &TableSchema::of(&columns())).unwrap())
 });
 
+/// A plan with a column for each form of OpenTelemetry's fields.
+pub static OTLP_PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
+    let map = "Map(String, String)";
+    let columns = [
+        ("Timestamp", "DateTime64(9)"),
+        ("TraceId", "String"),
+        ("ServiceName", "String"),
+        ("Body", "String"),
+        ("Duration", "UInt64"),
+        ("StatusCode", "String"),
+        ("ResourceAttributes", map),
+        ("Attributes", map),
+        ("LogAttributes", "JSON"),
+        ("LogAttributesKeys", "Array(String)"),
+        ("SpanAttributes", "Dynamic"),
+        ("Events.Attributes", "Array(Map(String, String))"),
+        ("Exemplars", "String"),
+        ("Value", "Float64"),
+        ("IsMonotonic", "Bool"),
+        ("BucketCounts", "Array(UInt64)"),
+        ("PositiveBucketCounts", "Array(UInt64)"),
+    ];
+    Arc::new(Plan::compile(&Table::default(), &TableSchema::of(&columns)).unwrap())
+});
+
 /// A plan for each changelog format with each of two engines.
 pub static CHANGELOGS: LazyLock<[Arc<Plan>; 4]> = LazyLock::new(|| {
     let roles = [("version", "UInt64"), ("deleted", "UInt8"), ("sign", "Int8")];

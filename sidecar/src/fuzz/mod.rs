@@ -3,11 +3,12 @@
 
 mod bodies;
 
-use bodies::{CHANGELOGS, PLAN, check, check_file};
+use bodies::{CHANGELOGS, OTLP_PLAN, PLAN, check, check_file};
 use chsink_core::reader::binary::{self, RowBinaryHeader};
 use chsink_core::reader::changelog::ChangelogSurvey;
 use chsink_core::reader::changelog::debezium::Routes;
 use chsink_core::reader::csv::{self, ColumnNames};
+use chsink_core::reader::otlp::{self, OtlpPart, Signal};
 use chsink_core::reader::{Chunk, Format, Framing, InputFormat, json, values};
 use chsink_core::schema::{Engine, Type};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
@@ -27,6 +28,7 @@ pub const TARGETS: &[(&str, FuzzTarget)] = &[
     ("binary", binary),
     ("values", values),
     ("changelog", changelog),
+    ("otlp", otlp),
     ("statement", statement),
     ("types", types),
     ("spill", spill),
@@ -107,6 +109,16 @@ fn changelog(data: &[u8]) {
     chunk.format.allow_tombstones();
     for plan in CHANGELOGS.iter() {
         check(plan, &chunk);
+    }
+}
+
+fn otlp(data: &[u8]) {
+    for signal in [Signal::Logs, Signal::Traces, Signal::Metrics] {
+        let parts = otlp::split(signal, data.into(), data.starts_with(b"{"), |_| true, 1 << 20);
+        for OtlpPart { records, chunk, .. } in parts.unwrap_or_default() {
+            let found = check(&OTLP_PLAN, &chunk.unwrap());
+            assert!(found.is_none_or(|found| u64::from(found.records) == records));
+        }
     }
 }
 

@@ -21,9 +21,10 @@ mod open_batch;
 mod pace;
 mod refusal;
 mod request;
+mod routed;
 mod versions;
 
-pub use changes::{AcceptedChanges, ChangesRefusal, accept_changes};
+pub use changes::{AcceptedChanges, accept_changes};
 pub use check::check;
 pub use commit::{MAX_LISTED, Pending, Receipt, Settled, commit};
 pub use framing::chunk;
@@ -33,3 +34,4 @@ pub use lanes::Lanes;
 pub use pace::longest_wait;
 pub use refusal::Refusal;
 pub use request::{CheckedRequest, Request};
+pub use routed::{RoutedRefusal, accept_routed};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 use chsink_crds::report::UnlistedTables;
+use chsink_crds::spec::Otlp;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts};
 
@@ -27,6 +28,7 @@ pub struct Meters {
     unknown_names: Mutex<BTreeMap<TableId, BTreeSet<String>>>,
     unrouted: IntCounterVec,
     unlisted: Mutex<UnlistedTables>,
+    without_table: IntCounterVec,
 }
 
 impl Meters {
@@ -70,6 +72,11 @@ impl Meters {
                 &["reason"],
             )?,
             unlisted: Mutex::default(),
+            without_table: counter(
+                "chsink_otlp_without_table_total",
+                "OpenTelemetry's records that were refused, since no table takes their kind.",
+                &["kind"],
+            )?,
         })
     }
 
@@ -157,6 +164,10 @@ impl Meters {
         }
     }
 
+    pub fn without_table(&self, kind: Otlp, records: u64) {
+        self.without_table.with_label_values(&[&format!("{kind:?}")]).inc_by(records);
+    }
+
     /// The skipped events, if there were any. The names of tables that are `listed` by now are dropped.
     pub fn unlisted_tables(&self, listed: impl Fn(&str) -> bool) -> Option<UnlistedTables> {
         let mut all = lock(&self.unlisted);
@@ -164,7 +175,7 @@ impl Meters {
         (all.events > 0).then(|| all.clone())
     }
 
-    pub fn collectors(&self) -> [Box<dyn Collector>; 7] {
+    pub fn collectors(&self) -> [Box<dyn Collector>; 8] {
         [
             Box::new(self.requests.clone()),
             Box::new(self.inserts.clone()),
@@ -173,6 +184,7 @@ impl Meters {
             Box::new(self.duplicates.clone()),
             Box::new(self.unknown_fields.clone()),
             Box::new(self.unrouted.clone()),
+            Box::new(self.without_table.clone()),
         ]
     }
 }

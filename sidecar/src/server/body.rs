@@ -103,20 +103,35 @@ fn with_columns(len: usize) -> usize {
 /// The decoder for the request's Content-Encoding, or `None` if the body is not encoded.
 pub fn decoder_for(headers: &HeaderMap) -> Result<Option<OpenDecoder>, ErrorReply> {
     let Some(encoding) = headers.get(CONTENT_ENCODING) else { return Ok(None) };
-    Ok(Some(match encoding.as_bytes().to_ascii_lowercase().as_slice() {
-        b"" | b"identity" => return Ok(None),
+    if encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity") {
+        return Ok(None);
+    }
+    decoder_named(encoding.as_bytes()).map(Some).ok_or_else(|| {
+        ErrorReply::bad_request(format!(
+            "Content-Encoding {encoding:?} is not supported; use gzip, zstd, lz4, br or deflate"
+        ))
+    })
+}
+
+pub fn decoder_named(name: &[u8]) -> Option<OpenDecoder> {
+    Some(match name.to_ascii_lowercase().as_slice() {
         b"gzip" | b"x-gzip" => |bytes| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(bytes))),
         b"deflate" => |bytes| Ok(Box::new(flate2::bufread::ZlibDecoder::new(bytes))),
         b"zstd" => |bytes| Ok(Box::new(zstd::Decoder::with_buffer(bytes)?)),
         b"br" => |bytes| Ok(Box::new(brotli_decompressor::Decompressor::new(bytes, 1 << 16))),
         b"lz4" => |bytes| Ok(Box::new(Lz4Frames::new(bytes))),
-        _ => {
-            let message = format!(
-                "Content-Encoding {encoding:?} is not supported; use gzip, zstd, lz4, br or deflate"
-            );
-            return Err(ErrorReply::bad_request(message));
-        }
-    }))
+        _ => return None,
+    })
+}
+
+/// Decodes a body that has been read, within the limit on a request.
+pub async fn decode(
+    encoded: Vec<u8>,
+    decoder: OpenDecoder,
+    lanes: &Lanes,
+    memory: &mut Reservation,
+) -> Result<Vec<u8>, ErrorReply> {
+    BodyReader { lanes, memory }.decode(encoded, decoder).await
 }
 
 /// Holds a body to its size limit and its memory reservation while the body is read.

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 
 use super::keys::{self, RequestName};
 use super::{ErrorReply, body};
-use crate::ingest::{AcceptedChanges, ChangesRefusal, accept_changes};
+use crate::ingest::{AcceptedChanges, RoutedRefusal, accept_changes};
 use crate::sink::Sink;
 
 pub(super) async fn accept(
@@ -29,18 +29,18 @@ pub(super) async fn accept(
     Ok(accept_changes(&sink.lanes, config, body, &memory, |table| name.key_for(table)).await?)
 }
 
-impl From<ChangesRefusal> for ErrorReply {
-    fn from(refusal: ChangesRefusal) -> Self {
+impl From<RoutedRefusal> for ErrorReply {
+    fn from(refusal: RoutedRefusal) -> Self {
         match refusal {
-            ChangesRefusal::Unroutable(why) => Self::bad_request(why),
-            ChangesRefusal::ByTable { table, refusal } => {
+            RoutedRefusal::Unroutable(why) => Self::bad_request(why),
+            RoutedRefusal::ByTable { table, refusal } => {
                 let Self { status, message } = refusal.into();
                 Self::new(status, format!("table {table:?}: {message}"))
             }
-            ChangesRefusal::BySpill(refusal) => refusal.into(),
-            ChangesRefusal::Partial { table, refusal } => Self::new(
+            RoutedRefusal::BySpill(refusal) => refusal.into(),
+            RoutedRefusal::Partial { table, refusal } => Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,
-                format!("table {table:?}: {refusal}; some of the events may have been accepted"),
+                format!("table {table:?}: {refusal}; some of the records may have been accepted"),
             ),
         }
     }

@@ -12,9 +12,9 @@ use axum::http::HeaderValue;
 use axum::http::header::CONNECTION;
 use axum::response::Response;
 use axum::{Router, middleware};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -28,6 +28,9 @@ const BUFFER_BYTES: usize = 64 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a request's headers may take to arrive, and so also how long a connection may be idle.
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
+/// How much an HTTP/2 client may send ahead of what has been read.
+const WINDOW_BYTES: u32 = 256 << 10;
+const MAX_STREAMS: u32 = 32;
 /// How long a closing connection keeps reading what the client still sends.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -109,13 +112,13 @@ pub async fn serve(
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEADERS_TIMEOUT));
         let router = router.clone();
-        let stop = stop.clone();
+        let shutdown = Shutdown { closing: closing.clone(), stop: stop.clone() };
         let tls = tls().map(TlsAcceptor::from);
         tokio::spawn(async move {
             match tls {
-                None => serve_connection(stream, router, stop).await,
+                None => serve_connection(stream, router, shutdown).await,
                 Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => serve_connection(stream, router, stop).await,
+                    Ok(Ok(stream)) => serve_connection(stream, router, shutdown).await,
                     failed => {
                         let error = failed.map(|handshake| handshake.map(drop));
                         tracing::debug!(?error, "no TLS handshake");
@@ -137,7 +140,42 @@ async fn announce_close(State(closing): State<CancellationToken>, mut reply: Res
     reply
 }
 
+/// Speaks HTTP/2 to a client that begins with it, as those of gRPC do.
 async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    shutdown: Shutdown,
+) {
+    const START: &[u8] = b"PRI ";
+    let mut stream = BufReader::with_capacity(START.len(), stream);
+    match shutdown.stop.run_until_cancelled(timeout(HEADERS_TIMEOUT, stream.fill_buf())).await {
+        Some(Ok(Ok(START))) => serve_http2(stream, router, shutdown.closing).await,
+        Some(Ok(Ok(_))) => serve_http1(stream, router, shutdown.stop).await,
+        _ => {}
+    }
+}
+
+/// The client is told as soon as the port is closing, and sends its next request elsewhere.
+async fn serve_http2(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    closing: CancellationToken,
+) {
+    let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new())
+        .keep_alive_interval(HEADERS_TIMEOUT)
+        .max_concurrent_streams(MAX_STREAMS)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES);
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut connection = std::pin::pin!(connection);
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+async fn serve_http1(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
     stop: CancellationToken,

@@ -21,7 +21,9 @@ use tokio_util::sync::CancellationToken;
 use super::keys::{self, RequestName};
 use super::peers::{OWNER, PassedRequest, Peers};
 use super::reply::AcceptedReply;
-use super::{ErrorReply, Shutdown, auth, body, changes, connections, or_list_routes, protocol};
+use super::{
+    ErrorReply, Shutdown, auth, body, changes, connections, or_list_routes, otlp, protocol,
+};
 use crate::ingest::{self, AcceptedChanges, Receipt, Refusal, Request};
 use crate::runtime::threads::join;
 use crate::sink::Sink;
@@ -47,10 +49,11 @@ pub async fn serve(listener: TcpListener, sink: Arc<Sink>, shutdown: Shutdown) {
         .route("/v1/flush", post(flush));
     let router = or_list_routes(
         router,
-        "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush and POST /?query=INSERT",
+        "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush, POST /?query=INSERT, and OTLP at /v1/logs, /v1/traces and /v1/metrics",
     )
     .layer(middleware::from_fn_with_state(Arc::clone(&sink), require_token))
     .with_state(state.clone())
+    .merge(otlp::routes(Arc::clone(&sink), Arc::clone(&peers)))
     .merge(protocol::routes(Arc::clone(&sink), peers))
     .layer(middleware::from_fn_with_state(state, answer_and_count));
     let tls = move || sink.config().guard.as_ref().ok()?.tls.clone();
@@ -83,7 +86,9 @@ async fn answer_and_count(
             ErrorReply::new(StatusCode::MISDIRECTED_REQUEST, "this is another pod").into_response()
         }
     };
-    sink.meters().request(response.status().as_str());
+    // An error of gRPC has the status 200, so it names another to be counted under.
+    let status = response.extensions().get().copied().unwrap_or(response.status());
+    sink.meters().request(status.as_str());
     response
 }
 

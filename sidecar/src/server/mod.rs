@@ -7,6 +7,7 @@ mod changes;
 mod connections;
 mod ingest;
 mod keys;
+mod otlp;
 mod peers;
 pub mod protocol;
 mod reply;

@@ -44,6 +44,7 @@ enum Measure {
     Cpu,
     OneRow,
     Keys,
+    Otlp,
     Reply,
     Send,
     Scale,
@@ -104,12 +105,13 @@ fn run<S: Shape>(row: Measure, args: &Args, data: &Data<S>) -> Result<Vec<Figure
         Measure::Send => process::send::run(data, chsink()?),
         Measure::Scale => process::scale::run(data, chsink()?),
         // The shape of the rows has little to do with these.
-        Measure::Keys | Measure::Idle | Measure::Backlog | Measure::Fleet
+        Measure::Keys | Measure::Otlp | Measure::Idle | Measure::Backlog | Measure::Fleet
             if S::NAME != Web::NAME =>
         {
             Ok(Vec::new())
         }
         Measure::Keys => process::keys::run(data, chsink()?),
+        Measure::Otlp => process::otlp::run(chsink()?),
         Measure::Idle => process::idle::run(data, chsink()?),
         Measure::Backlog => process::backlog::run(data, chsink()?),
         Measure::Fleet => process::fleet::run(chsink()?),

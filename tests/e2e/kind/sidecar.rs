@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::rig::manifests::{cron_job, image, job, list, pod, producer, sink, workload};
+use crate::rig::manifests::{
+    cron_job, image, job, job_running, list, pod, producer, sink, workload,
+};
 use crate::rig::{Ledger, Site, until, until_eq};
 
 #[test]
@@ -109,5 +111,29 @@ fn stateful_and_bare_pods_get_sidecars_and_dead_letters_keep_a_claim_until_they_
         kept["spec"]["deadLetters"] = json!({"retention": "1s"});
         site.apply(kept);
         site.await_nothing_left();
+    });
+}
+
+#[test]
+#[ignore = "run by tools/e2e"]
+fn opentelemetrys_sdk_finds_its_sidecar_and_loses_nothing_to_an_outage() {
+    Site::with_operator("otlp", "", |site| {
+        for table in ["otel_logs", "otel_traces"] {
+            site.query(&format!(
+                "CREATE TABLE IF NOT EXISTS {table} (ServiceName String, SpanId String) ENGINE = MergeTree \
+                 ORDER BY () SETTINGS non_replicated_deduplication_window = 1000"
+            ));
+        }
+        site.stop_clickhouse();
+        site.apply(include_str!("../../../examples/otlp.yaml"));
+        let program = include_str!("../../integration/clients/otel_sdk.py");
+        site.apply(job_running("shop", "otel", json!(["python3", "-c", program, "http"])));
+        until_eq(|| site.get("jobs", "shop")["status"]["succeeded"].clone(), 1);
+        until_eq(|| site.drains().len(), 1);
+        site.start_clickhouse();
+        until_eq(|| site.claims().len(), 0);
+        let count =
+            |table| site.query(&format!("SELECT count() FROM {table} WHERE ServiceName = 'shop'"));
+        assert_eq!(["otel_logs", "otel_traces"].map(count), ["1\n", "2\n"]);
     });
 }

@@ -24,6 +24,7 @@ pub use database::{Database, agent, is_release_before, server_url};
 pub use nginx::Nginx;
 pub use node::{Node, ZooKeeper};
 pub use pki::{Authority, Identity};
+pub use process::Process;
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::{Outcome, Rig};
 pub use server::{Metrics, Reply, Server};

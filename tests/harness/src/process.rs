@@ -14,6 +14,7 @@ use crate::wait_until;
 pub struct Process {
     child: Option<Child>,
     command: Command,
+    /// The port that it listens on.
     pub port: Port,
     directory: TempDir,
 }
@@ -33,6 +34,12 @@ impl Process {
         Self { child: Some(child), command, port, directory }
     }
 
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
+    /// Waits until it takes connections.
     pub fn await_listening(&mut self) {
         wait_until("the server listens", || {
             let ended = self.child.as_mut().unwrap().try_wait().unwrap().is_some();
@@ -41,10 +48,12 @@ impl Process {
         });
     }
 
+    /// Its URL over HTTP.
     pub fn url(&self) -> String {
         format!("http://{}", self.port.address())
     }
 
+    /// Kills it, and keeps its port and directory.
     pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             let _ = child.kill();
@@ -52,6 +61,7 @@ impl Process {
         }
     }
 
+    /// Kills it, and starts it again.
     pub fn restart(&mut self) {
         self.kill();
         self.child = Some(self.command.spawn().unwrap());

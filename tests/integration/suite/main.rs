@@ -34,6 +34,7 @@ mod mapping;
 mod memory;
 mod metrics;
 mod new_columns;
+mod otlp;
 mod partial_writes;
 mod postgres;
 mod producers_values;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use crate::otlp;
 use crate::support::*;
 
 fn limit() -> usize {
@@ -83,6 +84,23 @@ fn a_full_row_after_sparse_ones_in_wide_tables() {
         &(r#"{"n":1}"#.repeat(rows) + &full.to_string()),
     );
     assert_delivered_within_limit(&server, scaled(1).min(8) * (rows + 1), 0);
+}
+
+#[test]
+#[cfg_attr(not(can_mount_tmpfs), ignore = "`unshare` may not mount a tmpfs here")]
+fn a_large_resource_that_many_records_share() {
+    let rig = Rig::new(BINARY);
+    rig.database
+        .query("CREATE TABLE t (ResourceAttributes Map(String, String), Body UInt8) ENGINE = Null");
+    rig.configure(json!({"tables": [{"name": "t", "otlp": "Logs"}]}));
+    let server = serve_limited(&rig);
+    server.await_schema("t");
+    let resource =
+        json!({"attributes": [{"key": "k", "value": {"stringValue": "x".repeat(200_000)}}]});
+    let pairs = scaled(800);
+    let records = (0..2 * pairs).map(|n| json!({"body": {"intValue": n % 2 * 300}}));
+    otlp::export_json(&server, "logs", otlp::log_request(resource, records)).is(200);
+    assert_delivered_within_limit(&server, pairs, pairs);
 }
 
 #[test]

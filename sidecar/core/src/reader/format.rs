@@ -26,6 +26,7 @@ pub enum Format {
     Csv(super::csv::Options),
     Arrow(super::arrow::Options),
     Yson(super::yson::Options),
+    Otlp(super::otlp::Options),
     /// A body in any other format, from a producer that names the columns it fills.
     Named {
         names: Names,
@@ -48,6 +49,7 @@ macro_rules! with_layout {
                 Format::Csv($layout) => $then,
                 Format::Arrow($layout) => $then,
                 Format::Yson($layout) => $then,
+                Format::Otlp($layout) => $then,
                 Format::Named { format: inner, .. } => {
                     format = inner;
                     continue;
@@ -128,7 +130,9 @@ impl Format {
         match self {
             Self::Json(framing) | Self::JsonEvents(Events(framing)) => !framing.holds_any_bytes(),
             Self::JsonEnvelopes(_) | Self::Csv(_) => true,
-            Self::Values(_) | Self::Binary(_) | Self::Arrow(_) | Self::Yson(_) => false,
+            Self::Values(_) | Self::Binary(_) | Self::Arrow(_) | Self::Yson(_) | Self::Otlp(_) => {
+                false
+            }
             Self::Named { format, .. } => format.needs_utf8(),
         }
     }

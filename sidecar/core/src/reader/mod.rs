@@ -19,6 +19,7 @@ mod key;
 mod lines;
 pub mod literal;
 pub mod named;
+pub mod otlp;
 mod source;
 mod spelling;
 pub mod values;

@@ -193,6 +193,8 @@ pub enum Malformed {
     #[error(transparent)]
     Arrow(#[from] super::arrow::ArrowError),
     #[error(transparent)]
+    Otlp(#[from] super::otlp::OtlpError),
+    #[error(transparent)]
     Yson(#[from] super::yson::YsonError),
 }
 

@@ -36,6 +36,8 @@ const FORMATS: &[(u32, &str)] = &[
     (4, r#"{"csv":{"dialect":"databaseTsv","separator":"\t","names":["a"]}}"#),
     (4, r#"{"csv":{"dialect":"csv","separator":",","names":["a"],"keepsReturns":true}}"#),
     (4, r#"{"values":{"names":["a"],"json":true}}"#),
+    (4, r#"{"otlp":{"kind":"Logs","json":true}}"#),
+    (4, r#"{"otlp":{"kind":"ExponentialHistogram","oneRecord":true}}"#),
     (4, r#"{"jsonEnvelopes":{"path":"data.items","framing":"stream"}}"#),
     (2, r#"{"arrow":"ipc"}"#),
     (2, r#"{"arrow":"record"}"#),

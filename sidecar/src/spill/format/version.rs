@@ -72,7 +72,7 @@ fn of_format(format: &Format) -> u32 {
             | Framing::ArrayEnd
             | Framing::OneRecord,
         ) => 1,
-        Format::JsonEnvelopes(_) => 4,
+        Format::JsonEnvelopes(_) | Format::Otlp(_) => 4,
         Format::Values(options) if options.json => 4,
         Format::Csv(options) if !options.has_first_syntax() => 4,
         Format::Json(Framing::ByteLines | Framing::OneByteLine)

@@ -9,6 +9,8 @@ pub struct Connection {
     stream: BufReader<TcpStream>,
     request: Vec<u8>,
     line: String,
+    /// Lines that every request has, each with its end.
+    pub headers: &'static str,
 }
 
 impl Connection {
@@ -16,7 +18,12 @@ impl Connection {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(chsink_harness::PATIENCE))?;
-        Ok(Self { stream: BufReader::new(stream), request: Vec::new(), line: String::new() })
+        Ok(Self {
+            stream: BufReader::new(stream),
+            request: Vec::new(),
+            line: String::new(),
+            headers: "",
+        })
     }
 
     /// Posts a request. Any status but 200 is an error.
@@ -28,7 +35,7 @@ impl Connection {
     pub fn post_under(&mut self, key: Option<usize>, path: &str, body: &[u8]) -> Result<()> {
         self.request.clear();
         let length = body.len();
-        write!(self.request, "POST {path} HTTP/1.1\r\nHost: bench\r\n")?;
+        write!(self.request, "POST {path} HTTP/1.1\r\nHost: bench\r\n{}", self.headers)?;
         if let Some(key) = key {
             write!(self.request, "Idempotency-Key: {key:036}\r\n")?;
         }

@@ -7,6 +7,7 @@ pub mod fleet;
 pub mod idle;
 pub mod keys;
 pub mod one_row;
+pub mod otlp;
 pub mod reply;
 pub mod scale;
 pub mod send;

@@ -10,7 +10,11 @@ pub struct Usage(PathBuf);
 
 impl Usage {
     pub fn of(server: &Server) -> Self {
-        Self(format!("/proc/{}", server.pid()).into())
+        Self::of_process(server.pid())
+    }
+
+    pub fn of_process(id: impl std::fmt::Display) -> Self {
+        Self(format!("/proc/{id}").into())
     }
 
     pub fn of_clickhouse() -> Result<Self> {
@@ -18,7 +22,7 @@ impl Usage {
             "this needs a server of its own: use tools/with-clickhouse, \
              or give its process id in CHSINK_TEST_CLICKHOUSE_PID",
         )?;
-        Ok(Self(Path::new("/proc").join(pid)))
+        Ok(Self::of_process(pid))
     }
 
     /// User and system time of all of the process's threads, in nanoseconds.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// The image of the tests' pods, which holds ClickHouse, Python and curl.
+/// The image of the tests' pods, which holds ClickHouse, curl, and Python with OpenTelemetry's SDK.
 pub fn image() -> String {
     std::env::var("CHSINK_E2E_CLICKHOUSE").expect("these tests are run by tools/e2e")
 }
@@ -93,6 +93,10 @@ pub fn client(name: &str, sink: &str, token: &str) -> Value {
 pub fn job(name: &str, sink: &str, rows: &str) -> Value {
     let command =
         json!(["curl", "--fail-with-body", "--json", rows, "$(CHSINK_URL)/v1/tables/events"]);
+    job_running(name, sink, command)
+}
+
+pub fn job_running(name: &str, sink: &str, command: Value) -> Value {
     let mut template = with_sidecar(template(name, command), sink);
     template["spec"]["restartPolicy"] = "Never".into();
     object("batch/v1", "Job", name, json!({"backoffLimit": 0, "template": template}))

@@ -3,6 +3,7 @@
 use chsink_harness::Authority;
 
 use super::*;
+use crate::otlp;
 
 /// Replica N listens on 127.0.0.1N, all on one port.
 struct Replicas<'a> {
@@ -62,6 +63,23 @@ fn a_resend_to_any_replica_is_stored_once_and_a_flush_covers_what_was_passed_on(
     for (index, server) in servers.iter().enumerate() {
         assert_eq!(is_duplicate(post_keyed(server, "t", "large", &large)), index > 0);
     }
+}
+
+#[test]
+fn opentelemetrys_resends_reach_their_owner_whose_reply_comes_back() {
+    let rig = rig("Body UInt8");
+    rig.configure(json!({"tables": [{"name": "t", "otlp": "Logs", "identicalRequests": "Drop"}]}));
+    let replicas = Replicas::new(&rig, 2);
+    let servers = [0, 1].map(|number| replicas.start(number));
+    servers.iter().for_each(|server| server.await_schema("t"));
+    for server in &servers {
+        for number in 0..10 {
+            let reply = otlp::export_json(server, "logs", otlp::numbered_logs([number, 300]));
+            assert_eq!(reply.is(200).json()["partialSuccess"]["rejectedLogRecords"], "1");
+        }
+        server.flush();
+    }
+    assert_eq!(rig.database.numbers("SELECT Body FROM t"), Vec::from_iter(0..10));
 }
 
 #[test]

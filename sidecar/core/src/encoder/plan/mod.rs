@@ -27,7 +27,7 @@ use unknown::{Renamed, UnknownPolicy};
 use crate::encoder::column::Column;
 use crate::reader::changelog::zset::FLAT_WEIGHT;
 use crate::reader::named::Names;
-use crate::reader::{Meta, Scalar, Spelling, fold};
+use crate::reader::{Meta, Scalar, Spelling, fold, otlp};
 use crate::schema::{self, ColumnKind, Mismatch, TableColumn, TableSchema, Type, sql};
 
 #[derive(Default)]
@@ -171,8 +171,18 @@ impl Plan {
             .chain(collector_name.map(|path| (path, FieldUse::Collector)));
         let field_names = paths.iter().map(|it| it.path).chain(envelope).map(String::from);
         let spelling = Spelling::allowed_by(table);
+        // A table chooses among OpenTelemetry's fields by having their columns.
+        let is_renamed =
+            |name: &str| renamed.iter().any(|it| it.field.field.split('.').next() == Some(name));
+        let optional =
+            table.otlp.into_iter().flat_map(otlp::field_names).filter(|it| !is_renamed(it));
         let unfilled = UnfilledPaths {
-            ignored: table.ignore_fields.clone(),
+            ignored: table
+                .ignore_fields
+                .iter()
+                .cloned()
+                .chain(optional.map(String::from))
+                .collect(),
             renamed: renamed.iter().map(|renamed| renamed.field.field.clone()).collect(),
         };
         Ok(Self {

@@ -71,7 +71,7 @@ fn field(source: &mut impl Source, want: Want) -> Result<Scalar<'_>, Malformed> 
 }
 
 /// The whole number that `value` is or spells, if it is exactly one.
-fn whole_number(value: Scalar) -> Option<i128> {
+pub(super) fn whole_number(value: Scalar) -> Option<i128> {
     // Beyond 2^53 a float may stand for another number than the one that was written.
     let exact = |float: f64| (float.fract() == 0.0 && float.abs() < 9e15).then_some(float as i128);
     match value {

@@ -45,6 +45,12 @@ impl QuotedKey {
         self.colon % KEY_WINDOW_BYTES + 1
     }
 
+    #[inline(always)]
+    pub fn is(&self, name: &[u8]) -> bool {
+        self.colon == name.len() + 2
+            && self.bytes.map(u128::to_le_bytes).as_flattened()[1..].starts_with(name)
+    }
+
     /// Whether `bytes` starts with this key. Always false if `bytes` is shorter than a window.
     #[inline(always)]
     pub(super) fn is_prefix_of(&self, bytes: &[u8]) -> bool {
