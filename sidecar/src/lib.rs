@@ -80,6 +80,8 @@ pub mod fuzz;
 mod ingest;
 pub mod job;
 mod library;
+#[cfg(feature = "cli")]
+mod parquet;
 mod runtime;
 #[cfg(feature = "cli")]
 mod server;

@@ -12,4 +12,5 @@ mod growth;
 pub mod reader;
 pub mod schema;
 mod simd;
+pub mod suggestion;
 pub mod sync;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use chsink_core::schema::TableId;
 use chsink_crds::report::{Guarantee, ReplicaReport};
 
 use super::Finished;
-use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
+use super::inputs::{InputArgs, Inputs};
 use super::local_times::LocalTimesTrial;
 use super::output::{count, note, note_rejected, printable, say};
+use super::routing::{InputTable, TableRouting};
 use super::target::TargetArgs;
 use super::trial::Trial;
 use crate::catalog::{TableSnapshot, TableWatch};
@@ -30,7 +31,7 @@ pub struct Args {
 pub async fn run(Args { inputs, strict, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
     config.spec.validate_time_formats()?;
-    let inputs = (!inputs.files.is_empty()).then(|| inputs.open()).transpose()?;
+    let inputs = (!inputs.paths.is_empty()).then(|| inputs.open(None)).transpose()?;
     let tables = match &inputs {
         Some(inputs) => inputs.tables(&target, &config)?,
         None => target.tables(&config)?,
@@ -112,20 +113,11 @@ fn describe(watch: &TableWatch, snapshot: &TableSnapshot) -> anyhow::Result<()> 
 fn try_files(inputs: &Inputs, routing: &TableRouting, strict: bool) -> anyhow::Result<Finished> {
     let mut trials: Vec<_> =
         routing.tables.iter().map(|table| Trial::new(&table.snapshot)).collect();
-    let mut outcome = Ok(());
-    inputs.read(routing, |name, table, chunk| {
-        let read = trials[table].read(name, &chunk).with_context(|| format!("cannot read {name}"));
-        outcome = read.map(|rejected| {
-            inputs.progress.suspend(|| {
-                for row in &rejected {
-                    note_rejected(name, row);
-                }
-            });
-        });
-        outcome.is_ok()
+    inputs.read(&routing.cutting(), |name, chunk| {
+        let rejected = trials[routing.index_of(&chunk)?].read(name, &chunk)?;
+        inputs.progress.suspend(|| rejected.iter().for_each(|row| note_rejected(name, row)));
+        Ok(())
     })?;
-    inputs.progress.finish_and_clear();
-    outcome?;
     let rejected = trials.iter().map(|trial| trial.rejected).sum();
     let fails_strictly = strict && trials.iter().any(Trial::has_unknown_fields);
     for (table, trial) in routing.tables.iter().zip(trials) {

@@ -1,199 +1,139 @@
-//! The files, or standard input, that `send` and `check` read.
+//! The files, folders or standard input that a command reads.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use chsink_core::reader::{Chunk, ChunkLimits, InputFormat};
+use chsink_core::reader::{Chunk, InputFormat};
 use chsink_core::schema::TableId;
 use indicatif::{ProgressBar, ProgressStyle};
+use walkdir::{DirEntry, WalkDir};
 
-use super::output::count;
+use super::input::{Cutting, Input, STANDARD_INPUT};
+use super::output::note;
 use super::target::TargetArgs;
-use crate::catalog::TableSnapshot;
 use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// Files of records, which may end in .gz or .zst; `-` is standard input
+    /// Files of records, which may end in .gz or .zst, and folders of them; `-` is standard input
     #[arg(value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// The records' format: json, csv, tsv, tabseparated, yson or arrow [default: by the file's name, else json]
+    pub paths: Vec<PathBuf>,
+    /// The records' format: json, csv, tsv, tabseparated, yson, arrow or parquet
+    /// [default: by the file's name, else json]
     #[arg(long)]
     format: Option<InputFormat>,
 }
 
 /// Inputs that are all known to exist.
 pub struct Inputs {
-    files: Vec<PathBuf>,
-    format: Option<InputFormat>,
+    pub all: Vec<Input>,
     /// The bar shows only on a terminal.
     pub progress: ProgressBar,
 }
 
-fn is_standard_input(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
 impl InputArgs {
-    /// Checks every file's name, so that a mistake is found before the first file is loaded.
-    pub fn open(self) -> anyhow::Result<Inputs> {
-        let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
-        // The total is `None` if the length of any input is unknown.
-        let mut total = Some(0);
-        for path in &files {
-            let len =
-                readable_len(path).with_context(|| format!("cannot read {}", path.display()))?;
-            total = total.zip(len).map(|(total, len)| total + len);
-        }
-        let (progress, template) = match total {
-            Some(total) => {
-                (ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
+    /// Checks every file's name, so that a mistake is found before the first file is loaded. `spill_dir`
+    /// is left out if it lies in one of the folders.
+    pub fn open(self, spill_dir: Option<&Path>) -> anyhow::Result<Inputs> {
+        let paths = if self.paths.is_empty() { vec![STANDARD_INPUT.into()] } else { self.paths };
+        let mut all = Vec::new();
+        for path in paths {
+            let is_folder = path != Path::new(STANDARD_INPUT) && path.is_dir();
+            for file in if is_folder { files_in(&path, spill_dir)? } else { vec![path] } {
+                let input = Input::new(&file, self.format);
+                all.push(input.with_context(|| format!("cannot read {}", file.display()))?);
             }
+        }
+        let (progress, template) = match all.iter().map(|input| input.len).sum() {
+            Some(total) => (
+                ProgressBar::new(total),
+                "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left",
+            ),
             None => (ProgressBar::no_length(), "{spinner} {bytes} {bytes_per_sec}"),
         };
-        Ok(Inputs {
-            files,
-            format: self.format,
-            progress: progress.with_style(ProgressStyle::with_template(template)?),
-        })
+        Ok(Inputs { all, progress: progress.with_style(ProgressStyle::with_template(template)?) })
     }
 }
 
-/// Checks that an input can be read, and returns its length. A pipe or a device has none.
-fn readable_len(path: &Path) -> anyhow::Result<Option<u64>> {
-    if is_standard_input(path) {
-        return Ok(None);
-    }
-    let metadata = path.metadata()?;
-    ensure!(!metadata.is_dir(), "it is a directory");
-    if metadata.is_file() {
-        File::open(path)?;
-    }
-    Ok(metadata.is_file().then_some(metadata.len()))
-}
-
-/// Wraps a file's bytes in a reader that decompresses them.
-type Decompressor = fn(Box<dyn Read>) -> io::Result<Box<dyn Read>>;
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
-}
-
-/// The decompressor that a file's extension calls for, or `None` if the file is not compressed.
-fn decompressor(path: &Path) -> Option<Decompressor> {
-    match extension(path).as_str() {
-        "gz" => Some(|input| Ok(Box::new(flate2::read::MultiGzDecoder::new(input)))),
-        "zst" => Some(|input| Ok(Box::new(zstd::Decoder::new(input)?))),
-        _ => None,
-    }
-}
-
-/// A table that the inputs go to.
-pub struct InputTable {
-    pub id: TableId,
-    pub snapshot: Arc<TableSnapshot>,
-}
-
-/// Decides which table each chunk of the inputs goes to.
-pub struct TableRouting {
-    pub tables: Vec<InputTable>,
-    /// Whether YSON's `table_index` picks the table, because the user named none.
-    pub by_index: bool,
-}
-
-impl TableRouting {
-    /// The index of the chunk's table in `tables`.
-    fn index_of(&self, chunk: &Chunk) -> io::Result<usize> {
-        let index = chunk.table.filter(|_| self.by_index).unwrap_or(0);
-        if index >= self.tables.len() {
-            return Err(io::Error::other(format!(
-                "record {} has table_index {index}, but the manifest lists {}; \
-                 add to its tables, or send every row to one with --table",
-                chunk.first_line,
-                count(self.tables.len() as u64, "table"),
-            )));
+/// The files at any depth of a folder, in the order of their names.
+fn files_in(folder: &Path, spill_dir: Option<&Path>) -> anyhow::Result<Vec<PathBuf>> {
+    let spill_dir = spill_dir.and_then(|path| path.canonicalize().ok());
+    let is_spill = |entry: &DirEntry| {
+        entry.file_type().is_dir()
+            && spill_dir.is_some()
+            && entry.path().canonicalize().ok() == spill_dir
+    };
+    let is_wanted = |entry: &DirEntry| {
+        (entry.depth() == 0 || !is_passed_over(&entry.file_name().to_string_lossy()))
+            && !is_spill(entry)
+    };
+    let mut files = Vec::new();
+    let mut partition = None;
+    for entry in WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_wanted)
+    {
+        let entry = match entry {
+            // An editor's lock is a hidden link to nothing.
+            Err(error)
+                if error
+                    .path()
+                    .and_then(Path::file_name)
+                    .is_some_and(|name| is_passed_over(&name.to_string_lossy())) =>
+            {
+                continue;
+            }
+            entry => entry?,
+        };
+        if entry.file_type().is_file() {
+            files.push(entry.into_path());
+        } else if entry.depth() > 0 && entry.file_name().to_string_lossy().contains('=') {
+            partition.get_or_insert(entry.into_path());
         }
-        Ok(index)
     }
+    if let Some(path) = partition {
+        note(format_args!(
+            "warning: the value in a folder's name, as in {}, is no field of its rows",
+            path.display()
+        ));
+    }
+    ensure!(!files.is_empty(), "the folder {} has no file to read", folder.display());
+    Ok(files)
+}
+
+/// Whether a name is that of a hidden file, or of a marker that a tool leaves beside its data.
+fn is_passed_over(name: &str) -> bool {
+    let is_marker = name.starts_with('_') && !name.contains('=');
+    is_marker
+        || name.starts_with('.')
+        || name.ends_with("_$folder$")
+        || ["Thumbs.db", "desktop.ini"].contains(&name)
 }
 
 impl Inputs {
-    /// The format from `--format`, or else from the extension before any `.gz` or `.zst`.
-    fn format_of(&self, path: &Path) -> InputFormat {
-        self.format.unwrap_or_else(|| {
-            let is_compressed = decompressor(path).is_some();
-            let plain_name = if is_compressed { &path.with_extension("") } else { path };
-            InputFormat::of_extension(&extension(plain_name))
-        })
-    }
-
     /// The one table that the rows go to. If every input is YSON, whose rows can name their table,
     /// this may be all of the manifest's tables.
     pub fn tables(&self, target: &TargetArgs, config: &Config) -> anyhow::Result<Vec<TableId>> {
-        if self.files.iter().all(|path| self.format_of(path) == InputFormat::Yson) {
+        if self.all.iter().all(|input| input.format == InputFormat::Yson) {
             target.tables(config)
         } else {
             Ok(vec![target.one_table(config)?])
         }
     }
 
-    /// Reads the inputs in turn. Calls `each` with the input's name, the index of the table in
-    /// `routing`, and the chunk, until `each` returns false.
+    /// Hands `each` the chunks of the inputs in turn, with their input's name.
     pub fn read(
         &self,
-        routing: &TableRouting,
-        mut each: impl FnMut(&str, usize, Chunk) -> bool,
+        cutting: &Cutting,
+        mut each: impl FnMut(&str, Chunk) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let first_table = &routing.tables.first().context("there is no table")?.snapshot;
-        let spec = first_table.config.table(&first_table.table);
-        let records_at = spec.and_then(|table| table.records_at.as_deref());
-        for path in &self.files {
-            let name =
-                if is_standard_input(path) { "stdin".into() } else { path.display().to_string() };
-            let mut read_input = || {
-                let input = self.open(path)?;
-                let mut chunk_limits = ChunkLimits {
-                    may_pause: is_standard_input(path) || !path.is_file(),
-                    fields: Some(first_table.plan.fields()),
-                    spelling: first_table.plan.spelling,
-                    table_is_named: !routing.by_index,
-                    ..ChunkLimits::of(&first_table.config.spec)
-                };
-                // An envelope is never cut, so it may be as large as a request.
-                if records_at.is_some() && self.format_of(path) == InputFormat::Json {
-                    chunk_limits.record_bytes = chunk_limits.request_bytes;
-                }
-                for chunk in self.format_of(path).chunks(input, &chunk_limits) {
-                    let mut chunk = chunk?;
-                    chunk.format.find_records_at(records_at);
-                    if !each(&name, routing.index_of(&chunk)?, chunk) {
-                        return Ok(false);
-                    }
-                }
-                anyhow::Ok(true)
-            };
-            let wants_more = read_input().with_context(|| format!("cannot read {name}"))?;
-            if !wants_more {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Opens an input, which is decompressed and moves the progress bar as it is read.
-    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
-        let input: Box<dyn Read> = if is_standard_input(path) {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let input = Box::new(self.progress.wrap_read(input));
-        match decompressor(path) {
-            Some(decompress) => decompress(input),
-            None => Ok(input),
-        }
+        let read = self.all.iter().try_for_each(|input| {
+            let read = input.read(cutting, &self.progress, |chunk| each(&input.name, chunk));
+            read.with_context(|| format!("cannot read {}", input.name))
+        });
+        self.progress.finish_and_clear();
+        read
     }
 }

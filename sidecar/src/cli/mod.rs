@@ -1,14 +1,15 @@
 //! The command line, with a file for each command.
 
-mod allocator;
 mod check;
 mod closest;
 mod completions;
 mod dead_letters;
 mod drain;
+mod input;
 mod inputs;
 mod local_times;
 mod output;
+mod routing;
 mod running;
 mod send;
 mod serve;
@@ -57,6 +58,8 @@ enum CliCommand {
     /// Wait for a signal. `kubectl chsink` runs this in a pod that mounts a claim, to run commands there
     #[command(hide = true)]
     Idle,
+    #[command(hide = true, name = crate::parquet::COMMAND)]
+    DecodeParquet(crate::parquet::Args),
 }
 
 /// How a command ended, if it did not fail. This decides the exit status.
@@ -79,8 +82,11 @@ struct UsageError(String);
 
 /// Runs the `chsink` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    allocator::fit_to_container();
+    let command = match Cli::parse().command {
+        CliCommand::DecodeParquet(args) => return crate::parquet::run(args),
+        command => command,
+    };
+    crate::runtime::allocator::fit_to_container();
     let is_service = matches!(command, CliCommand::Serve(_) | CliCommand::Drain(_));
     start_logging(if is_service { "info" } else { "error" });
     match run(command) {
@@ -114,7 +120,7 @@ fn run(command: CliCommand) -> anyhow::Result<Finished> {
             CliCommand::DeadLetters(command) => dead_letters::run(command).await,
             CliCommand::Completions(args) => completions::run(args),
             CliCommand::Status(args) => status::run(args).await,
-            CliCommand::Idle => {
+            CliCommand::Idle | CliCommand::DecodeParquet(_) => {
                 running::stop_signal()?.cancelled().await;
                 Ok(Finished::Clean)
             }

@@ -28,7 +28,7 @@ pub struct Queues {
     workers: JoinSet<Vec<ShardWork>>,
     assignments: HashMap<task::Id, Assignment>,
     unfinished: BTreeMap<FileName, Unfinished>,
-    /// Batches of which some shards may have stored their rows.
+    /// Batches that have not been packed since they came, or since a shard stored its rows.
     packable: BTreeSet<FileName>,
     packing: JoinSet<()>,
 }
@@ -62,6 +62,7 @@ impl Queues {
     pub fn push(&mut self, mut work: ShardWork) {
         let name = work.batch.name.clone();
         let new = Unfinished { batch: Arc::clone(&work.batch), work_left: 0 };
+        self.packable.insert(name.clone());
         self.unfinished.entry(name.clone()).or_insert(new).work_left += 1;
         let queue = self.queued.entry(work.scope.clone()).or_default();
         if work.scope != Scope::Whole && queue.len() >= MAX_IN_MEMORY_PER_SHARD {
@@ -121,16 +122,18 @@ impl Queues {
         }
     }
 
-    /// Packs one batch at a time. It starts only once the spill is a quarter full, so that a short
-    /// outage costs no rewriting.
+    /// Whether batches that wait are packed. That starts only once the spill is a quarter full, so that a
+    /// short outage costs no rewriting.
+    pub fn is_packing_due(&self, config: &Config) -> bool {
+        self.resources.spill.inventory().used_bytes() >= config.spec.spill.size.0 / 4
+    }
+
+    /// Packs one batch at a time, the newest first, since that will wait longest.
     fn start_packing(&mut self, config: &Config) {
-        if self.packable.is_empty()
-            || !self.packing.is_empty()
-            || self.resources.spill.inventory().used_bytes() < config.spec.spill.size.0 / 4
-        {
+        if self.packable.is_empty() || !self.packing.is_empty() || !self.is_packing_due(config) {
             return;
         }
-        let Some(name) = self.packable.iter().find(|name| !self.is_progressing(name)).cloned()
+        let Some(name) = self.packable.iter().rfind(|name| !self.is_progressing(name)).cloned()
         else {
             return;
         };

@@ -118,16 +118,16 @@ impl SealedBatch {
         Ok(file)
     }
 
-    /// Frees the room of the rows that some shards have stored.
+    /// Compresses the batch, and frees the room of the rows that some shards have stored.
     pub(super) async fn pack(&self, resources: &Resources, table: &TableId) {
         let pack = async {
-            let _memory = resources.memory_for(&self.name, 0).await?;
+            let _memory = resources.memory_for(&self.name, LETTER_BUFFER_BYTES).await?;
             let Some(file) = self.load(&resources.spill, table).await? else { return Ok(()) };
             let mut file = file.lock_owned().await;
             anyhow::Ok(blocking(move || file.pack()).await?)
         };
         if let Err(error) = pack.await {
-            tracing::warn!(file = %self.name, %error, "cannot free the room of stored rows");
+            tracing::warn!(file = %self.name, %error, "cannot pack a batch that waits");
         }
     }
 

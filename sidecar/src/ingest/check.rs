@@ -36,6 +36,8 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
         is_told_of_rejections,
         routed_lines,
         key,
+        sent,
+        records_sent_before,
     } = request;
     let config = lanes.config();
     let table = config.table_id(&name);
@@ -47,10 +49,11 @@ pub async fn check(lanes: &Lanes, request: Request) -> Result<Arc<CheckedRequest
 
     let Chunk { mut body, mut format, first_line, .. } = chunk;
     format.find_records_at(spec.records_at.as_deref());
-    let mut entry = RequestEntry { key, ..RequestEntry::new(format, first_line, source) };
+    let mut entry = RequestEntry { key, sent, ..RequestEntry::new(format, first_line, source) };
     if let Some(changelog) = &spec.changelog {
         body = assign_versions(&resources.spill, &table, changelog, &mut entry, body).await?;
     }
+    entry.pass_over(records_sent_before);
     let budget = &resources.budget;
     // A few bytes can fill many bytes of columns. Those are dropped if they outgrow this share.
     let share = (2 * body.len()).max(budget.block_bytes / 8).min(budget.block_bytes);

@@ -29,7 +29,7 @@ pub struct OpenBatch {
 #[derive(Clone, Copy, Default)]
 pub struct BatchSize {
     rows: u64,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl BatchSize {

@@ -8,7 +8,7 @@ use chsink_core::schema::TableId;
 
 use crate::delivery::Resources;
 use crate::runtime::memory::Reservation;
-use crate::spill::{Checksummed, RequestEntry, RequestKey};
+use crate::spill::{Checksummed, RequestEntry, RequestKey, SentPart};
 
 /// Records for one table, as a producer sent them.
 pub struct Request {
@@ -24,6 +24,10 @@ pub struct Request {
     /// Set if the records were picked out of a body for several tables: each one's line in that body.
     pub routed_lines: Option<Arc<[u64]>>,
     pub key: Option<RequestKey>,
+    /// How much of `source` is sent with this request.
+    pub sent: Option<Box<SentPart>>,
+    /// How many of the first records an earlier run has sent.
+    pub records_sent_before: u32,
 }
 
 impl Request {
@@ -36,6 +40,8 @@ impl Request {
             is_told_of_rejections: true,
             routed_lines: None,
             key: None,
+            sent: None,
+            records_sent_before: 0,
         }
     }
 }

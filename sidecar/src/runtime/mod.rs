@@ -1,5 +1,6 @@
 //! What every other part needs of the process: memory, threads, delays, counters, TLS and its pod.
 
+pub mod allocator;
 mod backoff;
 pub mod memory;
 pub mod meters;

@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use chsink_core::encoder::Unacceptable;
-use chsink_core::reader::InputFormat;
+use chsink_core::reader::{InputFormat, mislabelled};
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,7 @@ use super::keys::{self, RequestName};
 use super::peers::{OWNER, PassedRequest, Peers};
 use super::reply::AcceptedReply;
 use super::{
-    ErrorReply, Shutdown, auth, body, changes, connections, or_list_routes, otlp, protocol,
+    ErrorReply, Shutdown, auth, body, changes, connections, or_list_routes, otlp, parquet, protocol,
 };
 use crate::ingest::{self, AcceptedChanges, Receipt, Refusal, Request};
 use crate::runtime::threads::join;
@@ -151,7 +151,7 @@ async fn take(
     let lanes = &sink.lanes;
     let mut memory = lanes.request_memory();
     let body = body::read(&headers, body, lanes, format.is_text(), &mut memory).await?;
-    let (name, body) = RequestName::of(given_key, [spec], "", body).await;
+    let (name, mut body) = RequestName::of(given_key, [spec], "", body).await;
     let key = name.key_for(spec);
     if let Some(owner) = peers.other_owner(key, &headers) {
         let path_and_query = uri.path_and_query().map_or("", |it| it.as_str());
@@ -161,8 +161,11 @@ async fn take(
     if let Some(receipt) = ingest::recall(lanes, &id, key)? {
         return Ok(Taken::Here(receipt));
     }
-    if format == InputFormat::Arrow {
-        body::make_room_for_arrow(&body, lanes, &mut memory).await?;
+    mislabelled::check_signature(format, &body).map_err(ErrorReply::bad_request)?;
+    match format {
+        InputFormat::Arrow => body::make_room_for_arrow(&body, lanes, &mut memory).await?,
+        InputFormat::Parquet => body = parquet::to_arrow(body, lanes, &mut memory).await?,
+        _ => {}
     }
     let chunk = ingest::chunk(lanes, &table, format, body).await?;
     let request = Request { memory: Some(memory), key, ..Request::new(&table, chunk) };

@@ -8,6 +8,7 @@ mod connections;
 mod ingest;
 mod keys;
 mod otlp;
+mod parquet;
 mod peers;
 pub mod protocol;
 mod reply;

@@ -8,10 +8,13 @@ use std::time::Duration;
 use chsink_core::sync::lock;
 
 use super::Sink;
+use crate::runtime::allocator;
 use crate::runtime::threads::blocking;
 use crate::spill::FileKind;
 
 pub(super) const TICK: Duration = Duration::from_secs(1);
+/// A tick in which the spill's size changed by this much is part of a burst.
+const BURST_BYTES: u64 = 1 << 20;
 const TICKS_OF_GROWTH: usize = 60;
 pub(super) const TICKS_BETWEEN_RECOVERIES: usize = 60;
 
@@ -37,11 +40,18 @@ impl SpillGrowth {
 }
 
 pub(super) async fn run(sink: Arc<Sink>) {
+    let mut last_used_bytes = 0;
+    let mut last_busy_tick = None;
     for tick in 1_usize.. {
         let used_bytes = sink.spill().inventory().used_bytes();
         sink.growth.record(used_bytes);
         sink.lanes.resources().spare_requests.clear();
-        sink.lanes.resources().spare_batch.clear();
+        let had_large_batch = sink.lanes.resources().spare_batch.clear();
+        if had_large_batch || used_bytes.abs_diff(last_used_bytes) >= BURST_BYTES {
+            last_busy_tick = Some(tick);
+        }
+        last_used_bytes = used_bytes;
+        let has_burst_ended = last_busy_tick.is_some_and(|busy| tick == busy + 2);
         // After a failed write the pod is not ready, so no request will show that the disk works again.
         let has_failed = sink.lanes.write_failure().is_some();
         let spill = Arc::clone(sink.spill());
@@ -51,6 +61,9 @@ pub(super) async fn run(sink: Arc<Sink>) {
                 tracing::warn!(%error, "cannot delete a file of old keys");
             }
             spill.measure_volume();
+            if has_burst_ended {
+                allocator::trim();
+            }
             has_failed && spill.probe().is_ok()
         });
         if works_again.await {

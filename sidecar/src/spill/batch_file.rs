@@ -94,6 +94,7 @@ impl BatchFile {
         // After a restart, the columns that these rows were checked against must still be known.
         self.spill.save_seen_columns().map_err(WriteFailed::before_writing)?;
         let keys: Vec<_> = requests.iter().filter_map(|(it, _)| KeyRecord::of(it)).collect();
+        let sent: Vec<_> = requests.iter().filter_map(|(it, _)| it.sent.clone()).collect();
         let entries: Vec<_> =
             requests.into_iter().map(|(request, body)| (Entry::Request(request), body)).collect();
         self.write(&entries).inspect_err(|failed| {
@@ -104,6 +105,7 @@ impl BatchFile {
         if !keys.is_empty() {
             self.spill.add_keys(keys);
         }
+        sent.iter().for_each(|part| self.spill.add_sent(part));
         self.apply(entries.into_iter().map(|(entry, _)| entry));
         Ok(())
     }

@@ -31,6 +31,7 @@ mod progress;
 mod recovery;
 mod rejections;
 mod seen_columns;
+mod sent;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -53,7 +54,7 @@ pub use format::records::{ranges_of, within};
 pub use format::{
     ALL_RECORDS, Checksummed, Definition, Doubt, Entry, Fate, FileKind, FileName, KeyRecord, Piece,
     Placement, RecordRange, RecordSet, RejectedRange, RejectedRows, RequestEntry, RequestKey,
-    Scope, ShardName, Token, UnreadableFile, fit_rejections,
+    Scope, SentPart, ShardName, Token, UnreadableFile, fit_rejections,
 };
 pub use inventory::{Inventory, TableTotals};
 pub use keys::KeyLimits;
@@ -62,6 +63,7 @@ pub use letter_id::{BatchId, LetterId};
 pub use letters::{EditedRecord, RejectedRecord};
 pub use progress::RowCounts;
 use seen_columns::SeenTables;
+pub use sent::SentParts;
 use sources::KnownSources;
 pub use upload::{Upload, UploadError};
 
@@ -74,6 +76,8 @@ pub struct Spill {
     seen_tables: SeenTables,
     known_sources: KnownSources,
     keys: Keys,
+    /// What the file of sent parts lacks.
+    unsaved_parts: Mutex<SentParts>,
     /// Each file that a failed write of keyed requests may have left too long, and its synced length.
     uncut: Mutex<Vec<(FileName, u64)>>,
     /// This process has taken the right to write batches.
@@ -97,6 +101,7 @@ impl Spill {
             seen_tables: SeenTables::default(),
             known_sources: KnownSources::default(),
             keys: Keys::default(),
+            unsaved_parts: Mutex::default(),
             uncut: Mutex::default(),
             has_taken_lock: AtomicBool::new(false),
             volume: Mutex::default(),

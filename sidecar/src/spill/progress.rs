@@ -29,6 +29,8 @@ pub struct Progress {
     shards: Vec<(ShardName, RecordSet)>,
     /// How many records' bytes are in the file.
     pub(super) held_records: u64,
+    /// Some request is not in a pack.
+    pub(super) has_plain_request: bool,
     /// The size of the records in the file's packs, before compression.
     pub packed_bytes: u64,
     pub letters: LetterCounts,
@@ -36,7 +38,7 @@ pub struct Progress {
     pub is_of_letters: bool,
     /// Some request may take far more memory to read than its length.
     pub may_be_compressed: bool,
-    /// Some request has a key.
+    /// Some request has a key or a sent part, which must outlive the file.
     pub(super) has_keys: bool,
 }
 
@@ -92,6 +94,7 @@ impl Progress {
             pieces: vec![Piece::new(&Scope::Whole, ALL_RECORDS)],
             shards: Vec::new(),
             held_records: 0,
+            has_plain_request: false,
             packed_bytes: 0,
             letters: LetterCounts::default(),
             is_of_letters: false,
@@ -107,7 +110,8 @@ impl Progress {
             Entry::Request(request) => {
                 self.is_of_letters = request.format.is_one_record();
                 self.may_be_compressed |= request.format.may_be_compressed();
-                self.has_keys |= request.key.is_some();
+                self.has_keys |= request.key.is_some() || request.sent.is_some();
+                self.has_plain_request = true;
                 self.held_records += request.records.len() as u64;
                 moved += self.accept(&request.records, &request.unchanging);
                 moved += self.reject(request.rejected);
@@ -116,6 +120,7 @@ impl Progress {
                 self.is_of_letters = pack.letters;
                 self.held_records += u64::from(pack.held);
                 self.packed_bytes += pack.bytes;
+                self.may_be_compressed |= pack.largest.is_some();
                 moved += self.accept(&pack.records, &pack.unchanging);
                 moved += self.reject(pack.rejected);
             }

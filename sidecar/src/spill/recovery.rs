@@ -42,7 +42,8 @@ impl Spill {
         while let Some(found) = frames.next()? {
             match found {
                 Scanned::Entry(entry, span) => {
-                    reading_bytes = span.reading_bytes().max(reading_bytes);
+                    reading_bytes =
+                        reading_bytes.max(span.reading_bytes() + entry.unpacking_bytes());
                     progress.apply(entry);
                 }
                 Scanned::Damage(bytes) => damage.push(bytes),

@@ -306,6 +306,33 @@ fn packing_changes_nothing_but_the_size_wherever_the_power_fails() {
     }
 }
 
+#[test]
+fn a_whole_backlog_and_how_far_its_file_was_sent_survive_packing_wherever_the_power_fails() {
+    for changes in 0..20 {
+        let disk = faulty::FaultyDisk::new(changes.into());
+        let (mut batch, _) = three_requests(&Spill::new(disk.clone()));
+        let sent = SentPart { path: "a".into(), end: 9, ..SentPart::default() };
+        let entry = RequestEntry {
+            records: 7..2000,
+            sent: Some(sent.clone().into()),
+            ..RequestEntry::new(Format::JSON, 1, None)
+        };
+        let body = ids(&Vec::from_iter(7..2000)).join("\n");
+        batch.append(vec![(entry, Checksummed::new(body.as_bytes()))]).unwrap();
+        let before = (waiting(&batch), letters(&batch));
+
+        disk.state().changes_left = Some(changes);
+        let is_packed = batch.pack().is_ok();
+        assert!(is_packed || changes < 19);
+        assert!(!is_packed || batch.summary().bytes < body.len() as u64 / 4);
+
+        let spill = Spill::new(disk.after_power_cut());
+        let after = spill.load_or_hold(&batch.name).unwrap();
+        assert!((waiting(&after), letters(&after)) == before, "after {changes} changes");
+        assert_eq!(Vec::from_iter(spill.sent_parts().unwrap().into_values()), [sent]);
+    }
+}
+
 fn rejection_of(records: impl IntoIterator<Item = u32>, cause: &str) -> Vec<RejectedRange> {
     let records = records.into_iter().collect();
     RejectedRange::of(records, Timestamp::UNIX_EPOCH, &Fate::Untold, &Cause::new(cause))

@@ -38,16 +38,20 @@ struct Args {
 enum Measure {
     Json,
     Shuffled,
+    Lines,
     Yson,
     Serialize,
     Arrow,
     Cpu,
+    Small,
     OneRow,
     Keys,
     Otlp,
     Reply,
     Send,
+    Parquet,
     Scale,
+    Outage,
     Idle,
     Backlog,
     Fleet,
@@ -104,12 +108,23 @@ fn run<S: Shape>(row: Measure, args: &Args, data: &Data<S>) -> Result<Vec<Figure
         Measure::Reply => process::reply::run(data, chsink()?),
         Measure::Send => process::send::run(data, chsink()?),
         Measure::Scale => process::scale::run(data, chsink()?),
-        // The shape of the rows has little to do with these.
-        Measure::Keys | Measure::Otlp | Measure::Idle | Measure::Backlog | Measure::Fleet
+        Measure::Outage => process::outage::run(data, chsink()?),
+        // These are measured for one data set only, or bring their own.
+        Measure::Lines
+        | Measure::Small
+        | Measure::Parquet
+        | Measure::Keys
+        | Measure::Otlp
+        | Measure::Idle
+        | Measure::Backlog
+        | Measure::Fleet
             if S::NAME != Web::NAME =>
         {
             Ok(Vec::new())
         }
+        Measure::Lines => encoding::json::log_lines(rounds),
+        Measure::Small => process::cpu::of_small_requests(data, chsink()?),
+        Measure::Parquet => process::parquet::run(data, chsink()?),
         Measure::Keys => process::keys::run(data, chsink()?),
         Measure::Otlp => process::otlp::run(chsink()?),
         Measure::Idle => process::idle::run(data, chsink()?),

@@ -133,7 +133,11 @@ impl fmt::Display for Report {
             if self.figures[..index].iter().any(|(_, earlier)| earlier.measure == row.measure) {
                 continue;
             }
-            write!(out, "| {} | {} |", row.measure, row.target_text())?;
+            let of_row = self.figures.iter().filter(|(_, figure)| figure.measure == row.measure);
+            let mut targets: Vec<_> = of_row.map(|(_, figure)| figure.target_text()).collect();
+            targets.retain(|target| !target.is_empty());
+            targets.dedup();
+            write!(out, "| {} | {} |", row.measure, targets.join(", else "))?;
             for data in &columns {
                 match self.figures_of(data).find(|figure| figure.measure == row.measure) {
                     Some(figure) => write!(out, " {figure} |")?,

@@ -1,5 +1,7 @@
 //! Rows that wait in the spill.
 
+use chsink_harness::web_events;
+
 use crate::support::*;
 
 #[test]
@@ -71,10 +73,11 @@ fn new_rows_never_join_a_batch_that_may_have_been_stored() {
     assert_stored(&rig, "t", 0..6);
 }
 
-/// Posts 50 kB at a time until the sink pushes back, and returns how many rows it took.
+/// Posts 50 kB that packing cannot shrink, until the sink pushes back, and returns how many rows it took.
 pub fn fill(server: &Server, table: &str) -> u64 {
     let refusal = (0..10_000).step_by(50).find_map(|sent| {
-        let reply = server.post(table, wide_rows(sent..sent + 50));
+        let rows = (sent..sent + 50).map(|id| json!({"id": id, "s": noise(id, 1000)}).to_string());
+        let reply = server.post(table, String::from_iter(rows));
         (reply.status != 200).then_some((sent, reply))
     });
     let (sent, reply) = refusal.unwrap();
@@ -129,4 +132,29 @@ fn the_backlog_of_a_table_that_left_the_spec_is_held_and_reported() {
     rig.configure(json!({"tables": [{"name": "t"}]}));
     assert_accounts(&server, [3, 3, 0, 0, 0]);
     assert_stored(&rig, "t", 0..3);
+}
+
+#[test]
+fn a_spill_holds_four_times_its_size_of_web_events_and_delivers_them_after_a_kill() {
+    const SPILL_BYTES: usize = 8 << 20;
+    let rig = Rig::new(BINARY);
+    web_events::create_table(&rig.database);
+    rig.configure(json!({"tables": [{"name": "events"}], "spill": {"size": "8Mi"}}));
+    rig.proxy.down();
+    let file = web_events::file(85_000, web_events::Keys::Ordered);
+    let text = std::fs::read(&file).unwrap();
+    assert!(text.len() > 4 * SPILL_BYTES);
+    let server = rig.serve();
+    for request in web_events::chunks(&text, 250) {
+        // Packing may be behind the producer for a moment.
+        wait_until("there is room", || server.post("events", &request).status == 200);
+    }
+    assert!(server.metrics().sum("chsink_spill_used_bytes") < SPILL_BYTES as f64);
+    drop(server);
+    rig.proxy.up();
+    rig.serve().flush();
+    assert_eq!(
+        web_events::fingerprint(&rig.database, "events"),
+        web_events::expected(&rig.database, &file)
+    );
 }

@@ -28,6 +28,7 @@ const SIDECAR: Layers = Layers {
         "sink",
         "job",
         "library",
+        "parquet",
         "server",
         "cli",
         "fuzz",
@@ -38,7 +39,7 @@ const SIDECAR: Layers = Layers {
 const CORE: Layers = Layers {
     folder: "sidecar/core/src",
     prefix: "crate::",
-    order: &["sync", "cause", "growth", "simd", "schema", "reader", "encoder"],
+    order: &["sync", "cause", "growth", "simd", "schema", "reader", "encoder", "suggestion"],
     forbidden: &[],
 };
 

@@ -31,4 +31,5 @@ pub use output::insert::{InsertWriter, RowDefaults, put_header};
 pub use output::preview::Preview;
 pub use plan::supplied::AcceptingPod;
 pub use plan::{Plan, Planned};
+pub(crate) use values::time_text;
 pub use values::{Rule, stored_uuid};

@@ -58,6 +58,8 @@ pub struct ChunkLimits {
     pub tombstones: bool,
     /// The fields that the table takes, or `None` if the table has not been read yet.
     pub fields: Option<Vec<String>>,
+    /// Whether there is no table, so that a header is found by its looks.
+    pub guesses_header: bool,
     /// How far a header's names may be from the `fields`.
     pub spelling: Spelling,
 }
@@ -74,6 +76,7 @@ impl ChunkLimits {
             table_is_named: false,
             tombstones: spec.tables.iter().any(|table| table.is_debezium()),
             fields: None,
+            guesses_header: false,
             spelling: Spelling::default(),
         }
     }

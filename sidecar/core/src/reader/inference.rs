@@ -7,7 +7,7 @@ use super::{Malformed, Scalar, Shape, Source};
 use crate::schema::Type;
 
 /// A list that lies deeper in other lists is kept as text.
-const MAX_LIST_DEPTH: usize = 8;
+pub const MAX_LIST_DEPTH: usize = 8;
 const MAX_DECIMAL_DIGITS: u32 = 76;
 /// Any Float64 can be written in this many digits, so a number with more was not one.
 const FLOAT_DIGITS: usize = 17;
@@ -32,6 +32,9 @@ pub enum ValueKind {
     /// Times that their format declares to have no digits beyond the microsecond.
     MicroInstant,
     Uuid,
+    Ipv4,
+    /// Addresses of either version.
+    Ipv6,
     List(Box<ValueKind>),
     Map,
     /// Text, or a mixture that only a String holds.
@@ -134,13 +137,16 @@ impl ValueKind {
 
     /// The kind of a declared type whose values do not show it.
     pub(super) fn of_declared(type_name: &str) -> Option<Self> {
-        let Type::Decimal { precision, scale } = Type::parse(type_name).plain() else {
-            return None;
-        };
-        Some(Self::Decimal { whole_digits: precision.saturating_sub(scale), scale })
+        match Type::parse(type_name).plain() {
+            Type::Decimal { precision, scale } => {
+                Some(Self::Decimal { whole_digits: precision.saturating_sub(scale), scale })
+            }
+            Type::Uuid => Some(Self::Uuid),
+            _ => None,
+        }
     }
 
-    fn of(value: Scalar) -> Self {
+    pub fn of(value: Scalar) -> Self {
         const NANOS_PER_DAY: i128 = 86_400_000_000_000;
         match value {
             Scalar::Null => Self::Nothing,
@@ -176,6 +182,7 @@ impl ValueKind {
             }
             (Self::List(items), Self::List(others)) => items.widen(*others),
             (kind, other) if *kind == other => {}
+            (Self::Ipv4 | Self::Ipv6, Self::Ipv4 | Self::Ipv6) => *self = Self::Ipv6,
             _ => *self = Self::Text,
         }
     }
@@ -191,22 +198,31 @@ impl ValueKind {
 
     /// The type for a column that other rows may lack.
     pub fn type_name(&self) -> String {
-        let nullable = |name: &str| format!("Nullable({name})");
         match self {
-            Self::Bool => nullable("Bool"),
-            Self::Number(types) => nullable(types.name()),
+            Self::List(_) | Self::Map => self.plain_type_name(),
+            _ => format!("Nullable({})", self.plain_type_name()),
+        }
+    }
+
+    /// The type for a column that every row fills.
+    pub fn plain_type_name(&self) -> String {
+        match self {
+            Self::Bool => "Bool".into(),
+            Self::Number(types) => types.name().into(),
             Self::Decimal { whole_digits, scale } => {
                 let precision =
                     [38, MAX_DECIMAL_DIGITS].into_iter().find(|it| whole_digits + scale <= *it);
-                nullable(&precision.map_or("String".into(), |it| format!("Decimal({it}, {scale})")))
+                precision.map_or("String".into(), |it| format!("Decimal({it}, {scale})"))
             }
-            Self::Date => nullable("Date32"),
-            Self::Instant => nullable("DateTime64(9, 'UTC')"),
-            Self::MicroInstant => nullable("DateTime64(6, 'UTC')"),
-            Self::Uuid => nullable("UUID"),
+            Self::Date => "Date32".into(),
+            Self::Instant => "DateTime64(9, 'UTC')".into(),
+            Self::MicroInstant => "DateTime64(6, 'UTC')".into(),
+            Self::Uuid => "UUID".into(),
+            Self::Ipv4 => "IPv4".into(),
+            Self::Ipv6 => "IPv6".into(),
             Self::List(items) => format!("Array({})", items.type_name()),
             Self::Map => "Map(String, Nullable(String))".into(),
-            Self::Nothing | Self::Text => nullable("String"),
+            Self::Nothing | Self::Text => "String".into(),
         }
     }
 }

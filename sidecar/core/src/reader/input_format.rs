@@ -14,6 +14,8 @@ pub enum InputFormat {
     TabSeparated,
     Yson,
     Arrow,
+    /// The caller decodes it to an Arrow stream, and gives that here.
+    Parquet,
 }
 
 type Chunks<'a> = Box<dyn Iterator<Item = Result<Chunk, ChunkError>> + 'a>;
@@ -28,6 +30,7 @@ impl InputFormat {
             ("tab-separated", Self::Tsv),
             ("yson", Self::Yson),
             ("arrow", Self::Arrow),
+            ("parquet", Self::Parquet),
         ];
         let named = parts.into_iter().find(|(part, _)| media_type.contains(part));
         named.map_or(Self::Json, |(_, format)| format)
@@ -38,13 +41,14 @@ impl InputFormat {
         match extension.to_ascii_lowercase().as_str() {
             "tab" => Self::Tsv,
             "arrows" | "feather" => Self::Arrow,
+            "parq" | "pq" => Self::Parquet,
             name => name.parse().unwrap_or(Self::Json),
         }
     }
 
     /// Whether the input may be text, and so may be in any encoding that a byte-order mark names.
     pub fn is_text(self) -> bool {
-        self != Self::Arrow
+        !matches!(self, Self::Arrow | Self::Parquet)
     }
 
     /// Cuts a stream of any length into bodies of whole records.
@@ -52,7 +56,7 @@ impl InputFormat {
         match self {
             Self::Json => Box::new(json::Chunks::new(utf8(input), chunk_limits)),
             Self::Yson => Box::new(yson::chunks(input, chunk_limits)),
-            Self::Arrow => Box::new(arrow::chunks(input, chunk_limits)),
+            Self::Arrow | Self::Parquet => Box::new(arrow::chunks(input, chunk_limits)),
             Self::Csv => Box::new(csv::Chunks::new(SentAs::Csv, utf8(input), chunk_limits)),
             Self::Tsv => Box::new(csv::Chunks::new(SentAs::Tsv, utf8(input), chunk_limits)),
             Self::TabSeparated => {
@@ -66,7 +70,7 @@ impl InputFormat {
         match self {
             Self::Json => Ok(json::whole(body)),
             Self::Yson => Ok(yson::whole(body)),
-            Self::Arrow => arrow::whole(body, chunk_limits),
+            Self::Arrow | Self::Parquet => arrow::whole(body, chunk_limits),
             Self::Csv => csv::whole(SentAs::Csv, body, chunk_limits),
             Self::Tsv => csv::whole(SentAs::Tsv, body, chunk_limits),
             Self::TabSeparated => csv::whole(SentAs::TabSeparated, body, chunk_limits),
@@ -75,7 +79,9 @@ impl InputFormat {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the format {0:?} is not supported; use json, csv, tsv, tabseparated, yson or arrow")]
+#[error(
+    "the format {0:?} is not supported; use json, csv, tsv, tabseparated, yson, arrow or parquet"
+)]
 pub struct UnknownFormat(String);
 
 impl std::str::FromStr for InputFormat {
@@ -89,6 +95,7 @@ impl std::str::FromStr for InputFormat {
             "tabseparated" => Self::TabSeparated,
             "yson" => Self::Yson,
             "arrow" => Self::Arrow,
+            "parquet" => Self::Parquet,
             _ => return Err(UnknownFormat(name.into())),
         })
     }

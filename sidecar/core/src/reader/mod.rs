@@ -18,6 +18,7 @@ pub mod json_text;
 mod key;
 mod lines;
 pub mod literal;
+pub mod mislabelled;
 pub mod named;
 pub mod otlp;
 mod source;

@@ -321,6 +321,14 @@ pub trait Source {
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
         self.plain_text().map(|text| put_text(out, text)).is_some()
     }
+    /// Takes a map whose values are all wanted as text, and returns how many entries it has. `put` gets each
+    /// key and value as [`put_text_within`](crate::schema::varint::put_text_within) takes them.
+    fn take_text_entries(
+        &mut self,
+        _put: impl FnMut((&[u8], usize), (&[u8], usize)),
+    ) -> Option<Result<usize, Malformed>> {
+        None
+    }
     /// Takes a whole number.
     fn integer(&mut self) -> Option<i64> {
         None

@@ -1,22 +1,27 @@
 //! `chsink suggest`: prints a table for some files, or for OpenTelemetry.
 
+mod files;
 mod otlp;
 
 use chsink_core::schema::sql;
 use chsink_crds::spec::Otlp;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::Finished;
+use super::inputs::InputArgs;
 use super::output::say;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    inputs: InputArgs,
     /// The table's name [default with --otlp: the one that the Collector's exporter gives it]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", required_unless_present = "otlp", value_parser = NonEmptyStringValueParser::new())]
     table: Option<String>,
     /// Print the table for this kind of OpenTelemetry's records: Logs, Traces, Gauge, Sum, Histogram,
     /// ExponentialHistogram or Summary
-    #[arg(long, value_name = "KIND", value_parser = parse_kind)]
-    otlp: Otlp,
+    #[arg(long, value_name = "KIND", value_parser = parse_kind, conflicts_with_all = ["paths", "format"])]
+    otlp: Option<Otlp>,
 }
 
 fn parse_kind(text: &str) -> Result<Otlp, &'static str> {
@@ -53,7 +58,11 @@ impl SuggestedTable {
     }
 }
 
-pub fn run(Args { table, otlp: kind }: Args) -> anyhow::Result<Finished> {
-    say(otlp::table(kind).statement(&table.unwrap_or_else(|| otlp::default_name(kind))))?;
-    Ok(Finished::Clean)
+pub fn run(Args { inputs, table: name, otlp: kind }: Args) -> anyhow::Result<Finished> {
+    let (table, rejected) = match kind {
+        Some(kind) => (otlp::table(kind), 0),
+        None => files::table(&inputs.open(None)?)?,
+    };
+    say(table.statement(&name.or(kind.map(otlp::default_name)).unwrap_or_default()))?;
+    Ok(Finished::from_rejected_rows(rejected))
 }

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use chsink_core::encoder::Plan;
 use chsink_core::sync::lock;
+use chsink_crds::spec;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::{Commit, Committed, Lane, LaneMessage, RefusedForRoom};
 use crate::catalog::TableWatch;
+use crate::config::Config;
 use crate::delivery::{BatchOutcome, Destination, Queues, Resources, ShardWork};
 use crate::ingest::Refusal;
 use crate::ingest::keys::resend_of;
@@ -21,6 +23,8 @@ use crate::runtime::threads::blocking;
 use crate::spill::{BatchFile, Scope};
 
 const MAX_REQUESTS_PER_SYNC: usize = 4096;
+/// No smaller batch is sealed just so that it can be packed.
+const MIN_PACKED_BYTES: u64 = 128 << 10;
 
 pub(super) struct LaneTask {
     resources: Arc<Resources>,
@@ -85,6 +89,9 @@ impl LaneTask {
     /// this returns when it will be.
     fn dispatch(&mut self) -> Option<Instant> {
         let config = self.table().config();
+        if self.is_open_batch_worth_packing(&config) {
+            self.seal();
+        }
         self.queues.dispatch(&config);
         // While all workers are busy the open batch grows, so an outage leaves few, large batches.
         let open = self.open.as_ref().filter(|_| self.queues.wants_batch(&config))?;
@@ -95,6 +102,14 @@ impl LaneTask {
         self.seal();
         self.queues.dispatch(&config);
         None
+    }
+
+    /// Whether the open batch waits for a worker, and takes room that packing should give back.
+    fn is_open_batch_worth_packing(&self, config: &Config) -> bool {
+        let min_bytes = (config.spec.spill.size.0 / 64).max(MIN_PACKED_BYTES);
+        self.open.as_ref().is_some_and(|open| open.size.bytes >= min_bytes)
+            && !self.queues.wants_batch(config)
+            && self.queues.is_packing_due(config)
     }
 
     /// Queues the open batch. The next request starts a new one.
@@ -240,10 +255,21 @@ impl LaneTask {
             }
             // A file takes no more requests after a failed write.
             let is_written = self.write_group(group).await;
-            if !is_written || size.reaches(&limits) {
+            if !is_written || size.reaches(&limits) || self.has_full_block(&limits) {
                 self.seal();
             }
         }
+    }
+
+    /// Whether the open batch's columns are as large as a block may be. If it grew on, they would be
+    /// dropped, and its rows be read again and sent in several inserts anyway.
+    fn has_full_block(&self, limits: &spec::Batch) -> bool {
+        let columns = self.open.as_ref().and_then(|open| open.columns.as_ref());
+        let block_bytes = self.resources.budget.block_bytes;
+        limits.max_inserts_per_second.is_none()
+            && columns.is_some_and(|it| {
+                it.memory.bytes() >= block_bytes / 2 && it.block.memory() >= block_bytes / 2
+            })
     }
 
     /// Writes requests into the open batch with one sync, and replies to each. Returns whether that worked.

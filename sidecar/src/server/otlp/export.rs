@@ -14,6 +14,9 @@ use crate::server::keys::{self, RequestName};
 use crate::server::peers::{PassedRequest, Peers};
 use crate::sink::Sink;
 
+/// Protobuf up to this size takes less time to survey than to hand to another thread and back.
+const MAX_INLINE_BYTES: usize = 256 << 10;
+
 /// A request whose body is decoded.
 pub struct Export {
     pub signal: Signal,
@@ -46,14 +49,14 @@ impl Export {
         let lanes = &sink.lanes;
         let kinds = Vec::from_iter(tables.iter().filter_map(|table| table.otlp));
         let max_bytes = lanes.request_limit().0;
-        let parts = compute(move || {
-            otlp::split(signal, body, is_json, |it| kinds.contains(&it), max_bytes)
-        });
+        let is_quick = !is_json && body.len() <= MAX_INLINE_BYTES;
+        let split = move || otlp::split(signal, body, is_json, |it| kinds.contains(&it), max_bytes);
+        let parts = if is_quick { split() } else { compute(split).await };
         let mut reply = ExportReply::default();
         let mut receipts = Vec::new();
         let mut requests = Vec::new();
         let mut unwanted = Vec::new();
-        for OtlpPart { kind, records, chunk } in parts.await.map_err(Refusal::from)? {
+        for OtlpPart { kind, records, chunk } in parts.map_err(Refusal::from)? {
             let Some((table, chunk)) = tables.iter().find(|it| it.otlp == Some(kind)).zip(chunk)
             else {
                 unwanted.push((kind, records));

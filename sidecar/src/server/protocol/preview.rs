@@ -45,7 +45,9 @@ pub async fn is_foreign(call: &Call, body: Body) -> Result<(bool, Body), Excepti
         }
         let is_encoded = decoder.is_some() || is_in_frames;
         let decoded_len = if is_encoded { MAX_PREVIEW_BYTES } else { start.len() };
-        body::make_room(start.len(), decoded_len / 2, &call.sink.lanes, &mut memory).await?;
+        // What is forwarded is not held to the limit on a request.
+        let room = (decoded_len / 2).min(call.sink.lanes.request_limit().0);
+        body::make_room(start.len(), room, &call.sink.lanes, &mut memory).await?;
         let encoded = start.clone();
         text = if is_encoded {
             compute(move || decode_start(encoded, decoder, is_in_frames)).await

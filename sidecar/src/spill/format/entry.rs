@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::pack::Pack;
 use super::records::compressed;
 use super::{
-    NEW_FILE_VERSION, Piece, RecordRange, RejectedRange, RequestKey, ShardName, WrittenSet,
+    NEW_FILE_VERSION, Piece, RecordRange, RejectedRange, RequestKey, SentPart, ShardName,
+    WrittenSet,
 };
 use crate::runtime::this_pod;
 use crate::spill::RecordSet;
@@ -89,6 +90,11 @@ impl Entry {
         }
     }
 
+    /// The memory that reading it takes beyond its frame.
+    pub(in crate::spill) fn unpacking_bytes(&self) -> u64 {
+        if let Self::Pack(pack) = self { pack.largest.unwrap_or(0) } else { 0 }
+    }
+
     /// The rejections that the entry holds.
     pub fn into_rejections(self) -> Vec<RejectedRange> {
         match self {
@@ -131,6 +137,9 @@ pub struct RequestEntry {
     pub letter: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<RequestKey>,
+    /// How much of its `source` is in the spill with this request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<Box<SentPart>>,
 }
 
 impl RequestEntry {
@@ -149,6 +158,7 @@ impl RequestEntry {
             unchanging: Vec::new(),
             letter: None,
             key: None,
+            sent: None,
         }
     }
 
@@ -163,6 +173,15 @@ impl RequestEntry {
             first_line: self.first_line,
             first_version: self.first_version,
             order: &self.order,
+        }
+    }
+
+    /// Has the first `count` records change nothing.
+    pub fn pass_over(&mut self, count: u32) {
+        if count > 0 {
+            let later = self.unchanging.iter().filter(|it| it.end > count);
+            let later = later.map(|it| it.start.max(count)..it.end);
+            self.unchanging = std::iter::once(0..count).chain(later).collect();
         }
     }
 
@@ -192,6 +211,7 @@ impl RequestEntry {
             unchanging: Vec::new(),
             letter: self.letter,
             key: None,
+            sent: None,
         }
     }
 }

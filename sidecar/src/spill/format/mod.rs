@@ -13,6 +13,7 @@ pub(super) mod pack;
 mod piece;
 pub(super) mod records;
 mod rejection;
+mod sent;
 mod shard;
 #[cfg(test)]
 mod tests;
@@ -25,5 +26,6 @@ pub use name::{FileKind, FileName};
 pub use piece::{Definition, Doubt, Piece, Token};
 pub use records::{ALL_RECORDS, RecordRange, RecordSet, WrittenSet};
 pub use rejection::{Fate, RejectedRange, RejectedRows, fit_rejections};
+pub use sent::SentPart;
 pub use shard::{Scope, ShardName};
 pub use version::{LETTERS_VERSION, NEW_FILE_VERSION, VERSION, min_version};

@@ -1,7 +1,7 @@
-//! A pack: an entry that stands for several requests, and holds only some of their records.
+//! A pack: an entry that stands for several requests, and holds their records compressed, or only some.
 //!
 //! Its body is one zstd frame. For each record, that holds the JSON of a request of that record alone
-//! and then the record's bytes, each after a 4-byte length.
+//! and then the record's bytes, each after a 4-byte length. A request may also be there whole, in the same way.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
@@ -31,6 +31,9 @@ pub struct Pack {
     /// The records are dead letters, or were until their replay began.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub letters: bool,
+    /// The length of the largest request that it holds whole, if it holds any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub largest: Option<u64>,
 }
 
 impl Pack {
@@ -43,6 +46,7 @@ impl Pack {
             rejected: request.rejected.clone(),
             unchanging: request.unchanging.clone(),
             letters: request.format.is_one_record(),
+            largest: None,
         }
     }
 }
@@ -113,7 +117,7 @@ impl<'a> PackWriter<'a> {
         Ok(())
     }
 
-    /// Puts a record in the open pack, which must stand for it already.
+    /// Puts a record or a whole request in the open pack, which must stand for it already.
     pub fn add_record(&mut self, request: &RequestEntry, record: &[u8]) -> io::Result<()> {
         let Some(OpenPack { pack, body }) = &mut self.open else { return Ok(()) };
         for part in [&serde_json::to_vec(request)?, record] {
@@ -121,7 +125,10 @@ impl<'a> PackWriter<'a> {
             body.write_all(&len.to_le_bytes())?;
             body.write_all(part)?;
         }
-        pack.held += 1;
+        if !request.format.is_one_record() {
+            pack.largest = pack.largest.max(Some(record.len() as u64));
+        }
+        pack.held += request.records.len() as u32;
         pack.bytes += record.len() as u64;
         Ok(())
     }
@@ -139,7 +146,7 @@ impl<'a> PackWriter<'a> {
     }
 }
 
-/// Hands `each` the records in a pack's body, each as a request of its own.
+/// Hands `each` the requests in a pack's body. A record that was cut out is a request of its own.
 pub fn unpack<E: From<io::Error>>(
     body: &[u8],
     mut each: impl FnMut(&RequestEntry, &[u8]) -> Result<(), E>,
@@ -151,8 +158,10 @@ pub fn unpack<E: From<io::Error>>(
         for part in [&mut json, &mut record] {
             let mut len = [0; 4];
             bytes.read_exact(&mut len)?;
+            let len = u32::from_le_bytes(len);
             part.clear();
-            bytes.by_ref().take(u32::from_le_bytes(len).into()).read_to_end(part)?;
+            part.reserve_exact(len as usize);
+            bytes.by_ref().take(len.into()).read_to_end(part)?;
         }
         let request = frame::parse(&json)?;
         each(&request, &record)?;

@@ -34,7 +34,8 @@ pub fn min_version(entry: &Entry) -> u32 {
             rejected,
             unchanging: _,
             letters: _,
-        }) => of_rejections(rejected).max(2),
+            largest,
+        }) => of_rejections(rejected).max(if largest.is_some() { 4 } else { 2 }),
         Entry::Placed(Placement { shards: _, indexes: _, pieces }) => of_pieces(pieces).max(2),
         Entry::StoredOn { shard: _, records: _ } => 2,
         Entry::StoredOnly(_) => 3,
@@ -55,8 +56,9 @@ fn of_request(request: &RequestEntry) -> u32 {
         unchanging,
         letter,
         key,
+        sent,
     } = request;
-    if letter.is_some() || key.is_some() || !order.is_plain() {
+    if letter.is_some() || key.is_some() || sent.is_some() || !order.is_plain() {
         return 4;
     }
     let of_changelog = if first_version.is_some() || !unchanging.is_empty() { 2 } else { 1 };

@@ -73,8 +73,9 @@ impl Spill {
         records.into_iter().for_each(|record| book.add(record));
     }
 
-    /// Syncs every remembered key to the files of keys.
+    /// Syncs every remembered key to the files of keys, and the sent parts to theirs.
     pub(super) fn save_keys(&self) -> io::Result<()> {
+        self.save_sent()?;
         let mut files = lock(&self.keys.files);
         let end = lock(&self.keys.book).next_serial();
         while files.saved_until < end {
@@ -117,7 +118,7 @@ impl Spill {
 }
 
 impl BatchFile {
-    /// Remembers the keys in a file that an earlier process left.
+    /// Remembers the keys and sent parts in a file that an earlier process left.
     ///
     /// That process may have died before it synced a request, whose resend is about to be told that
     /// its rows are safe. So the file is synced first, and a request counts only if its body is sound.
@@ -133,10 +134,13 @@ impl BatchFile {
         let now = now();
         while let Some(scanned) = frames.next()? {
             if let Scanned::Entry(Entry::Request(request), span) = scanned
-                && let Some(record) = KeyRecord::of(&request)
+                && (request.key.is_some() || request.sent.is_some())
                 && frames.is_body_sound(&span, &mut body)?
             {
-                lock(&self.spill.keys.book).add_found(record, now);
+                if let Some(record) = KeyRecord::of(&request) {
+                    lock(&self.spill.keys.book).add_found(record, now);
+                }
+                request.sent.iter().for_each(|part| self.spill.add_sent(part));
             }
         }
         Ok(())

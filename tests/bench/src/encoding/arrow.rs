@@ -54,7 +54,7 @@ pub fn run<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
     let [ours, copy] = [0, 1].map(|side| bars[side].nanos_per_row);
     Ok(vec![
         Figure::new("Arrow to Native, numeric columns: time over a copy", ours / copy, Unit::Times)
-            .target(Target::AtMost(2.0))
+            .target(Target::AtMost(1.5))
             .detail(format!("{ours:.1} against {copy:.1} ns")),
     ])
 }

@@ -1,16 +1,34 @@
 //! JSON lines, beside two serde parsers and arrow-json.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::BytesMut;
 use sonic_rs::{JsonContainerTrait, Value};
 
 use super::arrow_json::ArrowJson;
 use super::{Chsink, Race, ToRowBinary, speed};
 use crate::report::{Bar, Figure};
-use crate::shapes::{Data, Shape};
+use crate::shapes::{Data, LogLines, Shape, Web};
 
 pub fn in_order<S: Shape>(data: &Data<S>, rounds: usize) -> Result<Vec<Figure>> {
-    Ok(vec![speed("JSON to Native: speed over the fastest peer", 2.2, race(data, rounds)?)])
+    let target = if S::NAME == Web::NAME { 3.5 } else { 2.5 };
+    Ok(vec![speed("JSON to Native: speed over the fastest peer", target, race(data, rounds)?)])
+}
+
+pub fn log_lines(rounds: usize) -> Result<Vec<Figure>> {
+    let short = race(&Data::<LogLines<1000>>::load()?.context("no lines")?, rounds)?;
+    let long = race(&Data::<LogLines<16_000>>::load()?.context("no lines")?, rounds)?;
+    Ok(vec![
+        speed("Log lines of 1 kB with escapes: speed over the fastest peer", 1.5, short)
+            .bars(Vec::new()),
+        speed("The same, of 16 kB", 1.5, long).bars(Vec::new()),
+    ])
+}
+
+/// The nanoseconds that chsink takes to encode a row.
+pub fn own_time<S: Shape>(data: &Data<S>) -> Result<f64> {
+    let columns = &S::columns();
+    let race = Race { columns, rows: data.rows, expected: data.expected, rounds: 11 };
+    Ok(race.run(&mut [&mut Chsink::new("json", columns, data.requests())?])?[0].nanos_per_row)
 }
 
 /// Every object of every row has its keys in another order.

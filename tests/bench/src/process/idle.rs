@@ -43,7 +43,8 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::new("Idle: resident memory", resident, Unit::Mebibytes)
             .target(Target::AtMost(16.0)),
-        Figure::new("Idle again, five seconds after full batches", afterwards, Unit::Mebibytes),
+        Figure::new("Idle again, five seconds after full batches", afterwards, Unit::Mebibytes)
+            .target(Target::AtMost(20.0)),
         Figure::new("Idle: wake-ups", wake_ups, Unit::PerSecond)
             .target(Target::AtMost(MAX_WAKE_UPS)),
         Figure::new("From start to ready", ready, Unit::Milliseconds).target(Target::AtMost(100.0)),

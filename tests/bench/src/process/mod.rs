@@ -8,6 +8,8 @@ pub mod idle;
 pub mod keys;
 pub mod one_row;
 pub mod otlp;
+pub mod outage;
+pub mod parquet;
 pub mod reply;
 pub mod scale;
 pub mod send;

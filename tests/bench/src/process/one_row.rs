@@ -25,7 +25,7 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let measure = "One-row requests, 64 connections: rate over direct";
     Ok(vec![
         Figure::new(measure, ours / direct, Unit::Times)
-            .target(Target::AtLeast(50.0))
+            .target(Target::AtLeast(100.0))
             .detail(format!("{ours:.0} against {direct:.0} a second")),
     ])
 }

@@ -20,20 +20,20 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let few = cost(data, chsink, S::PASSES, 1)?;
     let many = cost(data, chsink, 10 * S::PASSES, 1)?;
     let spread = cost(data, chsink, 10 * S::PASSES, TABLES)?;
-    let growth = |measure, to: &Cost, from: &Cost| {
+    let growth = |measure, to: &Cost, from: &Cost, target| {
         let to = to.nanos_per_row;
         let from = from.nanos_per_row;
         Figure::new(measure, to / from, Unit::Times)
-            .target(Target::AtMost(1.2))
+            .target(Target::AtMost(target))
             .detail(format!("{to:.0} against {from:.0} ns"))
     };
     let peak = |measure, cost: &Cost| {
         Figure::new(measure, cost.peak_mib, Unit::Mebibytes).target(Target::AtMost(256.0))
     };
     Ok(vec![
-        growth("Ten times the rows: the sidecar's CPU per row", &many, &few),
+        growth("Ten times the rows: the sidecar's CPU per row", &many, &few, 1.2),
         peak("Ten times the rows: peak memory", &many),
-        growth("Those rows over 50 busy tables: CPU per row", &spread, &many),
+        growth("Those rows over 50 busy tables: CPU per row", &spread, &many, 1.15),
         peak("50 busy tables: peak memory", &spread),
     ])
 }

@@ -1,6 +1,7 @@
-//! The three data sets: their rows, their tables, and the structs that a peer's user would write.
+//! The data sets: their rows, their tables, and the structs that a peer's user would write.
 
 mod borrowed;
+mod lines;
 mod narrow;
 mod nginx;
 mod web;
@@ -9,6 +10,7 @@ use std::marker::PhantomData;
 
 use anyhow::{Context, Result, ensure};
 use chsink_harness::{Database, web_events};
+pub use lines::LogLines;
 pub use narrow::Narrow;
 pub use nginx::Nginx;
 use serde::{Deserialize, Serialize};

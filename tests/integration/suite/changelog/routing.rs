@@ -73,8 +73,11 @@ fn an_error_means_that_no_table_accepted_anything() {
 fn one_full_table_refuses_the_events_of_the_other_too() {
     let (rig, server) = two_tables(json!({"spill": {"size": "1Mi"}}));
     rig.proxy.down();
-    let wide =
-        |table| event(table, "c", 1, Value::Null, json!({"id": 1, "pad": "x".repeat(30_000)}));
+    let seed = std::cell::Cell::new(0);
+    let wide = |table| {
+        seed.update(|seed| seed + 1);
+        event(table, "c", 1, Value::Null, json!({"id": 1, "pad": noise(seed.get(), 30_000)}))
+    };
     wait_until("u is full", || post_changes(&server, wide("u").to_string()).status == 503);
     post_changes(&server, lines(&[insert("t", 1, 1), wide("u")])).is(503);
     assert_eq!(server.table("t").backlog.rows, 0);

@@ -72,7 +72,7 @@ async fn a_full_spill_holds_writes_up_and_loses_none() {
     let rig = rig("id UInt64, s String");
     let mut writer = durable(&rig).spill_bytes(128 << 10).open().await.unwrap();
     rig.proxy.down();
-    let row = |id: u64| json!({"id": id, "s": "x".repeat(1000)});
+    let row = |id: u64| json!({"id": id, "s": noise(id, 1000)});
     let mut taken = 0;
     while let Ok(written) =
         tokio::time::timeout(Duration::from_millis(500), writer.write(&row(taken))).await

@@ -110,7 +110,8 @@ fn a_full_spill_asks_clients_to_try_again() {
     rig.configure(json!({"spill": {"size": "1Mi"}}));
     let server = serve(&rig);
     rig.proxy.down();
-    let request = log_request(json!({}), [json!({"body": {"stringValue": noise(1, 200_000)}})]);
+    // One request fills most of the spill, and packing cannot shrink it.
+    let request = log_request(json!({}), [json!({"body": {"stringValue": noise(1, 600_000)}})]);
     let refused =
         (0..20).map(|_| export_json(&server, "logs", &request)).find(|reply| reply.status != 200);
     assert_eq!(refused.unwrap().is(503).headers["retry-after"], "1");

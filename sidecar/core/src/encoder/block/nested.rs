@@ -35,8 +35,9 @@ pub fn read_item(
 /// refused, the row still ends, with fewer items.
 pub fn end_row(slot: &mut Slot, count: usize) -> Result<(), Cause> {
     let Column::Array { ends, items } = &mut slot.column else { return Ok(()) };
-    let padded = items.pad_to(ends.total() + count);
-    ends.push(items.len());
+    let end = ends.total() + count;
+    let padded = items.pad_to(end);
+    ends.push(if padded.is_ok() { end } else { items.len() });
     slot.rows += 1;
     padded
 }

@@ -67,7 +67,16 @@ fn scalar<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 #[inline(never)]
 fn text<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     let Column::Text { bytes, ends, .. } = column else { return None };
-    ends.push_within_capacity(|| json.copy_text(bytes).map(|rest| (bytes.len(), rest)))
+    match ends.push_within_capacity(|| json.copy_text(bytes).map(|rest| (bytes.len(), rest))) {
+        None => any_text(column, json),
+        rest => rest,
+    }
+}
+
+#[inline(never)]
+fn any_text<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Text { bytes, ends, .. } = column else { return None };
+    json.decode_text(bytes).inspect(|_| ends.push(bytes.len()))
 }
 
 fn integer<'a, const SIGNED: bool>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {

@@ -8,6 +8,7 @@ use crate::cause::{Cause, excerpt};
 use crate::encoder::values::{Rule, quote, text};
 use crate::growth;
 use crate::reader::{Encoded, Framing, Malformed, Scalar, Shape, Source, Want, json};
+use crate::schema::varint::put_text_within;
 
 const NOT_A_LIST: &str = "is not a list, which an Array needs";
 
@@ -357,9 +358,13 @@ fn read_entries(
     values: &mut Column,
     source: &mut impl Source,
 ) -> Result<usize, FillError> {
+    let entry_bytes = keys.item_bytes() + values.item_bytes();
+    if let Some(count) = copy_text_entries(keys, values, source).transpose()? {
+        growth::take(count * entry_bytes)?;
+        return Ok(count);
+    }
     let mut count = 0;
     let typed = source.has_typed_keys();
-    let entry_bytes = keys.item_bytes() + values.item_bytes();
     source.enter()?;
     while if typed { keys.read_typed_key(source)? } else { keys.read_key(source)? } {
         growth::take(entry_bytes)?;
@@ -367,6 +372,33 @@ fn read_entries(
         count += 1;
     }
     Ok(count)
+}
+
+/// The fast path of [`read_entries`], for a map of texts.
+#[inline(always)]
+fn copy_text_entries(
+    keys: &mut Column,
+    values: &mut Column,
+    source: &mut impl Source,
+) -> Option<Result<usize, Malformed>> {
+    let hides_values = values.hides_values();
+    let (
+        Column::Text { bytes: key_bytes, ends: key_ends, .. },
+        Column::Text { bytes, ends, .. },
+        false,
+    ) = (keys, values, hides_values)
+    else {
+        return None;
+    };
+    source.take_text_entries(
+        #[inline(always)]
+        |(key, key_len), (value, len)| {
+            put_text_within(key_bytes, key, key_len);
+            key_ends.push(key_bytes.len());
+            put_text_within(bytes, value, len);
+            ends.push(bytes.len());
+        },
+    )
 }
 
 #[inline(always)]

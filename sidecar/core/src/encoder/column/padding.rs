@@ -15,7 +15,11 @@ impl Column {
 
     /// [`Self::resize`], which counts the added defaults against the record's limit.
     pub(in crate::encoder) fn pad_to(&mut self, rows: usize) -> Result<(), Cause> {
-        take(rows.saturating_sub(self.len()).saturating_mul(self.default_bytes()))?;
+        let len = self.len();
+        if len == rows {
+            return Ok(());
+        }
+        take(rows.saturating_sub(len).saturating_mul(self.default_bytes()))?;
         self.resize(rows);
         Ok(())
     }

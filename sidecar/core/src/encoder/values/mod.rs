@@ -13,7 +13,7 @@ mod symbols;
 mod time;
 mod time_count;
 mod time_format;
-mod time_text;
+pub mod time_text;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -274,6 +274,10 @@ impl TimeRule {
     }
 
     fn convert_nanos(&self, nanos: i128) -> Result<i64, Unfit> {
+        // Dividing 128 bits takes a call.
+        if let (Ok(nanos @ 0..), false) = (i64::try_from(nanos), self.is_date()) {
+            return self.ticks(nanos / 1_000_000_000, (nanos % 1_000_000_000) as u32);
+        }
         let limit = i128::from(ENDLESS_SECONDS);
         let seconds = nanos.div_euclid(NANOS_PER_SECOND).clamp(-limit, limit) as i64;
         if self.is_date() {

@@ -170,7 +170,9 @@ impl<'a> IpcMessages<'a> {
                 return Err(IpcError::OldFraming);
             }
             _ if !is_first => return Err(damaged("expected the start of a message")),
-            Some((b"PAR1", _)) => return Err(IpcError::NotArrow(", but Parquet; convert it")),
+            Some((b"PAR1", _)) => {
+                return Err(IpcError::NotArrow(", but Parquet; give its format as parquet"));
+            }
             Some((b"FEA1", _)) => return Err(IpcError::NotArrow("; write Feather version 2")),
             _ => return Err(IpcError::NotArrow("; check its format")),
         };

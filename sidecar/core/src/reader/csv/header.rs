@@ -140,8 +140,12 @@ pub fn find(
     sent_as: SentAs,
     body: &[u8],
     seen: InputSeen,
-    &ChunkLimits { ref fields, spelling, .. }: &ChunkLimits,
+    &ChunkLimits { ref fields, spelling, guesses_header, .. }: &ChunkLimits,
 ) -> Result<Option<CsvHeader>, ChunkError> {
+    if guesses_header {
+        let has_enough = seen == InputSeen::All || body.len() >= MAX_HEADER_BYTES;
+        return if has_enough { guess(sent_as, body) } else { Ok(None) };
+    }
     let Some(fields) = fields else { return find_without_table(sent_as, body) };
     let known = known_names(fields, spelling);
     let score = |header: &CsvHeader| {
@@ -227,6 +231,37 @@ fn find_without_table(sent_as: SentAs, body: &[u8]) -> Result<Option<CsvHeader>,
     match <[_; 1]>::try_from(candidates(sent_as, body, start, line)) {
         Ok([header]) if heads_rows(&header) => Ok(Some(header)),
         _ => Err(NeedsSchema.into()),
+    }
+}
+
+/// Takes the first line that has several cells, mostly filled, and as many as a row soon after it. If there
+/// is none, the input has one column.
+fn guess(sent_as: SentAs, body: &[u8]) -> Result<Option<CsvHeader>, ChunkError> {
+    const ROWS_COMPARED: usize = 5;
+    let heads_rows = |CsvHeader { options, end, .. }: &CsvHeader| {
+        let width = options.names.len();
+        let filled = options.names.iter().filter(|name| !name.trim().is_empty()).count();
+        let mut row = CsvRow { next: *end, ..CsvRow::default() };
+        let is_as_wide = |_| {
+            options.syntax().split(body, row.next, &mut row);
+            row.count == width
+        };
+        width > 1 && 2 * filled >= width && (0..ROWS_COMPARED).any(is_as_wide)
+    };
+    let widest =
+        |headers: Vec<CsvHeader>| headers.into_iter().rev().max_by_key(|it| it.options.names.len());
+    let mut readings =
+        first_lines(body).map(|(start, line)| candidates(sent_as, body, start, line));
+    let of_rows = readings.find_map(|all| widest(all.into_iter().filter(heads_rows).collect()));
+    let Some((start, line)) = first_lines(body).next() else { return Ok(None) };
+    match of_rows.or_else(|| widest(candidates(sent_as, body, start, line))) {
+        Some(header) if !header.options.names[0].trim().parse().is_ok_and(f64::is_finite) => {
+            refuse_rows_above(header, body).map(Some)
+        }
+        _ => Err(ChunkError::Unreadable(format!(
+            "found no header; add a line that names the columns above {:?}",
+            excerpt(line.trim_ascii())
+        ))),
     }
 }
 

@@ -6,8 +6,9 @@
 //! that it looks through would not fit. [`JsonReader`](super::JsonReader) then reads the same
 //! bytes.
 
-use super::{keys, numbers, scan};
+use super::{keys, numbers, scan, strings};
 use crate::reader::KnownKey;
+use crate::schema::varint::put_varint;
 use crate::simd;
 
 /// The unread part of a body. A method that takes something returns the part after it, or `None` if
@@ -83,6 +84,33 @@ impl<'a> Rest<'a> {
             Some(len) => self.copy_block::<32>(len, out),
             None => self.copy_long_text(out),
         }
+    }
+
+    /// Takes a string of any length, with any escapes, and appends its length and its bytes to `out`.
+    pub fn decode_text(self, out: &mut Vec<u8>) -> Option<Self> {
+        let text = self.word(b"\"")?.0;
+        let start = out.len();
+        // The length of most such strings takes two bytes.
+        out.extend([0; 2]);
+        let Ok((taken, _)) = strings::append_decoded(text, out) else {
+            out.truncate(start);
+            return None;
+        };
+        match out.len() - start - 2 {
+            len @ ..0x80 => {
+                out.remove(start);
+                out[start] = len as u8;
+            }
+            len @ ..0x4000 => {
+                out[start..start + 2].copy_from_slice(&[len as u8 | 0x80, (len >> 7) as u8])
+            }
+            len => {
+                let mut varint = Vec::new();
+                put_varint(&mut varint, len);
+                out.splice(start..start + 2, varint);
+            }
+        }
+        Some(Self(&text[taken..]))
     }
 
     /// [`Self::copy_text`], for a string that does not end within 32 bytes.

@@ -45,10 +45,25 @@ impl QuotedKey {
         self.colon % KEY_WINDOW_BYTES + 1
     }
 
+    /// What [`Self::is`] takes, for a name that is known when this is compiled and needs no escape.
+    pub const fn spelling_of(name: &str) -> [u128; 2] {
+        let mut halves = [0; 2];
+        let mut at = 0;
+        while at < name.len() + 3 {
+            let byte = match at {
+                _ if at == 0 || at == name.len() + 1 => b'"',
+                _ if at > name.len() => b':',
+                _ => name.as_bytes()[at - 1],
+            };
+            halves[at / 16] |= (byte as u128) << (at % 16 * 8);
+            at += 1;
+        }
+        halves
+    }
+
     #[inline(always)]
-    pub fn is(&self, name: &[u8]) -> bool {
-        self.colon == name.len() + 2
-            && self.bytes.map(u128::to_le_bytes).as_flattened()[1..].starts_with(name)
+    pub fn is(&self, [first, second]: [u128; 2]) -> bool {
+        self.bytes[0] == first && self.bytes[1] == second
     }
 
     /// Whether `bytes` starts with this key. Always false if `bytes` is shorter than a window.

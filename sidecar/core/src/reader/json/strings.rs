@@ -1,7 +1,8 @@
 //! The slow paths of JSON text: escapes, and values copied without their layout.
 
-use super::scan::plain_len;
+use super::scan::{first_stop, plain_len};
 use crate::reader::Malformed;
+use crate::simd;
 
 /// Decodes the string that begins `bytes`, just after its opening quote, into `out`. Returns how
 /// many bytes it took, with the closing quote.
@@ -13,12 +14,51 @@ pub fn unescape(bytes: &[u8], out: &mut Vec<u8>) -> Result<usize, Malformed> {
 /// but a line feed is kept, as ClickHouse keeps it.
 pub fn decode(bytes: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), Malformed> {
     out.clear();
+    append_decoded(bytes, out)
+}
+
+/// The byte that each letter stands for after a backslash, or zero.
+const ESCAPED: [u8; 256] = {
+    let (letters, bytes) = (b"\"\\/bfnrt", b"\"\\/\x08\x0c\n\r\t");
+    let mut escaped = [0; 256];
+    let mut index = 0;
+    while index < letters.len() {
+        escaped[letters[index] as usize] = bytes[index];
+        index += 1;
+    }
+    escaped
+};
+
+/// Appends the plain text that `bytes` starts with, and returns the rest. Whole blocks are copied as they are
+/// scanned, and what lies past the text is dropped.
+#[inline(always)]
+fn append_plain<'a>(mut bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    const BLOCK_BYTES: usize = 64;
+    while let Some(block) = bytes.first_chunk::<BLOCK_BYTES>() {
+        out.reserve(BLOCK_BYTES);
+        let stop = first_stop(block);
+        simd::append(out, block, stop.unwrap_or(BLOCK_BYTES));
+        match stop {
+            Some(stop) => return &bytes[stop..],
+            None => bytes = &bytes[BLOCK_BYTES..],
+        }
+    }
+    let (plain, rest) = bytes.split_at(plain_len(bytes));
+    out.extend_from_slice(plain);
+    rest
+}
+
+/// [`decode`], which keeps what `out` has.
+pub fn append_decoded(bytes: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), Malformed> {
     let mut has_control = false;
     let mut rest = bytes;
     loop {
-        let (plain, after) = rest.split_at(plain_len(rest));
-        out.extend_from_slice(plain);
+        let after = append_plain(rest, out);
         rest = match after {
+            [b'\\', letter, after @ ..] if let byte @ 1.. = ESCAPED[usize::from(*letter)] => {
+                out.push(byte);
+                after
+            }
             [b'"', after @ ..] => return Ok((bytes.len() - after.len(), has_control)),
             [control @ ..b' ', after @ ..] if *control != b'\n' => {
                 has_control = true;
@@ -30,18 +70,7 @@ pub fn decode(bytes: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), Malforme
                 out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
                 after
             }
-            [b'\\', letter, after @ ..] => {
-                out.push(match letter {
-                    b'"' | b'\\' | b'/' => *letter,
-                    b'b' => 0x08,
-                    b'f' => 0x0c,
-                    b'n' => b'\n',
-                    b'r' => b'\r',
-                    b't' => b'\t',
-                    _ => return Err(Malformed::Escape),
-                });
-                after
-            }
+            [b'\\', _, ..] => return Err(Malformed::Escape),
             _ => return Err(Malformed::String),
         };
     }

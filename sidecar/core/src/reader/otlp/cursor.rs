@@ -11,7 +11,7 @@ use super::{Options, OtlpError, text, to_protobuf};
 use crate::reader::{
     KnownKey, MAX_DEPTH, Malformed, Scalar, Shape, Source, Ticks, Want, json_text,
 };
-use crate::schema::varint::put_text;
+use crate::schema::varint::{put_text, put_text_within};
 
 /// A value that has not been taken. A list is the fields in `list` that have `number`.
 #[derive(Clone, Copy)]
@@ -243,11 +243,11 @@ impl<'a> OtlpReader<'a> {
         }
     }
 
-    /// Moves to an open object's next field if `is_wanted` says so of its name, and returns that.
+    /// Moves to an open object's next field if `is_wanted` says so, and returns its name.
     #[inline(always)]
-    fn take_field(&mut self, is_wanted: impl Fn(&str) -> bool) -> Option<&'static str> {
+    fn take_field(&mut self, is_wanted: impl Fn(&RowField) -> bool) -> Option<&'static str> {
         let Some(Frame::Object { message, fields }) = self.frames.last_mut() else { return None };
-        let (field, rest) = fields.split_first().filter(|(field, _)| is_wanted(field.name))?;
+        let (field, rest) = fields.split_first().filter(|(field, _)| is_wanted(field))?;
         *fields = rest;
         let message = *message;
         self.next = self.value_of(field, message);
@@ -288,6 +288,23 @@ impl<'a> OtlpReader<'a> {
             _ => return None,
         }
         Some(&self.scratch)
+    }
+
+    /// Leaves in `scratch` a spare byte, and then the text of an AnyValue.
+    #[inline]
+    fn spell_after_a_byte(&mut self, any: Extent) -> Result<(), Malformed> {
+        self.next = Value::of_any(&self.body, any);
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        text.push(0);
+        match self.next {
+            Value::Unset => {}
+            Value::Int(number) => text.extend(itoa::Buffer::new().format(number).as_bytes()),
+            Value::Items(_) | Value::Entries { .. } => self.write_json(&mut text)?,
+            _ => text.extend(self.spelt().unwrap_or_default()),
+        }
+        self.scratch = text;
+        Ok(())
     }
 
     /// Takes an attribute's value, and appends the exporter's JSON for it.
@@ -488,12 +505,55 @@ impl Source for OtlpReader<'_> {
 
     #[inline(always)]
     fn key_is(&mut self, key: &KnownKey) -> bool {
-        self.take_field(|name| key.quoted.is(name.as_bytes())).is_some()
+        self.take_field(|field| key.quoted.is(field.spelling)).is_some()
+    }
+
+    #[inline(always)]
+    fn leave_map(&mut self) -> bool {
+        let is_done = matches!(self.frames.last(), Some(Frame::Object { fields: [], .. }));
+        if is_done {
+            self.frames.pop();
+        }
+        is_done
     }
 
     #[inline(always)]
     fn copy_plain_text(&mut self, out: &mut Vec<u8>) -> bool {
+        if let Value::Text(text) = self.next {
+            put_text_within(out, with_byte_before(&self.body, text), text.len());
+            return true;
+        }
         self.spelt().map(|text| put_text(out, text)).is_some()
+    }
+
+    #[inline(always)]
+    fn take_text_entries(
+        &mut self,
+        mut put: impl FnMut((&[u8], usize), (&[u8], usize)),
+    ) -> Option<Result<usize, Malformed>> {
+        let Value::Entries { list, .. } = self.next else { return None };
+        if list.is_empty() {
+            return Some(Ok(0));
+        }
+        let start = self.entries.len();
+        let mut take = || {
+            self.enter()?;
+            let count = self.entries.len() - start;
+            for index in start..start + count {
+                let entry = self.entries[index];
+                let value = match entry.short_text(&self.body) {
+                    Some(text) => (with_byte_before(&self.body, text), text.len()),
+                    None => {
+                        self.spell_after_a_byte(entry.value)?;
+                        (&self.scratch[..], self.scratch.len() - 1)
+                    }
+                };
+                put((with_byte_before(&self.body, entry.key), entry.key.len()), value);
+            }
+            self.leave();
+            Ok(count)
+        };
+        Some(take())
     }
 
     #[inline(always)]
@@ -509,6 +569,12 @@ impl Source for OtlpReader<'_> {
     fn float(&mut self) -> Option<f64> {
         if let Value::Float(number) = self.next { Some(number) } else { None }
     }
+}
+
+/// The rest of `body` from the byte before `text`. An absent text starts at zero, and any byte serves for it.
+#[inline(always)]
+fn with_byte_before(body: &[u8], text: Extent) -> &[u8] {
+    &body[(text.start as usize).saturating_sub(1)..]
 }
 
 /// Takes the bits of a list's next number, from `packed` or else from the next field of `list`.

@@ -6,10 +6,12 @@ use chsink_crds::spec::Otlp;
 
 use super::messages::{SPAN_KINDS, STATUS_CODES};
 use super::records::Part::{self, *};
+use crate::reader::json::QuotedKey;
 use Form::*;
 
 pub struct RowField {
     pub name: &'static str,
+    pub spelling: [u128; 2],
     pub part: Part,
     /// The number of the field in its part.
     pub number: u32,
@@ -60,7 +62,13 @@ pub enum NumberType {
 macro_rules! fields {
     ($($list:ident { $($name:ident: $part:ident $number:literal $form:expr),* $(,)? })*) => {
         $(const $list: &[RowField] =
-            &[$(RowField { name: stringify!($name), part: $part, number: $number, form: $form }),*];)*
+            &[$(RowField {
+                name: stringify!($name),
+                spelling: QuotedKey::spelling_of(stringify!($name)),
+                part: $part,
+                number: $number,
+                form: $form,
+            }),*];)*
     };
 }
 

@@ -64,13 +64,14 @@ pub enum FieldType {
 }
 
 impl FieldType {
+    #[inline(always)]
     pub fn wire_type(self) -> u8 {
         match self {
             Text | Bytes | Id | Of(_) => DELIMITED,
             Bool | Int | SignedInt | Enum(_) => VARINT,
             Fixed32 => FIXED32,
-            Fixed64 | Double => FIXED64,
-            Packed(item) => item.wire_type(),
+            Fixed64 | Double | Packed(Fixed64 | Double) => FIXED64,
+            Packed(_) => VARINT,
         }
     }
 }
@@ -91,7 +92,7 @@ const SEVERITY: FieldType = Enum(&[
 
 macro_rules! messages {
     ($($message:ident { $($number:literal $name:ident: $field_type:expr),* $(,)? })*) => {
-        $(static $message: Message = Message(&[$(($number, stringify!($name), $field_type)),*]);)*
+        $(pub(super) static $message: Message = Message(&[$(($number, stringify!($name), $field_type)),*]);)*
     };
 }
 

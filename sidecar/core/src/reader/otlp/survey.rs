@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use chsink_crds::spec::Otlp;
 
-use super::messages::{FieldType, Message, Signal};
+use super::attributes::Entry;
+use super::messages::{FieldType, KEY_VALUE, Message, Signal};
 use super::records::{Part, RecordWalk, data_of};
 use super::wire::{DELIMITED, Extent, VARINT, put_message};
 use super::{Options, to_protobuf};
@@ -90,7 +91,11 @@ fn check(
         let content = field.found.content();
         let is_sound = match (field_type, field.wire_type) {
             (FieldType::Of(message), DELIMITED) => {
-                check(body, content, message, depth + 1)?;
+                let entry =
+                    std::ptr::eq(message, &KEY_VALUE).then(|| Entry::of_short(body, content));
+                if entry.flatten().is_none_or(|it| !it.has_plain_value(body)) {
+                    check(body, content, message, depth + 1)?;
+                }
                 true
             }
             (FieldType::Packed(item), DELIMITED) if item.wire_type() == VARINT => {

@@ -56,6 +56,17 @@ impl Extent {
     /// Takes a message's next field. `None` at its end, and at a field that is broken.
     #[inline(always)]
     pub fn take_field(&mut self, body: &[u8]) -> Option<WireField> {
+        // Most fields are short texts or messages, whose tag and length are a byte each.
+        let [tag, len, ..] = *body.get(self.range())? else { return None };
+        let (start, end) = (self.start, self.start + 2 + u32::from(len));
+        if tag & 0x87 == DELIMITED && len < 0x80 && end <= self.end {
+            self.start = end;
+            let found = Found {
+                value: u64::from(start + 2) << 32 | u64::from(end),
+                whole: Self { start, end },
+            };
+            return Some(WireField { number: u32::from(tag >> 3), wire_type: DELIMITED, found });
+        }
         let mut rest = *self;
         let tag = u32::try_from(rest.take_varint(body)?).ok()?;
         let wire_type = tag as u8 & 7;
@@ -79,7 +90,12 @@ impl Extent {
     /// Takes fields up to the next one that has this number.
     #[inline(always)]
     pub fn take_next(&mut self, body: &[u8], number: u32) -> Option<WireField> {
-        std::iter::from_fn(|| self.take_field(body)).find(|field| field.number == number)
+        loop {
+            let field = self.take_field(body)?;
+            if field.number == number {
+                return Some(field);
+            }
+        }
     }
 
     /// What the message has under one number.

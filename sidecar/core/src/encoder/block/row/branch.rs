@@ -88,7 +88,9 @@ impl RowReader<'_> {
         source: &mut impl Source,
     ) -> Result<(), Malformed> {
         for &column in &branch.within {
-            self.prepare_slot(&mut slots[column], column);
+            if slots[column].rows != self.row {
+                self.prepare_slot(&mut slots[column], column);
+            }
         }
         let mut count = 0;
         let mut fault = None;

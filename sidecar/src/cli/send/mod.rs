@@ -1,9 +1,13 @@
 //! `chsink send`: loads files or standard input.
 //!
-//! Three stages run at once. [`read`] cuts the inputs into chunks and starts to check each,
+//! Three stages run at once. [`Reading`] cuts the inputs into chunks and starts to check each,
 //! [`Load::commit`] puts the checked chunks in the spill, and [`Load::settle`] shows the rows that
 //! ClickHouse refuses.
 
+mod reading;
+mod resume;
+
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,21 +16,22 @@ use anyhow::{Context, anyhow};
 use chsink_core::encoder::Rejected;
 use chsink_core::schema::TableId;
 use futures_util::FutureExt;
-use futures_util::future::{OptionFuture, join_all, select_all};
+use futures_util::future::{join_all, select_all};
 use indicatif::ProgressBar;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
+use reading::{ChunkInCheck, Reading};
+use tokio::sync::mpsc;
 
-use super::Finished;
 use super::closest::closest;
-use super::inputs::{InputArgs, InputTable, Inputs, TableRouting};
+use super::inputs::{InputArgs, Inputs};
 use super::output::{count, note, note_empty_rows, note_rejected};
+use super::routing::{InputTable, TableRouting};
 use super::running::stop_signal;
 use super::target::{TargetArgs, validate};
-use crate::ingest::{self, CheckedRequest, Pending, Refusal, Request, Settled};
+use super::{Finished, UsageError};
+use crate::ingest::{Pending, Settled};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::{blocking, join, processors};
-use crate::sink::{Feed, Sink};
+use crate::sink::Feed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,14 +40,26 @@ pub struct Args {
     /// Keep undelivered rows and dead letters here, for `drain` and `dead-letters`
     #[arg(long, value_name = "DIR")]
     spill_dir: Option<PathBuf>,
+    /// Go on where the last run with this --spill-dir ended, so that no row is stored twice
+    #[arg(long, requires = "spill_dir")]
+    resume: bool,
     #[command(flatten)]
     target: TargetArgs,
 }
 
-pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Finished> {
+pub async fn run(Args { inputs, spill_dir, resume, target }: Args) -> anyhow::Result<Finished> {
     let config = Arc::new(target.load()?);
     config.spec.validate_time_formats()?;
-    let inputs = inputs.open()?;
+    let mut inputs = inputs.open(spill_dir.as_deref())?;
+    if resume {
+        if let Some(pipe) = inputs.all.iter().find(|input| input.len.is_none()) {
+            let message =
+                format!("--resume needs files or folders; {} cannot be read again", pipe.name);
+            return Err(UsageError(message).into());
+        }
+        let mut paths = HashSet::new();
+        inputs.all.retain(|input| paths.insert(resume::real_path(&input.path).ok()));
+    }
     let mut routing = TableRouting { tables: Vec::new(), by_index: target.table.is_none() };
     for table in inputs.tables(&target, &config)? {
         let snapshot = validate(&config, &table).await?;
@@ -60,9 +77,10 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
         routing: Arc::new(routing),
         progress: inputs.progress.clone(),
         empty_rows: 0.into(),
+        sent_before: 0.into(),
     };
     let loaded = stop
-        .run_until_cancelled(load.run(inputs))
+        .run_until_cancelled(load.run(inputs, resume))
         .await
         .unwrap_or_else(|| Err(anyhow!("interrupted")));
     load.progress.finish_and_clear();
@@ -73,8 +91,8 @@ pub async fn run(Args { inputs, spill_dir, target }: Args) -> anyhow::Result<Fin
             note(format_args!("{}: warning: {}", table.id, warning.message));
         }
     }
-    let rejected = load.routing.tables.iter().map(|table| load.summarize(table)).sum();
-    loaded.map(|()| Finished::from_rejected_rows(rejected))
+    let rejected: u64 = load.routing.tables.iter().map(|table| load.summarize(table)).sum();
+    loaded.map(|unfinished| Finished::from_rejected_rows(rejected + unfinished))
 }
 
 struct Load {
@@ -82,13 +100,8 @@ struct Load {
     routing: Arc<TableRouting>,
     progress: ProgressBar,
     empty_rows: AtomicU64,
-}
-
-/// A chunk whose check has started.
-struct ChunkInCheck {
-    input_name: String,
-    table: TableId,
-    check: JoinHandle<Result<Arc<CheckedRequest>, Refusal>>,
+    /// The records that are in the spill only because their chunk is partly new.
+    sent_before: AtomicU64,
 }
 
 /// A chunk that is in the spill.
@@ -98,15 +111,12 @@ struct CommittedChunk {
 }
 
 impl Load {
-    async fn run(&self, inputs: Inputs) -> anyhow::Result<()> {
+    /// Returns how many records were left for a later run, since they are cut short.
+    async fn run(&self, inputs: Inputs, resumes: bool) -> anyhow::Result<u64> {
         let (to_commit, checking) = mpsc::channel(processors());
         let (to_settle, committed) = mpsc::unbounded_channel();
-        let reading = tokio::spawn(read(
-            Arc::clone(&self.feed.sink),
-            Arc::clone(&self.routing),
-            inputs,
-            to_commit,
-        ));
+        let reading = Reading::new(&self.feed, Arc::clone(&self.routing), to_commit, resumes);
+        let reading = tokio::spawn(blocking(move || reading.run(&inputs)));
         let accept_and_deliver = async {
             let accept = async {
                 self.commit(checking, to_settle).await?;
@@ -143,7 +153,9 @@ impl Load {
         mut checking: mpsc::Receiver<ChunkInCheck>,
         to_settle: mpsc::UnboundedSender<CommittedChunk>,
     ) -> anyhow::Result<()> {
-        while let Some(ChunkInCheck { input_name, table, check }) = checking.recv().await {
+        while let Some(ChunkInCheck { input_name, table, records_sent_before, check }) =
+            checking.recv().await
+        {
             let checked = join(check).await.with_context(|| format!("stopped in {input_name}"))?;
             let receipt = self.feed.commit_in_step(&table, &checked).await;
             let receipt = receipt.map_err(|refusal| {
@@ -154,6 +166,7 @@ impl Load {
             })?;
             self.show_rejected(&input_name, &checked.rejected);
             self.empty_rows.fetch_add(receipt.empty_rows as u64, Ordering::Relaxed);
+            self.sent_before.fetch_add(records_sent_before.into(), Ordering::Relaxed);
             let _ = to_settle.send(CommittedChunk { input_name, pending: receipt.pending });
         }
         Ok(())
@@ -196,8 +209,10 @@ impl Load {
             let named = named.collect::<Vec<_>>().join(", ");
             note(format_args!("warning: these fields match no column: {named}"));
         }
-        if counts.unchanging > 0 {
-            note(format_args!("{} without a change skipped", count(counts.unchanging, "record")));
+        if let unchanging @ 1.. =
+            counts.unchanging.saturating_sub(self.sent_before.load(Ordering::Relaxed))
+        {
+            note(format_args!("{} without a change skipped", count(unchanging, "record")));
         }
         let waiting = match (counts.waiting(), self.feed.is_durable()) {
             (0, _) => String::new(),
@@ -210,36 +225,4 @@ impl Load {
         ));
         rejected
     }
-}
-
-/// Reads the inputs and starts to check each chunk, a few ahead of the one that is being written.
-async fn read(
-    sink: Arc<Sink>,
-    routing: Arc<TableRouting>,
-    inputs: Inputs,
-    to_commit: mpsc::Sender<ChunkInCheck>,
-) -> anyhow::Result<()> {
-    blocking(move || {
-        let config = sink.config();
-        // Resolves once the latest chunk of a changelog has been checked.
-        let mut latest_check = None;
-        inputs.read(&routing, |name, index, chunk| {
-            let id = &routing.tables[index].id;
-            let sink = Arc::clone(&sink);
-            let request = Request { source: Some(name.into()), ..Request::new(&id.name, chunk) };
-            // A changelog gets its versions as it is checked, so its chunks take turns.
-            let (done, this_check) = oneshot::channel::<()>();
-            let is_changelog = config.table(id).is_some_and(|table| table.changelog.is_some());
-            let previous_check = if is_changelog { latest_check.replace(this_check) } else { None };
-            let check = tokio::spawn(async move {
-                // Dropping this sender gives the next chunk its turn.
-                let _done = done;
-                OptionFuture::from(previous_check).await;
-                ingest::check(&sink.lanes, request).await
-            });
-            let chunk = ChunkInCheck { input_name: name.into(), table: id.clone(), check };
-            to_commit.blocking_send(chunk).is_ok()
-        })
-    })
-    .await
 }

@@ -1,0 +1,201 @@
+//! Notes how far `send` has come in a file, and passes over what an earlier run has sent.
+//!
+//! The earlier run may have cut its chunks elsewhere. So text is measured over all the chunks' bodies, which
+//! gives the same wherever they are cut. Arrow is measured in rows, and known by the file's own bytes.
+
+use std::fs::File;
+use std::hash::Hasher;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use chsink_core::reader::{Chunk, Consumer, Malformed, Records, Shape};
+use chsink_core::schema::TableId;
+use twox_hash::XxHash64;
+
+use crate::cli::input::Input;
+use crate::spill::{SentPart, SentParts};
+
+const CHANGED: &str = "the part of it that was sent has changed; put that back, or send what is new \
+                       from a file of another name";
+
+/// A chunk with some records that were not sent before.
+pub struct UnsentChunk {
+    pub chunk: Chunk,
+    pub sent: Option<Box<SentPart>>,
+    pub records_sent_before: u32,
+}
+
+/// One file, as it is read from its start.
+pub struct FileProgress {
+    is_text: bool,
+    resumes: bool,
+    earlier: SentPart,
+    /// As far as the chunks so far reach.
+    part: SentPart,
+    hasher: XxHash64,
+    whole: (u64, i64, i64),
+    /// A chunk waits here until it is known whether it is the last.
+    latest: Option<Chunk>,
+    /// The line of a last record that is cut short, and was left for a later run.
+    pub unfinished_line: Option<u64>,
+}
+
+/// The name under which a file's progress is kept.
+pub fn real_path(path: &Path) -> io::Result<String> {
+    Ok(path.canonicalize()?.as_os_str().as_encoded_bytes().escape_ascii().to_string())
+}
+
+impl FileProgress {
+    /// `None` if all of the file has been sent. Unless it `resumes`, it is sent again from its start.
+    pub fn start(
+        input: &Input,
+        table: &TableId,
+        known: &SentParts,
+        resumes: bool,
+    ) -> anyhow::Result<Option<Self>> {
+        let metadata = input.path.metadata()?;
+        let whole = (metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        let path = real_path(&input.path)?;
+        let earlier = match known.get(&(table.clone(), path.clone())) {
+            Some(earlier) if resumes => earlier.clone(),
+            earlier => {
+                SentPart { round: earlier.map_or(0, |it| it.round + 1), ..SentPart::default() }
+            }
+        };
+        if earlier.whole == Some(whole) {
+            return Ok(None);
+        }
+        let mut part =
+            SentPart { table: table.clone(), path, round: earlier.round, ..SentPart::default() };
+        let is_text = input.format.is_text();
+        if !is_text {
+            let (mut file, mut hasher) = (File::open(&input.path)?, XxHash64::default());
+            hash(file.by_ref().take(earlier.file_bytes), &mut hasher)?;
+            ensure!(earlier.end == 0 || hasher.finish() == earlier.checksum, CHANGED);
+            part.file_bytes = earlier.file_bytes + hash(file, &mut hasher)?;
+            part.checksum = hasher.finish();
+        }
+        let hasher = XxHash64::default();
+        Ok(Some(Self {
+            is_text,
+            resumes,
+            earlier,
+            part,
+            hasher,
+            whole,
+            latest: None,
+            unfinished_line: None,
+        }))
+    }
+
+    /// Takes the next chunk, and returns what is unsent of the one before it.
+    pub fn take(&mut self, chunk: Chunk) -> anyhow::Result<Option<UnsentChunk>> {
+        let Some(before) = self.latest.replace(chunk) else { return Ok(None) };
+        self.measure(before)
+    }
+
+    /// Drops the chunk that waits. Call it if the one before it was not sent, so that no gap is left.
+    pub fn abandon(&mut self) {
+        self.latest = None;
+    }
+
+    /// Returns what is unsent of the last chunk. `has_ended` is false if the file could not be read to its end.
+    pub fn finish(&mut self, has_ended: bool) -> anyhow::Result<Option<UnsentChunk>> {
+        let mut last = self.latest.take();
+        if let Some(chunk) = last.as_mut().filter(|_| has_ended && self.is_text && self.resumes) {
+            self.hold_back_unfinished(chunk);
+        }
+        self.part.whole = (has_ended && self.unfinished_line.is_none()).then_some(self.whole);
+        let unsent = last.map(|chunk| self.measure(chunk)).transpose()?.flatten();
+        ensure!(!has_ended || self.part.end >= self.earlier.end, CHANGED);
+        Ok(unsent)
+    }
+
+    /// Cuts off a broken record on a last line that has no end, since its writer may be in the middle of it.
+    fn hold_back_unfinished(&mut self, chunk: &mut Chunk) {
+        if let Some((start, lines_before)) = survey(chunk, 0).broken_last
+            && !chunk.body.ends_with(b"\n")
+            && self.part.end + start as u64 >= self.earlier.end
+        {
+            chunk.body.truncate(start);
+            self.unfinished_line = Some(chunk.first_line + lines_before);
+        }
+    }
+
+    fn measure(&mut self, chunk: Chunk) -> anyhow::Result<Option<UnsentChunk>> {
+        let len =
+            if self.is_text { chunk.body.len() as u64 } else { survey(&chunk, 0).records.into() };
+        let sent_before = self.earlier.end.saturating_sub(self.part.end).min(len);
+        let reaches_earlier_end =
+            sent_before > 0 && self.part.end + sent_before == self.earlier.end;
+        self.part.end += len;
+        if self.is_text {
+            let (old, new) = chunk.body.split_at(sent_before as usize);
+            self.hasher.write(old);
+            ensure!(!reaches_earlier_end || self.hasher.finish() == self.earlier.checksum, CHANGED);
+            self.hasher.write(new);
+            self.part.checksum = self.hasher.finish();
+        }
+        let records_sent_before = match sent_before {
+            _ if sent_before == len => return Ok(None),
+            1.. if self.is_text => match survey(&chunk, sent_before as usize) {
+                Survey { is_divided: true, .. } => {
+                    bail!("its last line was sent unfinished, so {CHANGED}")
+                }
+                Survey { records_before, .. } => records_before,
+            },
+            rows => rows as u32,
+        };
+        Ok(Some(UnsentChunk { chunk, sent: Some(self.part.clone().into()), records_sent_before }))
+    }
+}
+
+/// Returns how many bytes there were.
+fn hash(bytes: impl Read, hasher: &mut XxHash64) -> io::Result<u64> {
+    let mut bytes = BufReader::with_capacity(1 << 16, bytes);
+    let mut total = 0;
+    while let len @ 1.. = bytes.fill_buf()?.len() {
+        hasher.write(bytes.buffer());
+        bytes.consume(len);
+        total += len as u64;
+    }
+    Ok(total)
+}
+
+/// A chunk's records, as they lie around an offset.
+#[derive(Default)]
+struct Survey {
+    offset: usize,
+    records: u32,
+    records_before: u32,
+    /// The offset is within a record.
+    is_divided: bool,
+    /// If the last record is broken: its start, and how many lines come before it.
+    broken_last: Option<(usize, u64)>,
+}
+
+fn survey(chunk: &Chunk, offset: usize) -> Survey {
+    chunk.format.read(&chunk.body, Survey { offset, ..Survey::default() })
+}
+
+impl Consumer for Survey {
+    type Output = Self;
+
+    fn consume(mut self, mut records: impl Records) -> Self {
+        while records.begin() {
+            let read = if records.shape() == Shape::Map {
+                records.skip()
+            } else {
+                Err(Malformed::NotAnObject)
+            };
+            let (span, read) = records.end(read);
+            self.records += 1;
+            self.records_before += u32::from(span.start < self.offset);
+            self.is_divided |= span.start < self.offset && self.offset < span.end;
+            self.broken_last = read.is_err().then(|| (span.start, records.lines_before(&span)));
+        }
+        self
+    }
+}
