@@ -263,3 +263,28 @@ fn version_4_keeps_keys_in_requests_and_in_their_own_file() {
         );
     }
 }
+
+/// Three rows of a file were sent and stored. Then two log records and a long row were packed while they waited.
+#[test]
+fn version_4_keeps_whole_requests_in_packs_and_how_far_a_file_was_sent() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/spill-v4-packed");
+    let spill = Spill::new(Directory::scratch(&directory));
+    let sent = &spill.sent_parts().unwrap()
+        [&(TableId::new("default", "events"), "/tmp/rows/a.jsonl".into())];
+    assert_eq!((sent.end, sent.whole.unwrap().0), (27, 27));
+
+    let batch = spill.peek(&spill.list(FileKind::Batch).unwrap()[0]).unwrap();
+    assert!(batch.progress.packed_bytes > 50_000);
+    let mut shown = Vec::new();
+    let damage = batch.read_waiting(|request, body| {
+        request.format.cut(body, &|_| true, &mut |cut| {
+            shown.push(String::from_utf8_lossy(&cut.format.show(&cut.body)).into_owned());
+            Ok(())
+        })
+    });
+    assert_eq!((damage.unwrap().len(), shown.len()), (0, 3));
+    assert!(
+        shown[0].contains(r#""EventName":"paid""#) && shown[1].contains(r#""ServiceName":"shop""#)
+    );
+    assert_eq!(shown[2], format!(r#"{{"id":1,"name":"{}"}}"#, "x".repeat(50_000)));
+}

@@ -81,7 +81,10 @@ fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() 
 
         site.stop_clickhouse();
         let fill = || {
-            ledger.try_send("client", &"x".repeat(20_000));
+            // Packing would shrink a message that repeats itself.
+            let message: String =
+                std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
+            ledger.try_send("client", &message);
             site.status("events")["conditions"][0]["reason"].clone()
         };
         until_eq(fill, "SpillFull");
