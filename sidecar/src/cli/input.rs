@@ -17,6 +17,8 @@ pub struct Input {
     /// What messages call it.
     pub name: String,
     pub format: InputFormat,
+    /// Whether the user gave the format, and not the name.
+    is_format_given: bool,
     /// A pipe or a device has no length.
     pub len: Option<u64>,
 }
@@ -47,16 +49,29 @@ impl Input {
     /// Checks that `path` can be read. Without `format`, it goes by the extension before any `.gz` or `.zst`.
     pub fn new(path: &Path, format: Option<InputFormat>) -> io::Result<Self> {
         let plain_name = if decompressor(path).is_some() { &path.with_extension("") } else { path };
+        let is_format_given = format.is_some();
         let format = format.unwrap_or_else(|| InputFormat::of_extension(&extension(plain_name)));
         if path == Path::new(STANDARD_INPUT) {
-            return Ok(Self { path: path.into(), name: "stdin".into(), format, len: None });
+            return Ok(Self {
+                path: path.into(),
+                name: "stdin".into(),
+                format,
+                is_format_given,
+                len: None,
+            });
         }
         let metadata = path.metadata()?;
         if metadata.is_file() {
             File::open(path)?;
         }
         let len = metadata.is_file().then_some(metadata.len());
-        Ok(Self { path: path.into(), name: path.display().to_string(), format, len })
+        Ok(Self {
+            path: path.into(),
+            name: path.display().to_string(),
+            format,
+            is_format_given,
+            len,
+        })
     }
 
     /// Hands `each` the chunks, and moves `progress` on by the input's length.
@@ -127,7 +142,10 @@ impl Input {
         let mut plain = BufReader::with_capacity(1 << 16, plain);
         let start = plain.fill_buf()?;
         mislabelled::check_signature(self.format, start)?;
-        mislabelled::check_text(self.format, start)?;
+        // A pipe may have given only a banner so far.
+        if self.len.is_some() && !self.is_format_given {
+            mislabelled::check_text(self.format, start)?;
+        }
         Ok(plain)
     }
 }

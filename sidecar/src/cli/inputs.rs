@@ -1,5 +1,6 @@
 //! The files, folders or standard input that a command reads.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -99,6 +100,9 @@ fn files_in(folder: &Path, spill_dir: Option<&Path>) -> anyhow::Result<Vec<PathB
             path.display()
         ));
     }
+    // A link such as `latest` may lead to files that the folder has anyway.
+    let mut real_paths = HashSet::new();
+    files.retain(|file| real_paths.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
     ensure!(!files.is_empty(), "the folder {} has no file to read", folder.display());
     Ok(files)
 }

@@ -12,6 +12,7 @@ use chsink_core::cause::excerpt;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -113,5 +114,13 @@ fn batch_rows(metadata: &ParquetMetaData) -> usize {
             / group.num_rows().max(1)
     };
     let largest = metadata.row_groups().iter().map(row_bytes).fold(1, i64::max);
-    (BATCH_BYTES / largest).clamp(1, MAX_BATCH_ROWS) as usize
+    // Older writers do not say how large a dictionary's texts are once they are repeated.
+    let is_unsized = |column: &ColumnChunkMetaData| {
+        column.column_type() == Type::BYTE_ARRAY
+            && column.unencoded_byte_array_data_bytes().is_none()
+    };
+    let has_unsized =
+        metadata.row_groups().iter().flat_map(RowGroupMetaData::columns).any(is_unsized);
+    (BATCH_BYTES / largest).clamp(1, if has_unsized { MAX_BATCH_ROWS / 16 } else { MAX_BATCH_ROWS })
+        as usize
 }

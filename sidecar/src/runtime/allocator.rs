@@ -11,17 +11,20 @@ mod glibc {
 
     static IS_OURS: AtomicBool = AtomicBool::new(false);
 
-    /// Left alone, glibc learns to keep freed buffers of up to 32 MiB, in a heap for each thread. No budget
-    /// counts those, so under a memory limit they are returned to the system instead.
+    /// Left alone, glibc gives each thread a heap, and learns to keep freed buffers of up to 32 MiB in each.
+    /// No budget counts those, and [`trim`] cannot free the end of any heap but the first. So there are few
+    /// heaps, and under a memory limit large buffers are returned to the system at once.
+    ///
+    /// jemalloc and mimalloc are no faster for this work, and hold more memory.
     pub fn fit_to_container() {
+        // SAFETY: `mallopt` takes only numbers, and locks the allocator itself.
+        let set = |option, value: usize| unsafe { libc::mallopt(option, value as i32) };
         IS_OURS.store(true, Relaxed);
-        let Some(limit) = crate::runtime::memory::container_limit() else { return };
-        let large_bytes = (limit / 128).min(32 << 20) as i32;
-        for (option, bytes) in
-            [(libc::M_MMAP_THRESHOLD, large_bytes), (libc::M_TRIM_THRESHOLD, 2 * large_bytes)]
-        {
-            // SAFETY: `mallopt` takes only numbers, and locks the allocator itself.
-            unsafe { libc::mallopt(option, bytes) };
+        set(libc::M_ARENA_MAX, crate::runtime::threads::processors().div_ceil(4));
+        if let Some(limit) = crate::runtime::memory::container_limit() {
+            let large_bytes = (limit / 128).min(32 << 20);
+            set(libc::M_MMAP_THRESHOLD, large_bytes);
+            set(libc::M_TRIM_THRESHOLD, 2 * large_bytes);
         }
     }
 

@@ -30,6 +30,21 @@ impl Spill {
         self.with_saved(&lock(&self.unsaved_parts))
     }
 
+    /// Notes that these files are sent from their start again, so that a run which resumes this one skips none.
+    pub fn send_again(
+        &self,
+        table: &TableId,
+        paths: impl Iterator<Item = String>,
+    ) -> io::Result<()> {
+        let mut known = self.sent_parts()?;
+        for SentPart { table, path, round, .. } in
+            paths.filter_map(|path| known.remove(&(table.clone(), path)))
+        {
+            self.add_sent(&SentPart { table, path, round: round + 1, ..SentPart::default() });
+        }
+        self.save_sent()
+    }
+
     /// Remembers the part of a request that is synced.
     pub(super) fn add_sent(&self, part: &SentPart) {
         keep_later(&mut lock(&self.unsaved_parts), part.clone());

@@ -28,8 +28,10 @@ fn a_folder_without_files_and_a_value_in_a_folders_name_are_pointed_out() {
     rig.write("in/_SUCCESS", "");
     assert_mentions(&rig.run("send --config sink.json in").exits(1).stderr, &["has no file"]);
     rig.write("in/year=2025/0.json", rows(0..1));
+    std::os::unix::fs::symlink("year=2025", rig.path("in/latest")).unwrap();
     assert_mentions(
         &rig.run("send --config sink.json in").exits(0).stderr,
         &["warning", "year=2025"],
     );
+    assert_stored(&rig, "t", 0..1);
 }

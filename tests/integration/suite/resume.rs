@@ -138,3 +138,27 @@ fn standard_input_and_a_missing_spill_are_wrong_usage() {
         rig.run(&line).exits(2);
     }
 }
+
+#[test]
+fn an_open_quote_waits_with_its_lines_and_a_closed_list_does_not() {
+    let rig = rig("id String, s String");
+    rig.write("a.csv", "id,s\n0,\"a\"x\n1,\"first\nsecond, \"\"part\"\"\n");
+    assert_mentions(&rig.run(&resume("a.csv")).exits(3).stderr, &["a.csv:3", "next run"]);
+    append(&rig, "a.csv", "\"\n");
+    rig.run(&resume("a.csv")).exits(0);
+    rig.write("b.json", r#"[{"id":2},null]"#);
+    assert!(!rig.run(&resume("b.json")).exits(3).stderr.contains("next run"));
+    assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\tfirst\\nsecond, \"part\"\\n", "2\t"]);
+}
+
+#[test]
+fn resuming_a_second_load_of_the_same_files_finishes_that_load() {
+    let rig = rig("id UInt64");
+    rig.write("b.jsonl", rows(0..3));
+    rig.run(&format!("send {SPILL} b.jsonl")).exits(0);
+    rig.database.query("TRUNCATE t");
+    rig.write("a.jsonl.gz", "this stops the load");
+    rig.run(&format!("send {SPILL} a.jsonl.gz b.jsonl")).exits(1);
+    rig.run(&resume("b.jsonl")).exits(0);
+    assert_stored(&rig, "t", 0..3);
+}

@@ -103,13 +103,13 @@ fn parquet_keeps_its_declared_types() {
         r#"
 from decimal import Decimal
 m = pa.array([[("k", 7)]], pa.map_(pa.string(), pa.int32()))
-pq.write_table(pa.table({"d": [Decimal("1.25")], "u": pa.array([bytes(16)], pa.uuid()), "m": m, "on": [date(2025, 3, 4)]}), "a.parquet")
+pq.write_table(pa.table({"d": [Decimal("1.25")], "u": pa.array([bytes(16)], pa.uuid()), "m": m, "on": [date(2025, 3, 4)], "b": [b"2001:db8::1:2:34"]}), "a.parquet")
 "#,
     );
     load(&rig, "a.parquet");
     assert_eq!(
         types(&rig),
-        ["d Decimal(38, 2)", "u UUID", "m Map(String, Nullable(Int64))", "on Date32"]
+        ["d Decimal(38, 2)", "u UUID", "m Map(String, Nullable(Int64))", "on Date32", "b String"]
     );
 }
 

@@ -4,6 +4,8 @@ use super::InputFormat::{self, Arrow, Csv, Json, Parquet, TabSeparated, Tsv};
 
 /// Only this much of an input is looked at.
 const HEAD_BYTES: usize = 4096;
+/// A binary file has a control character within this much.
+const SIGNATURE_BYTES: usize = 32;
 const CONVERT: &str = "convert it to a format that chsink reads";
 
 /// How binary files begin, what they are, their format if chsink reads them, and what to do.
@@ -64,7 +66,7 @@ pub fn check_signature(given: InputFormat, start: &[u8]) -> Result<(), Mislabell
     };
     // A header such as `ORCID,name` begins in the same way.
     let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    if format == Some(given) || !start.iter().take(HEAD_BYTES).any(is_control) {
+    if format == Some(given) || !start.iter().take(SIGNATURE_BYTES).any(is_control) {
         return Ok(());
     }
     Err(Mislabelled { found, given: name_of(given), advice })
@@ -103,6 +105,7 @@ mod tests {
             (Parquet, b"PAR1\x15\x04", None),
             (Parquet, b"\xff\xff\xff\xff\x78\0\0\0", Some("Arrow")),
             (Csv, b"PAR1,PAR2\n1,2\n", None),
+            (Csv, b"PARENT_ID,name,description\n1,a,first\x0bsecond", None),
             (Csv, b"ORCID\tname\r\n", None),
             (Csv, b"\x1f\x8b\x08\0", Some("gzip")),
             (Csv, b"\xef\xbb\xbf[\n  {\n \"a\": 1", Some("JSON")),

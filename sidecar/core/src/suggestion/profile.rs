@@ -223,7 +223,10 @@ impl Profile {
             self.has_empty_text |= !is_blank;
             return Ok(ValueKind::Nothing);
         }
-        if self.kind == ValueKind::Text {
+        // An IPv6 column would take sixteen bytes as the address itself, and not as its text.
+        if self.kind == ValueKind::Text
+            || matches!(value, Scalar::Bytes(bytes) if bytes.len() == 16)
+        {
             return Ok(ValueKind::Text);
         }
         let (kind, has_offset) = text::kind_of(text);

@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::resume::{FileProgress, UnsentChunk};
+use super::resume::{FileProgress, UnsentChunk, real_path};
 use crate::cli::input::{Cutting, Input};
 use crate::cli::inputs::Inputs;
 use crate::cli::output::{count, note};
@@ -61,6 +61,10 @@ impl Reading {
     /// Blocks its thread. Returns how many records were left for a later run, since they are cut short.
     pub fn run(mut self, Inputs { all, progress }: &Inputs) -> anyhow::Result<u64> {
         let cutting = self.routing.cutting();
+        if !self.resumes {
+            let paths = all.iter().filter_map(|input| real_path(&input.path).ok());
+            self.sink.spill().send_again(&self.routing.tables[0].id, paths)?;
+        }
         let known = self.sink.spill().sent_parts()?;
         for input in all {
             let read = if self.notes_progress && input.len.is_some() {
@@ -101,7 +105,7 @@ impl Reading {
         if let Some(line) = file.unfinished_line {
             self.unfinished_records += 1;
             let why =
-                "the last record is broken and its line has no end, so it is left for the next run";
+                "this record is unfinished at the end of the file, so it is left for the next run";
             progress.suspend(|| note(format_args!("{}:{line}: {why}", input.name)));
         }
         read

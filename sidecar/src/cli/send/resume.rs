@@ -6,11 +6,12 @@
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use chsink_core::reader::{Chunk, Consumer, Malformed, Records, Shape};
+use chsink_core::reader::{Chunk, Consumer, Format, Malformed, Records, Shape};
 use chsink_core::schema::TableId;
 use twox_hash::XxHash64;
 
@@ -48,7 +49,7 @@ pub fn real_path(path: &Path) -> io::Result<String> {
 }
 
 impl FileProgress {
-    /// `None` if all of the file has been sent. Unless it `resumes`, it is sent again from its start.
+    /// `None` if all of the file has been sent.
     pub fn start(
         input: &Input,
         table: &TableId,
@@ -58,12 +59,7 @@ impl FileProgress {
         let metadata = input.path.metadata()?;
         let whole = (metadata.len(), metadata.ctime(), metadata.ctime_nsec());
         let path = real_path(&input.path)?;
-        let earlier = match known.get(&(table.clone(), path.clone())) {
-            Some(earlier) if resumes => earlier.clone(),
-            earlier => {
-                SentPart { round: earlier.map_or(0, |it| it.round + 1), ..SentPart::default() }
-            }
-        };
+        let earlier = known.get(&(table.clone(), path.clone())).cloned().unwrap_or_default();
         if earlier.whole == Some(whole) {
             return Ok(None);
         }
@@ -113,13 +109,13 @@ impl FileProgress {
         Ok(unsent)
     }
 
-    /// Cuts off a broken record on a last line that has no end, since its writer may be in the middle of it.
+    /// Cuts off a last record that its writer may be in the middle of.
     fn hold_back_unfinished(&mut self, chunk: &mut Chunk) {
-        if let Some((start, lines_before)) = survey(chunk, 0).broken_last
-            && !chunk.body.ends_with(b"\n")
-            && self.part.end + start as u64 >= self.earlier.end
+        if let Some(BrokenRecord { span, lines_before }) =
+            open_quote(chunk).or_else(|| broken_end(chunk))
+            && self.part.end + span.start as u64 >= self.earlier.end
         {
-            chunk.body.truncate(start);
+            chunk.body.truncate(span.start);
             self.unfinished_line = Some(chunk.first_line + lines_before);
         }
     }
@@ -152,6 +148,25 @@ impl FileProgress {
     }
 }
 
+/// A broken record that reaches the end of a last line without a line end.
+fn broken_end(chunk: &Chunk) -> Option<BrokenRecord> {
+    let last = chunk.body.trim_ascii_end().len().checked_sub(1)?;
+    survey(chunk, last).broken.filter(|_| !chunk.body[last..].contains(&b'\n'))
+}
+
+/// A CSV row with a quote that is still open at the end. The lines after it may be the rest of its cell.
+fn open_quote(Chunk { body, format, .. }: &Chunk) -> Option<BrokenRecord> {
+    let is_quote = |byte: &u8| *byte == b'"';
+    let Format::Csv(_) = format else { return None };
+    // Two quotes in a row stand for one, so only an odd run opens a cell.
+    let mut end = body.len();
+    let mut runs =
+        body.chunk_by(|a, b| is_quote(a) == is_quote(b)).rev().inspect(|run| end -= run.len());
+    runs.find(|run| is_quote(&run[0]) && run.len() % 2 == 1)?;
+    let row = format.read(body, Survey { offset: end, ..Survey::default() }).broken?;
+    (body[row.span.clone()].iter().filter(|byte| is_quote(byte)).count() % 2 == 1).then_some(row)
+}
+
 /// Returns how many bytes there were.
 fn hash(bytes: impl Read, hasher: &mut XxHash64) -> io::Result<u64> {
     let mut bytes = BufReader::with_capacity(1 << 16, bytes);
@@ -172,8 +187,13 @@ struct Survey {
     records_before: u32,
     /// The offset is within a record.
     is_divided: bool,
-    /// If the last record is broken: its start, and how many lines come before it.
-    broken_last: Option<(usize, u64)>,
+    /// The record that has the byte at the offset, if it is broken.
+    broken: Option<BrokenRecord>,
+}
+
+struct BrokenRecord {
+    span: Range<usize>,
+    lines_before: u64,
 }
 
 fn survey(chunk: &Chunk, offset: usize) -> Survey {
@@ -194,7 +214,10 @@ impl Consumer for Survey {
             self.records += 1;
             self.records_before += u32::from(span.start < self.offset);
             self.is_divided |= span.start < self.offset && self.offset < span.end;
-            self.broken_last = read.is_err().then(|| (span.start, records.lines_before(&span)));
+            if read.is_err() && span.contains(&self.offset) {
+                self.broken =
+                    Some(BrokenRecord { lines_before: records.lines_before(&span), span });
+            }
         }
         self
     }

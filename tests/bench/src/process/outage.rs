@@ -14,7 +14,7 @@ use crate::shapes::{Data, Shape, Web, create_table};
 
 const SPILL_BYTES: usize = 32 << 20;
 /// The spill is full once a request has been refused this often, a tenth of a second apart.
-const REFUSALS: usize = 10;
+const REFUSALS: usize = 30;
 
 pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let rig = rig(chsink, &["t"]);

@@ -6,17 +6,17 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use chsink_harness::python;
+use chsink_harness::{agent, python, server_url};
 
 use super::{median, rig};
 use crate::report::{Figure, Target, Unit};
-use crate::shapes::{Data, Shape, create_table};
+use crate::shapes::{Data, Shape, create_table, insert_json};
 
 const ROUNDS: usize = 7;
 /// Writes the rows ten times over, in both formats.
 const CONVERT: &str = "
-import pyarrow as pa, pyarrow.json, pyarrow.parquet
-rows = pa.concat_tables([pa.json.read_json('rows.jsonl')] * 10)
+import pyarrow as pa, pyarrow.parquet
+rows = pa.concat_tables([pa.ipc.open_stream('once.arrows').read_all()] * 10)
 pa.parquet.write_table(rows, 'rows.parquet')
 with pa.ipc.new_stream('rows.arrows', rows.schema) as stream:
     stream.write_table(rows)
@@ -26,7 +26,10 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     let rig = rig(chsink, &["t"]);
     create_table::<S>(&rig.database, "stored");
     rig.database.query("CREATE TABLE t AS stored ENGINE = Null");
-    rig.write("rows.jsonl", &data.text);
+    rig.database.send(&insert_json("stored"), &data.text);
+    let export = agent().post(server_url()).query("database", rig.database.name());
+    let mut exported = export.send("SELECT * FROM stored FORMAT ArrowStream")?;
+    rig.write("once.arrows", exported.body_mut().with_config().read_to_vec()?);
     seconds(python().args(["-c", CONVERT]).current_dir(rig.path(".")))?;
     let send = |file| seconds(&mut rig.command(&format!("send --config sink.json {file}")));
     let mut times = [const { Vec::new() }; 3];
@@ -39,7 +42,7 @@ pub fn run<S: Shape>(data: &Data<S>, chsink: &Path) -> Result<Vec<Figure>> {
     }
     rig.database.query("CREATE MATERIALIZED VIEW shown TO stored AS SELECT * FROM t");
     send("rows.parquet")?;
-    data.expected.times(10).check(&rig.database, "stored", "send")?;
+    data.expected.times(11).check(&rig.database, "stored", "send")?;
 
     let [parquet, arrow, decoding] = times.map(|it| median(it) * 1e9 / (10 * data.rows) as f64);
     let figure = Figure::new(

@@ -92,7 +92,8 @@ impl<'a> Rest<'a> {
         let start = out.len();
         // The length of most such strings takes two bytes.
         out.extend([0; 2]);
-        let Ok((taken, _)) = strings::append_decoded(text, out) else {
+        // A raw control character changes where a record may end, which only the general path follows.
+        let Ok((taken, false)) = strings::append_decoded(text, out) else {
             out.truncate(start);
             return None;
         };

@@ -53,7 +53,8 @@ pub fn append_decoded(bytes: &[u8], out: &mut Vec<u8>) -> Result<(usize, bool), 
     let mut has_control = false;
     let mut rest = bytes;
     loop {
-        let after = append_plain(rest, out);
+        // Escapes often come in a row, as a line break and an indent do.
+        let after = if rest.starts_with(b"\\") { rest } else { append_plain(rest, out) };
         rest = match after {
             [b'\\', letter, after @ ..] if let byte @ 1.. = ESCAPED[usize::from(*letter)] => {
                 out.push(byte);
