@@ -165,9 +165,9 @@ fn the_plugin_lists_replays_and_purges_the_dead_letters_of_pods_and_retained_cla
         site.query("DROP TABLE IF EXISTS events SYNC");
         site.query("CREATE TABLE IF NOT EXISTS events (id Int64) ENGINE = MergeTree ORDER BY id");
         let replay = format!("chsink dead-letters replay events --namespace {}", site.namespace);
-        let status =
-            std::process::Command::new("kubectl").args(replay.split(' ')).output().unwrap().status;
-        assert_eq!(status.code(), Some(3), "one letter still does not fit");
+        let replayed =
+            std::process::Command::new("kubectl").args(replay.split(' ')).output().unwrap();
+        assert_eq!(replayed.status.code(), Some(3), "one letter still does not fit: {replayed:?}");
         assert_eq!(site.query("SELECT id FROM events ORDER BY id"), "-2\n-1\n");
         let claims = || site.status("events")["claims"].clone();
         until(claims, |claims| claims["retained"] == 1 && claims["deadLetters"] == 1);

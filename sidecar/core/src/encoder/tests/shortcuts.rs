@@ -114,13 +114,17 @@ fn long_and_escaped_texts_are_stored_and_counted_as_on_the_general_path() {
         let mut block = Block::new(plan.clone());
         let input = BlockInput::json(body);
         let found = block.read(input, ReadLimits::NONE, |_| is_wanted).unwrap();
-        (found.records, block.preview(usize::MAX).rows.concat())
+        let mut stored = Vec::new();
+        (0..block.rows()).for_each(|row| block.slots[0].column.write_row(row, &mut stored));
+        (found.records, stored)
     };
     let texts =
         [0, 1, 63, 64, 65, 126, 127, 128, 16_382, 16_383, 16_384].map(|len| "x".repeat(len) + "\n");
     let body =
         String::from_iter(texts.iter().map(|text| serde_json::json!({"s": text}).to_string()));
-    assert_eq!(read(&body, true).1, texts.map(Some));
+    let mut expected = Vec::new();
+    texts.iter().for_each(|text| crate::schema::varint::put_text(&mut expected, text));
+    assert!(read(&body, true).1 == expected);
 
     let with_raw_tab = format!("{body}\n{{\"s\":\"a\tb\"}}{{\"s\":\"c\"}}\n{body}");
     assert_eq!(read(&with_raw_tab, true).0, read(&with_raw_tab, false).0);
