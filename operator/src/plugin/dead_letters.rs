@@ -235,7 +235,8 @@ fn run_on_claim(
     let job = kubectl.run(&["create", "--filename=-", "--output=name"], &manifest.to_string())?;
     let job = job.trim();
     let printed = run_in_job(kubectl, command, job, claim);
-    let removed = kubectl.run(&["delete", job, "--wait=false"], "");
+    // While its pod is left, the next command would take that for the claim's own.
+    let removed = kubectl.run(&["delete", job, "--cascade=foreground", "--timeout=2m"], "");
     printed.and_then(|printed| removed.map(|_| printed))
 }
 
