@@ -62,6 +62,8 @@ fn decode() -> anyhow::Result<()> {
     let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut out =
         BufWriter::with_capacity(1 << 16, File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    // With room for a whole batch, the two processes seldom wait for each other. A system may refuse that.
+    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), BATCH_BYTES as usize);
     if file.metadata()?.len() == 0 {
         out.write_all(&0_u64.to_le_bytes())?;
         return Ok(out.flush()?);
