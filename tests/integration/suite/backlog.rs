@@ -135,7 +135,7 @@ fn the_backlog_of_a_table_that_left_the_spec_is_held_and_reported() {
 }
 
 #[test]
-fn a_spill_holds_four_times_its_size_of_web_events_and_delivers_them_after_a_kill() {
+fn a_spill_holds_four_times_its_size_of_web_events_and_kills_while_it_packs_cost_none() {
     const SPILL_BYTES: usize = 8 << 20;
     let rig = Rig::new(BINARY);
     web_events::create_table(&rig.database);
@@ -144,8 +144,13 @@ fn a_spill_holds_four_times_its_size_of_web_events_and_delivers_them_after_a_kil
     let file = web_events::file(85_000, web_events::Keys::Ordered);
     let text = std::fs::read(&file).unwrap();
     assert!(text.len() > 4 * SPILL_BYTES);
-    let server = rig.serve();
+    let mut server = rig.serve();
+    let mut rng = fastrand::Rng::with_seed(1);
     for request in web_events::chunks(&text, 250) {
+        if rng.u8(..20) == 0 {
+            drop(server);
+            server = rig.serve();
+        }
         // Packing may be behind the producer for a moment.
         wait_until("there is room", || server.post("events", &request).status == 200);
     }
