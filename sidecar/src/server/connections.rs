@@ -1,5 +1,6 @@
 //! Accepts connections, with a deadline on everything that a client can make the server wait for.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -7,11 +8,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::body::Body;
+use axum::extract::Request;
 use axum::http::HeaderValue;
 use axum::http::header::CONNECTION;
 use axum::response::Response;
-use axum::{Router, middleware};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -85,17 +88,47 @@ pub struct Shutdown {
     pub stop: CancellationToken,
 }
 
+/// What answers a port's requests. Whatever concerns them all belongs here and not in a layer of its
+/// router, since each layer is boxed and cloned for each request.
+pub trait Routes: Send + Sync + 'static {
+    fn answer(&self, request: Request) -> impl Future<Output = Response> + Send;
+}
+
+impl Routes for axum::Router {
+    async fn answer(&self, request: Request) -> Response {
+        let Ok(reply) = TowerToHyperService::new(self.clone()).call(request).await;
+        reply
+    }
+}
+
+/// What a port's connections share.
+struct Port<R> {
+    routes: R,
+    shutdown: Shutdown,
+}
+
+impl<R: Routes> Port<R> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let mut reply = self.routes.answer(request.map(Body::new)).await;
+        if self.shutdown.closing.is_cancelled() {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(reply)
+    }
+}
+
 /// Serves until `shutdown`, and returns once the last connection has ended.
 ///
 /// `tls` is called for each connection, so that a renewed certificate is used. It returns `None`
 /// for plain HTTP.
 pub async fn serve(
     listener: TcpListener,
-    router: Router,
+    routes: impl Routes,
     tls: impl Fn() -> Option<Arc<rustls::ServerConfig>>,
-    Shutdown { closing, stop }: Shutdown,
+    shutdown: Shutdown,
 ) {
-    let router = router.layer(middleware::map_response_with_state(closing.clone(), announce_close));
+    let port = Arc::new(Port { routes, shutdown });
+    let closing = &port.shutdown.closing;
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let accept = async || (Arc::clone(&slots).acquire_owned().await, listener.accept().await);
     while let Some((slot, accepted)) = closing.run_until_cancelled(accept()).await {
@@ -111,14 +144,13 @@ pub async fn serve(
         // Ends a connection whose client has stopped reading its replies.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEADERS_TIMEOUT));
-        let router = router.clone();
-        let shutdown = Shutdown { closing: closing.clone(), stop: stop.clone() };
+        let port = Arc::clone(&port);
         let tls = tls().map(TlsAcceptor::from);
         tokio::spawn(async move {
             match tls {
-                None => serve_connection(stream, router, shutdown).await,
+                None => serve_connection(stream, port).await,
                 Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => serve_connection(stream, router, shutdown).await,
+                    Ok(Ok(stream)) => serve_connection(stream, port).await,
                     failed => {
                         let error = failed.map(|handshake| handshake.map(drop));
                         tracing::debug!(?error, "no TLS handshake");
@@ -133,41 +165,32 @@ pub async fn serve(
     let _ = slots.acquire_many(MAX_CONNECTIONS).await;
 }
 
-async fn announce_close(State(closing): State<CancellationToken>, mut reply: Response) -> Response {
-    if closing.is_cancelled() {
-        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    reply
-}
-
 /// Speaks HTTP/2 to a client that begins with it, as those of gRPC do.
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
-    shutdown: Shutdown,
+    port: Arc<Port<impl Routes>>,
 ) {
     const START: &[u8] = b"PRI ";
     let mut stream = BufReader::with_capacity(START.len(), stream);
-    match shutdown.stop.run_until_cancelled(timeout(HEADERS_TIMEOUT, stream.fill_buf())).await {
-        Some(Ok(Ok(START))) => serve_http2(stream, router, shutdown.closing).await,
-        Some(Ok(Ok(_))) => serve_http1(stream, router, shutdown.stop).await,
+    match port.shutdown.stop.run_until_cancelled(timeout(HEADERS_TIMEOUT, stream.fill_buf())).await
+    {
+        Some(Ok(Ok(START))) => serve_http2(stream, port).await,
+        Some(Ok(Ok(_))) => serve_http1(stream, port).await,
         _ => {}
     }
 }
 
 /// The client is told as soon as the port is closing, and sends its next request elsewhere.
-async fn serve_http2(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
-    closing: CancellationToken,
-) {
+async fn serve_http2(stream: impl AsyncRead + AsyncWrite + Unpin, port: Arc<Port<impl Routes>>) {
+    let closing = &port.shutdown.closing;
+    let service = service_fn(|request| Arc::clone(&port).answer(request));
     let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new())
         .keep_alive_interval(HEADERS_TIMEOUT)
         .max_concurrent_streams(MAX_STREAMS)
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES);
-    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let connection = http.serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection);
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
@@ -177,16 +200,16 @@ async fn serve_http2(
 
 async fn serve_http1(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
-    stop: CancellationToken,
+    port: Arc<Port<impl Routes>>,
 ) {
+    let stop = &port.shutdown.stop;
+    let service = service_fn(|request| Arc::clone(&port).answer(request));
     {
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(HEADERS_TIMEOUT)
             .max_buf_size(BUFFER_BYTES);
-        let connection =
-            http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router));
+        let connection = http.serve_connection(TokioIo::new(&mut stream), service);
         let mut connection = std::pin::pin!(connection);
         if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

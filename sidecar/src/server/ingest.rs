@@ -18,6 +18,7 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use super::connections::Routes;
 use super::keys::{self, RequestName};
 use super::peers::{OWNER, PassedRequest, Peers};
 use super::reply::AcceptedReply;
@@ -28,7 +29,6 @@ use crate::ingest::{self, AcceptedChanges, Receipt, Refusal, Request};
 use crate::runtime::threads::join;
 use crate::sink::Sink;
 
-#[derive(Clone)]
 struct IngestState {
     sink: Arc<Sink>,
     peers: Arc<Peers>,
@@ -38,11 +38,11 @@ struct IngestState {
 /// Serves until `shutdown`, and returns once the last connection has ended.
 pub async fn serve(listener: TcpListener, sink: Arc<Sink>, shutdown: Shutdown) {
     let peers = Peers::new(Arc::clone(&sink));
-    let state = IngestState {
+    let state = Arc::new(IngestState {
         sink: Arc::clone(&sink),
         peers: Arc::clone(&peers),
         stop: shutdown.stop.clone(),
-    };
+    });
     let router = Router::new()
         .route("/v1/tables/{table}", post(ingest))
         .route("/v1/changes", post(changes))
@@ -52,12 +52,11 @@ pub async fn serve(listener: TcpListener, sink: Arc<Sink>, shutdown: Shutdown) {
         "POST /v1/tables/TABLE, POST /v1/changes, POST /v1/flush, POST /?query=INSERT, and OTLP at /v1/logs, /v1/traces and /v1/metrics",
     )
     .layer(middleware::from_fn_with_state(Arc::clone(&sink), require_token))
-    .with_state(state.clone())
+    .with_state(Arc::clone(&state))
     .merge(otlp::routes(Arc::clone(&sink), Arc::clone(&peers)))
-    .merge(protocol::routes(Arc::clone(&sink), peers))
-    .layer(middleware::from_fn_with_state(state, answer_and_count));
+    .merge(protocol::routes(Arc::clone(&sink), peers));
     let tls = move || sink.config().guard.as_ref().ok()?.tls.clone();
-    connections::serve(listener, router, tls, shutdown).await;
+    connections::serve(listener, IngestRoutes { router, state }, tls, shutdown).await;
 }
 
 /// Checks the token before any of the body is read.
@@ -70,26 +69,29 @@ async fn require_token(
     Ok(next.run(request).await)
 }
 
-/// Counts every reply. A request that another replica has passed on is served only if it was meant for
-/// this one.
-async fn answer_and_count(
-    State(IngestState { sink, peers, .. }): State<IngestState>,
-    request: extract::Request,
-    next: Next,
-) -> Response {
-    let response = match request.headers().get(OWNER).cloned() {
-        None => next.run(request).await,
-        Some(owner) if peers.is_named_by(&owner) => {
-            ([(OWNER, owner)], next.run(request).await).into_response()
-        }
-        Some(_) => {
-            ErrorReply::new(StatusCode::MISDIRECTED_REQUEST, "this is another pod").into_response()
-        }
-    };
-    // An error of gRPC has the status 200, so it names another to be counted under.
-    let status = response.extensions().get().copied().unwrap_or(response.status());
-    sink.meters().request(status.as_str());
-    response
+struct IngestRoutes {
+    router: Router,
+    state: Arc<IngestState>,
+}
+
+impl Routes for IngestRoutes {
+    /// Counts every reply. A request that another replica has passed on is served only if it was meant for
+    /// this one.
+    async fn answer(&self, request: extract::Request) -> Response {
+        let IngestState { sink, peers, .. } = &*self.state;
+        let response = match request.headers().get(OWNER).cloned() {
+            None => self.router.answer(request).await,
+            Some(owner) if peers.is_named_by(&owner) => {
+                ([(OWNER, owner)], self.router.answer(request).await).into_response()
+            }
+            Some(_) => ErrorReply::new(StatusCode::MISDIRECTED_REQUEST, "this is another pod")
+                .into_response(),
+        };
+        // An error of gRPC has the status 200, so it names another to be counted under.
+        let status = response.extensions().get().copied().unwrap_or(response.status());
+        sink.meters().request(status.as_str());
+        response
+    }
 }
 
 /// The parameters in the URL of a request with rows.
@@ -114,7 +116,7 @@ enum Taken {
 
 /// `POST /v1/tables/TABLE`
 async fn ingest(
-    State(state): State<IngestState>,
+    State(state): State<Arc<IngestState>>,
     table: Result<Path<String>, PathRejection>,
     parameters: Result<Query<IngestParameters>, QueryRejection>,
     request: extract::Request,
@@ -122,14 +124,15 @@ async fn ingest(
     let Path(table) = table.map_err(|error| ErrorReply::bad_request(error.body_text()))?;
     let Query(parameters) =
         parameters.map_err(|error| ErrorReply::bad_request(error.body_text()))?;
-    let IngestState { sink, peers, stop } = state;
+    let IngestState { sink, peers, stop } = &*state;
     // This runs in its own task, so that a client who hangs up frees no memory that is still in use.
-    let take = tokio::spawn(take(Arc::clone(&sink), peers, table, parameters.format, request));
+    let take =
+        tokio::spawn(take(Arc::clone(sink), Arc::clone(peers), table, parameters.format, request));
     match join(take).await? {
         Taken::ByOwner(reply) => Ok(reply),
         Taken::Here(receipt) => {
-            let wait = parameters.wait.map(|WaitUntil::Stored| &stop);
-            Ok(AcceptedReply::of(&sink, vec![receipt], 0, wait).await.into_response())
+            let wait = parameters.wait.map(|WaitUntil::Stored| stop);
+            Ok(AcceptedReply::of(sink, vec![receipt], 0, wait).await.into_response())
         }
     }
 }
@@ -175,7 +178,7 @@ async fn take(
 
 /// `POST /v1/changes`
 async fn changes(
-    State(IngestState { sink, stop, .. }): State<IngestState>,
+    State(state): State<Arc<IngestState>>,
     parameters: Result<Query<IngestParameters>, QueryRejection>,
     headers: HeaderMap,
     body: Body,
@@ -185,10 +188,11 @@ async fn changes(
     if input_format(parameters.format.as_deref(), &headers)? != InputFormat::Json {
         return Err(ErrorReply::bad_request("send Debezium's events as JSON"));
     }
-    let accept = tokio::spawn(changes::accept(Arc::clone(&sink), headers, body));
+    let IngestState { sink, stop, .. } = &*state;
+    let accept = tokio::spawn(changes::accept(Arc::clone(sink), headers, body));
     let AcceptedChanges { receipts, unrouted } = join(accept).await?;
-    let wait = parameters.wait.map(|WaitUntil::Stored| &stop);
-    Ok(AcceptedReply::of(&sink, receipts, unrouted as usize, wait).await)
+    let wait = parameters.wait.map(|WaitUntil::Stored| stop);
+    Ok(AcceptedReply::of(sink, receipts, unrouted as usize, wait).await)
 }
 
 /// The format that the URL names, or else the one that the Content-Type stands for.
@@ -202,9 +206,10 @@ fn input_format(name_in_url: Option<&str>, headers: &HeaderMap) -> Result<InputF
 
 /// `POST /v1/flush`
 async fn flush(
-    State(IngestState { sink, peers, stop }): State<IngestState>,
+    State(state): State<Arc<IngestState>>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ErrorReply> {
+    let IngestState { sink, peers, stop } = &*state;
     let flushes = async { tokio::join!(sink.lanes.flush(), peers.flush(&headers)) };
     let ((), of_peers) = stop.run_until_cancelled(flushes).await.ok_or(Refusal::Stopping)?;
     of_peers?;

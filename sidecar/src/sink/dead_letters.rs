@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::Sink;
-use super::upkeep::{TICK, TICKS_BETWEEN_RECOVERIES};
+use super::upkeep::TICKS_BETWEEN_RECOVERIES;
 use crate::catalog::TableWatch;
 use crate::delivery::{Destination, Setback, ship_dead_letters};
 use crate::runtime::backoff;
@@ -56,7 +56,7 @@ pub(super) async fn run(sink: Arc<Sink>) {
             Ok(_) => {}
             Err(error) => tracing::warn!(%error, "cannot tend the dead letters"),
         }
-        tokio::time::sleep(TICK).await;
+        sink.next_tick().await;
     }
 }
 

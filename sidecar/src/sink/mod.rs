@@ -48,6 +48,7 @@ pub struct Sink {
     /// Why the newest manifest or Secret was refused.
     config_problem: Mutex<Option<Problem>>,
     retarget: Retarget,
+    started: tokio::time::Instant,
     growth: SpillGrowth,
     dead_letters: DeadLetterState,
     _spill_lock: FileLock,
@@ -69,6 +70,7 @@ impl Sink {
             config,
             config_problem: Mutex::default(),
             retarget,
+            started: tokio::time::Instant::now(),
             growth: SpillGrowth::default(),
             dead_letters: DeadLetterState::default(),
             _spill_lock: spill_lock,

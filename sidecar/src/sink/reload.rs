@@ -1,7 +1,6 @@
 //! Following the manifest and its Secrets while the sink runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use chsink_core::sync::lock;
 use chsink_crds::report::Problem;
@@ -10,13 +9,11 @@ use super::Sink;
 use crate::config::{ConfigInput, ConfigSource, invalid};
 use crate::runtime::threads::blocking;
 
-/// The files are polled and not watched, since a kubelet swaps whole directories.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-
-/// Puts each change of `source` in force, or records why the last good configuration stays.
+/// Puts each change of `source` in force, or records why the last good configuration stays. The files
+/// are polled and not watched, since a kubelet swaps whole directories.
 pub async fn follow_config(sink: Arc<Sink>, source: ConfigSource, mut in_force: ConfigInput) {
     loop {
-        tokio::time::sleep(POLL_INTERVAL).await;
+        sink.next_tick().await;
         let problem = reload(&sink, &source, &mut in_force).await.err();
         let earlier = std::mem::replace(&mut *lock(&sink.config_problem), problem.clone());
         if problem != earlier

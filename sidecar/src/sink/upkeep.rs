@@ -12,7 +12,7 @@ use crate::runtime::allocator;
 use crate::runtime::threads::blocking;
 use crate::spill::FileKind;
 
-pub(super) const TICK: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_secs(1);
 /// A tick in which the spill's size changed by this much is part of a burst.
 const BURST_BYTES: u64 = 1 << 20;
 const TICKS_OF_GROWTH: usize = 60;
@@ -36,6 +36,14 @@ impl SpillGrowth {
         let (Some(first), Some(last)) = (sizes.front(), sizes.back()) else { return 0 };
         let seconds = sizes.len().max(2) as u64 - 1;
         last.saturating_sub(*first).div_ceil(seconds)
+    }
+}
+
+impl Sink {
+    /// Waits for the next whole second since the start. All that is done once a second thus shares one wake-up.
+    pub(super) async fn next_tick(&self) {
+        let ticks = self.started.elapsed().div_duration_f64(TICK).floor();
+        tokio::time::sleep_until(self.started + TICK.mul_f64(ticks + 1.0)).await;
     }
 }
 
@@ -74,6 +82,6 @@ pub(super) async fn run(sink: Arc<Sink>) {
                 sink.spill().inventory().names(FileKind::Batch, |file| file.unreadable.is_some());
             sink.recover(unreadable).await;
         }
-        tokio::time::sleep(TICK).await;
+        sink.next_tick().await;
     }
 }

@@ -1,6 +1,6 @@
 //! One batch's file, from its first request to its last note.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use chsink_core::schema::TableId;
 use chsink_core::sync::lock;
 
-use super::disk::{Access, File, FileCursor};
-use super::format::frame::{self, Frames, Scanned};
+use super::appender::Appender;
+use super::disk::{Access, File};
+use super::format::frame::{self, EntryFrame, Frames, Scanned};
 use super::format::pack::unpack;
 use super::format::records::has_any;
 use super::format::{FileHeader, KeyRecord, min_version};
@@ -196,20 +197,26 @@ impl BatchFile {
         entries: &[(Entry, Checksummed<&[u8]>)],
     ) -> io::Result<u64> {
         let header = &self.progress.header;
-        let mut out = BufWriter::with_capacity(1 << 16, FileCursor::new(file, self.len));
+        let body_bytes = entries.iter().map(|(_, body)| body.bytes.len()).sum();
+        let mut out = Appender::new(file, self.len, body_bytes);
         if !self.has_file() {
             frame::write_header(&mut out, header)?;
         }
-        for (entry, body) in entries {
-            let reading_bytes = frame::write_entry(&mut out, frame::seed(header), entry, *body)?;
-            self.reading_bytes = self.reading_bytes.max(reading_bytes);
+        let seed = frame::seed(header);
+        for (index, (entry, body)) in entries.iter().enumerate() {
+            let mut frame = EntryFrame::new(entry, *body)?;
+            if out.is_direct() && index + 1 == entries.len() {
+                frame.pad_to_block(out.offset());
+            }
+            frame.write(&mut out, seed)?;
+            self.reading_bytes = self.reading_bytes.max(frame.reading_bytes());
         }
         out.flush()?;
         file.sync()?;
         if !self.is_name_synced {
             self.spill.disk.sync_names()?;
         }
-        Ok(out.get_ref().offset)
+        Ok(out.offset())
     }
 
     /// The frames of `file`, which is this batch's.

@@ -25,6 +25,10 @@ pub trait File: Send + Sync {
     fn modified(&self) -> io::Result<Timestamp>;
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    /// Writes whole blocks past the page cache. It fails where the volume cannot do that.
+    fn write_direct_at(&self, _blocks: &[u8], _offset: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn set_len(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
@@ -55,6 +59,16 @@ pub struct FileCursor<'a> {
 impl<'a> FileCursor<'a> {
     pub fn new(file: &'a dyn File, offset: u64) -> Self {
         Self { file, offset }
+    }
+
+    /// Writes whole blocks, directly if the volume can. Volumes refuse that with different errors, so
+    /// any error leads to a plain write, which meets a real fault again.
+    pub fn write_blocks(&mut self, blocks: &[u8]) -> io::Result<()> {
+        if self.file.write_direct_at(blocks, self.offset).is_err() {
+            return self.write_all(blocks);
+        }
+        self.offset += blocks.len() as u64;
+        Ok(())
     }
 }
 
@@ -187,6 +201,18 @@ impl File for DirectoryFile {
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.file.write_at(bytes, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn write_direct_at(&self, blocks: &[u8], offset: u64) -> io::Result<()> {
+        use rustix::fs::{OFlags, fcntl_setfl};
+
+        // Without syncs, a file that is soon deleted need never reach the disk.
+        let flags = if self.durable { OFlags::DIRECT } else { OFlags::empty() };
+        fcntl_setfl(&self.file, flags)?;
+        let written = self.file.write_all_at(blocks, offset);
+        fcntl_setfl(&self.file, OFlags::empty())?;
+        written
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {

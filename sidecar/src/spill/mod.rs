@@ -12,6 +12,7 @@
 //! Everything here blocks its thread.
 
 mod admission;
+mod appender;
 mod batch_file;
 mod change_versions;
 mod dead_letter_lock;

@@ -38,7 +38,7 @@ impl FrameBuffer {
         for &index in plan.nests().iter().flatten() {
             nested_lens[index] = Some(0);
         }
-        Self {
+        let mut buffer = Self {
             plan,
             format,
             columns,
@@ -47,15 +47,14 @@ impl FrameBuffer {
             nested_lens,
             row_has_value: false,
             json: Vec::new(),
-        }
+        };
+        buffer.begin_chunk();
+        buffer
     }
 
     /// Adds all of a row, or nothing.
     #[inline]
     pub fn push<T: Serialize + ?Sized>(&mut self, names: &[String], row: &T) -> WalkResult {
-        if self.body.is_empty() && self.format == WireFormat::RowBinary {
-            self.write_header();
-        }
         let start = self.body.len();
         let columns = &mut self.columns[..];
         let body = &mut self.body;
@@ -159,9 +158,13 @@ impl FrameBuffer {
         }
     }
 
-    /// Writes the header of `RowBinaryWithNamesAndTypes`.
-    fn write_header(&mut self) {
-        put_header(self.plan.columns().iter().map(|column| &column.table_column), &mut self.body);
+    /// Forgets the rows, and writes the header of `RowBinaryWithNamesAndTypes` if that is the format.
+    fn begin_chunk(&mut self) {
+        self.rows = 0;
+        if self.format == WireFormat::RowBinary {
+            let columns = self.plan.columns().iter().map(|column| &column.table_column);
+            put_header(columns, &mut self.body);
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -191,7 +194,7 @@ impl FrameBuffer {
                 }
             }
         }
-        self.rows = 0;
+        self.begin_chunk();
         frame
     }
 }

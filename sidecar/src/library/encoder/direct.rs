@@ -42,31 +42,59 @@ impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
         }
         Ok(())
     }
+
+    /// Writes one of the commonest pairs of value and column, and returns whether it did. Once this is
+    /// inlined the variant of `value` is known, so the compiler keeps only the arms for that variant.
+    #[inline(always)]
+    fn write_common(&mut self, value: Scalar) -> bool {
+        match (&mut *self.column, value) {
+            (Column::Text { .. }, Scalar::Text(text) | Scalar::Bytes(text)) if ROW_BINARY => {
+                put_text(self.body, text)
+            }
+            (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
+                push_text(bytes, ends, text)
+            }
+            (Column::Fixed { rule, bytes, .. }, _) => {
+                return write_fixed(rule, value, if ROW_BINARY { self.body } else { bytes });
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Writes any other scalar. It is a function of its own so that a struct's `serialize` stays small
+    /// enough to be inlined.
+    #[cold]
+    #[inline(never)]
+    fn write_rare(self, value: Scalar) -> WalkResult {
+        if matches!(value, Scalar::Null) {
+            return self.null();
+        }
+        let mut writer = self.not_null();
+        if writer.write_common(value) {
+            return Ok(());
+        }
+        let Column::Fixed { rule, bytes, .. } = writer.column else {
+            return Err(WalkError::Unhandled);
+        };
+        require(write_fixed_by_rule(rule, value, if ROW_BINARY { writer.body } else { bytes }))
+    }
 }
 
 impl<'a, const ROW_BINARY: bool> ValueVisitor for ValueWriter<'a, ROW_BINARY> {
     type Parts = PartsWriter<'a, ROW_BINARY>;
 
     #[inline(always)]
-    fn scalar(self, value: Scalar) -> WalkResult {
-        if matches!(value, Scalar::Null) {
-            return self.null();
+    fn scalar(mut self, value: Scalar) -> WalkResult {
+        if self.write_common(value) { Ok(()) } else { self.write_rare(value) }
+    }
+
+    #[inline(always)]
+    fn optional<T: Serialize + ?Sized>(self, value: Option<&T>) -> WalkResult {
+        match value {
+            Some(value) => self.not_null().visit(value),
+            None => self.null(),
         }
-        let Self { column, body } = self.not_null();
-        match (column, value) {
-            (Column::Fixed { rule, bytes, .. }, _) => {
-                return write_fixed(rule, value, if ROW_BINARY { body } else { bytes });
-            }
-            (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
-                if ROW_BINARY {
-                    put_text(body, text)
-                } else {
-                    push_text(bytes, ends, text)
-                }
-            }
-            _ => return Err(WalkError::Unhandled),
-        }
-        Ok(())
     }
 
     #[inline(always)]
@@ -157,11 +185,10 @@ fn require(condition: bool) -> WalkResult {
     if condition { Ok(()) } else { Err(WalkError::Unhandled) }
 }
 
-/// Writes a value of fixed width. Once this is inlined the variant of `value` is known, so the
-/// compiler keeps only the arms for that variant.
+/// Writes a common value of fixed width, and returns whether it did.
 #[inline(always)]
-fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> WalkResult {
-    let written = match (rule, value) {
+fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
+    match (rule, value) {
         (Rule::Int(int), Scalar::Int(number)) => int.write_i64(number, out).is_ok(),
         (Rule::Int(int), Scalar::UInt(number)) => int.write_u64(number, out).is_ok(),
         (Rule::Time(time), Scalar::Int(count)) if time.write_count(count, out).is_some() => true,
@@ -177,9 +204,8 @@ fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> WalkResult {
             out.extend_from_slice(&stored_uuid(bytes).to_le_bytes());
             true
         }
-        _ => write_fixed_cold(rule, value, out),
-    };
-    require(written)
+        _ => false,
+    }
 }
 
 /// Whether `number` may lie halfway between two values of a narrower float. Its shortest digits,
@@ -189,11 +215,8 @@ fn may_be_a_tie(number: f64) -> bool {
     number.to_bits().trailing_zeros() >= 28
 }
 
-/// Writes the rarer values of fixed width, and returns whether it could. It is a function of its
-/// own so that [`write_fixed`] stays small enough for a struct's `serialize` to inline.
-#[cold]
-#[inline(never)]
-fn write_fixed_cold(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
+/// Writes the rarer values of fixed width, and returns whether it could.
+fn write_fixed_by_rule(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
     match (rule, value) {
         (Rule::Time(time), Scalar::Text(text)) if time.write_iso(text, out).is_some() => true,
         (Rule::Float32, Scalar::Float32(_))

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, FileHeader, VERSION};
+use crate::spill::appender::BLOCK_BYTES;
 use crate::spill::disk::{File, FileCursor};
 
 /// Its first byte occurs in no UTF-8 text, which keeps the search for a frame quick.
@@ -83,17 +84,43 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> io::Result<T> {
     })
 }
 
-/// Writes an entry's frame, and returns how much memory it will take to read.
-pub fn write_entry(
-    out: &mut impl Write,
-    seed: u32,
-    entry: &Entry,
-    body: Checksummed<&[u8]>,
-) -> io::Result<u64> {
-    let json = serde_json::to_vec(entry)?;
-    let bytes = reading_bytes(json.len() as u64, body.bytes.len() as u64);
-    let stored = if entry.is_compressed() { zstd::bulk::compress(&json, 1)? } else { json };
-    write_bytes(out, seed, &stored, body).map(|()| bytes)
+/// An entry, ready to be written.
+pub struct EntryFrame<'a> {
+    /// As it is stored.
+    json: Vec<u8>,
+    /// The length of the JSON before it was compressed, if it was.
+    plain_len: Option<usize>,
+    body: Checksummed<&'a [u8]>,
+}
+
+impl<'a> EntryFrame<'a> {
+    pub fn new(entry: &Entry, body: Checksummed<&'a [u8]>) -> io::Result<Self> {
+        let json = serde_json::to_vec(entry)?;
+        if !entry.is_compressed() {
+            return Ok(Self { json, plain_len: None, body });
+        }
+        Ok(Self { json: zstd::bulk::compress(&json, 1)?, plain_len: Some(json.len()), body })
+    }
+
+    /// Adds spaces to the JSON, so that a frame which starts at `offset` ends with a block. Every release
+    /// reads past them. Compressed JSON stays as it is.
+    pub fn pad_to_block(&mut self, offset: u64) {
+        if self.plain_len.is_none() {
+            let end = offset + HEAD_BYTES + (self.json.len() + self.body.bytes.len()) as u64;
+            let spaces = end.next_multiple_of(BLOCK_BYTES as u64) - end;
+            self.json.resize(self.json.len() + spaces as usize, b' ');
+        }
+    }
+
+    /// About how much memory it will take to read.
+    pub fn reading_bytes(&self) -> u64 {
+        let json_len = self.plain_len.unwrap_or(self.json.len());
+        reading_bytes(json_len as u64, self.body.bytes.len() as u64)
+    }
+
+    pub fn write(&self, out: &mut impl Write, seed: u32) -> io::Result<()> {
+        write_bytes(out, seed, &self.json, self.body)
+    }
 }
 
 /// Writes a frame of any JSON.

@@ -89,7 +89,7 @@ impl<'a> PackWriter<'a> {
 
     fn write(&mut self, entry: &Entry, body: &[u8]) -> io::Result<()> {
         self.version = self.version.max(min_version(entry));
-        frame::write_entry(&mut self.out, self.seed, entry, Checksummed::new(body)).map(drop)
+        frame::EntryFrame::new(entry, Checksummed::new(body))?.write(&mut self.out, self.seed)
     }
 
     /// Packs a request of one record.

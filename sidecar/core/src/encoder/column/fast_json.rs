@@ -30,6 +30,7 @@ impl Column {
             Self::Map { keys, values, .. } if keys.is_text() && values.is_scalar() => {
                 |column, json| object(column, json, scalar)
             }
+            Self::Tuple(tuple) if tuple.is_flat => flat_tuple,
             _ => self.scalar_shortcut(),
         }
     }
@@ -56,6 +57,10 @@ impl Column {
 
     fn is_scalar(&self) -> bool {
         matches!(self, Self::Text { .. } | Self::Fixed { .. })
+    }
+
+    pub(super) fn is_scalar_or_null(&self) -> bool {
+        if let Self::Nullable { values, .. } = self { values.is_scalar() } else { self.is_scalar() }
     }
 }
 
@@ -132,6 +137,11 @@ fn nullable<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     };
     nulls.push(after_null.is_some().into());
     Some(rest)
+}
+
+fn flat_tuple<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
+    let Column::Tuple(tuple) = column else { return None };
+    tuple.take_flat(json)
 }
 
 #[inline(always)]

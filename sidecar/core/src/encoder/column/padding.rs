@@ -31,7 +31,8 @@ impl Column {
         match self {
             Self::Fixed { rule: Rule::FixedString(_), .. } => 0,
             Self::Fixed { rule, .. } => rule.width(),
-            Self::Nullable { .. } | Self::Tuple(_) | Self::Variant(_) => self.nested_item_bytes(),
+            Self::Tuple(tuple) => tuple.item_bytes,
+            Self::Nullable { .. } | Self::Variant(_) => self.nested_item_bytes(),
             _ => size_of::<usize>(),
         }
     }
@@ -40,7 +41,6 @@ impl Column {
     fn nested_item_bytes(&self) -> usize {
         match self {
             Self::Nullable { values, .. } => 1 + values.item_bytes(),
-            Self::Tuple(tuple) => tuple.elements.iter().map(Self::item_bytes).sum(),
             // A tag, a position and a typical scalar.
             _ => 24,
         }

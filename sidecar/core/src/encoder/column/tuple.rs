@@ -11,7 +11,7 @@ use super::{Column, MAX_MISSES, UNEVEN};
 use crate::cause::Cause;
 use crate::encoder::values::{RuleError, ValueOptions};
 use crate::growth;
-use crate::reader::json::JsonMembers;
+use crate::reader::json::{JsonMembers, Rest};
 use crate::reader::{KnownKey, Shape, ShortKey, Source, Spelling, Want};
 use crate::schema::{Element, Geo, Type};
 
@@ -40,6 +40,12 @@ pub struct TupleColumn {
     keys: Arc<[KnownKey]>,
     /// Each element's fast path for JSON.
     shortcuts: Arc<[Shortcut]>,
+    /// Whether the elements have names, and are all scalars.
+    pub(super) is_flat: bool,
+    /// Whether [`Self::follow`] took the whole of the last object, so that [`Self::take_flat`] is worth trying.
+    was_followed: bool,
+    /// The sum of the elements' [`Column::item_bytes`].
+    pub(super) item_bytes: usize,
     /// The element that came next last time. Entry 0 is for the start of an object, and the later
     /// entries are for the field after each element.
     next_element: Vec<usize>,
@@ -75,6 +81,10 @@ impl TupleColumn {
             by_short_name: Arc::new(declared.iter().enumerate().filter_map(short).collect()),
             names: declared.iter().filter_map(|element| element.name.clone()).collect(),
             shortcuts: elements.iter().map(Column::json_shortcut).collect(),
+            is_flat: declared.iter().all(|element| element.name.is_some())
+                && elements.iter().all(Column::is_scalar_or_null),
+            was_followed: false,
+            item_bytes: elements.iter().map(Column::item_bytes).sum(),
             elements,
             extra_fields: ExtraFields::default(),
             containers: (0..declared.len())
@@ -185,18 +195,21 @@ impl TupleColumn {
         let mut missing = self.elements.len();
         let mut misses = 0;
         self.objects += 1;
+        self.was_followed = true;
         source.enter()?;
         loop {
             if misses < MAX_MISSES
                 && let Some(Some(index)) =
                     source.take_members(|members| self.follow(&mut previous, &mut missing, members))
             {
+                self.was_followed = false;
                 self.elements[index].read_rest_or_default(source)?;
                 continue;
             }
             if source.leave_map() {
                 break;
             }
+            self.was_followed = false;
             let predicted = self.next_element[previous];
             let index = if misses < MAX_MISSES && source.key_is(&self.keys[predicted]) {
                 predicted
@@ -224,6 +237,12 @@ impl TupleColumn {
             }
             previous = index + 1;
         }
+        Ok(self.end_object(missing)?)
+    }
+
+    /// Ends the row of an object that has left out `missing` elements.
+    #[inline(always)]
+    fn end_object(&mut self, missing: usize) -> Result<(), Cause> {
         if missing > 0 {
             for (element, filled_by) in self.elements.iter_mut().zip(&self.filled_by) {
                 if *filled_by != self.objects {
@@ -233,6 +252,24 @@ impl TupleColumn {
         }
         self.rows += 1;
         Ok(())
+    }
+
+    /// The [`Shortcut`] of a flat Tuple.
+    #[inline(always)]
+    pub(super) fn take_flat<'a>(&mut self, json: Rest<'a>) -> Option<Rest<'a>> {
+        if !self.was_followed {
+            return None;
+        }
+        let mut members = JsonMembers::of_object(json);
+        let mut missing = self.elements.len();
+        self.objects += 1;
+        let left_value = self.follow(&mut 0, &mut missing, &mut members);
+        let rest =
+            members.end().filter(|_| left_value.is_none() && self.end_object(missing).is_ok());
+        if rest.is_none() {
+            self.truncate(self.rows);
+        }
+        rest
     }
 
     /// The fast path for JSON: takes fields while they come in the last object's order and their

@@ -8,7 +8,7 @@ use crate::reader::json::JsonReader;
 
 /// Each column's name and type, and a value that the test then damages. `~` marks where white space
 /// may go.
-const COLUMNS: [(&str, &str, &str); 24] = [
+const COLUMNS: [(&str, &str, &str); 25] = [
     ("millis", "DateTime64(3, 'UTC')", r#""2028-02-29T23:59:59.1239Z""#),
     ("seconds", "DateTime('Asia/Tokyo')", r#""2106-02-07T06:28:15Z""#),
     ("day", "Date", r#""2026-12-31T10:00:00Z""#),
@@ -26,6 +26,11 @@ const COLUMNS: [(&str, &str, &str); 24] = [
         "nested",
         "Tuple(a Array(UInt8), t Tuple(x Nullable(Int8)))",
         r#"{"t":~{"x":~-128},~"a":~[]}"#,
+    ),
+    (
+        "flat",
+        "Tuple(n UInt8, gone Nullable(Int8), s String, x Float64)",
+        r#"{"s":~"1",~"n":~7,~"x":~2.5}"#,
     ),
     ("yes", "Bool", "true"),
     ("no", "Nullable(Bool)", "false"),
@@ -90,7 +95,7 @@ fn records_store_the_same_with_and_without_shortcuts() {
 #[test]
 fn the_shortcuts_take_each_common_value_once_its_column_has_room() {
     for gap in ["", " "] {
-        let without_shortcut = ["counted_tenths", "pair", "nested", "zero", "mixed", COLUMNS[10].0];
+        let without_shortcut = ["counted_tenths", "nested", "zero", "mixed", COLUMNS[10].0];
         for (name, type_name, value) in
             COLUMNS.iter().filter(|(name, ..)| !without_shortcut.contains(name))
         {

@@ -138,7 +138,19 @@ pub struct JsonMembers<'a> {
     pub(super) separator: u8,
 }
 
-impl JsonMembers<'_> {
+impl<'a> JsonMembers<'a> {
+    /// The members of the object that `rest` starts with. If it starts with none, no key matches.
+    #[inline(always)]
+    pub fn of_object(rest: Rest<'a>) -> Self {
+        Self { rest, separator: b'{' }
+    }
+
+    /// Takes the closing brace of an object from which some member was taken.
+    #[inline(always)]
+    pub fn end(self) -> Option<Rest<'a>> {
+        self.rest.word(b"}").filter(|_| self.separator == b',')
+    }
+
     /// Takes the next key and its colon, if the key equals the given one.
     #[inline(always)]
     pub fn key_is(&mut self, KnownKey { quoted, .. }: &KnownKey) -> bool {

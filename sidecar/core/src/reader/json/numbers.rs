@@ -55,8 +55,13 @@ pub type NumberWindow = [u8; 34];
 /// The shortcut for a whole number of up to 15 digits, which may be negative only if `SIGNED`.
 #[inline(always)]
 pub fn integer<const SIGNED: bool>(bytes: &NumberWindow) -> Option<(i64, usize)> {
+    // Counters and flags are often one digit.
+    if let [digit @ b'0'..=b'9', b',' | b'}', ..] = *bytes {
+        return Some((i64::from(digit - b'0'), 1));
+    }
     let negative = SIGNED && bytes[0] == b'-';
-    let (magnitude, len) = whole(bytes, negative)?;
+    let len = first_end(ends(bytes, negative)?)?;
+    let magnitude = whole(bytes, negative, len)?;
     // The last test declines -0, so that a float column keeps its sign.
     if bytes[len] == b'.' || is_exponent(bytes[len]) || magnitude < u64::from(negative) {
         return None;
@@ -78,16 +83,17 @@ pub fn float(bytes: &NumberWindow) -> Option<(f64, usize)> {
         tens
     };
     let negative = bytes[0] == b'-';
-    let (whole, mut len) = whole(bytes, negative)?;
+    let ends = ends(bytes, negative)?;
+    let mut len = first_end(ends)?;
+    let whole = whole(bytes, negative, len)?;
     let mut magnitude = whole as i64 as f64;
     if bytes[len] == b'.' {
-        let (fraction, places) = leading_digits(bytes[len + 1..].first_chunk()?)?;
-        if len + places > 15 {
-            return None;
-        }
+        let point = len;
+        len = first_end(ends & (ends - 1))?;
+        let places = len - point - 1;
+        let fraction = value_of(bytes[point + 1..].first_chunk()?, places)?;
         let digits = whole as i64 * POWERS_OF_TEN[places] + fraction as i64;
         magnitude = digits as f64 / POWERS_OF_TEN[places] as f64;
-        len += 1 + places;
     }
     let number = f64::from_bits(magnitude.to_bits() | u64::from(negative) << 63);
     (!is_exponent(bytes[len])).then_some((number, len))
@@ -98,30 +104,43 @@ fn is_exponent(byte: u8) -> bool {
     byte | 0x20 == b'e'
 }
 
-/// The value of the digits after any sign, and the offset where they end. Declines a leading zero
-/// before other digits, which JSON forbids.
+/// Sets bit `i` if byte `i + 1` is no digit. `None` unless the first byte is a digit or the sign.
+///
+/// One look thus finds where both parts of a number end, and it need not wait for the sign.
 #[inline(always)]
-fn whole(bytes: &NumberWindow, negative: bool) -> Option<(u64, usize)> {
-    let digits = bytes[usize::from(negative)..].first_chunk()?;
-    let (magnitude, count) = leading_digits(digits)?;
-    (digits[0] != b'0' || count == 1).then_some((magnitude, usize::from(negative) + count))
+fn ends(bytes: &NumberWindow, negative: bool) -> Option<u32> {
+    let ends = simd::non_digits(bytes[1..].first_chunk()?);
+    (negative | bytes[0].is_ascii_digit()).then_some(ends)
 }
 
-/// The value and count of the one to 15 digits that begin `block`.
+/// The offset of the first of some [`ends`], if that was seen.
 #[inline(always)]
-fn leading_digits(block: &[u8; 16]) -> Option<(u64, usize)> {
+fn first_end(ends: u32) -> Option<usize> {
+    Some(1 + ends.trailing_zeros() as usize).filter(|end| *end <= 16)
+}
+
+/// The value of the digits between any sign and `end`. Declines a leading zero before other digits,
+/// which JSON forbids.
+#[inline(always)]
+fn whole(bytes: &NumberWindow, negative: bool, end: usize) -> Option<u64> {
+    let digits = bytes[usize::from(negative)..].first_chunk()?;
+    let count = end - usize::from(negative);
+    value_of(digits, count).filter(|_| digits[0] != b'0' || count == 1)
+}
+
+/// The value of the `count` digits that begin `block`, if they are one to 15.
+#[inline(always)]
+fn value_of(block: &[u8; 16], count: usize) -> Option<u64> {
     let word = |at: usize| block[at..].first_chunk().map(|eight| u64::from_le_bytes(*eight));
-    let count = simd::non_digits(block).trailing_zeros() as usize;
     // Shifting digits to the top of a word drops what follows them, and leaves leading zeros.
-    let value = match count {
+    Some(match count {
         1..=8 => eight_digits(word(0)? << (64 - 8 * count)),
         9..=15 => {
             eight_digits(word(0)? << (128 - 8 * count)) * 100_000_000
                 + eight_digits(word(count - 8)?)
         }
         _ => return None,
-    };
-    Some((value, count))
+    })
 }
 
 /// The value of eight ASCII digits, the first in the lowest byte. Each step joins neighbours:

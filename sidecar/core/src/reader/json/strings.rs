@@ -30,17 +30,24 @@ const ESCAPED: [u8; 256] = {
 };
 
 /// Appends the plain text that `bytes` starts with, and returns the rest. Whole blocks are copied as they are
-/// scanned, and what lies past the text is dropped.
+/// scanned, and what lies past the text is dropped. A block has two parts, so that a branch is easy to predict both
+/// where escapes are dense, as in quoted JSON, and where they end lines.
 #[inline(always)]
 fn append_plain<'a>(mut bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
-    const BLOCK_BYTES: usize = 64;
-    while let Some(block) = bytes.first_chunk::<BLOCK_BYTES>() {
-        out.reserve(BLOCK_BYTES);
-        let stop = first_stop(block);
-        simd::append(out, block, stop.unwrap_or(BLOCK_BYTES));
+    while let Some(block) = bytes.first_chunk::<128>() {
+        out.reserve(block.len());
+        let (Some(near), Some(far)) = (block.first_chunk::<32>(), block.last_chunk::<96>()) else {
+            break;
+        };
+        if let Some(stop) = first_stop(near) {
+            simd::append(out, near, stop);
+            return &bytes[stop..];
+        }
+        let stop = first_stop(far).map(|stop| near.len() + stop);
+        simd::append(out, block, stop.unwrap_or(block.len()));
         match stop {
             Some(stop) => return &bytes[stop..],
-            None => bytes = &bytes[BLOCK_BYTES..],
+            None => bytes = &bytes[block.len()..],
         }
     }
     let (plain, rest) = bytes.split_at(plain_len(bytes));

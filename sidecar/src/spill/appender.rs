@@ -1,0 +1,161 @@
+//! Gathers the bytes that one sync adds to a file, and sends a large amount past the page cache.
+//!
+//! A batch's file is seldom read. Caching its pages, writing them back and dropping them takes the kernel
+//! several times as long as a direct write does. That needs whole blocks, from memory that starts on one.
+
+use std::io::{self, Write};
+
+use super::disk::{File, FileCursor};
+
+/// A multiple of the sector of any common disk.
+pub const BLOCK_BYTES: usize = 4096;
+/// Less than this goes through the page cache, since padding it to a block would waste too much room.
+const MIN_DIRECT_BYTES: usize = 32 << 10;
+const BUFFER_BYTES: usize = 512 << 10;
+
+pub struct Appender<'a> {
+    /// It is where the gathered bytes belong.
+    cursor: FileCursor<'a>,
+    is_direct: bool,
+    /// It never grows, so it never moves.
+    buffer: Vec<u8>,
+    /// Where the gathered bytes start in `buffer`. That is as far into a block as they belong in the file.
+    start: usize,
+}
+
+impl<'a> Appender<'a> {
+    /// `least_bytes` is about how much will be written from `offset` on, or less.
+    pub fn new(file: &'a dyn File, offset: u64, least_bytes: usize) -> Self {
+        let is_direct = least_bytes >= MIN_DIRECT_BYTES;
+        let room = if is_direct { BUFFER_BYTES } else { 2 * MIN_DIRECT_BYTES };
+        let buffer = Vec::with_capacity(BLOCK_BYTES + room);
+        let mut appender =
+            Self { cursor: FileCursor::new(file, offset), is_direct, buffer, start: 0 };
+        appender.empty_buffer();
+        appender
+    }
+
+    /// Whether the bytes should end with a block. A part of one costs the disk another write.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
+    }
+
+    /// Where the next byte goes in the file.
+    pub fn offset(&self) -> u64 {
+        self.cursor.offset + (self.buffer.len() - self.start) as u64
+    }
+
+    fn empty_buffer(&mut self) {
+        let address = self.buffer.as_ptr().addr();
+        self.start = (self.cursor.offset as usize).wrapping_sub(address) % BLOCK_BYTES;
+        self.buffer.resize(self.start, 0);
+    }
+
+    /// How much more fits before the last end of a block that lies within the buffer.
+    fn room(&self) -> usize {
+        let capacity = self.buffer.capacity();
+        let past_last_block = (self.buffer.as_ptr().addr() + capacity) % BLOCK_BYTES;
+        capacity - past_last_block - self.buffer.len()
+    }
+}
+
+impl Write for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.room() == 0 {
+            self.flush()?;
+        }
+        let taken = bytes.len().min(self.room());
+        self.buffer.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    /// Writes in the file's order, so a process that dies leaves no gap.
+    fn flush(&mut self) -> io::Result<()> {
+        let mut gathered = &self.buffer[self.start..];
+        let to_next_block = (self.cursor.offset as usize).wrapping_neg() % BLOCK_BYTES;
+        if self.is_direct && gathered.len() >= to_next_block + BLOCK_BYTES {
+            let (head, rest) = gathered.split_at(to_next_block);
+            let (blocks, tail) = rest.as_chunks::<BLOCK_BYTES>();
+            self.cursor.write_all(head)?;
+            self.cursor.write_blocks(blocks.as_flattened())?;
+            gathered = tail;
+        }
+        self.cursor.write_all(gathered)?;
+        self.empty_buffer();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::spill::disk::{Access, Directory, Disk};
+
+    /// A real file, which counts the bytes of its direct writes and holds them to their rules.
+    struct Watched(Box<dyn File>, Mutex<usize>);
+
+    impl File for Watched {
+        fn len(&self) -> io::Result<u64> {
+            self.0.len()
+        }
+
+        fn modified(&self) -> io::Result<Timestamp> {
+            self.0.modified()
+        }
+
+        fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+            self.0.read_at(buffer, offset)
+        }
+
+        fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+            assert_eq!(offset, self.len()?);
+            self.0.write_at(bytes, offset)
+        }
+
+        fn write_direct_at(&self, blocks: &[u8], offset: u64) -> io::Result<()> {
+            assert_eq!(offset, self.len()?);
+            let places = [blocks.as_ptr().addr(), blocks.len(), offset as usize];
+            assert_eq!(places.map(|place| place % BLOCK_BYTES), [0; 3]);
+            *self.1.lock().unwrap() += blocks.len();
+            self.0.write_direct_at(blocks, offset)
+        }
+
+        fn set_len(&self, len: u64) -> io::Result<()> {
+            self.0.set_len(len)
+        }
+
+        fn sync(&self) -> io::Result<()> {
+            self.0.sync()
+        }
+    }
+
+    #[test]
+    fn a_file_gets_every_byte_in_order_and_each_whole_block_of_a_large_amount_directly() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Directory::existing(folder.path()).unwrap();
+        let file = Watched(disk.open("file", Access::Create).unwrap(), Mutex::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut expected = Vec::new();
+        let mut expected_direct = 0;
+        for len in [40_960, 1, 32_767, 32_768, 4_095, 70_001, 1_200_000, 0, 524_288, 100] {
+            let bytes: Vec<_> = (0..len).map(|_| random.u8(..)).collect();
+            let start = expected.len();
+            let mut appender = Appender::new(&file, start as u64, len);
+            for part in bytes.chunks(random.usize(1..700_000)) {
+                appender.write_all(part).unwrap();
+            }
+            appender.flush().unwrap();
+            expected.extend(bytes);
+            assert_eq!(appender.offset(), expected.len() as u64);
+            if len >= 32_768 {
+                expected_direct += (expected.len() / 4096 - start.div_ceil(4096)) * 4096;
+            }
+        }
+        assert!(std::fs::read(folder.path().join("file")).unwrap() == expected);
+        assert_eq!(*file.1.lock().unwrap(), expected_direct);
+    }
+}
