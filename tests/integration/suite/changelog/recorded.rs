@@ -104,6 +104,20 @@ fn only_a_time_without_a_zone_keeps_its_reading_and_check_says_where_that_matter
 }
 
 #[test]
+fn a_number_without_a_schema_keeps_its_reading_however_it_is_written() {
+    let columns = "id UInt32, at DateTime64(3, 'Europe/Berlin'), ver UInt64, gone UInt8";
+    let rig = changelog_rig("Debezium", columns, REPLACING);
+    set_changelog(&rig, json!({"localTimes": "ColumnZone"}));
+    let counts = ["1741089600250000", "1741089600250000000", "1741089600.25", "1.74108960025e12"];
+    let insert = |(id, count): (u64, &str)| {
+        let event = event("t", "c", id, Value::Null, json!({"id": id, "at": "COUNT"}));
+        lines(&[event]).replace(r#""COUNT""#, count)
+    };
+    serve(&rig).accept("t?wait=stored", String::from_iter((1..).zip(counts).map(insert)));
+    assert_eq!(current(&rig, "at"), ["2025-03-04 12:00:00.250"; 4]);
+}
+
+#[test]
 fn a_column_that_the_source_adds_gets_the_type_of_its_schema_even_while_it_is_null() {
     let rig = changelog_rig("Debezium", "id UInt32, ver UInt64, gone UInt8", REPLACING);
     let table = json!({

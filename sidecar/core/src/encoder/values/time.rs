@@ -163,10 +163,10 @@ impl TimeRule {
     ) -> Option<Result<(), Unfit>> {
         let nanos = match value {
             Scalar::Instant(ticks) => ticks.nanos(),
-            Scalar::Int(_) if self.unit.is_none() && (self.is_date() || self.format.is_some()) => {
-                return None;
-            }
+            _ if self.unit.is_none() && (self.is_date() || self.format.is_some()) => return None,
             Scalar::Int(count) => self.nanos_of(i128::from(count) * NANOS_PER_SECOND).ok()?,
+            // JSON gives a number as text if it has a fraction, an exponent or over 18 digits.
+            Scalar::Number(text) => self.nanos_of(Digits::parse(text)?.floor(9)?).ok()?,
             _ => return None,
         };
         let seconds = nanos.div_euclid(NANOS_PER_SECOND).try_into().ok()?;
