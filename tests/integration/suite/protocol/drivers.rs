@@ -130,3 +130,25 @@ fn whole_objects_as_vector_sends_them_store_the_same_rows() {
         &["one column"],
     );
 }
+
+#[test]
+fn a_whole_object_that_is_not_utf8_stays_whole() {
+    let rig = rig("s String");
+    let (server, sink) = sink(&rig);
+    let statement = "INSERT INTO t FORMAT JSONAsString";
+    let objects = b"{\"a\":\"\xff\"}\n{\"s\":\"\xff\",\"b\":1}";
+    let mended = ["{\"a\":\"\u{fffd}\"}", "{\"s\":\"\u{fffd}\",\"b\":1}"];
+    sink.insert(statement, objects).is(200);
+    server.flush();
+    assert_eq!(letters(&rig).len(), 2);
+
+    let generation = rig.configure(json!({"tables": [{"name": "t", "invalidUtf8": "Replace"}]}));
+    server.await_generation(generation);
+    rig.run(&format!("dead-letters replay {SPILL}")).exits(0);
+    assert_eq!(rig.database.sorted("SELECT s FROM t"), mended);
+
+    rig.database.query("TRUNCATE t");
+    sink.insert(statement, objects).is(200);
+    server.flush();
+    assert_eq!(rig.database.sorted("SELECT s FROM t"), mended);
+}

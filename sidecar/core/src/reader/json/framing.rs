@@ -100,7 +100,7 @@ pub struct FramingState<'a> {
     /// Whether the reader is inside an array whose items are the records.
     in_array: bool,
     /// True if the whole body is UTF-8, or need not be, so that no record needs a check of its own.
-    skips_utf8_check: bool,
+    pub(super) skips_utf8_check: bool,
     /// The offset of the current record.
     pub(super) start: usize,
     oddity: Oddity,

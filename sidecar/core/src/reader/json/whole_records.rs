@@ -8,6 +8,8 @@ use crate::reader::{Chunk, ChunkError, Format, Malformed, Records, Shape, Source
 /// and so is rejected for its own fault.
 pub fn into_column(body: &[u8], column: &str, max_bytes: usize) -> Result<Chunk, ChunkError> {
     let mut records = JsonReader::new(body, Framing::Stream);
+    // A record keeps its bytes when it is wrapped, so the table's `invalidUtf8` judges them later.
+    records.frame.skips_utf8_check = true;
     let mut lines = Vec::new();
     while records.begin() {
         let is_object = records.shape() == Shape::Map;
