@@ -25,8 +25,8 @@ pub struct Table {
     /// Texts that mean null in the columns that are not text, such as `-` or `NA`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub null_values: Vec<String>,
-    /// What bytes that are not UTF-8 do in JSON or CSV. Reject, the default, makes their row a bad
-    /// row, and Replace stores U+FFFD.
+    /// What bytes that are not UTF-8 do in JSON, CSV or VALUES. Reject, the default, makes their row
+    /// a bad row, and Replace stores U+FFFD.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invalid_utf8: Option<InvalidUtf8>,
     /// Columns to check or map. Every other column takes the field of its name.

@@ -129,10 +129,8 @@ impl Format {
     pub fn needs_utf8(&self) -> bool {
         match self {
             Self::Json(framing) | Self::JsonEvents(Events(framing)) => !framing.holds_any_bytes(),
-            Self::JsonEnvelopes(_) | Self::Csv(_) => true,
-            Self::Values(_) | Self::Binary(_) | Self::Arrow(_) | Self::Yson(_) | Self::Otlp(_) => {
-                false
-            }
+            Self::JsonEnvelopes(_) | Self::Values(_) | Self::Csv(_) => true,
+            Self::Binary(_) | Self::Arrow(_) | Self::Yson(_) | Self::Otlp(_) => false,
             Self::Named { format, .. } => format.needs_utf8(),
         }
     }

@@ -152,3 +152,14 @@ fn a_whole_object_that_is_not_utf8_stays_whole() {
     server.flush();
     assert_eq!(rig.database.sorted("SELECT s FROM t"), mended);
 }
+
+#[test]
+fn invalid_utf8_is_replaced_in_values_and_json_lists() {
+    let rig = rig("id UInt8, s String");
+    rig.configure(json!({"tables": [{"name": "t", "invalidUtf8": "Replace"}]}));
+    let (server, sink) = sink(&rig);
+    sink.insert("INSERT INTO t VALUES", b"(1, 'a\xff'), (2, 'b')").is(200);
+    sink.insert("INSERT INTO t FORMAT JSONCompactEachRow", b"[3, \"c\xe9\"]").is(200);
+    server.flush();
+    assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\ta\u{fffd}", "2\tb", "3\tc\u{fffd}"]);
+}
