@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
@@ -103,6 +103,7 @@ fn list(spill_dir: &Path) -> anyhow::Result<Finished> {
 async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Result<Finished> {
     let config = target.is_given().then(|| target.load().map(Arc::new)).transpose()?;
     let batches = peek_all(spill_dir, &[FileKind::Batch])?;
+    let spill = Spill::new(existing(spill_dir)?);
     std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     let mut plans = BTreeMap::new();
     let mut files_written = 0;
@@ -117,7 +118,7 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
         if let Some(config) = &config
             && !plans.contains_key(&header.table)
         {
-            let plan = read_plan(config, &header.table).await?;
+            let plan = read_plan(config, &header.table, &spill).await?;
             plans.insert(header.table.clone(), plan);
         }
         let exported = match plans.get(&header.table) {
@@ -145,12 +146,20 @@ async fn export(spill_dir: &Path, out: &Path, target: &TargetArgs) -> anyhow::Re
 }
 
 /// Reads the table's plan from any replica that answers, since a backlog is most often exported
-/// while some shard is down.
-async fn read_plan(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<Plan>> {
-    match TableWatch::read_once(config, table).await.plan() {
-        Some(plan) => Ok(plan),
-        None => Ok(Arc::clone(&validate(config, table).await?.plan)),
+/// while some shard is down. The spill knows which columns were renamed.
+async fn read_plan(
+    config: &Arc<Config>,
+    table: &TableId,
+    spill: &Arc<Spill>,
+) -> anyhow::Result<Arc<Plan>> {
+    let read = || TableWatch::read_once_for(config, table, Some(Arc::clone(spill)));
+    if let Some(plan) = read().await.plan() {
+        return Ok(plan);
     }
+    // This waits out a brief failure, but its plan knows of no rename.
+    validate(config, table).await?;
+    let snapshot = read().await.usable().map_err(|problem| anyhow!(problem.message))?;
+    Ok(Arc::clone(&snapshot.plan))
 }
 
 /// The waiting rows of one batch.
@@ -171,6 +180,9 @@ fn as_table_columns(batch: &BatchFile, plan: &Arc<Plan>) -> anyhow::Result<Expor
         let input = request.input(body, &batch.progress.header.pod);
         let found = block.read(input, ReadLimits::NONE, |record| batch.progress.waits(record));
         let found = found.map_err(io::Error::other)?;
+        if let Some(renamed) = found.awaited.renamed {
+            return Err(io::Error::other(renamed));
+        }
         if !found.awaited.is_nothing() {
             return Err(io::Error::other(
                 "some values have no column in the table yet; export without a target to keep them",

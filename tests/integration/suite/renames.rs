@@ -91,6 +91,24 @@ fn a_letter_is_not_replayed_without_its_renamed_field() {
 }
 
 #[test]
+fn a_backlog_is_not_exported_without_its_renamed_field() {
+    let rig = mail_rig();
+    leave_backlog(&rig, &[OLD_ROW.into()]);
+    rig.database.query(RENAME);
+    let seen_columns = || std::fs::read(rig.path("spill/columns")).unwrap();
+    let seen_before = seen_columns();
+    let export = format!("spill export {SPILL} --out out");
+    let refusal = rig.run(&export).exits(1).stderr;
+    assert_mentions(&refusal, &["column mail seems to have been renamed to email", "aliases"]);
+    assert_eq!(seen_columns(), seen_before);
+
+    configure_table(&rig, with_alias());
+    let exported = rig.run(&export).exits(0).stdout;
+    rig.run(&format!("send --config sink.json {exported}")).exits(0);
+    assert_eq!(rig.database.query("SELECT id, email FROM t"), "1\ta@b");
+}
+
+#[test]
 fn a_damaged_memory_of_the_columns_stops_nothing() {
     let rig = mail_rig();
     leave_backlog(&rig, &[OLD_ROW.into()]);
