@@ -18,10 +18,11 @@ const MAX_PREVIEW_BYTES: usize = 4 << 20;
 
 /// Whether the start of the request shows that chsink does not serve it. Returns the body whole.
 pub async fn is_foreign(call: &Call, body: Body) -> Result<(bool, Body), Exception> {
-    let Ok(decoder) = body::decoder_for(&call.headers) else { return Ok((true, body)) };
-    if call.is_multipart() {
-        return Ok((true, body));
-    }
+    let decoder = match body::decoder_for(&call.headers) {
+        Ok(decoder) if !call.is_multipart() => decoder,
+        // chsink cannot read this body, so the statement in the URL decides.
+        _ => return Ok((call.may_bypass(&[]), body)),
+    };
     let is_in_frames = call.is_on("decompress");
     let mut memory = call.sink.lanes.request_memory();
     let mut body = PacedBody::gradual(body);

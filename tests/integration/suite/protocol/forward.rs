@@ -116,3 +116,19 @@ fn rows_do_not_get_round_a_pause() {
     assert_exception(sink.insert("INSERT INTO t FORMAT TSKV", "id=1\n"), 404, 73, &["TSKV"]);
     assert_eq!(sink.run("SELECT count() FROM t").is(200).body, "0\n");
 }
+
+#[test]
+fn rows_in_a_body_that_chsink_cannot_read_do_not_get_round_a_pause() {
+    let rig = forwarding_rig();
+    rig.configure(json!({"paused": true}));
+    let (_server, sink) = sink(&rig);
+    let send =
+        |query, header, body: &str| sink.send(&[("query", query)], &[header], body.as_bytes()).0;
+    let xz = ("content-encoding", "xz");
+    let multipart = ("content-type", "multipart/form-data; boundary=b");
+    let form = "--b\r\nContent-Disposition: form-data; name=\"param_n\"\r\n\r\n7\r\n--b--\r\n";
+    assert_exception(send("INSERT INTO t FORMAT CSV", xz, "1"), 400, 117, &["is not supported"]);
+    assert_exception(send("INSERT INTO t VALUES (1)", multipart, form), 400, 48, &["multipart"]);
+    assert_eq!(rig.proxy.insert_count(), 0);
+    assert_eq!(send("SELECT {n:UInt8}", multipart, form).is(200).body, "7\n");
+}
