@@ -18,6 +18,9 @@ use crate::config::Config;
 use crate::delivery::Resources;
 use crate::runtime::memory::Reservation;
 
+/// Caps `maxRequestBytes`, since an entry in the spill gives its length in 32 bits.
+const MAX_BODY_BYTES: usize = 1 << 30;
+
 pub struct Lanes {
     resources: Arc<Resources>,
     config: watch::Receiver<Arc<Config>>,
@@ -48,7 +51,7 @@ impl Lanes {
 
     /// The size of the largest request, and the name of the limit that it comes from.
     pub fn request_limit(&self) -> (usize, &'static str) {
-        let in_spec = self.config().spec.ingest.max_request_bytes.0 as usize;
+        let in_spec = (self.config().spec.ingest.max_request_bytes.0 as usize).min(MAX_BODY_BYTES);
         match self.resources.budget.request_bytes {
             affordable if affordable < in_spec => (affordable, "an eighth of the memory limit"),
             _ => (in_spec, "maxRequestBytes"),

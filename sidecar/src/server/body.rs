@@ -35,8 +35,6 @@ const GRADUAL: Pace = Pace { max_stall: Duration::from_secs(30), min_bytes_per_s
 const PATIENCE: Duration = Duration::from_millis(250);
 /// The most bytes that are decoded between two checks of the size limit and the memory.
 const MAX_STEP_BYTES: usize = 1 << 20;
-/// Caps `maxRequestBytes`, since an entry in the spill gives its length in 32 bits.
-const MAX_BODY_BYTES: usize = 1 << 30;
 
 /// Wraps an encoded body in a reader that yields the decoded bytes.
 pub type OpenDecoder = fn(Cursor<Vec<u8>>) -> io::Result<Box<dyn Read + Send>>;
@@ -143,7 +141,6 @@ struct BodyReader<'a> {
 impl BodyReader<'_> {
     fn check_limit(&self, len: usize) -> Result<(), ErrorReply> {
         let (limit, name) = self.lanes.request_limit();
-        let limit = limit.min(MAX_BODY_BYTES);
         if len > limit {
             let message = format!("the request is larger than {name} ({limit} bytes)");
             return Err(ErrorReply::new(StatusCode::PAYLOAD_TOO_LARGE, message));

@@ -132,6 +132,15 @@ pq.write_table(pa.table({"s": ["x" * 50_000_000]}), "page", compression="zstd")
 }
 
 #[test]
+fn a_limit_over_the_largest_request_refuses_no_small_one() {
+    let rig = rig("id UInt64");
+    rig.configure(json!({"ingest": {"maxRequestBytes": "2Gi"}}));
+    write_parquet(&rig, r#"pq.write_table(pa.table({"id": range(3)}), "small")"#);
+    serve(&rig).accept("t?format=parquet&wait=stored", fs::read(rig.path("small")).unwrap());
+    assert_stored(&rig, "t", 0..3);
+}
+
+#[test]
 fn input_of_another_format_is_named_as_such() {
     let rig = rig("id UInt64");
     write_parquet(&rig, r#"pq.write_table(pa.table({"id": [1]}), "parquet.json")"#);
