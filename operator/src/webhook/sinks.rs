@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use chsink_crds::spec::{
-    Changelog, LocalTimes, MatchFields, Mode, SinkSpec, Table, UnknownFields, WhenFull,
+    Changelog, Column, InvalidUtf8, LocalTimes, MatchFields, Mode, OutOfRange, SinkSpec, Table,
+    UnknownFields, WhenFull,
 };
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
@@ -139,6 +140,8 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
     let keeps_clocks =
         |changelog: &Changelog| changelog.local_times == Some(LocalTimes::ColumnZone);
     let matches_loosely = |table: &Table| table.match_fields == Some(MatchFields::Loose);
+    let replaces_bytes = |table: &Table| table.invalid_utf8 == Some(InvalidUtf8::Replace);
+    let clamps = |column: &Column| column.out_of_range == Some(OutOfRange::Clamp);
     let (field, _) = [
         ("paused", spec.paused),
         ("tables[].database", spec.tables.iter().any(|table| table.database.is_some())),
@@ -152,6 +155,9 @@ fn misread_by(spec: &SinkSpec, pod: &Pod) -> Option<String> {
         ("tables[].matchFields", spec.tables.iter().any(matches_loosely)),
         ("tables[].nullValues", spec.tables.iter().any(|table| !table.null_values.is_empty())),
         ("tables[].columns[].nullValues", columns().any(|column| !column.null_values.is_empty())),
+        ("tables[].columns[].outOfRange", columns().any(clamps)),
+        ("tables[].invalidUtf8", spec.tables.iter().any(replaces_bytes)),
+        ("tables[].identicalRequests", spec.tables.iter().any(Table::drops_identical_requests)),
         ("tables[].changelog.sources", changelogs().any(|it| !it.sources.is_empty())),
         ("tables[].changelog.order", spec.tables.iter().any(Table::orders_by_arrival)),
         ("tables[].changelog.localTimes", changelogs().any(keeps_clocks)),
@@ -174,4 +180,39 @@ async fn missing_class(client: &Client, spec: &SinkSpec) -> Option<String> {
     class.is_none().then(|| {
         format!("spec.spill.storageClassName: there is no storage class {name:?}; correct it, or create the class")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures;
+
+    /// The field of `table` that a pod with these variables would misread.
+    fn misread_field(mut table: Value, variables: Value) -> Option<String> {
+        table["name"] = "t".into();
+        let tables = vec![serde_json::from_value(table).unwrap()];
+        let spec = SinkSpec { tables, ..fixtures::spec("") };
+        let pod = json!({"spec": {"containers": [{"name": names::CONTAINER, "env": variables}]}});
+        let fault = misread_by(&spec, &serde_json::from_value(pod).unwrap())?;
+        fault.split_once(':').map(|(field, _)| field.into())
+    }
+
+    #[test]
+    fn a_choice_that_the_first_release_would_ignore_is_refused_while_it_runs() {
+        let out_of_range = |choice| json!({"columns": [{"name": "at", "outOfRange": choice}]});
+        for (table, expected) in [
+            (json!({"identicalRequests": "Drop"}), Some("spec.tables[].identicalRequests")),
+            (json!({"identicalRequests": "Keep"}), None),
+            (json!({"invalidUtf8": "Replace"}), Some("spec.tables[].invalidUtf8")),
+            (json!({"invalidUtf8": "Reject"}), None),
+            (out_of_range("Clamp"), Some("spec.tables[].columns[].outOfRange")),
+            (out_of_range("Reject"), None),
+        ] {
+            assert_eq!(misread_field(table.clone(), json!([])).as_deref(), expected, "{table}");
+            let of_this_release = json!([{"name": container::ADMIN_URL_VARIABLE}]);
+            assert_eq!(misread_field(table, of_this_release), None);
+        }
+    }
 }
