@@ -184,9 +184,8 @@ mod tests {
     fn a_batch_moves_into_the_spare_once_it_is_an_eighth_as_large() {
         let mut rig = Rig::new();
         assert_eq!(rig.add("a", 10).0, 10);
-        let (charged, room) = rig.add("a", 10);
-        assert!(charged == room && (100..=112).contains(&room), "{charged}, {room}");
-        assert_eq!(rig.add("a", 80), (room, room));
+        assert_eq!(rig.add("a", 10), (105, 105));
+        assert_eq!(rig.add("a", 80), (105, 105));
     }
 
     #[test]
