@@ -23,6 +23,7 @@ pub mod named;
 pub mod otlp;
 mod source;
 mod spelling;
+mod time;
 pub mod values;
 pub mod yson;
 
@@ -34,8 +35,9 @@ pub use input_format::InputFormat;
 pub use json::Framing;
 pub use key::{KnownKey, ShortKey};
 pub use lines::Lines;
-pub use source::{Encoded, Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Ticks, Want};
+pub use source::{Encoded, Malformed, Meta, Numbers, Records, Scalar, Shape, Source, Want};
 pub use spelling::{Spelling, fold};
+pub use time::{NANOS_PER_SECOND, SECONDS_PER_DAY, Ticks, offset_of};
 
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;

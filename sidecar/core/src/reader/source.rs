@@ -4,13 +4,9 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
-
 use super::inference::ValueKind;
 use super::json::{JsonMembers, Rest};
-use super::{Format, KnownKey, MAX_DEPTH, ShortKey};
+use super::{Format, KnownKey, MAX_DEPTH, ShortKey, Ticks};
 use crate::cause::Cause;
 use crate::schema::varint::put_text;
 
@@ -63,47 +59,6 @@ impl Scalar<'_> {
             _ => false,
         }
     }
-}
-
-/// `count` units of 10^-`scale` seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticks {
-    pub count: i64,
-    /// From 0 to 9.
-    pub scale: u8,
-}
-
-impl Ticks {
-    pub fn of_nanos(count: i64) -> Self {
-        Self { count, scale: 9 }
-    }
-
-    pub fn nanos(self) -> i128 {
-        i128::from(self.count) * 10_i128.pow(9 - u32::from(self.scale.min(9)))
-    }
-
-    /// The date of this instant in `zone`, as days since 1970.
-    pub fn day_in(self, zone: &TimeZone) -> i64 {
-        let seconds = self.nanos().div_euclid(1_000_000_000) as i64;
-        seconds.saturating_add(offset_at(zone, seconds)).div_euclid(86_400)
-    }
-
-    /// What the clocks of `zone` show at this instant. `None` beyond the calendar.
-    pub fn civil_in(self, zone: &TimeZone) -> Option<DateTime> {
-        let seconds = self.nanos().div_euclid(1_000_000_000) as i64;
-        let local = SignedDuration::new(
-            seconds.saturating_add(offset_at(zone, seconds)),
-            self.nanos().rem_euclid(1_000_000_000) as i32,
-        );
-        DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(local).ok()
-    }
-}
-
-/// The seconds by which `zone` is ahead of UTC. A `Timestamp` ends a day before the year 9999 does,
-/// so a later time gets the last offset.
-fn offset_at(zone: &TimeZone, seconds: i64) -> i64 {
-    let nearest = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-    zone.to_offset(Timestamp::from_second(nearest).unwrap_or_default()).seconds().into()
 }
 
 /// The kind of column that takes the next value. Some formats cannot be read without this: a YSON

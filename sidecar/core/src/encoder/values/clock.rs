@@ -5,9 +5,8 @@ use jiff::fmt::strtime;
 
 use super::digits::{Digits, take_digits};
 use super::{Unfit, ValueOptions, number, write_int};
-use crate::reader::Scalar;
+use crate::reader::{NANOS_PER_SECOND, Scalar};
 
-const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// The first duration that is out of range. ClickHouse holds up to 999:59:59 either side of zero.
 const LIMIT_NANOS: u128 = 1000 * 3600 * NANOS_PER_SECOND as u128;
 

@@ -4,18 +4,16 @@ use std::ops::{Range, RangeInclusive};
 
 use chsink_crds::spec::TimeUnit;
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::TimeZone;
 
 use super::digits::Digits;
 use super::time_count::{self, LIKELY_SECONDS, PLAIN_FROM_SECONDS};
 use super::time_format::TimeFormat;
 use super::time_text::{self, ParsedTime};
 use super::{RuleError, Unfit, ValueOptions, number, write_int};
-use crate::reader::{Scalar, Ticks, YEAR_LIKE};
+use crate::reader::{NANOS_PER_SECOND, SECONDS_PER_DAY, Scalar, Ticks, YEAR_LIKE, offset_of};
 use crate::schema::Calendar;
 
-const SECONDS_PER_DAY: i64 = 86_400;
-const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// 1900 to 2299, which is what Date32 and DateTime64 hold on every supported server.
 const NARROW_DAYS: RangeInclusive<i64> = -25_567..=120_529;
 /// The years 1 to 9999.
@@ -293,13 +291,7 @@ impl TimeRule {
         }
         let offset = match offset {
             Some(offset) => offset,
-            None => match self.zone.to_ambiguous_timestamp(civil).offset() {
-                AmbiguousOffset::Unambiguous { offset } => offset,
-                // When clocks go back, a repeated time means its first occurrence, as in
-                // ClickHouse.
-                AmbiguousOffset::Fold { before, .. } => before,
-                AmbiguousOffset::Gap { .. } => return Err(Unfit::SkippedHour),
-            },
+            None => offset_of(&self.zone, civil).ok_or(Unfit::SkippedHour)?,
         };
         self.ticks(seconds(civil) - i64::from(offset.seconds()), civil.subsec_nanosecond() as u32)
     }

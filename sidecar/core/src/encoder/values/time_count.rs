@@ -3,8 +3,8 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::{Unfit, time_text};
+use crate::reader::NANOS_PER_SECOND;
 
-const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// 1974 to 2200 in seconds. The range spans less than a factor of 1,000, so a number is a likely
 /// time in at most one unit.
 pub const LIKELY_SECONDS: RangeInclusive<i128> = 126_230_400..=7_289_654_399;

@@ -3,9 +3,7 @@
 use super::array::Array;
 use super::types::{ArrayLayout, Meaning};
 use crate::reader::integers::{decimal, signed, unsigned, wide};
-use crate::reader::{Scalar, Ticks, Want};
-
-const SECONDS_PER_DAY: i64 = 86_400;
+use crate::reader::{SECONDS_PER_DAY, Scalar, Ticks, Want};
 
 /// `array` and `row` must come from [`Array::find`]. A value that has to be written out as text
 /// borrows `scratch`.

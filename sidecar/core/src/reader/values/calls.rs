@@ -1,11 +1,11 @@
 //! The functions that drivers wrap around the values that they bind.
 
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::TimeZone;
 
 use super::bound::{BindError, unfit};
 use crate::reader::literal::Literal;
-use crate::reader::{Source, Ticks, json_text};
+use crate::reader::{Source, Ticks, json_text, offset_of};
 
 /// ClickHouse takes quoted digits from here on for ticks of the scale, and not for seconds.
 const FIRST_TICKS: i64 = 10_413_792_000;
@@ -86,14 +86,8 @@ pub fn time(literal: &[u8], scale: u32, zone: Option<&str>) -> Evaluated {
     let with_time =
         if whole.contains(':') { whole.replace('T', " ") } else { format!("{whole} 00:00:00") };
     let civil = DateTime::strptime("%Y-%m-%d %H:%M:%S", with_time).map_err(|_| invalid())?;
-    let offset = match zone_named(zone)?.to_ambiguous_timestamp(civil).offset() {
-        AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
-            offset
-        }
-        AmbiguousOffset::Gap { .. } => {
-            return Err(unfit(text.as_bytes(), "time in its zone, which skips it"));
-        }
-    };
+    let skipped = || unfit(text.as_bytes(), "time in its zone, which skips it");
+    let offset = offset_of(&zone_named(zone)?, civil).ok_or_else(skipped)?;
     let point = if fraction.is_empty() { "" } else { "." };
     Ok(with_offset(format!("{civil}{point}{fraction}"), offset.seconds().into()))
 }
