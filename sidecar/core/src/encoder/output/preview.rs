@@ -49,7 +49,7 @@ fn display_text(column: &Column, row: usize) -> Vec<u8> {
         },
         Column::Fixed { rule, bytes, value_type, .. } => {
             let bytes = &bytes[row * rule.width()..][..rule.width()];
-            let mut text = String::new();
+            let mut text = Vec::new();
             match (values::stored(value_type, bytes, &mut text), rule) {
                 (Scalar::Instant(ticks), Rule::Time(time)) => time.local_text(ticks).into(),
                 (value, _) => values::text(value).into(),

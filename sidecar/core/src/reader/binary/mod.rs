@@ -14,6 +14,7 @@ mod types;
 mod walk;
 
 use input::BinaryInput;
+pub use leaf::scalar as leaf_scalar;
 use serde::{Deserialize, Serialize};
 
 use super::{Chunk, ChunkError, Format, Layout, Records};

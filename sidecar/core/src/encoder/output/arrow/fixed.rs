@@ -110,7 +110,7 @@ impl FixedValues<'_> {
 
     /// Each value as text that reads back as the same value.
     fn as_text(self) -> ArrowResult {
-        let mut text = String::new();
+        let mut text = Vec::new();
         let texts = binary(self.bytes.chunks(self.width), |value, out| {
             json_text::write_bare(stored(self.value_type, value, &mut text), out);
         });
