@@ -183,7 +183,7 @@ fn cut(
 ) -> io::Result<()> {
     let mut index = 0;
     while records.begin() {
-        let span = records.skip_record();
+        let (span, _) = records.skip_record();
         if wanted(index) {
             let lines_before = records.lines_before(&span);
             let (format, body) = records.alone(span)?;

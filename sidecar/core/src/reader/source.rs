@@ -351,10 +351,10 @@ pub trait Records: Source {
     /// Ends the run, of which `count` records were read.
     fn end_run(&mut self, _count: usize) {}
 
-    /// Passes over the record that has begun, and returns its span.
-    fn skip_record(&mut self) -> Range<usize> {
+    /// Passes over the record that has begun, and returns what [`Self::end`] does.
+    fn skip_record(&mut self) -> (Range<usize>, Result<(), Malformed>) {
         let read =
             if self.shape() == Shape::Map { self.skip() } else { Err(Malformed::NotAnObject) };
-        self.end(read).0
+        self.end(read)
     }
 }

@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use chsink_core::reader::{Chunk, Consumer, Format, Malformed, Records, Shape};
+use chsink_core::reader::{Chunk, Consumer, Format, Records};
 use chsink_core::schema::TableId;
 use twox_hash::XxHash64;
 
@@ -205,12 +205,7 @@ impl Consumer for Survey {
 
     fn consume(mut self, mut records: impl Records) -> Self {
         while records.begin() {
-            let read = if records.shape() == Shape::Map {
-                records.skip()
-            } else {
-                Err(Malformed::NotAnObject)
-            };
-            let (span, read) = records.end(read);
+            let (span, read) = records.skip_record();
             self.records += 1;
             self.records_before += u32::from(span.start < self.offset);
             self.is_divided |= span.start < self.offset && self.offset < span.end;

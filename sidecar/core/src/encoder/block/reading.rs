@@ -237,7 +237,7 @@ impl BlockFiller<'_> {
             // The outcome is `None` for a record that is not wanted. A cause is boxed, or every
             // good row would pay for moving its bytes.
             let (span, outcome) = if !wanted.has(record) {
-                (records.skip_record(), None)
+                (records.skip_record().0, None)
             } else if let Some(changes) = &mut changes {
                 let slots = &mut block.slots;
                 let index = record - input.first_record;

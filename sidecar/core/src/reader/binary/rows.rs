@@ -163,8 +163,8 @@ impl Records for BinaryRecords<'_> {
         (self.span.clone(), read)
     }
 
-    fn skip_record(&mut self) -> Range<usize> {
-        self.span.clone()
+    fn skip_record(&mut self) -> (Range<usize>, Result<(), Malformed>) {
+        self.end(Ok(()))
     }
 
     fn unfinished(&self) -> Option<String> {

@@ -146,7 +146,7 @@ fn an_array_left_open_shows_that_the_input_was_cut() {
     for (framing, unfinished) in [(Framing::Stream, true), (Framing::Part, false)] {
         let mut reader = JsonReader::new(b"[{\"a\":1},", framing);
         while reader.begin() {
-            reader.skip_record();
+            let _ = reader.skip_record();
         }
         assert_eq!(reader.unfinished().is_some(), unfinished);
     }

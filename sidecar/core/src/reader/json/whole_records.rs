@@ -2,7 +2,7 @@
 
 use super::{Framing, JsonReader};
 use crate::reader::json_text::write_string;
-use crate::reader::{Chunk, ChunkError, Format, Malformed, Records, Shape, Source};
+use crate::reader::{Chunk, ChunkError, Format, Records};
 
 /// Makes JSON lines in which each record's text is the field `column`. A broken record stays as it is,
 /// and so is rejected for its own fault.
@@ -12,9 +12,7 @@ pub fn into_column(body: &[u8], column: &str, max_bytes: usize) -> Result<Chunk,
     records.frame.skips_utf8_check = true;
     let mut lines = Vec::new();
     while records.begin() {
-        let is_object = records.shape() == Shape::Map;
-        let read = if is_object { records.skip() } else { Err(Malformed::NotAnObject) };
-        let (span, sound) = records.end(read);
+        let (span, sound) = records.skip_record();
         if sound.is_ok() {
             lines.push(b'{');
             write_string(column.as_bytes(), &mut lines);
