@@ -10,8 +10,16 @@ pub fn put_varint(out: &mut Vec<u8>, number: usize) {
 #[cold]
 #[inline(never)]
 fn put_long_varint(out: &mut Vec<u8>, number: usize) {
-    out.push(number as u8 | 0x80);
-    put_varint(out, number >> 7);
+    put_varint64(out, number as u64);
+}
+
+/// [`put_varint`], for a number that is not a count. Protobuf spells its integers so too.
+pub fn put_varint64(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 /// Appends the length of `text`, and then its bytes.

@@ -4,9 +4,8 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use chsink_core::reader::otlp::Signal;
-use chsink_core::reader::otlp::wire::{
-    Extent, VARINT, put_delimited, put_message, put_tag, put_varint,
-};
+use chsink_core::reader::otlp::wire::{Extent, VARINT, put_delimited, put_message, put_tag};
+use chsink_core::schema::varint::put_varint64;
 use serde_json::{Value, json};
 
 use crate::server::ErrorReply;
@@ -72,7 +71,7 @@ impl ExportReply {
 /// Both a partial success and a `google.rpc.Status` have this form.
 fn put_number_and_text(out: &mut Vec<u8>, number: u64, text: &str) {
     put_tag(out, 1, VARINT);
-    put_varint(out, number);
+    put_varint64(out, number);
     put_delimited(out, 2, text.as_bytes());
 }
 

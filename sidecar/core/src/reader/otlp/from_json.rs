@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 use super::messages::{FieldType, Message, Signal};
-use super::wire::{put_delimited, put_message, put_tag, put_varint};
+use super::wire::{put_delimited, put_message, put_tag};
 use crate::cause::excerpt;
 use crate::reader::json::JsonReader;
 use crate::reader::{ChunkError, Framing, Malformed, Shape, Source};
+use crate::schema::varint::put_varint64;
 
 enum Fault {
     Json(Malformed),
@@ -142,7 +143,7 @@ fn put_scalar(number: u32, field_type: FieldType, text: &[u8], out: &mut Vec<u8>
     match field_type {
         FieldType::Fixed32 => out.extend((bits as u32).to_le_bytes()),
         FieldType::Fixed64 | FieldType::Double => out.extend(bits.to_le_bytes()),
-        _ => put_varint(out, bits),
+        _ => put_varint64(out, bits),
     }
     Some(())
 }

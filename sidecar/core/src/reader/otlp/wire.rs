@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::schema::varint::{put_text, put_varint, put_varint64};
+
 pub const VARINT: u8 = 0;
 pub const FIXED64: u8 = 1;
 pub const DELIMITED: u8 = 2;
@@ -154,22 +156,13 @@ impl MessageIndex {
     }
 }
 
-pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
 pub fn put_tag(out: &mut Vec<u8>, number: u32, wire_type: u8) {
-    put_varint(out, u64::from(number) << 3 | u64::from(wire_type));
+    put_varint64(out, u64::from(number) << 3 | u64::from(wire_type));
 }
 
 pub fn put_delimited(out: &mut Vec<u8>, number: u32, content: &[u8]) {
     put_tag(out, number, DELIMITED);
-    put_varint(out, content.len() as u64);
-    out.extend_from_slice(content);
+    put_text(out, content);
 }
 
 /// Appends a field whose content `write` appends.
@@ -182,7 +175,7 @@ pub fn put_message<T>(out: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Ve
         len @ ..0x80 => out[start - 1] = len as u8,
         len => {
             let mut varint = Vec::new();
-            put_varint(&mut varint, len as u64);
+            put_varint(&mut varint, len);
             out.splice(start - 1..start, varint);
         }
     }
