@@ -88,7 +88,7 @@ impl Schema {
     }
 
     fn column(&self, name: &str) -> Result<&TableColumn, Error> {
-        self.definition.columns.iter().find(|column| column.name == name).ok_or_else(|| {
+        self.definition.column(name).ok_or_else(|| {
             let names: Vec<_> = self.columns().map(|(name, _)| sql::shown(name)).collect();
             let names = names.join(", ");
             let name = sql::shown(name);

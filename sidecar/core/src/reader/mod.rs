@@ -39,6 +39,9 @@ pub use source::{Encoded, Malformed, Meta, Numbers, Records, Scalar, Shape, Sour
 pub use spelling::{Spelling, fold};
 pub use time::{NANOS_PER_SECOND, SECONDS_PER_DAY, Ticks, offset_of};
 
+/// The byte-order mark of UTF-8.
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: u32 = 128;
 

@@ -39,7 +39,7 @@ fn add_column_problem(table: &spec::Table, schema: &TableSchema) -> Option<Strin
 /// How the live table differs from one of the spec's columns. `None` if it does not.
 fn column_problem(wanted: &spec::Column, schema: &TableSchema) -> Option<String> {
     let name = sql::shown(&wanted.name);
-    let Some(found) = schema.columns.iter().find(|found| found.name == wanted.name) else {
+    let Some(found) = schema.column(&wanted.name) else {
         let of_type = wanted.r#type.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         return Some(format!(
             "expected column {name}{of_type}, found only {}",
@@ -61,7 +61,7 @@ fn column_problem(wanted: &spec::Column, schema: &TableSchema) -> Option<String>
 /// What is wrong with the `unknownFieldsColumn`. `None` if nothing is, or if the spec names none.
 fn unknown_fields_column_problem(table: &spec::Table, schema: &TableSchema) -> Option<String> {
     let name = table.unknown_fields_column.as_ref()?;
-    let why = match schema.columns.iter().find(|found| found.name == *name) {
+    let why = match schema.column(name) {
         None => format!("expected such a column, found only {}", column_names(schema)),
         Some(found) if found.kind == ColumnKind::Computed => {
             "expected a column that takes values, found MATERIALIZED or ALIAS".into()

@@ -60,6 +60,10 @@ pub enum ColumnKind {
 }
 
 impl TableSchema {
+    pub fn column(&self, name: &str) -> Option<&TableColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
     /// The columns that an INSERT may name.
     pub fn insertable(&self) -> impl Iterator<Item = &TableColumn> {
         self.columns.iter().filter(|column| column.kind != ColumnKind::Computed)

@@ -226,6 +226,12 @@ impl Type {
         test(self) || self.parts().into_iter().any(|part| part.holds(test))
     }
 
+    /// Whether this is a date, an instant or a time of day.
+    pub fn is_time(&self) -> bool {
+        use Type::{Date, Date32, DateTime, DateTime64, Time, Time64};
+        matches!(self, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
+    }
+
     /// Whether this type or one within it has one of these names, leaving parameters aside.
     pub fn holds_any(&self, names: &[String]) -> bool {
         self.holds(&|part| {

@@ -71,11 +71,6 @@ impl<'a> ClassCheck<'a> {
     }
 }
 
-fn is_time(expected: &Type) -> bool {
-    use Type::{Date, Date32, DateTime, DateTime64, Time, Time64};
-    matches!(expected, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
-}
-
 fn is_text(expected: &Type) -> bool {
     matches!(expected, Type::String | Type::FixedString(_))
 }
@@ -92,7 +87,7 @@ impl<'a> ValueVisitor for ClassCheck<'a> {
             }
             Scalar::Int(_) | Scalar::UInt(_) | Scalar::Number(_) => {
                 self.require("an integer", |expected| {
-                    is_time(expected)
+                    expected.is_time()
                         || matches!(
                             expected,
                             Int { .. } | Decimal { .. } | Enum { .. } | Interval(_) | Ipv4
@@ -100,7 +95,7 @@ impl<'a> ValueVisitor for ClassCheck<'a> {
                 })
             }
             Scalar::Float(_) | Scalar::Float32(_) => self.require("a float", |expected| {
-                is_time(expected)
+                expected.is_time()
                     || matches!(expected, BFloat16 | Float32 | Float64 | Decimal { .. })
             }),
             Scalar::Bytes(_) => {
@@ -110,7 +105,7 @@ impl<'a> ValueVisitor for ClassCheck<'a> {
             // offer for them serialize as text.
             _ => self.require("text", |expected| {
                 is_text(expected)
-                    || is_time(expected)
+                    || expected.is_time()
                     || matches!(expected, Int { bits: 256, .. } | Decimal { .. } | Enum { .. })
                     || matches!(expected, Type::Uuid | Ipv4 | Type::Ipv6 | Type::Json(_))
             }),
@@ -164,7 +159,7 @@ impl<'a> ValueVisitor for ClassCheck<'a> {
     fn record(self, type_name: &'static str, _: usize) -> WalkResult<PartsCheck<'a>> {
         match Disguise::of(type_name) {
             Some(Disguise::Time) => {
-                self.require("a time", |expected| is_time(expected) || is_text(expected))?
+                self.require("a time", |expected| expected.is_time() || is_text(expected))?
             }
             Some(Disguise::JsonText) => {}
             None => return self.map(None),

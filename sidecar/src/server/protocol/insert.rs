@@ -6,7 +6,8 @@ use axum::response::{IntoResponse, Response};
 use chsink_core::cause::excerpt;
 use chsink_core::encoder::{self, BlockInput, ReadLimits};
 use chsink_core::reader::{
-    Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, json, named, values,
+    BYTE_ORDER_MARK, Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, json, named,
+    values,
 };
 use chsink_core::schema::{TableId, Type, sql};
 
@@ -23,7 +24,6 @@ use crate::runtime::threads::compute;
 use crate::server::body;
 use crate::spill::RequestKey;
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Rows up to this size take less time to look through than to hand to another thread and back.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 

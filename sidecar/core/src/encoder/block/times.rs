@@ -2,6 +2,7 @@
 
 use super::Block;
 use crate::encoder::column::Column;
+use crate::encoder::plan::Planned;
 use crate::encoder::values::stored;
 use crate::reader::{SECONDS_PER_DAY, Scalar};
 use crate::schema::ColumnKind;
@@ -10,7 +11,7 @@ impl Block {
     /// The time that `row` of a finished block stores in the column `name`, in seconds since 1970.
     /// `None` for a NULL, for a value that the server computes, and for a column of another type.
     pub fn seconds_in(&self, name: &str, row: usize) -> Option<i64> {
-        let index = self.plan.columns.iter().position(|it| it.table_column.name == name)?;
+        let index = Planned::index_of(&self.plan.columns, name)?;
         let slot = &self.slots[index];
         if slot.is_absent(row) {
             let is_zero = self.plan.columns[index].table_column.kind == ColumnKind::Plain

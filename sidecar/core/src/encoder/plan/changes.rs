@@ -41,8 +41,7 @@ impl ChangelogPlan {
     /// Turns the roles' column names into indexes. `None` if the plan lacks a column that is
     /// needed.
     fn from_roles(changelog: Changelog, roles: Roles, columns: &[Planned]) -> Option<Self> {
-        let index_of =
-            |name: &str| columns.iter().position(|column| column.table_column.name == name);
+        let index_of = |name: &str| Planned::index_of(columns, name);
         let key = |KeyColumn { column, default_sources }| {
             let default_sources: Option<_> =
                 Vec::into_iter(default_sources).map(index_of).collect();

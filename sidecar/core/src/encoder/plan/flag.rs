@@ -18,7 +18,7 @@ impl EngineFlag {
     /// `None` if the engine has no such column.
     pub fn new(engine: &Engine, columns: &[Planned]) -> Option<Self> {
         let (name, is_sign) = engine.flag_column()?;
-        let column = columns.iter().position(|column| column.table_column.name == name)?;
+        let column = Planned::index_of(columns, name)?;
         let has_default = columns[column].table_column.kind == ColumnKind::Defaulted;
         Some(Self { column, name: name.into(), is_sign, has_default })
     }

@@ -94,6 +94,10 @@ pub struct Planned {
 }
 
 impl Planned {
+    pub fn index_of(columns: &[Self], name: &str) -> Option<usize> {
+        columns.iter().position(|column| column.table_column.name == name)
+    }
+
     /// Whether the column can be sent in Native. A QBit cannot, because Native
     /// transposes it bit by bit. Nor can a LowCardinality within a Variant, which the server does
     /// not convert to as it does elsewhere.

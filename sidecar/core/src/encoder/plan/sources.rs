@@ -151,20 +151,15 @@ fn empty_column(
             "expected a date, time or String for {RECEIVED_AT}, found {value_type}"
         ));
     }
-    if (options.unit.is_some() || options.format.is_some()) && !value_type.holds(&is_time) {
+    if (options.unit.is_some() || options.format.is_some()) && !value_type.holds(&Type::is_time) {
         return Err(format!(
             "expected a date or time for `unit` or `timeFormat`, found {value_type}"
         ));
     }
-    if options.clamps && !value_type.holds(&is_time) {
+    if options.clamps && !value_type.holds(&Type::is_time) {
         return Err(format!("expected a date or time for `outOfRange`, found {value_type}"));
     }
     Ok(Some(empty))
-}
-
-fn is_time(value_type: &Type) -> bool {
-    use Type::*;
-    matches!(value_type, Date | Date32 | DateTime { .. } | DateTime64 { .. } | Time | Time64 { .. })
 }
 
 fn takes_instants(value_type: &Type) -> bool {

@@ -108,7 +108,7 @@ impl Renamed {
     ) -> Vec<Self> {
         let mut all = Vec::new();
         for Rename { from, fields, to } in renames {
-            let successor = columns.iter().position(|column| column.table_column.name == *to);
+            let successor = Planned::index_of(columns, to);
             let is_unused = |field: &&String| paths.iter().all(|it| fold(it.path) != fold(field));
             let named = names.filter(|names| names.has(from)).map(|_| from);
             all.extend(fields.iter().chain(named).filter(is_unused).map(|field| Self {

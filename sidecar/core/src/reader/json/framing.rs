@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::strings::outside_strings;
 use super::{Envelopes, JsonMark, JsonReader};
-use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::reader::{BYTE_ORDER_MARK, Format, Layout, Lines, Malformed, Records, Source};
 
 /// Which part of its input a body of JSON is.
 ///

@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::brackets::BracketScanner;
 use super::cursor::{STRING, UINT};
 use super::{YsonCursor, YsonError, YsonToken, is_default, text};
-use crate::reader::Shape;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::reader::{BYTE_ORDER_MARK, Shape};
 
 /// Where a row came from, as the control records before it say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

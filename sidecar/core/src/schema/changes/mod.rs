@@ -146,22 +146,18 @@ impl<'a> ChangelogTable<'a> {
     }
 
     fn column(self, name: &str) -> Option<&'a TableColumn> {
-        self.schema.columns.iter().find(|column| column.name == name)
-    }
-
-    fn spec_column(self, name: &str) -> Option<&'a spec::Column> {
-        self.spec.columns.iter().find(|column| column.name == name)
+        self.schema.column(name)
     }
 
     /// Whether the spec says that each event supplies this column's value.
     fn events_supply(self, name: &str) -> bool {
-        self.spec_column(name).is_some_and(|column| column.required || column.from.is_some())
+        self.spec.column(name).is_some_and(|column| column.required || column.from.is_some())
     }
 
     /// Whether the column is filled with a fact about the change or the request, such as
     /// `$received_at`, and not from the row.
     fn is_metadata(self, name: &str) -> bool {
-        let from = self.spec_column(name).and_then(|column| column.from.as_deref());
+        let from = self.spec.column(name).and_then(|column| column.from.as_deref());
         from.is_some_and(|from| from.starts_with('$'))
     }
 

@@ -66,7 +66,7 @@ impl ChangelogTable<'_> {
             Some(column) if fits(column) => {
                 EngineColumn { name: column.name.clone(), new_type: None }
             }
-            Some(column) if self.spec_column(&column.name).is_none() => {
+            Some(column) if self.spec.column(&column.name).is_none() => {
                 EngineColumn { name: column.name.clone(), new_type: Some(new_type) }
             }
             _ => {

@@ -8,7 +8,7 @@ use hash::{KeyArgument, KeyForm};
 
 use super::Block;
 use crate::encoder::column::{Column, text_at};
-use crate::encoder::plan::Plan;
+use crate::encoder::plan::{Plan, Planned};
 use crate::schema::engine::names_in;
 use crate::schema::{ColumnKind, Mismatch, TableSchema, Type, sql};
 
@@ -56,8 +56,7 @@ impl CompiledShardKey {
         let Some(key) = parse_shard_key(table) else { return Ok(None) };
         let argument = |name: &String| {
             let table_column =
-                schema.columns.iter().find(|table_column| table_column.name == *name);
-            let table_column = table_column.ok_or("expected a column of that name, found none")?;
+                schema.column(name).ok_or("expected a column of that name, found none")?;
             if table_column.kind == ColumnKind::Computed {
                 return Err("expected one that rows fill, found MATERIALIZED or ALIAS".into());
             }
@@ -66,7 +65,7 @@ impl CompiledShardKey {
             if merges && !names_in(&schema.engine.sorting_key).contains(name) {
                 return Err("expected a column of the sorting key, as a changelog needs".into());
             }
-            let index = plan.columns.iter().position(|planned| planned.table_column.name == *name);
+            let index = Planned::index_of(&plan.columns, name);
             let form = |index: usize| KeyForm::of(&plan.columns[index].plain, key.needs_integer());
             index.and_then(|index| Some((index, form(index)?))).ok_or_else(|| {
                 let wanted = if key.needs_integer() {
