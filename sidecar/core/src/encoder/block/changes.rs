@@ -94,13 +94,11 @@ impl<'a> ChangeReader<'a> {
                 (span, Err(malformed)) => (span, Err(records.explain(malformed))),
             },
             ChangelogFormat::ZSet => {
-                let envelope = Envelope::read(records, |event| {
+                let (span, envelope) = Envelope::read_record(records, |event| {
                     target.undo();
                     target.rows.read(target.slots, target.row, event)
                 });
-                let (span, syntax) =
-                    records.end(envelope.as_ref().map(drop).map_err(|malformed| *malformed));
-                let envelope = syntax.and(envelope).map_err(|malformed| records.explain(malformed));
+                let envelope = envelope.map_err(|malformed| records.explain(malformed));
                 let written = envelope.and_then(Envelope::change).and_then(|change| {
                     target.rows.read_meta(target.slots, records);
                     target.rows.supply(target.slots, target.input);

@@ -105,9 +105,8 @@ impl RecordFacts {
 
     /// Takes and ends the ZSet record that has begun.
     fn of_zset(records: &mut impl Records) -> Self {
-        let envelope = Envelope::read(records, Source::skip);
-        let (_, sound) = records.end(envelope.as_ref().map(drop).map_err(|malformed| *malformed));
-        match sound.and(envelope).map(Envelope::change) {
+        let (_, envelope) = Envelope::read_record(records, Source::skip);
+        match envelope.map(Envelope::change) {
             Ok(Ok(Some(change))) => Self { changes: true, emitted: change.emitted },
             Ok(Ok(None)) => Self { changes: false, emitted: None },
             _ => Self::BROKEN,

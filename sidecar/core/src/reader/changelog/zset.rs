@@ -1,8 +1,10 @@
 //! Reads ZSet records: `{operation, weight, emit_timestamp, event}`, or a flat row with `__weight`.
 
+use std::ops::Range;
+
 use super::{Change, ChangeOperation, field, timestamp, whole_number};
 use crate::cause::{Cause, excerpt};
-use crate::reader::{Malformed, Scalar, Shape, Source, Ticks, Want, json_text};
+use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want, json_text};
 
 /// A record with this field is flat: it is the row itself, with no envelope around it.
 pub const FLAT_WEIGHT: &str = "__weight";
@@ -22,9 +24,20 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// Takes the record that `source` is at. `read_row` must take the map that holds the row.
-    /// It may be called again for the same record, and must then forget what it read before.
-    pub fn read<S: Source>(
+    /// Takes and ends the record that has begun, and returns its span too. `read_row` must take the
+    /// map that holds the row. It may be called again for the same record, and must then forget what
+    /// it read before.
+    pub fn read_record<R: Records>(
+        records: &mut R,
+        read_row: impl FnMut(&mut R) -> Result<(), Malformed>,
+    ) -> (Range<usize>, Result<Self, Malformed>) {
+        let envelope = Self::read(records, read_row);
+        let read = envelope.as_ref().map(drop).map_err(|malformed| *malformed);
+        let (span, sound) = records.end(read);
+        (span, sound.and(envelope))
+    }
+
+    fn read<S: Source>(
         source: &mut S,
         mut read_row: impl FnMut(&mut S) -> Result<(), Malformed>,
     ) -> Result<Self, Malformed> {
