@@ -7,9 +7,9 @@ use bodies::{CHANGELOGS, OTLP_PLAN, PLAN, check, check_file};
 use chsink_core::reader::binary::{self, RowBinaryHeader};
 use chsink_core::reader::changelog::ChangelogSurvey;
 use chsink_core::reader::changelog::debezium::Routes;
-use chsink_core::reader::csv::{self, ColumnNames};
+use chsink_core::reader::named::ColumnNames;
 use chsink_core::reader::otlp::{self, OtlpPart, Signal};
-use chsink_core::reader::{Chunk, Format, Framing, InputFormat, json, values};
+use chsink_core::reader::{Chunk, Format, Framing, InputFormat, csv, json, values};
 use chsink_core::schema::{Engine, Type};
 use chsink_crds::spec::{Changelog, ChangelogFormat, Table};
 

@@ -10,6 +10,16 @@ use super::{Consumer, Format, Malformed, Records, Shape};
 /// table's columns need.
 const MAX_NAME_BYTES: usize = 1 << 20;
 
+/// Where the names of a body in one of ClickHouse's formats come from.
+pub enum ColumnNames {
+    /// The format has no header, so the statement or the table gives the names.
+    Given(Vec<String>),
+    /// The first line holds the names.
+    Names,
+    /// The first line holds the names. The second holds types, and is dropped.
+    NamesAndTypes,
+}
+
 /// The columns that a producer named. Each takes the field of its own name, whatever the spec's
 /// `from` says.
 ///

@@ -59,6 +59,24 @@ impl Scalar<'_> {
             _ => false,
         }
     }
+
+    /// The whole number that this is or spells, if it is exactly one.
+    pub fn whole_number(self) -> Option<i128> {
+        // Beyond 2^53 a float may stand for another number than the one that was written.
+        let exact =
+            |float: f64| (float.fract() == 0.0 && float.abs() < 9e15).then_some(float as i128);
+        match self {
+            Self::Int(number) | Self::Unitless(number) => Some(number.into()),
+            Self::UInt(number) => Some(number.into()),
+            Self::Float(number) => exact(number),
+            Self::Float32(number) => exact(number.into()),
+            Self::Number(text) | Self::Text(text) => {
+                let text = str::from_utf8(text).ok()?.trim();
+                text.parse().ok().or_else(|| exact(text.parse().ok()?))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The kind of column that takes the next value. Some formats cannot be read without this: a YSON

@@ -261,9 +261,9 @@ fn plain_chunk(
     limits: &ChunkLimits,
 ) -> Result<Chunk, ChunkError> {
     let column_names = || match format.header {
-        FormatHeader::None => csv::ColumnNames::Given(names(&columns)),
-        FormatHeader::Names => csv::ColumnNames::Names,
-        FormatHeader::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
+        FormatHeader::None => named::ColumnNames::Given(names(&columns)),
+        FormatHeader::Names => named::ColumnNames::Names,
+        FormatHeader::NamesAndTypes => named::ColumnNames::NamesAndTypes,
     };
     match format.family {
         // An insert without rows need not have its format's header.

@@ -70,29 +70,12 @@ fn field(source: &mut impl Source, want: Want) -> Result<Scalar<'_>, Malformed> 
     }
 }
 
-/// The whole number that `value` is or spells, if it is exactly one.
-pub(super) fn whole_number(value: Scalar) -> Option<i128> {
-    // Beyond 2^53 a float may stand for another number than the one that was written.
-    let exact = |float: f64| (float.fract() == 0.0 && float.abs() < 9e15).then_some(float as i128);
-    match value {
-        Scalar::Int(number) | Scalar::Unitless(number) => Some(number.into()),
-        Scalar::UInt(number) => Some(number.into()),
-        Scalar::Float(number) => exact(number),
-        Scalar::Float32(number) => exact(number.into()),
-        Scalar::Number(text) | Scalar::Text(text) => {
-            let text = str::from_utf8(text).ok()?.trim();
-            text.parse().ok().or_else(|| exact(text.parse().ok()?))
-        }
-        _ => None,
-    }
-}
-
 /// Reads a time from 1970 to 2200. A number counts milliseconds, microseconds or nanoseconds: the
 /// first of those units that puts it in that range.
 fn timestamp(value: Scalar) -> Option<Ticks> {
     let within =
         |ticks: &Ticks| (0..=MAX_MILLIS.into()).contains(&ticks.nanos().div_euclid(1_000_000));
-    let ticks = match (value, whole_number(value)) {
+    let ticks = match (value, value.whole_number()) {
         (_, Some(count)) => {
             let count = count.try_into().ok()?;
             return [3, 6, 9].map(|scale| Ticks { count, scale }).into_iter().find(within);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Change, ChangeOperation, field, timestamp, whole_number};
+use super::{Change, ChangeOperation, field, timestamp};
 use crate::cause::{Cause, excerpt};
 use crate::reader::{Malformed, Records, Scalar, Shape, Source, Ticks, Want, json_text};
 
@@ -111,7 +111,7 @@ fn operation(value: Scalar) -> ParsedField<ChangeOperation> {
 fn weight(value: Scalar) -> ParsedField<i128> {
     parsed_field(
         value,
-        whole_number(value),
+        value.whole_number(),
         "is no weight; give a whole number of at most 128 bits",
     )
 }

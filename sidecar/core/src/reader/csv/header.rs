@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::split::{CsvRow, CsvSyntax, count_lines};
 use super::{Dialect, Options, SentAs};
 use crate::cause::excerpt;
+use crate::reader::named::ColumnNames;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, Format, Spelling};
 
 /// The separators that a header may use. The first is the default for CSV whose header has only one
@@ -263,16 +264,6 @@ fn guess(sent_as: SentAs, body: &[u8]) -> Result<Option<CsvHeader>, ChunkError> 
             excerpt(line.trim_ascii())
         ))),
     }
-}
-
-/// Where the names of a body in one of ClickHouse's formats come from.
-pub enum ColumnNames {
-    /// The format has no header, so the statement or the table gives the names.
-    Given(Vec<String>),
-    /// The first line holds the names.
-    Names,
-    /// The first line holds the names. The second holds types, and is dropped.
-    NamesAndTypes,
 }
 
 /// Makes a chunk of a body in ClickHouse's format CSV or TabSeparated, with or without a header.

@@ -9,7 +9,7 @@ mod split;
 mod tests;
 
 pub use chunks::{Chunks, whole};
-pub use header::{ColumnNames, NeedsSchema, of_clickhouse};
+pub use header::{NeedsSchema, of_clickhouse};
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Records};

@@ -1,6 +1,7 @@
 //! Tests of finding the header, splitting rows and reading cells.
 
 use super::*;
+use crate::reader::named::ColumnNames;
 use crate::reader::{Chunk, ChunkError, ChunkLimits, InputFormat, Shape, Source, Want, json_text};
 
 fn chunk_limits(fields: &str, size: usize) -> ChunkLimits {

@@ -7,7 +7,7 @@ use super::messages::{FieldType, Message, Signal};
 use super::wire::{put_delimited, put_message, put_tag};
 use crate::cause::excerpt;
 use crate::reader::json::JsonReader;
-use crate::reader::{ChunkError, Framing, Malformed, Shape, Source};
+use crate::reader::{ChunkError, Framing, Malformed, Scalar, Shape, Source};
 use crate::schema::varint::put_varint64;
 
 enum Fault {
@@ -149,7 +149,7 @@ fn put_scalar(number: u32, field_type: FieldType, text: &[u8], out: &mut Vec<u8>
 }
 
 fn integer(text: &[u8]) -> Option<i128> {
-    crate::reader::changelog::whole_number(crate::reader::Scalar::Text(text))
+    Scalar::Text(text).whole_number()
 }
 
 fn base64(text: &[u8]) -> Option<Vec<u8>> {

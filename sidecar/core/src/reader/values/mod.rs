@@ -10,8 +10,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use self::bound::{BindError, Bindings};
-use super::csv::ColumnNames;
 use super::literal::{Literal, LiteralPosition};
+use super::named::ColumnNames;
 use super::{
     Chunk, ChunkError, Format, Layout, Lines, Malformed, Records, Scalar, Shape, Source, json_text,
 };

@@ -3,7 +3,6 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::reader::changelog::whole_number;
 use crate::reader::json::JsonReader;
 use crate::reader::json_text::{write_scalar, write_string};
 use crate::reader::{Framing, Malformed, Scalar, Shape, Source, Ticks};
@@ -68,7 +67,7 @@ fn unwrap(json: &mut JsonReader) -> Option<Vec<u8>> {
             let value = json.text().ok()?;
             let digits =
                 value.strip_prefix(br#"{"$numberLong":""#).and_then(|it| it.strip_suffix(br#""}"#));
-            let millis = whole_number(Scalar::Text(digits.unwrap_or(value)));
+            let millis = Scalar::Text(digits.unwrap_or(value)).whole_number();
             match millis.and_then(|millis| millis.try_into().ok()) {
                 Some(count) => write_scalar(Scalar::Instant(Ticks { count, scale: 3 }), &mut plain),
                 None => write_string(value, &mut plain),

@@ -2,7 +2,7 @@
 
 use super::SourceName;
 use super::order::LogPlace;
-use crate::reader::changelog::{field, timestamp, whole_number};
+use crate::reader::changelog::{field, timestamp};
 use crate::reader::{Malformed, Scalar, Source, Ticks, Want};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct EventSource {
 impl EventSource {
     /// Takes the map that `source` is at.
     pub fn read(source: &mut impl Source) -> Result<Self, Malformed> {
-        let count = |value: Scalar| u64::try_from(whole_number(value)?).ok();
+        let count = |value: Scalar| u64::try_from(value.whole_number()?).ok();
         let name = |value: Scalar| text(value).map(|name| String::from_utf8_lossy(name).into());
         let mut origin = Self::default();
         let mut has_log = false;

@@ -8,7 +8,6 @@ use super::logical::{LogicalType, SchemaNode};
 use super::unavailable::FieldNames;
 use super::{decimal, geometry};
 use crate::cause::{Cause, excerpt};
-use crate::reader::changelog::whole_number;
 use crate::reader::inference::ValueKind;
 use crate::reader::json::{JsonMark, JsonReader};
 use crate::reader::{
@@ -170,7 +169,7 @@ impl<'a> DebeziumRow<'a> {
         self.json.enter().ok()?;
         while let Some(key) = self.json.next_key().ok()? {
             match key {
-                b"scale" => scale = Some(whole_number(self.json.scalar().ok()?)?.try_into().ok()?),
+                b"scale" => scale = Some(self.json.scalar().ok()?.whole_number()?.try_into().ok()?),
                 b"value" => base64(self.json.text().ok()?, &mut self.decoded).ok()?,
                 _ => return None,
             }
@@ -323,7 +322,7 @@ fn base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
 
 /// The time that a JSON number stands for, if any.
 fn time(value: Scalar, logical: LogicalType) -> Option<Scalar<'static>> {
-    let count = || i64::try_from(whole_number(value)?).ok();
+    let count = || i64::try_from(value.whole_number()?).ok();
     match logical {
         LogicalType::Days => count().map(Scalar::Date),
         LogicalType::Instant(scale) => Some(Scalar::Instant(Ticks { count: count()?, scale })),
