@@ -1,7 +1,7 @@
 //! Lists of keys and values: their order, and the paths of their leaves.
 
 use super::OtlpError;
-use super::cursor::Value;
+use super::value::Value;
 use super::wire::Extent;
 use crate::growth;
 

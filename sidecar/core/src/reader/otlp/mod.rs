@@ -11,6 +11,7 @@ mod messages;
 mod records;
 mod survey;
 mod text;
+mod value;
 pub mod wire;
 
 use chsink_crds::spec::Otlp;
