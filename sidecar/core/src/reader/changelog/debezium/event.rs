@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use chsink_crds::spec::{Changelog, Decimals, LocalTimes};
 
+use super::decode::RowEncoding;
 use super::logical::SchemaCache;
 use super::order::{LogPlace, Rank};
 use super::origin::EventSource;
-use super::row::RowEncoding;
 use super::unavailable::{self, FieldNames};
 use super::{DebeziumRow, document};
 use crate::cause::{Cause, excerpt};

@@ -1,6 +1,7 @@
 //! Reads Debezium's JSON events, with or without their schema.
 
 mod decimal;
+mod decode;
 mod document;
 mod event;
 mod geometry;
