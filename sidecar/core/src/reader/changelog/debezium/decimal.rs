@@ -1,35 +1,18 @@
 //! Writes Debezium's decimals as text. Each is a big-endian two's-complement integer, and a scale.
 
+use num_bigint::BigInt;
+
 /// The longest integer, about 2,400 digits. The time to convert one grows with its length squared.
 const MAX_BYTES: usize = 1024;
 /// A decimal with more zeros after the point is written with an exponent, so that a huge scale
 /// cannot make a huge text.
 const MAX_ZEROS: usize = 38;
-/// The digits are worked out in groups of nine.
-const GROUP_BASE: u64 = 1_000_000_000;
 
 /// Replaces the integer in `bytes` with the decimal's text. `None` if the integer is empty or too
 /// long.
 pub fn to_text(bytes: &mut Vec<u8>, scale: i32) -> Option<()> {
     let negative = *bytes.first().filter(|_| bytes.len() <= MAX_BYTES)? >= 0x80;
-    // Groups of nine digits, lowest first.
-    let mut groups = vec![0_u64];
-    let mut multiply_and_add = |factor: u64, mut carry: u64| {
-        for group in &mut groups {
-            carry += *group * factor;
-            *group = carry % GROUP_BASE;
-            carry /= GROUP_BASE;
-        }
-        groups.extend((carry > 0).then_some(carry));
-    };
-    // The magnitude of a negative integer is its inverted bits, plus one.
-    for &byte in bytes.iter() {
-        let byte = if negative { !byte } else { byte };
-        multiply_and_add(256, byte.into());
-    }
-    multiply_and_add(1, negative.into());
-
-    let digits: String = groups.iter().rev().map(|group| format!("{group:09}")).collect();
+    let digits = BigInt::from_signed_bytes_be(bytes).magnitude().to_string();
     let digits = digits.trim_start_matches('0');
     let sign = if negative { "-" } else { "" };
     *bytes = match usize::try_from(scale) {
