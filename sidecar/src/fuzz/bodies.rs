@@ -72,7 +72,7 @@ const LIMITS: ReadLimits =
     ReadLimits { record_bytes: 1 << 16, rejected: 100, block_bytes: 1 << 20, ..ReadLimits::NONE };
 
 fn input<'a>(body: &'a [u8], format: &'a Format) -> BlockInput<'a> {
-    BlockInput { body, format, first_version: Some(1), ..BlockInput::json("") }
+    BlockInput { first_version: Some(1), ..BlockInput::new(body, format) }
 }
 
 /// Reads `data` as a request and as a stream, which must hold as many records.

@@ -145,8 +145,7 @@ async fn bind_values(
 
 fn require_literals(rows: &[u8]) -> Result<(), Exception> {
     let format = &Format::Values(values::Options::new(Vec::new()));
-    let counted =
-        encoder::count(BlockInput { body: rows, format, ..BlockInput::json("") }, ReadLimits::NONE);
+    let counted = encoder::count(BlockInput::new(rows, format), ReadLimits::NONE);
     counted.map(drop).map_err(|why| ExceptionCode::INCORRECT_DATA.because(why))
 }
 

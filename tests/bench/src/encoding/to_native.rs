@@ -29,7 +29,7 @@ impl ToNative {
         *request = chunk.body;
         let block = &mut self.block;
         block.clear();
-        let input = BlockInput { body: request, format: &chunk.format, ..BlockInput::json("") };
+        let input = BlockInput::new(request, &chunk.format);
         if let Some(rejected) = block.read(input, ReadLimits::NONE, |_| true)?.rejected.first() {
             anyhow::bail!("line {}: {}", rejected.line, rejected.cause);
         }

@@ -39,10 +39,8 @@ pub struct BlockInput<'a> {
 }
 
 impl<'a> BlockInput<'a> {
-    /// A body of JSON that starts at the first record and line, for tests.
-    pub fn json(body: &'a str) -> Self {
-        let body = body.as_bytes();
-        let format = &Format::JSON;
+    /// A body that starts at the first record and line, and has no time of receipt and no pod.
+    pub fn new(body: &'a [u8], format: &'a Format) -> Self {
         Self {
             body,
             format,
@@ -53,6 +51,11 @@ impl<'a> BlockInput<'a> {
             first_version: None,
             order: EventOrder::PLAIN,
         }
+    }
+
+    /// [`Self::new`] for JSON, for tests.
+    pub fn json(body: &'a str) -> Self {
+        Self::new(body.as_bytes(), &Format::JSON)
     }
 }
 
