@@ -10,7 +10,6 @@ use profile::{MAX_FIELDS, Member, Members, Reading};
 
 use crate::cause::Cause;
 use crate::encoder::{Rejected, Unacceptable};
-use crate::growth::GrowthLimit;
 use crate::reader::inference::ValueKind;
 use crate::reader::{Chunk, Consumer, Format, Malformed, Records, Shape, fold};
 
@@ -133,7 +132,6 @@ impl Consumer for Observer<'_> {
         let mut rejected = Vec::new();
         let mut record = 0;
         while records.begin() {
-            GrowthLimit { bytes: usize::MAX }.renew();
             // A broken record must not show in the types, so each is first read to its end.
             let start = records.mark();
             let mut read = check_fields(&mut records);
