@@ -304,49 +304,48 @@ impl Column {
     /// Adds the rows of a column of the same type.
     pub fn append(&mut self, other: &Self) {
         match (self, other) {
-            (Self::Fixed { bytes, .. }, Self::Fixed { bytes: other_data, .. }) => {
-                bytes.extend(other_data)
+            (Self::Fixed { bytes, .. }, Self::Fixed { bytes: other_bytes, .. }) => {
+                bytes.extend(other_bytes)
             }
             (
                 Self::Text { bytes, ends, .. },
-                Self::Text { bytes: other_data, ends: other_ends, .. },
+                Self::Text { bytes: other_bytes, ends: other_ends, .. },
             ) => {
-                bytes.extend(other_data);
+                bytes.extend(other_bytes);
                 ends.append(other_ends);
             }
             (
                 Self::Nullable { nulls, values },
-                Self::Nullable { nulls: other_data, values: other_values },
+                Self::Nullable { nulls: other_nulls, values: other_values },
             ) => {
-                nulls.extend(other_data);
+                nulls.extend(other_nulls);
                 values.append(other_values);
             }
-            (Self::Array { ends, items }, Self::Array { ends: other_ends, items: other_data }) => {
+            (Self::Array { ends, items }, Self::Array { ends: other_ends, items: other_items }) => {
                 ends.append(other_ends);
-                items.append(other_data);
+                items.append(other_items);
             }
             (
                 Self::Map { ends, keys, values },
-                Self::Map { ends: other_ends, keys: other_data, values: other_values },
+                Self::Map { ends: other_ends, keys: other_keys, values: other_values },
             ) => {
                 ends.append(other_ends);
-                keys.append(other_data);
+                keys.append(other_keys);
                 values.append(other_values);
             }
-            (Self::Tuple(tuple), Self::Tuple(other_data)) => {
-                tuple.rows += other_data.rows;
-                for (element, other_element) in tuple.elements.iter_mut().zip(&other_data.elements)
-                {
+            (Self::Tuple(tuple), Self::Tuple(other)) => {
+                tuple.rows += other.rows;
+                for (element, other_element) in tuple.elements.iter_mut().zip(&other.elements) {
                     element.append(other_element);
                 }
             }
-            (Self::Variant(variant), Self::Variant(other_data)) => variant.append(other_data),
-            (Self::Json(json), Self::Json(other_data)) => {
-                json.bytes.extend(&other_data.bytes);
-                json.ends.append(&other_data.ends);
+            (Self::Variant(variant), Self::Variant(other)) => variant.append(other),
+            (Self::Json(json), Self::Json(other)) => {
+                json.bytes.extend(&other.bytes);
+                json.ends.append(&other.ends);
             }
-            (Self::Vector { items, .. }, Self::Vector { items: other_data, .. }) => {
-                items.append(other_data)
+            (Self::Vector { items, .. }, Self::Vector { items: other_items, .. }) => {
+                items.append(other_items)
             }
             _ => unreachable!("blocks are joined only under one plan"),
         }

@@ -37,7 +37,7 @@ pub struct VariantColumn {
 
 #[derive(Clone, Debug)]
 pub enum VariantKind {
-    /// A `VariantColumn(...)`, whose type lists the members.
+    /// A `Variant(...)`, whose type lists the members.
     Listed,
     Geometry,
     /// Gains a member for each new type among its values.
