@@ -183,6 +183,11 @@ impl Description {
         &self.columns
     }
 
+    /// The server's time zone.
+    pub fn time_zone(&self) -> &str {
+        &self.zone
+    }
+
     pub fn schema(&self) -> TableSchema {
         let newer = Type::NEWER.into_iter().map(String::from);
         TableSchema {

@@ -241,7 +241,7 @@ async fn look_up_table(
     match snapshot {
         Ok(snapshot) => Ok(InsertTable {
             columns: filled(&snapshot)?,
-            time_zone: Some(snapshot.description.schema().time_zone),
+            time_zone: Some(snapshot.description.time_zone().to_owned()),
         }),
         Err(error) if needs_table => Err(error),
         Err(_) => {

@@ -51,9 +51,9 @@ pub async fn answer(
         bytes = frames::encode(&bytes);
     }
     let mut response = bytes.into_response();
-    let zone = snapshot.map(|snapshot| snapshot.description.schema().time_zone);
+    let zone = snapshot.as_ref().map(|snapshot| snapshot.description.time_zone());
     for (name, value) in
-        [("x-clickhouse-format", Some(format_name)), ("x-clickhouse-timezone", zone.as_deref())]
+        [("x-clickhouse-format", Some(format_name)), ("x-clickhouse-timezone", zone)]
     {
         if let Some(value) = value.and_then(|value| HeaderValue::from_str(value).ok()) {
             response.headers_mut().insert(name, value);
@@ -177,7 +177,9 @@ async fn evaluate(call: &Call, function: &str) -> Result<(&'static str, ResultCe
         }
         "version" => any_snapshot(call).await?.server.version.clone(),
         "displayname" => any_snapshot(call).await?.server.display_name.clone(),
-        "timezone" | "servertimezone" => any_snapshot(call).await?.description.schema().time_zone,
+        "timezone" | "servertimezone" => {
+            any_snapshot(call).await?.description.time_zone().to_owned()
+        }
         "currentdatabase" => match call.database() {
             Some(named) => named.into(),
             None => call.sink.config().spec.clickhouse.database.clone(),
