@@ -123,7 +123,7 @@ impl BatchFile {
     /// If those would take more room than the file does, or find none, the file itself is kept as
     /// them. So ending a batch never grows the spill, and works on a full volume.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.after_saving_keys(Self::replace_by_letters)
+        self.after_saving_marks(Self::replace_by_letters)
     }
 
     fn replace_by_letters(&mut self) -> io::Result<()> {

@@ -26,6 +26,7 @@ mod keys;
 mod letter_id;
 mod letters;
 mod making_room;
+mod marks;
 mod packing;
 mod progress;
 mod recovery;

@@ -28,7 +28,7 @@ impl BatchFile {
         }
         // A pack is slower to read, and damage costs all of it. So compression alone must save a third.
         let max_len = if has_stored { self.len } else { self.len / 3 * 2 };
-        self.after_saving_keys(|file| file.pack_to(&needed, max_len))
+        self.after_saving_marks(|file| file.pack_to(&needed, max_len))
     }
 
     fn pack_to(&mut self, needed: &RecordSet, max_len: u64) -> io::Result<()> {

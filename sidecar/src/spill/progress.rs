@@ -39,7 +39,7 @@ pub struct Progress {
     /// Some request may take far more memory to read than its length.
     pub may_be_compressed: bool,
     /// Some request has a key or a sent part, which must outlive the file.
-    pub(super) has_keys: bool,
+    pub(super) has_marks: bool,
 }
 
 /// The dead letters in a file.
@@ -99,7 +99,7 @@ impl Progress {
             letters: LetterCounts::default(),
             is_of_letters: false,
             may_be_compressed: false,
-            has_keys: false,
+            has_marks: false,
         }
     }
 
@@ -110,7 +110,7 @@ impl Progress {
             Entry::Request(request) => {
                 self.is_of_letters = request.format.is_one_record();
                 self.may_be_compressed |= request.format.may_be_compressed();
-                self.has_keys |= request.key.is_some() || request.sent.is_some();
+                self.has_marks |= request.has_mark();
                 self.has_plain_request = true;
                 self.held_records += request.records.len() as u64;
                 moved += self.accept(&request.records, &request.unchanging);

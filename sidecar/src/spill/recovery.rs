@@ -89,9 +89,9 @@ impl Spill {
     pub(super) fn load_or_hold(self: &Arc<Self>, name: &FileName) -> Option<BatchFile> {
         let load = || {
             let batch = self.load(name, None)?;
-            // The keys of a file of dead letters were saved before it became one.
+            // The marks of a file of dead letters were saved before it became one.
             if let Some(batch) = batch.as_ref().filter(|_| name.kind == FileKind::Batch) {
-                batch.recover_keys()?;
+                batch.recover_marks()?;
             }
             Ok(batch)
         };

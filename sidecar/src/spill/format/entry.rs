@@ -162,6 +162,11 @@ impl RequestEntry {
         }
     }
 
+    /// Whether the request has a key or a sent part, which must outlive its entry.
+    pub fn has_mark(&self) -> bool {
+        self.key.is_some() || self.sent.is_some()
+    }
+
     /// The request and its body, as the encoder takes them.
     pub fn input<'a>(&'a self, body: &'a [u8], pod: &'a AcceptingPod) -> BlockInput<'a> {
         BlockInput {

@@ -16,10 +16,8 @@ use chsink_crds::report::KeysReport;
 use files::KeyFiles;
 use jiff::Timestamp;
 
-use super::disk::Access;
-use super::format::frame::Scanned;
+use super::Spill;
 use super::format::{KeyId, KeyRecord};
-use super::{BatchFile, Entry, Spill};
 
 /// A full book lies in this many files, so that few forgotten keys stay on the disk.
 const FILES_PER_BOOK: usize = 8;
@@ -73,9 +71,13 @@ impl Spill {
         records.into_iter().for_each(|record| book.add(record));
     }
 
-    /// Syncs every remembered key to the files of keys, and the sent parts to theirs.
+    /// Remembers the key of a request that an earlier process left.
+    pub(super) fn add_found_key(&self, record: KeyRecord) {
+        lock(&self.keys.book).add_found(record, now());
+    }
+
+    /// Syncs every remembered key to the files of keys.
     pub(super) fn save_keys(&self) -> io::Result<()> {
-        self.save_sent()?;
         let mut files = lock(&self.keys.files);
         let end = lock(&self.keys.book).next_serial();
         while files.saved_until < end {
@@ -114,58 +116,5 @@ impl Spill {
     pub fn keys_report(&self) -> KeysReport {
         let book = lock(&self.keys.book);
         KeysReport { count: book.len() as u64, window_seconds: book.window(now()).as_secs() }
-    }
-}
-
-impl BatchFile {
-    /// Remembers the keys and sent parts in a file that an earlier process left.
-    ///
-    /// That process may have died before it synced a request, whose resend is about to be told that
-    /// its rows are safe. So the file is synced first, and a request counts only if its body is sound.
-    pub(super) fn recover_keys(&self) -> io::Result<()> {
-        if !self.progress.has_keys {
-            return Ok(());
-        }
-        let file = self.spill.disk.open(&self.name.to_string(), Access::Write)?;
-        file.sync()?;
-        self.spill.disk.sync_names()?;
-        let mut frames = self.frames(&*file)?;
-        let mut body = Vec::new();
-        let now = now();
-        while let Some(scanned) = frames.next()? {
-            if let Scanned::Entry(Entry::Request(request), span) = scanned
-                && (request.key.is_some() || request.sent.is_some())
-                && frames.is_body_sound(&span, &mut body)?
-            {
-                if let Some(record) = KeyRecord::of(&request) {
-                    lock(&self.spill.keys.book).add_found(record, now);
-                }
-                request.sent.iter().for_each(|part| self.spill.add_sent(part));
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs `replace`, which deletes or rewrites the file, once its keys are safe elsewhere.
-    ///
-    /// On a full volume, `replace` may be all that can make room. Then it comes first.
-    pub(super) fn after_saving_keys(
-        &mut self,
-        replace: impl FnOnce(&mut Self) -> io::Result<()>,
-    ) -> io::Result<()> {
-        self.spill.finish_undoing()?;
-        if !self.progress.has_keys {
-            return replace(self);
-        }
-        match self.spill.save_keys() {
-            Err(error) if error.kind() == io::ErrorKind::StorageFull => {
-                replace(self)?;
-                if let Err(error) = self.spill.save_keys() {
-                    tracing::warn!(%error, "some keys are only in memory until the volume has room");
-                }
-                Ok(())
-            }
-            saved => saved.and_then(|()| replace(self)),
-        }
     }
 }
