@@ -27,12 +27,14 @@ pub struct Chunk {
     pub first_line: u64,
     /// The index of the chunk's table in the spec's list, if the input gives one.
     pub table: Option<usize>,
+    /// How many rows the chunk has, if it was cut from a stream of Arrow.
+    pub rows: Option<u64>,
 }
 
 impl Chunk {
     /// A chunk that holds all of an input.
     pub fn new(body: Vec<u8>, format: Format) -> Self {
-        Self { body, format, first_line: 1, table: None }
+        Self { body, format, first_line: 1, table: None, rows: None }
     }
 }
 

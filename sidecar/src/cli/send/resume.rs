@@ -121,8 +121,7 @@ impl FileProgress {
     }
 
     fn measure(&mut self, chunk: Chunk) -> anyhow::Result<Option<UnsentChunk>> {
-        let len =
-            if self.is_text { chunk.body.len() as u64 } else { survey(&chunk, 0).records.into() };
+        let len = chunk.rows.unwrap_or(chunk.body.len() as u64);
         let sent_before = self.earlier.end.saturating_sub(self.part.end).min(len);
         let reaches_earlier_end =
             sent_before > 0 && self.part.end + sent_before == self.earlier.end;
@@ -183,7 +182,6 @@ fn hash(bytes: impl Read, hasher: &mut XxHash64) -> io::Result<u64> {
 #[derive(Default)]
 struct Survey {
     offset: usize,
-    records: u32,
     records_before: u32,
     /// The offset is within a record.
     is_divided: bool,
@@ -206,7 +204,6 @@ impl Consumer for Survey {
     fn consume(mut self, mut records: impl Records) -> Self {
         while records.begin() {
             let (span, read) = records.skip_record();
-            self.records += 1;
             self.records_before += u32::from(span.start < self.offset);
             self.is_divided |= span.start < self.offset && self.offset < span.end;
             if read.is_err() && span.contains(&self.offset) {

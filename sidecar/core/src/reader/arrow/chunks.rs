@@ -90,7 +90,7 @@ impl Iterator for Chunks<'_> {
         let chunk = Chunk::new(write::stream(&schema, &rows), Format::Arrow(Options::Ipc));
         let first_line = self.line;
         self.line += rows.len as u64;
-        Some(Ok(Chunk { first_line, ..chunk }))
+        Some(Ok(Chunk { first_line, rows: Some(rows.len as u64), ..chunk }))
     }
 }
 
