@@ -30,19 +30,23 @@ impl Spill {
         self.with_saved(&lock(&self.unsaved_parts))
     }
 
-    /// Notes that these files are sent from their start again, so that a run which resumes this one skips none.
+    /// Notes that these files are sent from their start again, so that a run which resumes this one
+    /// skips none. Returns what [`Self::sent_parts`] would then.
     pub fn send_again(
         &self,
         table: &TableId,
         paths: impl Iterator<Item = String>,
-    ) -> io::Result<()> {
+    ) -> io::Result<SentParts> {
         let mut known = self.sent_parts()?;
-        for SentPart { table, path, round, .. } in
-            paths.filter_map(|path| known.remove(&(table.clone(), path)))
-        {
-            self.add_sent(&SentPart { table, path, round: round + 1, ..SentPart::default() });
+        for path in paths {
+            if let Some(part) = known.get_mut(&(table.clone(), path.clone())) {
+                let round = part.round + 1;
+                *part = SentPart { table: table.clone(), path, round, ..SentPart::default() };
+                self.add_sent(part);
+            }
         }
-        self.save_sent()
+        self.save_sent()?;
+        Ok(known)
     }
 
     /// Remembers the part of a request that is synced.

@@ -61,11 +61,12 @@ impl Reading {
     /// Blocks its thread. Returns how many records were left for a later run, since they are cut short.
     pub fn run(mut self, Inputs { all, progress }: &Inputs) -> anyhow::Result<u64> {
         let cutting = self.routing.cutting();
-        if !self.resumes {
+        let known = if self.resumes {
+            self.sink.spill().sent_parts()?
+        } else {
             let paths = all.iter().filter_map(|input| real_path(&input.path).ok());
-            self.sink.spill().send_again(&self.routing.tables[0].id, paths)?;
-        }
-        let known = self.sink.spill().sent_parts()?;
+            self.sink.spill().send_again(&self.routing.tables[0].id, paths)?
+        };
         for input in all {
             let read = if self.notes_progress && input.len.is_some() {
                 self.read_unsent(input, &known, &cutting, progress)
