@@ -22,9 +22,15 @@ pub fn with_fitting_units(
     file: &File,
     metadata: ArrowReaderMetadata,
 ) -> Result<ArrowReaderMetadata> {
+    let columns = metadata.parquet_schema().columns();
+    if columns.iter().all(|column| column.physical_type() != Type::INT96) {
+        return Ok(metadata);
+    }
+    let reader = SerializedFileReader::new(file.try_clone()?)?;
     let mut needs_micros = Vec::new();
-    for (index, column) in metadata.parquet_schema().columns().iter().enumerate() {
-        needs_micros.push(column.physical_type() == Type::INT96 && has_distant_time(file, index)?);
+    for (index, column) in columns.iter().enumerate() {
+        needs_micros
+            .push(column.physical_type() == Type::INT96 && has_distant_time(&reader, index)?);
     }
     if !needs_micros.contains(&true) {
         return Ok(metadata);
@@ -36,8 +42,7 @@ pub fn with_fitting_units(
     ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
 }
 
-fn has_distant_time(file: &File, column: usize) -> Result<bool> {
-    let reader = SerializedFileReader::new(file.try_clone()?)?;
+fn has_distant_time(reader: &SerializedFileReader<File>, column: usize) -> Result<bool> {
     let mut times: Vec<Int96> = Vec::new();
     for index in 0..reader.num_row_groups() {
         let mut pages = get_typed_column_reader::<Int96Type>(
