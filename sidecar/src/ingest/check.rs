@@ -15,7 +15,7 @@ use super::{CheckedRequest, Lanes, Refusal, Request};
 use crate::runtime::memory::{Busy, Columns, Reservation};
 use crate::runtime::spares::Spares;
 use crate::runtime::this_pod;
-use crate::runtime::threads::compute;
+use crate::runtime::threads::compute_unless;
 use crate::spill::{Checksummed, Fate, RejectedRows, RequestEntry};
 
 /// What a rejected row's own cause takes in memory, in all its copies on the way to the spill.
@@ -242,7 +242,7 @@ async fn read_body(
         let block = block.filter(|_| !found.overflowed && found.awaited.is_nothing());
         Ok(ReadBody { body, found, block })
     };
-    if is_quick { read() } else { compute(read).await }
+    compute_unless(is_quick, read).await
 }
 
 #[cfg(test)]

@@ -27,6 +27,14 @@ pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     join(POOL.spawn_blocking(work)).await
 }
 
+/// [`compute`], but work that `is_quick` runs here, since that takes less time than handing it over.
+pub async fn compute_unless<T: Send + 'static>(
+    is_quick: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if is_quick { work() } else { compute(work).await }
+}
+
 /// Runs `work` on a thread that may wait for the disk.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     join(tokio::task::spawn_blocking(work)).await

@@ -5,12 +5,12 @@ use chsink_crds::spec;
 
 use super::ErrorReply;
 use crate::ingest::KeySource;
-use crate::runtime::threads::compute;
+use crate::runtime::threads::compute_unless;
 use crate::spill::RequestKey;
 
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const MAX_KEY_BYTES: usize = 255;
-/// A body up to this size takes less time to hash than to hand to another thread and back.
+/// A body up to this size is quick to hash.
 const MAX_INLINE_BYTES: usize = 16 << 10;
 
 /// The request's `Idempotency-Key`, if it has one.
@@ -57,7 +57,7 @@ impl RequestName {
             };
             (Self(Some(source)), body)
         };
-        if is_quick { name() } else { compute(name).await }
+        compute_unless(is_quick, name).await
     }
 
     /// The key of the request's rows for `table`, if they have one.

@@ -8,13 +8,13 @@ use chsink_crds::spec;
 use super::reply::ExportReply;
 use crate::ingest::{self, Receipt, Refusal, Request};
 use crate::runtime::memory::Reservation;
-use crate::runtime::threads::compute;
+use crate::runtime::threads::compute_unless;
 use crate::server::ErrorReply;
 use crate::server::keys::{self, RequestName};
 use crate::server::peers::{PassedRequest, Peers};
 use crate::sink::Sink;
 
-/// Protobuf up to this size takes less time to survey than to hand to another thread and back.
+/// Protobuf up to this size is quick to survey.
 const MAX_INLINE_BYTES: usize = 256 << 10;
 
 /// A request whose body is decoded.
@@ -51,7 +51,7 @@ impl Export {
         let max_bytes = lanes.request_limit().0;
         let is_quick = !is_json && body.len() <= MAX_INLINE_BYTES;
         let split = move || otlp::split(signal, body, is_json, |it| kinds.contains(&it), max_bytes);
-        let parts = if is_quick { split() } else { compute(split).await };
+        let parts = compute_unless(is_quick, split).await;
         let mut reply = ExportReply::default();
         let mut receipts = Vec::new();
         let mut requests = Vec::new();

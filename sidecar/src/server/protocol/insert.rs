@@ -20,11 +20,11 @@ use super::{Call, CallBody, Failure};
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
 use crate::ingest::{self, Receipt, Refusal, Request};
-use crate::runtime::threads::compute;
+use crate::runtime::threads::{compute, compute_unless};
 use crate::server::body;
 use crate::spill::RequestKey;
 
-/// Rows up to this size take less time to look through than to hand to another thread and back.
+/// Rows up to this size are quick to look through.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 
 /// A column that the statement fills.
@@ -140,7 +140,7 @@ async fn bind_values(
         });
         (bound, rows)
     };
-    if is_quick { bind() } else { compute(bind).await }
+    compute_unless(is_quick, bind).await
 }
 
 fn require_literals(rows: &[u8]) -> Result<(), Exception> {
