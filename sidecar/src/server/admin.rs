@@ -28,7 +28,7 @@ pub async fn serve(listener: TcpListener, sink: Arc<Sink>) {
 async fn ready(State(sink): State<Arc<Sink>>) -> Result<&'static str, ErrorReply> {
     match sink.unready() {
         None => Ok("ok\n"),
-        Some(why) => Err(ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+        Some(why) => Err(ErrorReply::unavailable(why)),
     }
 }
 

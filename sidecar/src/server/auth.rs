@@ -20,8 +20,7 @@ pub fn admit(
     password: Option<&str>,
     how_to_send: &str,
 ) -> Result<(), ErrorReply> {
-    let unavailable =
-        |missing: &Problem| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, &missing.message);
+    let unavailable = |missing: &Problem| ErrorReply::unavailable(&missing.message);
     match &config.guard.as_ref().map_err(unavailable)?.token {
         Some(token) if !carries(headers, password, token) => {
             let message = format!("send this sink's token as {how_to_send}");

@@ -149,8 +149,7 @@ impl BodyReader<'_> {
     }
 
     async fn reserve(&mut self, bytes: usize) -> Result<(), ErrorReply> {
-        let busy = |busy| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, busy);
-        self.memory.resize_soon(bytes).await.map_err(busy)
+        self.memory.resize_soon(bytes).await.map_err(ErrorReply::unavailable)
     }
 
     async fn receive_and_decode(
@@ -194,8 +193,7 @@ impl BodyReader<'_> {
         start: Vec<u8>,
         mut arrival: PacedBody,
     ) -> Result<Vec<u8>, ErrorReply> {
-        let unavailable =
-            |error: UploadError| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, error);
+        let unavailable = |error: UploadError| ErrorReply::unavailable(error);
         let spill = Arc::clone(&self.lanes.resources().spill);
         let mut upload = blocking(move || Ok(Upload::new(&spill)?)).await.map_err(unavailable)?;
         let mut len = 0;

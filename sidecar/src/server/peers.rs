@@ -116,7 +116,7 @@ impl Peers {
         } else {
             let on_disk = self.move_to_disk(body).await;
             memory.try_resize(0);
-            on_disk.map_err(|error| ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, error))?
+            on_disk.map_err(ErrorReply::unavailable)?
         };
         let reply = self.post(owner, path_and_query, headers, body);
         let reply = tokio::time::timeout(REPLY_TIMEOUT, reply).await;
@@ -127,7 +127,7 @@ impl Peers {
                 "replica {owner} owns this request's key, and cannot be reached: {why}; send the \
                  request again, which stores it once"
             );
-            ErrorReply::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            ErrorReply::unavailable(message)
         })
     }
 
@@ -142,10 +142,9 @@ impl Peers {
             async |replica| match self.post(replica, "/v1/flush", headers, Vec::new().into()).await
             {
                 Ok(reply) if reply.status() == StatusCode::OK => Ok(()),
-                _ => Err(ErrorReply::new(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    format!("replica {replica} took some of the requests, and cannot be flushed"),
-                )),
+                _ => Err(ErrorReply::unavailable(format!(
+                    "replica {replica} took some of the requests, and cannot be flushed"
+                ))),
             };
         try_join_all(used.into_iter().map(flush)).await.map(drop)
     }

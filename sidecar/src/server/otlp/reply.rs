@@ -1,14 +1,14 @@
 //! What an OTLP client is told, in the messages of its protocol.
 
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use chsink_core::reader::otlp::Signal;
 use chsink_core::reader::otlp::wire::{Extent, VARINT, put_delimited, put_message, put_tag};
 use chsink_core::schema::varint::put_varint64;
 use serde_json::{Value, json};
 
-use crate::server::ErrorReply;
+use crate::server::{ErrorReply, with_retry_after};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -118,11 +118,7 @@ pub fn over_http(
         }
     };
     let content_type = if is_json { "application/json" } else { "application/x-protobuf" };
-    let mut response = (status, [(CONTENT_TYPE, content_type)], body).into_response();
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
-    response
+    with_retry_after((status, [(CONTENT_TYPE, content_type)], body).into_response())
 }
 
 #[cfg(test)]

@@ -3,14 +3,13 @@
 //! Log shippers retry a 5xx, 408 and 429, and drop the rows after any other status. So an error
 //! that may clear by itself is a 503, and an error that the same request would meet again is a 4xx.
 
-use axum::http::header::RETRY_AFTER;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use chsink_core::reader::values::BindError;
 
 use super::statement::StatementError;
 use crate::ingest::Refusal;
-use crate::server::ErrorReply;
+use crate::server::{ErrorReply, with_retry_after};
 
 /// One of ClickHouse's error codes, and the HTTP status that it is sent with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,10 +82,7 @@ impl IntoResponse for Exception {
         let text = format!("Code: {number}. DB::Exception: chsink: {message}. ({name})\n");
         let mut response = (status, text).into_response();
         response.headers_mut().insert("x-clickhouse-exception-code", number.into());
-        if status == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
+        with_retry_after(response)
     }
 }
 
