@@ -198,4 +198,9 @@ impl Remains {
     pub fn is_nothing(self) -> bool {
         self.waiting_batches == 0 && self.dead_letters == 0
     }
+
+    /// The rows that wait, or `None` if some batches wait whose rows were not counted.
+    pub fn counted_rows(self) -> Option<u64> {
+        self.waiting_rows.or((self.waiting_batches == 0).then_some(0))
+    }
 }

@@ -108,8 +108,12 @@ fn warning(claim: &PersistentVolumeClaim, objects: &SinkObjects) -> Option<SinkE
         return None;
     }
     let held = match remains::last_known(claim, users) {
-        Some(Remains { waiting_rows: Some(rows), dead_letters, .. }) => {
-            format!("{} and {}", count(rows, "waiting row"), count(dead_letters, "dead letter"))
+        Some(remains) if let Some(rows) = remains.counted_rows() => {
+            format!(
+                "{} and {}",
+                count(rows, "waiting row"),
+                count(remains.dead_letters, "dead letter")
+            )
         }
         _ => "rows that were never counted".into(),
     };
@@ -139,6 +143,7 @@ mod tests {
     use crate::{fixtures, names};
 
     const EMPTY: &str = r#"{"waitingBatches":0,"deadLetters":0}"#;
+    const ONLY_LETTERS: &str = r#"{"waitingBatches":0,"deadLetters":2}"#;
     const BACKLOG: &str = r#"{"waitingBatches":2,"waitingRows":7,"deadLetters":1}"#;
 
     fn claim() -> PersistentVolumeClaim {
@@ -193,6 +198,12 @@ mod tests {
                 departed([pod(Some(BACKLOG))]),
                 None,
                 format!("{lost} 7 waiting rows and 1 dead"),
+            ),
+            (
+                InUse,
+                departed([pod(Some(ONLY_LETTERS))]),
+                None,
+                format!("{lost} 0 waiting rows and 2 dead letters"),
             ),
             (InUse, departed([pod(None)]), None, lost.into()),
             (InUse, departed([pod(Some(EMPTY))]), None, String::new()),

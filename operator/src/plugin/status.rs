@@ -155,7 +155,7 @@ fn claim_row(claim: &PersistentVolumeClaim, objects: &SinkObjects) -> [String; 4
         Some(Remains { waiting_batches: 0, .. }) => "Retained",
         _ => "AwaitingDrain",
     };
-    let waiting = remains.and_then(|it| it.waiting_rows.or((it.waiting_batches == 0).then_some(0)));
+    let waiting = remains.and_then(Remains::counted_rows);
     [claim.name_any(), state.into(), shown(waiting), shown(remains.map(|it| it.dead_letters))]
 }
 

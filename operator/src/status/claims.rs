@@ -37,17 +37,15 @@ pub fn count_claims(claims: &[ClaimView]) -> Claims {
         claims.iter().filter(|view| view.state.may_hold_rows() && view.state != ClaimState::InUse)
     };
     let counted = || podless().filter_map(|view| view.remains);
-    let is_counted =
-        |remains: Remains| remains.waiting_rows.is_some() || remains.waiting_batches == 0;
     Claims {
         draining: count(claims.iter().filter(|view| view.state.needs_draining())),
         retained: count(retained()),
         retained_names: retained().take(MAX_NAMES).map(|view| view.claim.name_any()).collect(),
-        waiting_rows: counted()
-            .filter_map(|remains| remains.waiting_rows)
-            .fold(0, u64::saturating_add),
+        waiting_rows: counted().filter_map(Remains::counted_rows).fold(0, u64::saturating_add),
         dead_letters: counted().map(|remains| remains.dead_letters).fold(0, u64::saturating_add),
-        uncounted: count(podless().filter(|view| !view.remains.is_some_and(is_counted))),
+        uncounted: count(
+            podless().filter(|view| view.remains.and_then(Remains::counted_rows).is_none()),
+        ),
     }
 }
 
