@@ -1,4 +1,4 @@
-//! Reads what a pod says about its chsink container and its claims.
+//! Lists pods, and reads what a pod says about its chsink container and its claims.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -6,8 +6,28 @@ use chsink_crds::report::Remains;
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, Volume,
 };
+use kube::Api;
+use kube::api::ListParams;
 
 use crate::names::{self, Role};
+
+/// Lists the pods that `selector` selects a page at a time, and keeps what `pick` makes of each.
+pub async fn list<T>(
+    api: &Api<Pod>,
+    selector: &str,
+    pick: impl Fn(Pod) -> Option<T>,
+) -> kube::Result<Vec<T>> {
+    let mut picked = Vec::new();
+    let mut params = ListParams::default().labels(selector).limit(50);
+    loop {
+        let page = api.list(&params).await?;
+        picked.extend(page.items.into_iter().filter_map(&pick));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(picked);
+        }
+    }
+}
 
 /// The chsink container, which is an init container in an injected pod.
 pub fn container(pod: &Pod) -> Option<&Container> {

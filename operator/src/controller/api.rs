@@ -8,10 +8,8 @@ use std::sync::Arc;
 
 use chsink_crds::report::{Problem, Reason};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::api::{
-    DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
-};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
 use kube::runtime::events::{Event, EventType};
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
@@ -172,24 +170,6 @@ impl SinkApi {
         let event = Event { type_, reason, note: Some(note), action, secondary: related };
         if let Err(error) = self.context.recorder.publish(&event, regarding).await {
             warn!(%error, "cannot publish an Event");
-        }
-    }
-}
-
-/// Lists the pods that `selector` selects a page at a time, and keeps what `pick` makes of each.
-pub async fn list_pods<T>(
-    api: &kube::Api<Pod>,
-    selector: &str,
-    pick: impl Fn(Pod) -> Option<T>,
-) -> kube::Result<Vec<T>> {
-    let mut picked = Vec::new();
-    let mut params = ListParams::default().labels(selector).limit(50);
-    loop {
-        let page = api.list(&params).await?;
-        picked.extend(page.items.into_iter().filter_map(&pick));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(picked);
         }
     }
 }

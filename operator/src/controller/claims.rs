@@ -11,7 +11,7 @@ use kube::api::PropagationPolicy;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::api::{ReconcileError, SinkApi, list_pods};
+use super::api::{ReconcileError, SinkApi};
 use crate::claims::{self, Action, Claim, ClaimState, DrainQueue, Loss};
 use crate::events::SinkEvent;
 use crate::snapshot::{SinkObjects, SinkSnapshot};
@@ -122,7 +122,7 @@ impl<'api, 'a> ClaimStep<'api, 'a> {
     /// Asks the API for every pod of the namespace, labelled or not, that mounts one of the claims.
     async fn list_pods_mounting(&self, claim_names: &[String]) -> Result<Vec<Pod>, ReconcileError> {
         let mounts_one = |pod: &Pod| claim_names.iter().any(|name| pods::mounts(pod, name));
-        let pods = list_pods(&self.api.of(), "", |pod| mounts_one(&pod).then_some(pod)).await;
+        let pods = pods::list(&self.api.of(), "", |pod| mounts_one(&pod).then_some(pod)).await;
         pods.map_err(|error| ReconcileError::of::<Pod>("list", "objects", error))
     }
 

@@ -27,7 +27,6 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, info_span, warn};
 
-pub use self::api::list_pods;
 use self::cache::Cache;
 use self::reconcile::Reconciler;
 use crate::metrics::Metrics;

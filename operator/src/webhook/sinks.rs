@@ -19,7 +19,6 @@ use tokio::time::timeout;
 
 use super::{DEADLINE, inject, is_safe_name};
 use crate::build::{ValidSink, container, standalone};
-use crate::controller::list_pods;
 use crate::settings::OperatorSettings;
 use crate::{names, pods, validate};
 
@@ -85,7 +84,7 @@ async fn find_faults(client: &Client, settings: &OperatorSettings, sink: &Dynami
     let faults_with =
         |pod: Pod| pods::serving(&pod).then(|| (port_in_use(&spec, &pod), misread_by(&spec, &pod)));
     let of_pods =
-        list_pods(&Api::namespaced(client.clone(), namespace), &selector, faults_with).await;
+        pods::list(&Api::namespaced(client.clone(), namespace), &selector, faults_with).await;
     let of_pods = of_pods.unwrap_or_default();
     let has_producers = spec.mode == Mode::Sidecar && !of_pods.is_empty();
     [
