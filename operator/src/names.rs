@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 /// The label with which a pod asks for a sidecar. The operator never sets it.
 pub const SINK_LABEL: &str = "chsink.dev/sink";
-/// The label that names an object's sink. Apart from sinks, the operator watches only objects that
-/// have it.
+/// The label that names an object's sink. Apart from sinks and the pods of [`UNINJECTED_SELECTOR`],
+/// the operator watches only objects that have it.
 pub const OWNER_LABEL: &str = "chsink.dev/owner";
 /// Selects the pods that ask for a sidecar and did not get one.
 pub const UNINJECTED_SELECTOR: &str = "chsink.dev/sink,!chsink.dev/owner";

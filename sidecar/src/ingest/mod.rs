@@ -2,7 +2,8 @@
 //!
 //! Every way in, whether HTTP, `send` or the library's writer, takes the same steps:
 //!
-//! 1. It makes a [`Request`] for one table. `changes` makes several from one body.
+//! 1. It makes a [`Request`] for one table. A body for several tables becomes several requests,
+//!    which `routed` accepts together.
 //! 2. [`check`] reads its rows against the table, which gives a [`CheckedRequest`].
 //! 3. [`commit`] has the table's lane write and sync it, which gives a [`Receipt`].
 //!

@@ -1,13 +1,5 @@
 //! The running service: it starts the lanes on a spill, follows the configuration, does the upkeep,
 //! and reports on it all.
-//!
-//! ```text
-//! request -> reader -> encoder -> open batch (columns in memory) -- seal --> workers -> ClickHouse
-//!    |                               |                                          ^
-//!    +---- bytes as received ----> batch file -- fsync --> reply                |
-//!                                    +------ read and encoded again, when ------+
-//!                                            memory was freed or the table changed
-//! ```
 
 mod dead_letters;
 mod feed;
