@@ -17,8 +17,8 @@ pub use secrets::{CredentialsSecretRef, SecretKey, SecretRef, TlsSecretRef};
 use serde::{Deserialize, Serialize};
 pub use shard_key::{ShardHash, ShardKey};
 pub use table::{
-    ChangeOrder, Changelog, ChangelogFormat, Column, Decimals, InvalidUtf8, LocalTimes,
-    MatchFields, OnBadRow, Otlp, OutOfRange, Table, TimeUnit, UnknownFields,
+    ChangeOrder, Changelog, ChangelogFormat, Column, Decimals, IdenticalRequests, InvalidUtf8,
+    LocalTimes, MatchFields, OnBadRow, Otlp, OutOfRange, Table, TimeUnit, UnknownFields,
 };
 pub use validate::{Invalid, require};
 pub use workload::{PodMetadata, Quantities, Resources, Scheduling, Toleration};
