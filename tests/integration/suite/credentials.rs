@@ -77,8 +77,7 @@ fn nothing_is_sent_as_another_user_while_the_secret_is_missing() {
 
 fn with_token() -> Rig {
     let rig = rig("id UInt64");
-    rig.write("secrets/door/chsink-token", "open-sesame");
-    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "door"}}}));
+    require_token(&rig, "open-sesame");
     rig
 }
 
@@ -106,11 +105,11 @@ fn a_rotated_token_replaces_the_old_one_and_a_deleted_one_opens_nothing() {
     let rig = with_token();
     let server = serve(&rig);
     let status = |value| server.post_with("t", &[("authorization", value)], "").status;
-    rig.write("secrets/door/chsink-token", "rotated");
+    rig.write("secrets/token/chsink-token", "rotated");
     wait_until("the new token works", || status("Bearer rotated") == 200);
     assert_eq!(status("Bearer open-sesame"), 401);
 
-    std::fs::remove_dir_all(rig.path("secrets/door")).unwrap();
+    std::fs::remove_dir_all(rig.path("secrets/token")).unwrap();
     wait_until("the Secret is missed", || server.status().config_problem.is_some());
     server.post("t", rows(0..1)).is(401);
 }

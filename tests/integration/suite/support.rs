@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::ops::Range;
 use std::process::Command;
 
+use chsink_harness::Authority;
 use chsink_harness::wire::Message;
 pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
 pub use serde_json::{Value, json};
@@ -158,6 +159,22 @@ pub fn log_in(rig: &Rig, user: &str, password: &str) {
     rig.write("secrets/login/clickhouse-username", user);
     rig.write("secrets/login/clickhouse-password", password);
     rig.configure(json!({"clickhouse": {"credentialsSecretRef": {"name": "login"}}}));
+}
+
+/// Makes the ingest port ask for this token.
+pub fn require_token(rig: &Rig, token: &str) {
+    rig.write("secrets/token/chsink-token", token);
+    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
+}
+
+/// Gives the ingest port a certificate for `host`, and writes its authority's to `ca.pem`.
+pub fn require_tls(rig: &Rig, host: &str) {
+    let authority = Authority::generate();
+    let identity = authority.issue(host);
+    rig.write("secrets/front/tls.crt", identity.certificate);
+    rig.write("secrets/front/tls.key", identity.key);
+    rig.write("ca.pem", authority.certificate());
+    rig.configure(json!({"ingest": {"tlsSecretRef": {"name": "front"}}}));
 }
 
 pub const ENCODINGS: [&str; 3] = ["gzip", "zstd", "lz4"];

@@ -1,7 +1,5 @@
 //! The replicas of a Standalone sink, as processes on loopback.
 
-use chsink_harness::Authority;
-
 use super::*;
 use crate::otlp;
 
@@ -111,15 +109,8 @@ fn while_an_owner_is_away_only_its_keys_are_refused() {
 #[test]
 fn replicas_reach_one_another_under_tls_and_a_token() {
     let rig = rig("id UInt64");
-    let authority = Authority::generate();
-    let identity = authority.issue("localhost");
-    rig.write("secrets/s/tls.crt", identity.certificate);
-    rig.write("secrets/s/tls.key", identity.key);
-    rig.write("secrets/s/chsink-token", "secret");
-    rig.write("ca.pem", authority.certificate());
-    rig.configure(
-        json!({"ingest": {"tlsSecretRef": {"name": "s"}, "tokenSecretRef": {"name": "s"}}}),
-    );
+    require_tls(&rig, "localhost");
+    require_token(&rig, "secret");
     let replicas = Replicas::new(&rig, 2);
     for server in &[0, 1].map(|number| replicas.start(number)) {
         for id in 0..6 {

@@ -1,7 +1,5 @@
 //! The real Python SDK.
 
-use chsink_harness::Authority;
-
 use super::*;
 
 fn emit(transport: &str, variables: &[(&str, &str)]) -> String {
@@ -53,14 +51,8 @@ fn the_sdk_writes_over_both_transports_during_an_outage_and_a_kill_loses_nothing
 fn the_sdk_writes_with_gzip_the_token_and_tls() {
     for transport in ["http", "grpc"] {
         let rig = suggested(&KINDS);
-        let authority = Authority::generate();
-        let identity = authority.issue("127.0.0.1");
-        rig.write("secrets/s/tls.crt", identity.certificate);
-        rig.write("secrets/s/tls.key", identity.key);
-        rig.write("secrets/s/chsink-token", "secret");
-        rig.write("ca.pem", authority.certificate());
-        let secret = json!({"name": "s"});
-        rig.configure(json!({"ingest": {"tlsSecretRef": secret, "tokenSecretRef": secret}}));
+        require_tls(&rig, "127.0.0.1");
+        require_token(&rig, "secret");
         let server = serve_all(&rig);
         let (url, ca) = (format!("https://{}", server.ingest), rig.path("ca.pem"));
         let emit_with = |header| {

@@ -74,8 +74,7 @@ fn an_insert_and_a_result_far_over_the_limit_of_a_request_pass_in_flat_memory() 
 fn the_callers_credentials_go_on_and_never_the_sinks() {
     let rig = forwarding_rig();
     log_in(&rig, "writer", PASSWORD);
-    rig.write("secrets/token/chsink-token", "the-token");
-    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
+    require_token(&rig, "the-token");
     let (_server, sink) = sink(&rig);
     let ask = |headers: &[(&str, &str)]| sink.send(&[], headers, b"SELECT concat(user(), '!')").0;
     let token = ("authorization", "Bearer the-token");

@@ -79,7 +79,7 @@ impl Twins {
 
     fn with_token(columns: &str) -> Self {
         let rig = rig(columns);
-        require_token(&rig);
+        require_token(&rig, PASSWORD);
         Self::of(rig, columns)
     }
 
@@ -116,11 +116,6 @@ impl Twins {
             table.query("TRUNCATE TABLE t");
         }
     }
-}
-
-fn require_token(rig: &Rig) {
-    rig.write("secrets/token/chsink-token", PASSWORD);
-    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
 }
 
 /// Starts the rig's sink, and returns it with its address.

@@ -215,7 +215,7 @@ fn a_bad_request_gets_an_error_that_says_why_and_stores_nothing() {
 #[test]
 fn everything_but_ping_needs_the_token() {
     let rig = rig("id UInt64");
-    require_token(&rig);
+    require_token(&rig, PASSWORD);
     let (server, sink) = sink(&rig);
     for statement in ["SELECT 1", "DESCRIBE t", "INSERT INTO t VALUES (1)"] {
         for parameters in [&[][..], &[("password", "wrong")]] {
