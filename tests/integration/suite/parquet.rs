@@ -8,20 +8,13 @@ use crate::support::*;
 
 const SEND: &str = "send --config sink.json";
 
-/// Runs Python in the rig's directory, with `pa`, `pq` and `datetime`.
-pub fn write_parquet(rig: &Rig, script: &str) {
-    let script =
-        format!("import pyarrow as pa, pyarrow.parquet as pq\nfrom datetime import *\n{script}");
-    Outcome::of(chsink_harness::python().args(["-c", &script]).current_dir(rig.path("."))).exits(0);
-}
-
 #[test]
 fn every_codec_and_way_in_gives_the_same_nested_rows() {
     let rig = rig(
         "id UInt64, s Nullable(String), price Decimal(9, 2), at DateTime64(3, 'UTC'), u UUID, \
          items Array(Tuple(n Int8, tags Array(String))), m Map(String, Int32)",
     );
-    write_parquet(
+    pyarrow(
         &rig,
         r#"
 from decimal import Decimal
@@ -61,11 +54,11 @@ pq.write_table(t, "v2.parquet", data_page_version="2.0", store_schema=False, wri
 #[test]
 fn an_int96_keeps_its_nanoseconds_or_its_distant_year() {
     let rig = rig("near DateTime64(9, 'UTC'), far String, nested Array(String)");
-    write_parquet(
+    pyarrow(
         &rig,
         r#"
-far = datetime(9999, 12, 30, 1, 2, 3, 4)
-t = pa.table({"near": pa.array([1741064767089000001], pa.timestamp("ns")), "far": [far], "nested": [[datetime(1500, 1, 1)]]})
+far = dt.datetime(9999, 12, 30, 1, 2, 3, 4)
+t = pa.table({"near": pa.array([1741064767089000001], pa.timestamp("ns")), "far": [far], "nested": [[dt.datetime(1500, 1, 1)]]})
 pq.write_table(t, "spark.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
 "#,
     );
@@ -79,7 +72,7 @@ pq.write_table(t, "spark.parquet", use_deprecated_int96_timestamps=True, store_s
 #[test]
 fn a_damaged_or_encrypted_file_is_refused_and_serve_goes_on() {
     let rig = rig("id UInt64, s Array(String)");
-    write_parquet(
+    pyarrow(
         &rig,
         r#"pq.write_table(pa.table({"id": range(50), "s": [["a", "bc"]] * 50}), "good", compression="none")"#,
     );
@@ -117,7 +110,7 @@ fn a_damaged_or_encrypted_file_is_refused_and_serve_goes_on() {
 fn a_request_that_decodes_to_more_than_its_limit_is_refused() {
     let rig = rig("s String");
     rig.configure(json!({"ingest": {"maxRequestBytes": "1Mi"}}));
-    write_parquet(
+    pyarrow(
         &rig,
         r#"
 pq.write_table(pa.table({"s": ["x" * 1000] * 5000}), "rows", compression="zstd")
@@ -135,7 +128,7 @@ pq.write_table(pa.table({"s": ["x" * 50_000_000]}), "page", compression="zstd")
 fn a_limit_over_the_largest_request_refuses_no_small_one() {
     let rig = rig("id UInt64");
     rig.configure(json!({"ingest": {"maxRequestBytes": "2Gi"}}));
-    write_parquet(&rig, r#"pq.write_table(pa.table({"id": range(3)}), "small")"#);
+    pyarrow(&rig, r#"pq.write_table(pa.table({"id": range(3)}), "small")"#);
     serve(&rig).accept("t?format=parquet&wait=stored", fs::read(rig.path("small")).unwrap());
     assert_stored(&rig, "t", 0..3);
 }
@@ -143,7 +136,7 @@ fn a_limit_over_the_largest_request_refuses_no_small_one() {
 #[test]
 fn input_of_another_format_is_named_as_such() {
     let rig = rig("id UInt64");
-    write_parquet(&rig, r#"pq.write_table(pa.table({"id": [1]}), "parquet.json")"#);
+    pyarrow(&rig, r#"pq.write_table(pa.table({"id": [1]}), "parquet.json")"#);
     rig.write("json.csv", rows(0..2));
     rig.write("csv.parquet", "id,s\n1,a\n");
     rig.write("gzip.jsonl", compress("gzip", rows(0..2).as_bytes()));

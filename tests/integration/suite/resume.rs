@@ -4,7 +4,6 @@ use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 
-use crate::parquet::write_parquet;
 use crate::support::*;
 
 fn resume(paths: &str) -> String {
@@ -32,7 +31,7 @@ fn killed_at_any_moment_and_run_again_it_stores_every_row_once() {
         "in/c.json",
         Value::from_iter((12_000..18_000).map(|id| json!({"id": id, "s": padding}))).to_string(),
     );
-    write_parquet(&rig, r#"pq.write_table(pa.table({"id": range(18000, 30000)}), "in/d.parquet")"#);
+    pyarrow(&rig, r#"pq.write_table(pa.table({"id": range(18000, 30000)}), "in/d.parquet")"#);
 
     let mut rng = fastrand::Rng::with_seed(1);
     let mut kills = 0;
@@ -112,7 +111,7 @@ fn a_change_in_the_sent_part_is_refused_by_name_and_one_after_it_is_not() {
     assert_stored(&rig, "t", 0..4000);
 
     for (id, code) in [(1, 0), (1, 0), (2, 1)] {
-        write_parquet(&rig, &format!(r#"pq.write_table(pa.table({{"id": [{id}]}}), "p.parquet")"#));
+        pyarrow(&rig, &format!(r#"pq.write_table(pa.table({{"id": [{id}]}}), "p.parquet")"#));
         rig.run(&resume("p.parquet")).exits(code);
     }
     assert_eq!(rig.database.count("t"), 4001);

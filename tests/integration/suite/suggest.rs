@@ -2,7 +2,6 @@
 
 use fastrand::Rng;
 
-use crate::parquet::write_parquet;
 use crate::support::*;
 
 /// Makes the suggested table `t`, loads `paths` into it, and returns the statement.
@@ -98,12 +97,12 @@ fn csv_cells_become_numbers_only_where_nothing_is_lost() {
 #[test]
 fn parquet_keeps_its_declared_types() {
     let rig = Rig::new(BINARY);
-    write_parquet(
+    pyarrow(
         &rig,
         r#"
 from decimal import Decimal
 m = pa.array([[("k", 7)]], pa.map_(pa.string(), pa.int32()))
-pq.write_table(pa.table({"d": [Decimal("1.25")], "u": pa.array([bytes(16)], pa.uuid()), "m": m, "on": [date(2025, 3, 4)], "b": [b"2001:db8::1:2:34"]}), "a.parquet")
+pq.write_table(pa.table({"d": [Decimal("1.25")], "u": pa.array([bytes(16)], pa.uuid()), "m": m, "on": [dt.date(2025, 3, 4)], "b": [b"2001:db8::1:2:34"]}), "a.parquet")
 "#,
     );
     load(&rig, "a.parquet");

@@ -5,8 +5,8 @@ use std::net::TcpStream;
 use std::ops::Range;
 use std::process::Command;
 
-use chsink_harness::Authority;
 use chsink_harness::wire::Message;
+use chsink_harness::{Authority, Outcome, python};
 pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
 pub use serde_json::{Value, json};
 
@@ -175,6 +175,25 @@ pub fn require_tls(rig: &Rig, host: &str) {
     rig.write("secrets/front/tls.key", identity.key);
     rig.write("ca.pem", authority.certificate());
     rig.configure(json!({"ingest": {"tlsSecretRef": {"name": "front"}}}));
+}
+
+/// What every script of [`pyarrow`] starts with. `save` writes record batches as a stream, or as a file.
+const PRELUDE: &str = r#"
+import datetime as dt, decimal, uuid
+import pyarrow as pa, pyarrow.feather, pyarrow.parquet as pq
+def save(name, *batches, new=pa.ipc.new_stream, **options):
+    with new(name, batches[0].schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        for batch in batches:
+            writer.write(batch)
+def batch(**columns):
+    return pa.record_batch(columns)
+"#;
+
+/// Runs Python in the rig's directory.
+#[track_caller]
+pub fn pyarrow(rig: &Rig, script: &str) {
+    Outcome::of(python().args(["-c", &format!("{PRELUDE}{script}")]).current_dir(rig.path(".")))
+        .exits(0);
 }
 
 pub const ENCODINGS: [&str; 3] = ["gzip", "zstd", "lz4"];

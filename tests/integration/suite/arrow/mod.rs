@@ -4,28 +4,9 @@ mod corpus;
 mod limits;
 mod round_trip;
 
-use chsink_harness::{Outcome, python};
+use chsink_harness::Outcome;
 
 use crate::support::*;
-
-/// What every script starts with. `save` writes record batches as a stream, or as a file.
-const PRELUDE: &str = r#"
-import datetime as dt, decimal, os, sys, uuid
-import pyarrow as pa, pyarrow.feather
-os.chdir(sys.argv[1])
-def save(name, *batches, new=pa.ipc.new_stream, **options):
-    with new(name, batches[0].schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        for batch in batches:
-            writer.write(batch)
-def batch(**columns):
-    return pa.record_batch(columns)
-"#;
-
-/// Runs a script in the rig's directory.
-#[track_caller]
-fn pyarrow(rig: &Rig, script: &str) {
-    Outcome::of(python().args(["-c", &format!("{PRELUDE}{script}")]).arg(rig.path(""))).exits(0);
-}
 
 fn file(rig: &Rig, name: &str) -> Vec<u8> {
     std::fs::read(rig.path(name)).unwrap()
