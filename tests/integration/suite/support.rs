@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::process::Command;
 
 use chsink_harness::wire::Message;
+use chsink_harness::{Authority, Outcome, python};
 pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
 pub use serde_json::{Value, json};
 
@@ -158,6 +159,41 @@ pub fn log_in(rig: &Rig, user: &str, password: &str) {
     rig.write("secrets/login/clickhouse-username", user);
     rig.write("secrets/login/clickhouse-password", password);
     rig.configure(json!({"clickhouse": {"credentialsSecretRef": {"name": "login"}}}));
+}
+
+/// Makes the ingest port ask for this token.
+pub fn require_token(rig: &Rig, token: &str) {
+    rig.write("secrets/token/chsink-token", token);
+    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
+}
+
+/// Gives the ingest port a certificate for `host`, and writes its authority's to `ca.pem`.
+pub fn require_tls(rig: &Rig, host: &str) {
+    let authority = Authority::generate();
+    let identity = authority.issue(host);
+    rig.write("secrets/front/tls.crt", identity.certificate);
+    rig.write("secrets/front/tls.key", identity.key);
+    rig.write("ca.pem", authority.certificate());
+    rig.configure(json!({"ingest": {"tlsSecretRef": {"name": "front"}}}));
+}
+
+/// What every script of [`pyarrow`] starts with. `save` writes record batches as a stream, or as a file.
+const PRELUDE: &str = r#"
+import datetime as dt, decimal, uuid
+import pyarrow as pa, pyarrow.feather, pyarrow.parquet as pq
+def save(name, *batches, new=pa.ipc.new_stream, **options):
+    with new(name, batches[0].schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        for batch in batches:
+            writer.write(batch)
+def batch(**columns):
+    return pa.record_batch(columns)
+"#;
+
+/// Runs Python in the rig's directory.
+#[track_caller]
+pub fn pyarrow(rig: &Rig, script: &str) {
+    Outcome::of(python().args(["-c", &format!("{PRELUDE}{script}")]).current_dir(rig.path(".")))
+        .exits(0);
 }
 
 pub const ENCODINGS: [&str; 3] = ["gzip", "zstd", "lz4"];

@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use chsink_core::reader::{Chunk, Consumer, Format, Malformed, Records, Shape};
+use chsink_core::reader::{Chunk, Consumer, Format, Records};
 use chsink_core::schema::TableId;
 use twox_hash::XxHash64;
 
@@ -121,8 +121,7 @@ impl FileProgress {
     }
 
     fn measure(&mut self, chunk: Chunk) -> anyhow::Result<Option<UnsentChunk>> {
-        let len =
-            if self.is_text { chunk.body.len() as u64 } else { survey(&chunk, 0).records.into() };
+        let len = chunk.rows.unwrap_or(chunk.body.len() as u64);
         let sent_before = self.earlier.end.saturating_sub(self.part.end).min(len);
         let reaches_earlier_end =
             sent_before > 0 && self.part.end + sent_before == self.earlier.end;
@@ -183,7 +182,6 @@ fn hash(bytes: impl Read, hasher: &mut XxHash64) -> io::Result<u64> {
 #[derive(Default)]
 struct Survey {
     offset: usize,
-    records: u32,
     records_before: u32,
     /// The offset is within a record.
     is_divided: bool,
@@ -205,13 +203,7 @@ impl Consumer for Survey {
 
     fn consume(mut self, mut records: impl Records) -> Self {
         while records.begin() {
-            let read = if records.shape() == Shape::Map {
-                records.skip()
-            } else {
-                Err(Malformed::NotAnObject)
-            };
-            let (span, read) = records.end(read);
-            self.records += 1;
+            let (span, read) = records.skip_record();
             self.records_before += u32::from(span.start < self.offset);
             self.is_divided |= span.start < self.offset && self.offset < span.end;
             if read.is_err() && span.contains(&self.offset) {

@@ -6,7 +6,8 @@ use axum::response::{IntoResponse, Response};
 use chsink_core::cause::excerpt;
 use chsink_core::encoder::{self, BlockInput, ReadLimits};
 use chsink_core::reader::{
-    Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, json, named, values,
+    BYTE_ORDER_MARK, Chunk, ChunkError, ChunkLimits, Format, InputFormat, binary, csv, json, named,
+    values,
 };
 use chsink_core::schema::{TableId, Type, sql};
 
@@ -19,12 +20,11 @@ use super::{Call, CallBody, Failure};
 use crate::catalog::TableSnapshot;
 use crate::clickhouse::ColumnInfo;
 use crate::ingest::{self, Receipt, Refusal, Request};
-use crate::runtime::threads::compute;
+use crate::runtime::threads::{compute, compute_unless};
 use crate::server::body;
 use crate::spill::RequestKey;
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Rows up to this size take less time to look through than to hand to another thread and back.
+/// Rows up to this size are quick to look through.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 
 /// A column that the statement fills.
@@ -140,13 +140,12 @@ async fn bind_values(
         });
         (bound, rows)
     };
-    if is_quick { bind() } else { compute(bind).await }
+    compute_unless(is_quick, bind).await
 }
 
 fn require_literals(rows: &[u8]) -> Result<(), Exception> {
     let format = &Format::Values(values::Options::new(Vec::new()));
-    let counted =
-        encoder::count(BlockInput { body: rows, format, ..BlockInput::json("") }, ReadLimits::NONE);
+    let counted = encoder::count(BlockInput::new(rows, format), ReadLimits::NONE);
     counted.map(drop).map_err(|why| ExceptionCode::INCORRECT_DATA.because(why))
 }
 
@@ -242,7 +241,7 @@ async fn look_up_table(
     match snapshot {
         Ok(snapshot) => Ok(InsertTable {
             columns: filled(&snapshot)?,
-            time_zone: Some(snapshot.description.schema().time_zone),
+            time_zone: Some(snapshot.description.time_zone().to_owned()),
         }),
         Err(error) if needs_table => Err(error),
         Err(_) => {
@@ -261,9 +260,9 @@ fn plain_chunk(
     limits: &ChunkLimits,
 ) -> Result<Chunk, ChunkError> {
     let column_names = || match format.header {
-        FormatHeader::None => csv::ColumnNames::Given(names(&columns)),
-        FormatHeader::Names => csv::ColumnNames::Names,
-        FormatHeader::NamesAndTypes => csv::ColumnNames::NamesAndTypes,
+        FormatHeader::None => named::ColumnNames::Given(names(&columns)),
+        FormatHeader::Names => named::ColumnNames::Names,
+        FormatHeader::NamesAndTypes => named::ColumnNames::NamesAndTypes,
     };
     match format.family {
         // An insert without rows need not have its format's header.

@@ -74,8 +74,7 @@ fn an_insert_and_a_result_far_over_the_limit_of_a_request_pass_in_flat_memory() 
 fn the_callers_credentials_go_on_and_never_the_sinks() {
     let rig = forwarding_rig();
     log_in(&rig, "writer", PASSWORD);
-    rig.write("secrets/token/chsink-token", "the-token");
-    rig.configure(json!({"ingest": {"tokenSecretRef": {"name": "token"}}}));
+    require_token(&rig, "the-token");
     let (_server, sink) = sink(&rig);
     let ask = |headers: &[(&str, &str)]| sink.send(&[], headers, b"SELECT concat(user(), '!')").0;
     let token = ("authorization", "Bearer the-token");
@@ -115,4 +114,20 @@ fn rows_do_not_get_round_a_pause() {
     assert_exception(sink.run("INSERT INTO t VALUES (1 + 1)"), 400, 117, &["not evaluated"]);
     assert_exception(sink.insert("INSERT INTO t FORMAT TSKV", "id=1\n"), 404, 73, &["TSKV"]);
     assert_eq!(sink.run("SELECT count() FROM t").is(200).body, "0\n");
+}
+
+#[test]
+fn rows_in_a_body_that_chsink_cannot_read_do_not_get_round_a_pause() {
+    let rig = forwarding_rig();
+    rig.configure(json!({"paused": true}));
+    let (_server, sink) = sink(&rig);
+    let send =
+        |query, header, body: &str| sink.send(&[("query", query)], &[header], body.as_bytes()).0;
+    let xz = ("content-encoding", "xz");
+    let multipart = ("content-type", "multipart/form-data; boundary=b");
+    let form = "--b\r\nContent-Disposition: form-data; name=\"param_n\"\r\n\r\n7\r\n--b--\r\n";
+    assert_exception(send("INSERT INTO t FORMAT CSV", xz, "1"), 400, 117, &["is not supported"]);
+    assert_exception(send("INSERT INTO t VALUES (1)", multipart, form), 400, 48, &["multipart"]);
+    assert_eq!(rig.proxy.insert_count(), 0);
+    assert_eq!(send("SELECT {n:UInt8}", multipart, form).is(200).body, "7\n");
 }

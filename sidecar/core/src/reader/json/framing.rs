@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::strings::outside_strings;
 use super::{Envelopes, JsonMark, JsonReader};
-use crate::reader::{Format, Layout, Lines, Malformed, Records, Source};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::reader::{BYTE_ORDER_MARK, Format, Layout, Lines, Malformed, Records, Source};
 
 /// Which part of its input a body of JSON is.
 ///
@@ -100,7 +98,7 @@ pub struct FramingState<'a> {
     /// Whether the reader is inside an array whose items are the records.
     in_array: bool,
     /// True if the whole body is UTF-8, or need not be, so that no record needs a check of its own.
-    skips_utf8_check: bool,
+    pub(super) skips_utf8_check: bool,
     /// The offset of the current record.
     pub(super) start: usize,
     oddity: Oddity,
