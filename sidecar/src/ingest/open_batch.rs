@@ -20,6 +20,8 @@ pub struct OpenBatch {
     pub columns: Option<Columns>,
     /// The columns are in the spare block of an earlier batch, and are charged for all of its room.
     is_in_spare: bool,
+    /// What the columns of the table's last batch took, and so what these are likely to.
+    expected_bytes: usize,
     pub outcome: BatchOutcome,
     pub opened: Instant,
     pub size: BatchSize,
@@ -50,11 +52,12 @@ impl BatchSize {
 }
 
 impl OpenBatch {
-    pub fn new(file: BatchFile) -> Self {
+    pub fn new(file: BatchFile, expected_bytes: usize) -> Self {
         Self {
             file,
             columns: None,
             is_in_spare: false,
+            expected_bytes,
             outcome: BatchOutcome::default(),
             opened: Instant::now(),
             size: BatchSize::default(),
@@ -101,11 +104,13 @@ impl OpenBatch {
             0 => Columns { block: rows.empty(), memory: budget.columns.reservation() },
             _ => self.columns.take()?,
         };
-        // The spare appears only after this batch has begun, so the rows so far are copied into it.
-        // That is done while they fill between an eighth and a half of it. With fewer, a trickle of rows
-        // would hold a large block. With more, the copy would save little growing.
+        // A spare that is about as large as the last batch is taken at once. A larger one is taken when the rows
+        // fill an eighth of it, or a trickle of rows would hold a large block. Once they fill half of it,
+        // copying them would save little growing.
         let used = columns.memory.bytes();
-        if let Some(mut spare) = spare_batch.take(rows.plan(), 2 * used..=8 * used)
+        let largest = (8 * used).max(2 * self.expected_bytes);
+        if !self.is_in_spare
+            && let Some(mut spare) = spare_batch.take(rows.plan(), 2 * used..=largest)
             && spare.block.append(&columns.block, 0)
         {
             columns = spare;
@@ -156,7 +161,7 @@ mod tests {
                 Resources::new(Spill::new(FaultyDisk::new(0)), Budget::new(800 * ROW_BYTES))
                     .unwrap();
             resources.spare_batch.keep(block(&plan, "a", 100));
-            let open = OpenBatch::new(BatchFile::new(&resources.spill, TableId::default()));
+            let open = OpenBatch::new(BatchFile::new(&resources.spill, TableId::default()), 0);
             Self { plan, resources, open, rows: 0 }
         }
 
@@ -186,6 +191,15 @@ mod tests {
         assert_eq!(rig.add("a", 10).0, 10);
         assert_eq!(rig.add("a", 10), (105, 105));
         assert_eq!(rig.add("a", 80), (105, 105));
+    }
+
+    #[test]
+    fn a_batch_starts_in_a_spare_that_is_at_most_twice_as_large_as_the_last_batch() {
+        for (last_rows, charged) in [(52, 1), (53, 105), (100, 105)] {
+            let mut rig = Rig::new();
+            rig.open.expected_bytes = last_rows * ROW_BYTES;
+            assert_eq!(rig.add("a", 1).0, charged, "{last_rows}");
+        }
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub(super) struct LaneTask {
     destination: Arc<Destination>,
     refused_for_room: Arc<Mutex<Option<RefusedForRoom>>>,
     open: Option<OpenBatch>,
+    /// What the columns of the last batch took.
+    last_columns_bytes: usize,
     /// The open batch is to be sealed without waiting until it is due.
     hurried: bool,
     pace: Pace,
@@ -50,6 +52,7 @@ impl LaneTask {
             destination: Arc::clone(&lane.destination),
             refused_for_room: Arc::clone(&lane.refused_for_room),
             open: None,
+            last_columns_bytes: 0,
             hurried: false,
             pace: Pace::with_random_phase(),
             awaiting_healthy_shards: Vec::new(),
@@ -120,6 +123,7 @@ impl LaneTask {
             return;
         }
         file.close();
+        self.last_columns_bytes = columns.as_ref().map_or(0, |columns| columns.block.memory());
         let name = file.name.clone();
         self.queues.push(if columns.is_some() {
             ShardWork::whole(name, outcome, Some(file), columns)
@@ -276,7 +280,10 @@ impl LaneTask {
     async fn write_group(&mut self, group: Vec<Commit>) -> bool {
         let mut open = match self.open.take() {
             Some(open) => open,
-            None => OpenBatch::new(BatchFile::new(&self.resources.spill, self.table().id.clone())),
+            None => {
+                let file = BatchFile::new(&self.resources.spill, self.table().id.clone());
+                OpenBatch::new(file, self.last_columns_bytes)
+            }
         };
         let for_columns = (!self.is_stalled()).then(|| Arc::clone(&self.resources));
         let (requests, replies): (Vec<_>, Vec<_>) =

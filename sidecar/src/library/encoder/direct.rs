@@ -44,12 +44,13 @@ impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
     }
 
     /// Writes one of the commonest pairs of value and column, and returns whether it did. Once this is
-    /// inlined the variant of `value` is known, so the compiler keeps only the arms for that variant.
+    /// inlined the variant of `value` is known, so the compiler keeps only the arms for that variant. It
+    /// leaves growing a buffer to [`Self::write_rare`].
     #[inline(always)]
     fn write_common(&mut self, value: Scalar) -> bool {
         match (&mut *self.column, value) {
             (Column::Text { .. }, Scalar::Text(text) | Scalar::Bytes(text)) if ROW_BINARY => {
-                put_text(self.body, text)
+                return put_short_text(text, self.body);
             }
             (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
                 push_text(bytes, ends, text)
@@ -70,14 +71,22 @@ impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
         if matches!(value, Scalar::Null) {
             return self.null();
         }
-        let mut writer = self.not_null();
-        if writer.write_common(value) {
-            return Ok(());
+        let Self { column, body } = self.not_null();
+        match (column, value) {
+            (Column::Text { .. }, Scalar::Text(text) | Scalar::Bytes(text)) if ROW_BINARY => {
+                put_text(body, text)
+            }
+            (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
+                push_text(bytes, ends, text)
+            }
+            (Column::Fixed { rule, bytes, .. }, _) => {
+                let out = if ROW_BINARY { body } else { bytes };
+                out.reserve(size_of::<u128>());
+                require(write_fixed(rule, value, out) || write_fixed_by_rule(rule, value, out))?;
+            }
+            _ => return Err(WalkError::Unhandled),
         }
-        let Column::Fixed { rule, bytes, .. } = writer.column else {
-            return Err(WalkError::Unhandled);
-        };
-        require(write_fixed_by_rule(rule, value, if ROW_BINARY { writer.body } else { bytes }))
+        Ok(())
     }
 }
 
@@ -189,23 +198,33 @@ fn require(condition: bool) -> WalkResult {
 #[inline(always)]
 fn write_fixed(rule: &Rule, value: Scalar, out: &mut Vec<u8>) -> bool {
     match (rule, value) {
-        (Rule::Int(int), Scalar::Int(number)) => int.write_i64(number, out).is_ok(),
-        (Rule::Int(int), Scalar::UInt(number)) => int.write_u64(number, out).is_ok(),
-        (Rule::Time(time), Scalar::Int(count)) if time.write_count(count, out).is_some() => true,
-        (Rule::Float64, Scalar::Float(number)) => {
-            out.extend_from_slice(&number.to_le_bytes());
-            true
-        }
-        (Rule::Bool, Scalar::Bool(flag)) => {
-            out.push(flag.into());
-            true
-        }
+        (Rule::Int(int), Scalar::Int(number)) => int.put_i64(number, out).is_some(),
+        (Rule::Int(int), Scalar::UInt(number)) => int.put_u64(number, out).is_some(),
+        (Rule::Time(time), Scalar::Int(count)) => time.write_count(count, out).is_some(),
+        (Rule::Float64, Scalar::Float(number)) => put(&number.to_le_bytes(), out),
+        (Rule::Bool, Scalar::Bool(flag)) => put(&[flag.into()], out),
         (Rule::Uuid, Scalar::Bytes(bytes)) if let Ok(bytes) = bytes.try_into() => {
-            out.extend_from_slice(&stored_uuid(bytes).to_le_bytes());
-            true
+            put(&stored_uuid(bytes).to_le_bytes(), out)
         }
         _ => false,
     }
+}
+
+/// Appends `bytes`, unless `out` would have to grow. Returns whether it did.
+#[inline(always)]
+fn put(bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    let has_room = bytes.len() <= out.capacity() - out.len();
+    if has_room {
+        out.extend_from_slice(bytes);
+    }
+    has_room
+}
+
+/// Appends a text whose length takes one byte, unless `out` would have to grow. Returns whether it did.
+#[inline(always)]
+fn put_short_text(text: &[u8], out: &mut Vec<u8>) -> bool {
+    let fits = text.len() < 0x80 && text.len() < out.capacity() - out.len();
+    fits && put(&[text.len() as u8], out) && put(text, out)
 }
 
 /// Whether `number` may lie halfway between two values of a narrower float. Its shortest digits,

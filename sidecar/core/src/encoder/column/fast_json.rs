@@ -87,7 +87,7 @@ fn any_text<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 fn integer<'a, const SIGNED: bool>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     let Column::Fixed { rule: Rule::Int(int), bytes, .. } = column else { return None };
     let (number, rest) = json.integer::<SIGNED>()?;
-    simd::append(bytes, &number.to_le_bytes(), int.width_of(number)?).map(|_| rest)
+    int.put_i64(number, bytes).map(|()| rest)
 }
 
 fn float<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {

@@ -8,6 +8,7 @@ use ethnum::U256;
 use super::digits::{Digits, Remainder};
 use super::{Unfit, write_int};
 use crate::reader::{Scalar, Ticks};
+use crate::simd;
 
 /// The text to parse as a number. A float gives its shortest digits, and text is passed on as it
 /// is.
@@ -85,8 +86,22 @@ impl IntRule {
 
     /// The type's width in bytes, or `None` if `number` does not fit.
     #[inline(always)]
-    pub fn width_of(&self, number: i64) -> Option<usize> {
+    fn width_of(&self, number: i64) -> Option<usize> {
         (self.min <= number && number <= self.max).then_some(self.width())
+    }
+
+    /// The fast path, which calls no function. `None` leaves the number to [`Self::write`], also if `out`
+    /// would have to grow.
+    #[inline(always)]
+    pub fn put_i64(&self, number: i64, out: &mut Vec<u8>) -> Option<()> {
+        simd::append(out, &number.to_le_bytes(), self.width_of(number)?).map(drop)
+    }
+
+    /// As [`Self::put_i64`].
+    #[inline(always)]
+    pub fn put_u64(&self, number: u64, out: &mut Vec<u8>) -> Option<()> {
+        let width = (number <= self.max_unsigned).then_some(self.width())?;
+        simd::append(out, &number.to_le_bytes(), width).map(drop)
     }
 
     #[inline(always)]
@@ -96,7 +111,7 @@ impl IntRule {
     }
 
     #[inline(always)]
-    pub fn write_u64(self, number: u64, out: &mut Vec<u8>) -> Result<(), Unfit> {
+    fn write_u64(self, number: u64, out: &mut Vec<u8>) -> Result<(), Unfit> {
         if number > self.max_unsigned {
             return Err(Unfit::Range);
         }

@@ -13,6 +13,7 @@ use super::time_text::{self, ParsedTime};
 use super::{RuleError, Unfit, ValueOptions, number, write_int};
 use crate::reader::{NANOS_PER_SECOND, SECONDS_PER_DAY, Scalar, Ticks, YEAR_LIKE, offset_of};
 use crate::schema::Calendar;
+use crate::simd;
 
 /// 1900 to 2299, which is what Date32 and DateTime64 hold on every supported server.
 const NARROW_DAYS: RangeInclusive<i64> = -25_567..=120_529;
@@ -99,10 +100,11 @@ impl TimeRule {
         if is_own_unit { counts } else { 0..0 }
     }
 
-    /// The fast path for an integer. `None` leaves the value to [`Self::write`].
+    /// The fast path for an integer. `None` leaves the value to [`Self::write`], also if `out` would have to grow.
     #[inline(always)]
     pub fn write_count(&self, count: i64, out: &mut Vec<u8>) -> Option<()> {
-        self.fast_counts.contains(&count).then(|| write_int(count.into(), self.width(), out))
+        let width = self.fast_counts.contains(&count).then(|| self.width())?;
+        simd::append(out, &count.to_le_bytes(), width).map(drop)
     }
 
     pub fn width(&self) -> usize {
