@@ -160,7 +160,11 @@ mod tests {
             let resources =
                 Resources::new(Spill::new(FaultyDisk::new(0)), Budget::new(800 * ROW_BYTES))
                     .unwrap();
-            resources.spare_batch.keep(block(&plan, "a", 100));
+            // It has room to spare, so that it keeps just an eighth more than its rows.
+            let mut spare = block(&plan, "a", 200);
+            spare.clear();
+            assert!(spare.append(&block(&plan, "a", 100), 0));
+            resources.spare_batch.keep(spare);
             let open = OpenBatch::new(BatchFile::new(&resources.spill, TableId::default()), 0);
             Self { plan, resources, open, rows: 0 }
         }
@@ -189,13 +193,13 @@ mod tests {
     fn a_batch_moves_into_the_spare_once_it_is_an_eighth_as_large() {
         let mut rig = Rig::new();
         assert_eq!(rig.add("a", 10).0, 10);
-        assert_eq!(rig.add("a", 10), (105, 105));
-        assert_eq!(rig.add("a", 80), (105, 105));
+        assert_eq!(rig.add("a", 10), (112, 112));
+        assert_eq!(rig.add("a", 80), (112, 112));
     }
 
     #[test]
     fn a_batch_starts_in_a_spare_that_is_at_most_twice_as_large_as_the_last_batch() {
-        for (last_rows, charged) in [(52, 1), (53, 105), (100, 105)] {
+        for (last_rows, charged) in [(56, 1), (57, 112), (100, 112)] {
             let mut rig = Rig::new();
             rig.open.expected_bytes = last_rows * ROW_BYTES;
             assert_eq!(rig.add("a", 1).0, charged, "{last_rows}");

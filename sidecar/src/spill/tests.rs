@@ -125,6 +125,34 @@ fn a_flipped_bit_at_any_byte_costs_only_its_request_and_is_set_aside() {
 }
 
 #[test]
+fn a_large_request_ends_with_a_block_and_a_cut_file_keeps_the_whole_ones() {
+    let directory = tempfile::tempdir().unwrap();
+    let spill = Spill::new(Directory::existing(directory.path()).unwrap());
+    let mut batch = BatchFile::new(&spill, TableId::new("default", "events"));
+    let mut ends = Vec::new();
+    for (id, spaces) in (0..).zip([40_000, 600_000, 0, 33_000]) {
+        let body = format!("{{\"id\":{id}}}{}", " ".repeat(spaces));
+        let entry =
+            RequestEntry { records: id..id + 1, ..RequestEntry::new(Format::JSON, 1, None) };
+        batch.append(vec![(entry, Checksummed::new(body.as_bytes()))]).unwrap();
+        ends.push(batch.summary().bytes as usize);
+    }
+    assert_eq!(Vec::from_iter(ends.iter().map(|end| end % 4096 == 0)), [true, true, false, true]);
+    assert_eq!(batch.progress.header.version, 2);
+
+    let bytes = fs::read(directory.path().join(batch.name.to_string())).unwrap();
+    assert_eq!(bytes.len(), ends[3]);
+    for len in ends.iter().flat_map(|end| [end - 4096, end - 1, *end]) {
+        let whole = ends.iter().filter(|end| **end <= len).count();
+        assert_eq!(
+            recovered(&batch.name, &bytes[..len]),
+            (ids(&[0, 1, 2, 3][..whole]), 0),
+            "{len}"
+        );
+    }
+}
+
+#[test]
 fn a_file_of_a_newer_format_is_kept_and_named() {
     let directory = tempfile::tempdir().unwrap();
     let spill = open(directory.path());

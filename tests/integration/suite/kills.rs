@@ -234,7 +234,11 @@ impl Producer<'_> {
             first..first + count
         });
         let row = |id: u64| json!({"id": id, "extra": "x", "n": if id.is_multiple_of(REJECTED) { 300 } else { 1 }});
-        let body: String = ids.clone().map(|id| format!("{}\n", row(id))).collect();
+        let mut body: String = ids.clone().map(|id| format!("{}\n", row(id))).collect();
+        // Some requests are large enough to be written directly. A resend is as long as the first try.
+        if ids.start.is_multiple_of(8) {
+            body += &" ".repeat(32_768 + ids.start as usize % 9_973);
+        }
         let key = ids.start.to_string();
         let headers = Vec::from_iter(self.has_keys.then_some(("idempotency-key", key.as_str())));
         let Ok(reply) = server.try_post("/v1/tables/t", &headers, body.as_bytes()) else {

@@ -100,7 +100,7 @@ fn the_shortcuts_take_each_common_value_once_its_column_has_room() {
             COLUMNS.iter().filter(|(name, ..)| !without_shortcut.contains(name))
         {
             let value = value.replace("[~", "[").replace("{~", "{").replace('~', gap);
-            let body = format!("{{\"{name}\":{value}}}\n").repeat(300);
+            let body = format!("{{\"{name}\":{value}}}\n").repeat(300) + &" ".repeat(200);
             let (mut block, _) = read(&plan(&[(name, type_name)], ""), &body);
             block.clear();
             let padded = format!("{gap}{value},{:200}", "");
