@@ -48,16 +48,26 @@ pub(super) async fn run(sink: Arc<Sink>) {
             }
             *lock(&sink.dead_letters.table) = table.map(Destination::new);
         }
-        match tend(&sink, tick % TICKS_BETWEEN_RECOVERIES == 0).await {
-            Ok(Some(letter_lock)) if due <= Instant::now() => {
-                failures = if ship(&sink, &letter_lock).await { 0 } else { failures + 1 };
-                due = Instant::now() + backoff(&config.spec.retry, failures);
+        let try_again = tick % TICKS_BETWEEN_RECOVERIES == 0;
+        if try_again || failures > 0 || may_have_letters(&sink) {
+            match tend(&sink, try_again).await {
+                Ok(Some(letter_lock)) if due <= Instant::now() => {
+                    failures = if ship(&sink, &letter_lock).await { 0 } else { failures + 1 };
+                    due = Instant::now() + backoff(&config.spec.retry, failures);
+                }
+                Ok(_) => {}
+                Err(error) => tracing::warn!(%error, "cannot tend the dead letters"),
             }
-            Ok(_) => {}
-            Err(error) => tracing::warn!(%error, "cannot tend the dead letters"),
         }
         sink.next_tick().await;
     }
+}
+
+/// Without letters there is nothing for a person to change, so an idle sink need not look.
+fn may_have_letters(sink: &Sink) -> bool {
+    let has_read_them = lock(&sink.dead_letters.last_announcement).is_some();
+    let inventory = sink.spill().inventory();
+    !has_read_them || inventory.files().any(|(name, _)| name.kind != FileKind::Batch)
 }
 
 /// Reads the files again if a person has changed them, and drops what the spec no longer keeps.

@@ -157,18 +157,18 @@ impl<'a> JsonMembers<'a> {
         let Some(window) = self.rest.0.first_chunk::<{ 3 + keys::KEY_WINDOW_BYTES }>() else {
             return false;
         };
-        let mut key = &self.rest.0[1..];
         if window[0] != self.separator {
             return false;
         }
-        if !quoted.is_prefix_of(&window[1..]) {
+        let mut start = 1;
+        if window[1] == b' ' {
             std::hint::cold_path();
-            if window[1] != b' ' || !quoted.is_prefix_of(&window[2..]) {
-                return false;
-            }
-            key = &key[1..];
+            start = 2;
         }
-        self.rest = Rest(&key[quoted.len()..]).past_space();
+        if !quoted.is_prefix_of(&window[start..]) {
+            return false;
+        }
+        self.rest = Rest(&self.rest.0[start + quoted.len()..]).past_space();
         self.separator = b',';
         true
     }
