@@ -55,6 +55,17 @@ pub fn try_take(bytes: usize) -> bool {
     left > 0
 }
 
+/// Runs a fast path. If that declines, what it has counted is given back, since the general path counts it again.
+#[inline(always)]
+pub fn attempt<T>(take: impl FnOnce() -> Option<T>) -> Option<T> {
+    let left = BYTES_LEFT.get();
+    let taken = take();
+    if taken.is_none() {
+        BYTES_LEFT.set(left);
+    }
+    taken
+}
+
 /// Fails if the record has reached the limit. The end of each row checks this again, because a
 /// Variant hides the first failure by trying its next member.
 #[inline(always)]

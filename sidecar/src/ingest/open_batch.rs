@@ -104,8 +104,8 @@ impl OpenBatch {
             0 => Columns { block: rows.empty(), memory: budget.columns.reservation() },
             _ => self.columns.take()?,
         };
-        // A spare that is about as large as the last batch is taken at once. A larger one is taken when the rows
-        // fill an eighth of it, or a trickle of rows would hold a large block. Once they fill half of it,
+        // A spare of at most twice the last batch's size is taken at once. A larger one waits until the rows
+        // fill an eighth of it, or a trickle of rows would hold a large block. Once they fill half of a spare,
         // copying them would save little growing.
         let used = columns.memory.bytes();
         let largest = (8 * used).max(2 * self.expected_bytes);

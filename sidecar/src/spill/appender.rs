@@ -3,7 +3,7 @@
 //! A batch's file is seldom read. Caching its pages, writing them back and dropping them takes the kernel
 //! several times as long as a direct write does. That needs whole blocks, from memory that starts on one.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use super::disk::{File, FileCursor};
 
@@ -19,20 +19,31 @@ pub struct Appender<'a> {
     is_direct: bool,
     /// It never grows, so it never moves.
     buffer: Vec<u8>,
-    /// Where the gathered bytes start in `buffer`. That is as far into a block as they belong in the file.
+    /// Where the gathered bytes start in `buffer`. Its address is a multiple of a block.
     start: usize,
+    /// Where they end once there is no room for more.
+    end: usize,
 }
 
 impl<'a> Appender<'a> {
     /// `least_bytes` is about how much will be written from `offset` on, or less.
-    pub fn new(file: &'a dyn File, offset: u64, least_bytes: usize) -> Self {
+    pub fn new(file: &'a dyn File, offset: u64, least_bytes: usize) -> io::Result<Self> {
         let is_direct = least_bytes >= MIN_DIRECT_BYTES;
         let room = if is_direct { BUFFER_BYTES } else { 2 * MIN_DIRECT_BYTES };
-        let buffer = Vec::with_capacity(BLOCK_BYTES + room);
-        let mut appender =
-            Self { cursor: FileCursor::new(file, offset), is_direct, buffer, start: 0 };
-        appender.empty_buffer();
-        appender
+        let mut buffer = Vec::<u8>::with_capacity(BLOCK_BYTES + room);
+        let start = buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+        // A block that has begun is written again with the others. Left in the page cache, its new bytes
+        // could reach the disk after theirs, and a power cut would leave a gap that looks like damage.
+        let begun = if is_direct { offset % BLOCK_BYTES as u64 } else { 0 };
+        buffer.resize(start + begun as usize, 0);
+        FileCursor::new(file, offset - begun).read_exact(&mut buffer[start..])?;
+        Ok(Self {
+            cursor: FileCursor::new(file, offset - begun),
+            is_direct,
+            buffer,
+            start,
+            end: start + room,
+        })
     }
 
     /// Whether the bytes should end with a block. A part of one costs the disk another write.
@@ -44,44 +55,27 @@ impl<'a> Appender<'a> {
     pub fn offset(&self) -> u64 {
         self.cursor.offset + (self.buffer.len() - self.start) as u64
     }
-
-    fn empty_buffer(&mut self) {
-        let address = self.buffer.as_ptr().addr();
-        self.start = (self.cursor.offset as usize).wrapping_sub(address) % BLOCK_BYTES;
-        self.buffer.resize(self.start, 0);
-    }
-
-    /// How much more fits before the last end of a block that lies within the buffer.
-    fn room(&self) -> usize {
-        let capacity = self.buffer.capacity();
-        let past_last_block = (self.buffer.as_ptr().addr() + capacity) % BLOCK_BYTES;
-        capacity - past_last_block - self.buffer.len()
-    }
 }
 
 impl Write for Appender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.room() == 0 {
+        if self.buffer.len() == self.end {
             self.flush()?;
         }
-        let taken = bytes.len().min(self.room());
+        let taken = bytes.len().min(self.end - self.buffer.len());
         self.buffer.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }
 
-    /// Writes in the file's order, so a process that dies leaves no gap.
     fn flush(&mut self) -> io::Result<()> {
         let mut gathered = &self.buffer[self.start..];
-        let to_next_block = (self.cursor.offset as usize).wrapping_neg() % BLOCK_BYTES;
-        if self.is_direct && gathered.len() >= to_next_block + BLOCK_BYTES {
-            let (head, rest) = gathered.split_at(to_next_block);
-            let (blocks, tail) = rest.as_chunks::<BLOCK_BYTES>();
-            self.cursor.write_all(head)?;
+        if self.is_direct {
+            let (blocks, rest) = gathered.as_chunks::<BLOCK_BYTES>();
             self.cursor.write_blocks(blocks.as_flattened())?;
-            gathered = tail;
+            gathered = rest;
         }
         self.cursor.write_all(gathered)?;
-        self.empty_buffer();
+        self.buffer.truncate(self.start);
         Ok(())
     }
 }
@@ -117,7 +111,7 @@ mod tests {
         }
 
         fn write_direct_at(&self, blocks: &[u8], offset: u64) -> io::Result<()> {
-            assert_eq!(offset, self.len()?);
+            assert_eq!(offset, self.len()? / 4096 * 4096);
             let places = [blocks.as_ptr().addr(), blocks.len(), offset as usize];
             assert_eq!(places.map(|place| place % BLOCK_BYTES), [0; 3]);
             *self.1.lock().unwrap() += blocks.len();
@@ -144,7 +138,7 @@ mod tests {
         for len in [40_960, 1, 32_767, 32_768, 4_095, 70_001, 1_200_000, 0, 524_288, 100] {
             let bytes: Vec<_> = (0..len).map(|_| random.u8(..)).collect();
             let start = expected.len();
-            let mut appender = Appender::new(&file, start as u64, len);
+            let mut appender = Appender::new(&file, start as u64, len).unwrap();
             for part in bytes.chunks(random.usize(1..700_000)) {
                 appender.write_all(part).unwrap();
             }
@@ -152,7 +146,7 @@ mod tests {
             expected.extend(bytes);
             assert_eq!(appender.offset(), expected.len() as u64);
             if len >= 32_768 {
-                expected_direct += (expected.len() / 4096 - start.div_ceil(4096)) * 4096;
+                expected_direct += (expected.len() / 4096 - start / 4096) * 4096;
             }
         }
         assert!(std::fs::read(folder.path().join("file")).unwrap() == expected);

@@ -198,7 +198,7 @@ impl BatchFile {
     ) -> io::Result<u64> {
         let header = &self.progress.header;
         let body_bytes = entries.iter().map(|(_, body)| body.bytes.len()).sum();
-        let mut out = Appender::new(file, self.len, body_bytes);
+        let mut out = Appender::new(file, self.len, body_bytes)?;
         if !self.has_file() {
             frame::write_header(&mut out, header)?;
         }

@@ -45,7 +45,7 @@ impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
 
     /// Writes one of the commonest pairs of value and column, and returns whether it did. Once this is
     /// inlined the variant of `value` is known, so the compiler keeps only the arms for that variant. It
-    /// leaves growing a buffer to [`Self::write_rare`].
+    /// leaves growing `body`, or a column of fixed width, to [`Self::write_rare`].
     #[inline(always)]
     fn write_common(&mut self, value: Scalar) -> bool {
         match (&mut *self.column, value) {

@@ -141,7 +141,7 @@ fn nullable<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
 
 fn flat_tuple<'a>(column: &mut Column, json: Rest<'a>) -> Option<Rest<'a>> {
     let Column::Tuple(tuple) = column else { return None };
-    tuple.take_flat(json)
+    growth::attempt(|| tuple.take_flat(json))
 }
 
 #[inline(always)]

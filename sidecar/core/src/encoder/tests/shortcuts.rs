@@ -134,3 +134,17 @@ fn long_and_escaped_texts_are_stored_and_counted_as_on_the_general_path() {
     let with_raw_tab = format!("{body}\n{{\"s\":\"a\tb\"}}{{\"s\":\"c\"}}\n{body}");
     assert_eq!(read(&with_raw_tab, true).0, read(&with_raw_tab, false).0);
 }
+
+#[test]
+fn a_tuple_that_leaves_its_shortcut_halfway_counts_its_padding_once() {
+    let plan = plan(&[("list", "Array(Tuple(a Nullable(FixedString(1000)), b UInt8))")], "");
+    let items = [r#"{"a":null,"b":1},{"a":null,"b":"1"}"#; 50].join(",");
+    let body = format!(r#"{{"list":[{items}]}}"#);
+    // Each of the hundred items counts 1,000 bytes of padding and 2 of its own.
+    for (row_bytes, rows) in [(100_200, 0), (100_201, 1)] {
+        let mut block = Block::new(plan.clone());
+        let limits = ReadLimits { row_bytes, ..ReadLimits::NONE };
+        block.read(BlockInput::json(&body), limits, |_| true).unwrap();
+        assert_eq!(block.rows(), rows, "{row_bytes}");
+    }
+}
