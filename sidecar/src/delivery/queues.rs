@@ -5,9 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::{self, JoinSet};
+use tokio::time::Instant;
 
 use super::sealed_batch::SealedBatch;
 use super::worker::Worker;
@@ -31,6 +33,8 @@ pub struct Queues {
     /// Batches that have not been packed since they came, or since a shard stored its rows.
     packable: BTreeSet<FileName>,
     packing: JoinSet<()>,
+    /// When a batch was last finished.
+    last_finished: Option<Instant>,
 }
 
 /// What a worker is working on.
@@ -56,6 +60,7 @@ impl Queues {
             unfinished: BTreeMap::new(),
             packable: BTreeSet::new(),
             packing: JoinSet::new(),
+            last_finished: None,
         }
     }
 
@@ -122,10 +127,11 @@ impl Queues {
         }
     }
 
-    /// Whether batches that wait are packed. That starts only once the spill is a quarter full, so that a
-    /// short outage costs no rewriting.
+    /// Whether batches that wait are packed.
     pub fn is_packing_due(&self, config: &Config) -> bool {
-        self.resources.spill.inventory().used_bytes() >= config.spec.spill.size.0 / 4
+        let since_finished = self.last_finished.map(|at| at.elapsed());
+        let used_bytes = self.resources.spill.inventory().used_bytes();
+        used_bytes >= packing_starts_at(config.spec.spill.size.0, since_finished)
     }
 
     /// Packs one batch at a time, the newest first, since that will wait longest.
@@ -177,6 +183,7 @@ impl Queues {
         if *work_left > 0 {
             self.packable.insert(name);
         } else if batch.is_finished() {
+            self.last_finished = Some(Instant::now());
             self.unfinished.remove(&name);
             self.packable.remove(&name);
         } else {
@@ -184,5 +191,25 @@ impl Queues {
             let again = ShardWork::from_file(batch, Scope::Whole);
             self.push(again);
         }
+    }
+}
+
+/// How much of a spill of `size` bytes is used before packing starts. A short outage thus costs no rewriting.
+/// While batches are still being finished it starts later, since a backlog is then likely to be a burst, and
+/// packing would take processor time from its delivery.
+fn packing_starts_at(size: u64, since_finished: Option<Duration>) -> u64 {
+    const RECENTLY: Duration = Duration::from_secs(5);
+    if since_finished.is_some_and(|since| since < RECENTLY) { size / 2 } else { size / 4 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packing_starts_later_while_batches_are_being_finished() {
+        let seconds = [None, Some(0), Some(4), Some(5), Some(3600)];
+        let starts = seconds.map(|since| packing_starts_at(100, since.map(Duration::from_secs)));
+        assert_eq!(starts, [25, 50, 50, 25, 25]);
     }
 }

@@ -137,7 +137,7 @@ impl fmt::Display for Report {
             let mut targets: Vec<_> = of_row.map(|(_, figure)| figure.target_text()).collect();
             targets.retain(|target| !target.is_empty());
             targets.dedup();
-            write!(out, "| {} | {} |", row.measure, targets.join(", else "))?;
+            write!(out, "| {} | {} |", row.measure, targets.join(", for the others "))?;
             for data in &columns {
                 match self.figures_of(data).find(|figure| figure.measure == row.measure) {
                     Some(figure) => write!(out, " {figure} |")?,
