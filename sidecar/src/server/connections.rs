@@ -24,6 +24,8 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use super::watched_body::WatchedBody;
+
 /// Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: u32 = 1000;
 /// Each connection's read buffer, which also bounds a request's headers.
@@ -107,10 +109,21 @@ struct Port<R> {
     shutdown: Shutdown,
 }
 
+type Reply = Result<Response, Infallible>;
+
 impl<R: Routes> Port<R> {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+    async fn answer_http2(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        Ok(self.routes.answer(request.map(Body::new)).await)
+    }
+
+    /// The reply says so if it is its connection's last.
+    async fn answer_http1(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        let request = request.map(WatchedBody::new);
+        let body_end = request.body().end();
         let mut reply = self.routes.answer(request.map(Body::new)).await;
-        if self.shutdown.closing.is_cancelled() {
+        // hyper may close the connection rather than wait for the rest of a body, and does not say
+        // so. The client would then send its next request into a closed connection.
+        if !body_end.is_reached() || self.shutdown.closing.is_cancelled() {
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(reply)
@@ -183,7 +196,7 @@ async fn serve_connection(
 /// The client is told as soon as the port is closing, and sends its next request elsewhere.
 async fn serve_http2(stream: impl AsyncRead + AsyncWrite + Unpin, port: Arc<Port<impl Routes>>) {
     let closing = &port.shutdown.closing;
-    let service = service_fn(|request| Arc::clone(&port).answer(request));
+    let service = service_fn(|request| Arc::clone(&port).answer_http2(request));
     let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new())
         .keep_alive_interval(HEADERS_TIMEOUT)
@@ -203,7 +216,7 @@ async fn serve_http1(
     port: Arc<Port<impl Routes>>,
 ) {
     let stop = &port.shutdown.stop;
-    let service = service_fn(|request| Arc::clone(&port).answer(request));
+    let service = service_fn(|request| Arc::clone(&port).answer_http1(request));
     {
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new())

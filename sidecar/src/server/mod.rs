@@ -12,6 +12,7 @@ mod parquet;
 mod peers;
 pub mod protocol;
 mod reply;
+mod watched_body;
 
 pub use admin::serve as admin;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};

@@ -1,8 +1,5 @@
 //! What a sink in a fleet needs: a budget, a pause, its pod's names, and a state that a person can read.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-
 use chsink_harness::{Database, Outcome};
 
 use crate::support::*;
@@ -189,49 +186,4 @@ fn a_backlog_stays_with_its_database_when_its_table_is_given_another() {
     let earlier = format!("{}.t", rig.database.name());
     assert_eq!(server.await_problem(&earlier).reason.to_string(), "TableNotInSpec");
     assert_eq!(server.table(&earlier).backlog.rows, 2);
-}
-
-#[test]
-fn a_kept_connection_gets_one_more_reply_from_a_stopping_sink_and_is_told_to_close() {
-    let rig = rig("id UInt64");
-    rig.configure(json!({"replicas": 2}));
-    let server = serve(&rig);
-    let mut connection = BufReader::new(connect(&server));
-    let mut post = |body: String| {
-        let request = raw_request(&format!("Content-Length: {}", body.len()), &body);
-        connection.get_mut().write_all(&request).unwrap();
-        let mut reply = Vec::new();
-        // The reply's only closing brace ends its body.
-        connection.read_until(b'}', &mut reply).unwrap();
-        String::from_utf8(reply).unwrap()
-    };
-    assert!(!post(rows(0..1)).contains("connection: close"));
-    server.terminate();
-    wait_until("it takes no new connection", || TcpStream::connect(server.ingest).is_err());
-    assert_mentions(&post(rows(1..2)), &["HTTP/1.1 200", "connection: close"]);
-    drop(connection);
-    assert_eq!(server.wait(), Some(0));
-    assert_stored(&rig, "t", 0..2);
-}
-
-#[test]
-fn the_status_command_shows_what_waits_and_why() {
-    let rig = rig("id UInt64");
-    let server = serve(&rig);
-    server.accept("t?wait=stored", r#"{"id": "bad"} {"id": 1, "colour\n": 2}"#);
-    rig.proxy.down();
-    server.accept("t", rows(2..5));
-    await_reason(&server, "Unreachable");
-
-    let status = format!("status --admin-url http://{}/", server.admin);
-    let shown = rig.run(&status).exits(0).stdout;
-    let row = shown.lines().find(|line| line.starts_with("t ")).unwrap();
-    let cells = Vec::from_iter(row.split_whitespace());
-    assert_eq!([cells[1], cells[2], cells[3], cells[5]], ["Unreachable", "Deduplicated", "3", "1"]);
-    assert_mentions(&shown, &["table t: Unreachable: ", r"match no column: colour\n"]);
-    let report: Value = rig.run(&format!("{status} --json")).exits(0).stdout.parse().unwrap();
-    assert_eq!(report["tables"][0]["backlog"]["rows"], 3);
-
-    let at_ingest_port = format!("status --admin-url http://{}", server.ingest);
-    assert_mentions(&rig.run(&at_ingest_port).exits(1).stderr, &["--admin-url"]);
 }

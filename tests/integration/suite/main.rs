@@ -9,6 +9,7 @@ mod changelog;
 mod check;
 mod cluster;
 mod configuration;
+mod connections;
 mod credentials;
 mod csv;
 mod damage;
