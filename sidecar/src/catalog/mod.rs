@@ -22,6 +22,7 @@ pub use table_watch::{ReadDepth, TableWatch};
 
 use crate::config::Config;
 use crate::runtime::backoff;
+use crate::spill::Spill;
 
 /// Whether the problem may go away with time alone.
 pub fn is_transient(problem: &Problem) -> bool {
@@ -39,17 +40,20 @@ fn is_mismatch(problem: &Problem) -> bool {
     )
 }
 
-/// Reads a table for a caller that cannot go on without it. Only transient problems are retried.
+/// [`TableWatch::read_once`], for a caller that cannot go on without the table. Only transient problems
+/// are retried.
 pub async fn read_table(
     config: &Arc<Config>,
     table: &TableId,
-) -> Result<Arc<TableSnapshot>, Problem> {
+    spill: Option<&Arc<Spill>>,
+) -> Arc<TableWatch> {
     let retry = &config.spec.retry;
     let mut failures = 0;
     loop {
-        match TableWatch::read_once(config, table).await.usable() {
+        let watch = TableWatch::read_once(config, table, spill).await;
+        match watch.usable() {
             Err(problem) if is_transient(&problem) && failures < retry.max_retries => failures += 1,
-            read => return read,
+            _ => return watch,
         }
         tokio::time::sleep(backoff(retry, failures)).await;
     }

@@ -80,18 +80,14 @@ impl TableWatch {
     }
 
     /// Reads the table once at every address, under a configuration that will not change.
-    pub async fn read_once(config: &Arc<Config>, id: &TableId) -> Arc<Self> {
-        Self::read_once_for(config, id, None).await
-    }
-
-    /// [`Self::read_once`], for the rows of a spill.
-    pub async fn read_once_for(
+    /// `spill` holds the rows that it is read for, and knows which of their columns were renamed.
+    pub async fn read_once(
         config: &Arc<Config>,
         id: &TableId,
-        spill: Option<Arc<Spill>>,
+        spill: Option<&Arc<Spill>>,
     ) -> Arc<Self> {
         let (_, fixed_config) = watch::channel(Arc::clone(config));
-        let table = Self::new(id.clone(), fixed_config, spill);
+        let table = Self::new(id.clone(), fixed_config, spill.cloned());
         table.apply_config();
         let addresses = config.addresses(id);
         join_all(addresses.iter().map(|address| table.read(address, ReadDepth::Full))).await;

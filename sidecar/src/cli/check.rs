@@ -62,7 +62,7 @@ async fn check_tables(
     let mut unusable_tables = 0;
     let mut unchecked_replicas = 0;
     for table in tables.iter().chain(&dead_letter_table) {
-        let watch = TableWatch::read_once(config, table).await;
+        let watch = TableWatch::read_once(config, table, None).await;
         let troubled_replicas = watch.replicas().in_trouble();
         let verdict = watch.usable();
         for ReplicaReport { problem, .. } in &troubled_replicas {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use arrow_array::builder::{BinaryBuilder, TimestampNanosecondBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
@@ -18,7 +18,7 @@ use super::Finished;
 use super::output::{self, count, note, note_rejected, say};
 use super::running::{cannot_use, existing};
 use super::target::{TargetArgs, validate};
-use crate::catalog::TableWatch;
+use crate::catalog::{TableWatch, read_table};
 use crate::config::Config;
 use crate::delivery::require_changelog;
 use crate::spill::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
@@ -152,14 +152,12 @@ async fn read_plan(
     table: &TableId,
     spill: &Arc<Spill>,
 ) -> anyhow::Result<Arc<Plan>> {
-    let read = || TableWatch::read_once_for(config, table, Some(Arc::clone(spill)));
-    if let Some(plan) = read().await.plan() {
+    if let Some(plan) = TableWatch::read_once(config, table, Some(spill)).await.plan() {
         return Ok(plan);
     }
-    // This waits out a brief failure, but its plan knows of no rename.
-    validate(config, table).await?;
-    let snapshot = read().await.usable().map_err(|problem| anyhow!(problem.message))?;
-    Ok(Arc::clone(&snapshot.plan))
+    // This waits out a brief failure.
+    let watch = read_table(config, table, Some(spill)).await;
+    Ok(Arc::clone(&validate(&watch)?.plan))
 }
 
 /// The waiting rows of one batch.

@@ -11,7 +11,7 @@ use chsink_crds::spec::{self, SinkSpec};
 
 use super::UsageError;
 use super::output::note;
-use crate::catalog::{TableSnapshot, read_table};
+use crate::catalog::{TableSnapshot, TableWatch};
 use crate::config::{Config, ConfigSource, SpecOrigin};
 
 #[derive(clap::Args)]
@@ -127,9 +127,9 @@ fn table_names(config: &Config) -> String {
     config.spec.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-/// Reads a table for a command that cannot go on without it, and shows its warnings.
-pub async fn validate(config: &Arc<Config>, table: &TableId) -> anyhow::Result<Arc<TableSnapshot>> {
-    let snapshot = read_table(config, table).await.map_err(|problem| anyhow!(problem.message))?;
+/// Fails unless the table can take rows, and shows its warnings.
+pub fn validate(table: &TableWatch) -> anyhow::Result<Arc<TableSnapshot>> {
+    let snapshot = table.usable().map_err(|problem| anyhow!(problem.message))?;
     for warning in snapshot.plan.warnings() {
         note(format_args!("warning: {warning}"));
     }

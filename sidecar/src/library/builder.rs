@@ -166,7 +166,7 @@ impl Builder {
     pub async fn fetch_schema(&self) -> Result<Schema, Error> {
         let (config, table) = self.config()?;
         let fetch = async move {
-            let snapshot = read_table(&config, &table).await;
+            let snapshot = read_table(&config, &table, None).await.usable();
             let snapshot = snapshot.map_err(Error::table)?;
             Ok(Schema::of_table_schema(table.sql(), snapshot.description.schema()))
         };

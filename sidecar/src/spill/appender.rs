@@ -5,10 +5,8 @@
 
 use std::io::{self, Read, Write};
 
-use super::disk::{File, FileCursor};
+use super::disk::{BLOCK_BYTES, File, FileCursor};
 
-/// A multiple of the sector of any common disk.
-pub const BLOCK_BYTES: usize = 4096;
 /// Less than this goes through the page cache, since padding it to a block would waste too much room.
 const MIN_DIRECT_BYTES: usize = 32 << 10;
 const BUFFER_BYTES: usize = 512 << 10;
@@ -28,7 +26,7 @@ pub struct Appender<'a> {
 impl<'a> Appender<'a> {
     /// `least_bytes` is about how much will be written from `offset` on, or less.
     pub fn new(file: &'a dyn File, offset: u64, least_bytes: usize) -> io::Result<Self> {
-        let is_direct = least_bytes >= MIN_DIRECT_BYTES;
+        let is_direct = file.is_durable() && least_bytes >= MIN_DIRECT_BYTES;
         let room = if is_direct { BUFFER_BYTES } else { 2 * MIN_DIRECT_BYTES };
         let mut buffer = Vec::<u8>::with_capacity(BLOCK_BYTES + room);
         let start = buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
@@ -59,6 +57,11 @@ impl<'a> Appender<'a> {
 
 impl Write for Appender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // The page cache takes bytes from anywhere, so a large amount need not be gathered.
+        if !self.is_direct && bytes.len() >= MIN_DIRECT_BYTES {
+            self.flush()?;
+            return self.cursor.write(bytes);
+        }
         if self.buffer.len() == self.end {
             self.flush()?;
         }
@@ -82,6 +85,7 @@ impl Write for Appender<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
     use std::sync::Mutex;
 
     use jiff::Timestamp;
@@ -110,6 +114,10 @@ mod tests {
             self.0.write_at(bytes, offset)
         }
 
+        fn is_durable(&self) -> bool {
+            self.0.is_durable()
+        }
+
         fn write_direct_at(&self, blocks: &[u8], offset: u64) -> io::Result<()> {
             assert_eq!(offset, self.len()? / 4096 * 4096);
             let places = [blocks.as_ptr().addr(), blocks.len(), offset as usize];
@@ -127,29 +135,43 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_file_gets_every_byte_in_order_and_each_whole_block_of_a_large_amount_directly() {
+    /// Appends random bytes of many lengths, and checks the file. Returns how many bytes were written directly,
+    /// and how many lie in the whole blocks of the large amounts.
+    fn direct_and_large_bytes(open: fn(&Path) -> Directory) -> (usize, usize) {
         let folder = tempfile::tempdir().unwrap();
-        let disk = Directory::existing(folder.path()).unwrap();
-        let file = Watched(disk.open("file", Access::Create).unwrap(), Mutex::default());
+        let file = open(folder.path()).open("file", Access::Create).unwrap();
+        let file = Watched(file, Mutex::default());
         let mut random = fastrand::Rng::with_seed(1);
         let mut expected = Vec::new();
-        let mut expected_direct = 0;
+        let mut large = 0;
         for len in [40_960, 1, 32_767, 32_768, 4_095, 70_001, 1_200_000, 0, 524_288, 100] {
             let bytes: Vec<_> = (0..len).map(|_| random.u8(..)).collect();
             let start = expected.len();
             let mut appender = Appender::new(&file, start as u64, len).unwrap();
-            for part in bytes.chunks(random.usize(1..700_000)) {
+            let (head, body) = bytes.split_at(len.min(100));
+            appender.write_all(head).unwrap();
+            for part in body.chunks(random.usize(1..700_000)) {
                 appender.write_all(part).unwrap();
             }
             appender.flush().unwrap();
             expected.extend(bytes);
             assert_eq!(appender.offset(), expected.len() as u64);
             if len >= 32_768 {
-                expected_direct += (expected.len() / 4096 - start / 4096) * 4096;
+                large += (expected.len() / 4096 - start / 4096) * 4096;
             }
         }
         assert!(std::fs::read(folder.path().join("file")).unwrap() == expected);
-        assert_eq!(*file.1.lock().unwrap(), expected_direct);
+        (file.1.into_inner().unwrap(), large)
+    }
+
+    #[test]
+    fn a_file_gets_every_byte_in_order_and_each_whole_block_of_a_large_amount_directly() {
+        let (direct, large) = direct_and_large_bytes(|path| Directory::existing(path).unwrap());
+        assert_eq!(direct, large);
+    }
+
+    #[test]
+    fn a_file_that_is_never_synced_gets_every_byte_through_the_page_cache() {
+        assert_eq!(direct_and_large_bytes(Directory::scratch).0, 0);
     }
 }

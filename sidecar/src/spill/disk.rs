@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+/// A multiple of the sector of any common disk.
+pub const BLOCK_BYTES: usize = 4096;
+
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>>;
@@ -25,6 +28,10 @@ pub trait File: Send + Sync {
     fn modified(&self) -> io::Result<Timestamp>;
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    /// False if it is never synced, and so need never reach the disk.
+    fn is_durable(&self) -> bool {
+        true
+    }
     /// Writes whole blocks past the page cache. It fails where the volume cannot do that.
     fn write_direct_at(&self, _blocks: &[u8], _offset: u64) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
@@ -203,13 +210,15 @@ impl File for DirectoryFile {
         self.file.write_at(bytes, offset)
     }
 
+    fn is_durable(&self) -> bool {
+        self.durable
+    }
+
     #[cfg(target_os = "linux")]
     fn write_direct_at(&self, blocks: &[u8], offset: u64) -> io::Result<()> {
         use rustix::fs::{OFlags, fcntl_setfl};
 
-        // Without syncs, a file that is soon deleted need never reach the disk.
-        let flags = if self.durable { OFlags::DIRECT } else { OFlags::empty() };
-        fcntl_setfl(&self.file, flags)?;
+        fcntl_setfl(&self.file, OFlags::DIRECT)?;
         let written = self.file.write_all_at(blocks, offset);
         fcntl_setfl(&self.file, OFlags::empty())?;
         written

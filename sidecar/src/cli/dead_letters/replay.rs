@@ -18,7 +18,7 @@ use super::edits::Edits;
 use super::rehearsal::{DoubtPolicy, Rehearsal, Rehearsed};
 use super::tally::LetterTally;
 use super::{LetterChoice, LockedSpill};
-use crate::catalog::TableWatch;
+use crate::catalog::read_table;
 use crate::cli::Finished;
 use crate::cli::output::{count, note, say};
 use crate::cli::running::existing;
@@ -95,9 +95,8 @@ struct ReplayTable {
 
 impl ReplayTable {
     async fn read(config: &Arc<Config>, id: &TableId, spill: &Arc<Spill>) -> anyhow::Result<Self> {
-        validate(config, id).await?;
-        let table = TableWatch::read_once_for(config, id, Some(Arc::clone(spill))).await;
-        let plan = Arc::clone(&table.usable().map_err(|problem| anyhow!(problem.message))?.plan);
+        let table = read_table(config, id, Some(spill)).await;
+        let plan = Arc::clone(&validate(&table)?.plan);
         let level = table.replicas().guarantee().map(|guarantee| guarantee.level);
         let remembers_tokens = level == Some(GuaranteeLevel::Deduplicated);
         Ok(Self { plan, destination: Destination::new(table), remembers_tokens })

@@ -28,6 +28,7 @@ use super::routing::{InputTable, TableRouting};
 use super::running::stop_signal;
 use super::target::{TargetArgs, validate};
 use super::{Finished, UsageError};
+use crate::catalog::read_table;
 use crate::ingest::{Pending, Settled};
 use crate::runtime::memory::Budget;
 use crate::runtime::threads::{blocking, join, processors};
@@ -62,7 +63,8 @@ pub async fn run(Args { inputs, spill_dir, resume, target }: Args) -> anyhow::Re
     }
     let mut routing = TableRouting { tables: Vec::new(), by_index: target.table.is_none() };
     for table in inputs.tables(&target, &config)? {
-        let snapshot = validate(&config, &table).await?;
+        let watch = read_table(&config, &table, None).await;
+        let snapshot = validate(&watch)?;
         routing.tables.push(InputTable { id: table, snapshot });
     }
 

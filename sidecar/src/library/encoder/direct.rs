@@ -71,13 +71,14 @@ impl<'a, const ROW_BINARY: bool> ValueWriter<'a, ROW_BINARY> {
         if matches!(value, Scalar::Null) {
             return self.null();
         }
-        let Self { column, body } = self.not_null();
+        let mut present = self.not_null();
+        if present.write_common(value) {
+            return Ok(());
+        }
+        let Self { column, body } = present;
         match (column, value) {
             (Column::Text { .. }, Scalar::Text(text) | Scalar::Bytes(text)) if ROW_BINARY => {
                 put_text(body, text)
-            }
-            (Column::Text { bytes, ends, .. }, Scalar::Text(text) | Scalar::Bytes(text)) => {
-                push_text(bytes, ends, text)
             }
             (Column::Fixed { rule, bytes, .. }, _) => {
                 let out = if ROW_BINARY { body } else { bytes };

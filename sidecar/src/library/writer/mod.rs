@@ -68,8 +68,8 @@ impl Writer {
         let start = async move {
             // With a spill directory, rows can wait for ClickHouse, so the table is tried only once.
             let read = match spill_dir {
-                Some(_) => TableWatch::read_once(&config, &table).await.usable(),
-                None => read_table(&config, &table).await,
+                Some(_) => TableWatch::read_once(&config, &table, None).await.usable(),
+                None => read_table(&config, &table, None).await.usable(),
             };
             let snapshot = match read {
                 Ok(snapshot) => Some(snapshot),

@@ -13,8 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, FileHeader, VERSION};
-use crate::spill::appender::BLOCK_BYTES;
-use crate::spill::disk::{File, FileCursor};
+use crate::spill::disk::{BLOCK_BYTES, File, FileCursor};
 
 /// Its first byte occurs in no UTF-8 text, which keeps the search for a frame quick.
 const MAGIC: [u8; 4] = *b"\xffCHS";

@@ -90,6 +90,11 @@ impl IntRule {
         (self.min <= number && number <= self.max).then_some(self.width())
     }
 
+    #[inline(always)]
+    fn width_of_unsigned(&self, number: u64) -> Option<usize> {
+        (number <= self.max_unsigned).then_some(self.width())
+    }
+
     /// The fast path, which calls no function. `None` leaves the number to [`Self::write`], also if `out`
     /// would have to grow.
     #[inline(always)]
@@ -100,8 +105,7 @@ impl IntRule {
     /// As [`Self::put_i64`].
     #[inline(always)]
     pub fn put_u64(&self, number: u64, out: &mut Vec<u8>) -> Option<()> {
-        let width = (number <= self.max_unsigned).then_some(self.width())?;
-        simd::append(out, &number.to_le_bytes(), width).map(drop)
+        simd::append(out, &number.to_le_bytes(), self.width_of_unsigned(number)?).map(drop)
     }
 
     #[inline(always)]
@@ -112,10 +116,7 @@ impl IntRule {
 
     #[inline(always)]
     fn write_u64(self, number: u64, out: &mut Vec<u8>) -> Result<(), Unfit> {
-        if number > self.max_unsigned {
-            return Err(Unfit::Range);
-        }
-        write_int(number.into(), self.width(), out);
+        write_int(number.into(), self.width_of_unsigned(number).ok_or(Unfit::Range)?, out);
         Ok(())
     }
 
