@@ -288,12 +288,7 @@ impl World {
     /// the sink is cut off from it meanwhile.
     fn rename(&self, from: &str, to: &str) {
         self.proxies.iter().for_each(Proxy::down);
-        let running =
-            "system.processes WHERE current_database = currentDatabase() AND query_id != queryID()";
-        for _ in 0..2 {
-            std::thread::sleep(Duration::from_millis(30));
-            wait_until("the sink's last statement ends", || self.database.count(running) == 0);
-        }
+        wait_until("the sink's last statement ends", || self.proxies.iter().all(Proxy::is_idle));
         self.apply(&format!("RENAME COLUMN IF EXISTS {from} TO {to}"));
         self.proxies.iter().for_each(Proxy::up);
     }

@@ -77,7 +77,7 @@ impl Database {
 
     /// Runs a statement, and returns its TabSeparated result or the server's error.
     pub fn try_query(&self, sql: &str) -> Result<String, String> {
-        self.call(&self.name, sql, &[])
+        self.call(&self.name, sql, &[]).map(|text| String::from_utf8_lossy(&text).into())
     }
 
     /// Runs a statement, and returns its TabSeparated result without the last newline.
@@ -112,13 +112,24 @@ impl Database {
     /// Runs a statement that takes data, such as `INSERT INTO t FORMAT JSONEachRow`.
     #[track_caller]
     pub fn send(&self, sql: &str, data: &[u8]) -> String {
+        String::from_utf8_lossy(&self.send_for_bytes(sql, data)).into()
+    }
+
+    /// Runs a query that names a binary format, and returns its result.
+    #[track_caller]
+    pub fn bytes(&self, sql: &str) -> Vec<u8> {
+        self.send_for_bytes(sql, &[])
+    }
+
+    #[track_caller]
+    fn send_for_bytes(&self, sql: &str, data: &[u8]) -> Vec<u8> {
         match self.call(&self.name, sql, data) {
-            Ok(text) => text,
+            Ok(bytes) => bytes,
             Err(error) => panic!("{sql}\n{error}"),
         }
     }
 
-    fn call(&self, database: &str, sql: &str, data: &[u8]) -> Result<String, String> {
+    fn call(&self, database: &str, sql: &str, data: &[u8]) -> Result<Vec<u8>, String> {
         let request = self.agent.post(format!("{}/", self.url));
         let request = request.query("database", database).query("http_wait_end_of_query", "1");
         let request = request.query_pairs(needed_to_create(sql).iter().map(|name| (*name, "1")));
@@ -129,8 +140,12 @@ impl Database {
         };
         let mut response = response.map_err(|error| error.to_string())?;
         let body = response.body_mut().with_config().read_to_vec();
-        let text = String::from_utf8_lossy(&body.map_err(|error| error.to_string())?).into_owned();
-        if response.status().is_success() { Ok(text) } else { Err(text) }
+        let body = body.map_err(|error| error.to_string())?;
+        if response.status().is_success() {
+            Ok(body)
+        } else {
+            Err(String::from_utf8_lossy(&body).into())
+        }
     }
 }
 

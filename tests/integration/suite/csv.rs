@@ -1,7 +1,5 @@
 //! CSV and TSV, as databases, spreadsheets and people save them.
 
-use std::io::Write;
-
 use crate::support::*;
 
 const COLUMNS: &str = "id UInt32, name String, price Decimal(9, 2), day Nullable(Date), \
@@ -11,10 +9,6 @@ const CLEAN: &str = "id,name,price,day,stock,tags\n\
                      2,,-0.25,,,\n";
 const STORED: [&str; 2] =
     ["1\tMüller, \"A\"\t1234.5\t2025-03-04\t3\t['a','b']", "2\t\t-0.25\t\\N\t7\t[]"];
-
-fn utf16(text: &str) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
-}
 
 #[track_caller]
 fn take_stored(rig: &Rig, what: &str) {
@@ -74,10 +68,8 @@ fn what_clickhouse_writes_is_read_back() {
 #[test]
 fn compressed_files_are_read_by_their_names_and_a_cut_one_fails() {
     let rig = rig(COLUMNS);
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(CLEAN.as_bytes()).unwrap();
-    let zstd = zstd::encode_all(CLEAN.as_bytes(), 1).unwrap();
-    for (name, bytes) in [("rows.csv.gz", gzip.finish().unwrap()), ("rows.csv.zst", zstd)] {
+    for (name, encoding) in [("rows.csv.gz", "gzip"), ("rows.csv.zst", "zstd")] {
+        let bytes = compress(encoding, CLEAN.as_bytes());
         rig.write(name, &bytes);
         rig.run(&format!("send --config sink.json {name}")).exits(0);
         take_stored(&rig, name);

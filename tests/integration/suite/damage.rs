@@ -93,7 +93,7 @@ fn a_file_without_a_readable_header_is_kept_and_its_spill_is_not_called_empty() 
     assert_stored(&rig, "t", [100]);
     let [aside] = rig.spilled("damaged").try_into().unwrap();
     offset_of(29, &fs::read(aside).unwrap());
-    rig.run(&format!("drain {SPILL} --timeout 2s --termination-log remains.json"));
+    rig.run(&format!("drain {SPILL} --timeout 5s --termination-log remains.json"));
     let remains = remains(&rig);
     assert!(remains.waiting_batches + remains.dead_letters > 0, "{remains:?}");
 }

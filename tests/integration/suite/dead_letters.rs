@@ -181,7 +181,8 @@ fn letters_fill_the_spill_and_then_only_those_that_the_producer_knows_of_give_wa
     server.accept("t", rows(13..14));
     server.flush();
     for id in 1000..1040 {
-        server.accept("t", noisy_row(id));
+        // The answer is 503 while the upkeep holds the letters that must give way.
+        wait_until("there is room", || server.post("t", noisy_row(id)).status == 200);
         server.flush();
         assert!(id > 1018 || dropped() == 0.0, "letters were dropped at {id}");
     }

@@ -103,8 +103,9 @@ fn a_volume_that_hangs_does_not_stop_the_health_check() {
     }
     // Opening a pipe waits for its other end, which no one opens.
     for batch in rig.spilled("batch") {
-        std::fs::remove_file(&batch).unwrap();
-        assert!(std::process::Command::new("mkfifo").arg(&batch).status().unwrap().success());
+        let pipe = rig.path("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        std::fs::rename(pipe, batch).unwrap();
     }
     for table in &tables {
         rig.database.create_table(table, "id UInt64");

@@ -5,10 +5,12 @@ use chsink_harness::Outcome;
 use crate::support::*;
 
 #[track_caller]
+fn drain_command(options: &str) -> String {
+    format!("drain {SPILL} --secrets-dir secrets --termination-log remains.json {options}")
+}
+
 fn drain(rig: &Rig, options: &str) -> Outcome {
-    rig.run(&format!(
-        "drain {SPILL} --secrets-dir secrets --termination-log remains.json {options}"
-    ))
+    rig.run(&drain_command(options))
 }
 
 #[test]
@@ -16,7 +18,7 @@ fn it_exits_0_only_when_nothing_waits() {
     let rig = rig("id UInt8");
     leave_backlog(&rig, &[rows(250..257)]);
     rig.proxy.down();
-    assert_mentions(&drain(&rig, "--timeout 1s").exits(1).text(), &["127.0.0.1"]);
+    await_refusal(&rig, &drain_command("--timeout 1s"), "127.0.0.1");
     assert_eq!(remains(&rig).waiting_batches, 1);
 
     rig.proxy.up();

@@ -40,11 +40,7 @@ fn a_batch_that_waits_for_a_small_share_goes_when_the_share_grows() {
 #[test]
 fn a_paused_sink_accepts_and_inserts_nothing_whatever_asks_it_to() {
     let rig = rig("id UInt64");
-    rig.database.create_table(
-        "dead",
-        "rejected_at DateTime64(3, 'UTC'), received_at DateTime64(3, 'UTC'), database String, \
-         `table` String, `column` String, cause String, reason String, record String, maybe_stored Bool",
-    );
+    rig.database.create_table("dead", crate::dead_letters::COLUMNS);
     let server = serve(&rig);
     server.accept("t?wait=stored", r#"{"id": "bad"}"#);
     server
@@ -56,7 +52,7 @@ fn a_paused_sink_accepts_and_inserts_nothing_whatever_asks_it_to() {
     assert_eq!((remains(&rig).waiting_rows, remains(&rig).dead_letters), (Some(3), 1));
 
     for command in ["drain --timeout 1s", "dead-letters replay"] {
-        assert_mentions(&rig.run(&format!("{command} {SPILL}")).exits(1).stderr, &["paused"]);
+        await_refusal(&rig, &format!("{command} {SPILL}"), "paused");
     }
     rig.write("rows.jsonl", rows(9..10));
     assert_mentions(&rig.run("send --config sink.json rows.jsonl").exits(1).stderr, &["paused"]);
@@ -157,7 +153,7 @@ fn a_table_in_another_database_takes_rows_on_every_route() {
     let other = Database::create();
     other.create_table("u", "id UInt64");
     rig.configure(json!({"tables": [{"name": "t"}, {"name": "u", "database": other.name()}]}));
-    let server = serve(&rig);
+    let server = serve_all(&rig);
     server.accept("t", rows(0..1));
     server.accept("u", rows(1..2));
     let insert = |table: &str, id| {

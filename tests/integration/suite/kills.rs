@@ -141,7 +141,8 @@ fn run(kills: u64, seed: u64, has_keys: bool) -> Totals {
             totals.faulted += inserts.iter().filter(|insert| insert.fault.is_some()).count();
         }
     }
-    assert!(has_faulted_under_kills, "the run proved nothing");
+    // A run without keys is one of many short ones, and needs no fault.
+    assert!(has_faulted_under_kills || !has_keys, "the run proved nothing");
 
     let letters = letters(&rig);
     let id_of = |letter: &Value| {

@@ -100,8 +100,7 @@ fn tiny_rows_for_a_wide_table_do_not_exhaust_memory() {
     rig.database.query("CREATE TABLE t (id UInt64, c Array(FixedString(250))) ENGINE = Null");
     let server = serve(&rig);
     let row = format!("{{\"c\":[{}1]}}\n", "1,".repeat(15));
-    let reply = server.post("t", row.repeat(100_000));
-    assert!(matches!(reply.status, 200 | 413), "{reply:?}");
+    server.accept("t", row.repeat(100_000));
     server.flush();
     assert_bounded(&server);
 }

@@ -3,10 +3,8 @@
 use crate::support::*;
 
 /// Sends `lines` under a table's options, and returns the rig and the rejected lines.
-fn load(columns: &str, mut options: Value, lines: &[&str]) -> (Rig, Vec<u64>) {
-    let rig = rig(columns);
-    options["name"] = "t".into();
-    rig.configure(json!({"tables": [options]}));
+fn load(columns: &str, options: Value, lines: &[&str]) -> (Rig, Vec<u64>) {
+    let rig = rig_with(columns, options);
     let reply = serve(&rig).accept("t?wait=stored", lines.join("\n"));
     let errors = reply["errors"].as_array().into_iter().flatten();
     (rig, errors.map(|error| error["line"].as_u64().unwrap()).collect())

@@ -4,12 +4,9 @@ use chsink_harness::{Database, Outcome};
 
 use crate::support::*;
 
-fn adding_rig(columns: &str, mut table: Value) -> Rig {
-    let rig = rig(columns);
-    table["name"] = "t".into();
-    table["unknownFields"] = "AddColumn".into();
-    rig.configure(json!({"tables": [table]}));
-    rig
+fn adding_rig(columns: &str, mut options: Value) -> Rig {
+    options["unknownFields"] = "AddColumn".into();
+    rig_with(columns, options)
 }
 
 /// Each column of `t` as `name type`.
@@ -150,7 +147,7 @@ fn nothing_is_altered_by_default_while_paused_or_by_check() {
     let server = serve(&rig);
     server.accept("t", r#"{"id":2,"a":2}"#);
     server.terminate();
-    server.wait();
+    assert_eq!(server.wait(), Some(0));
     assert_eq!(columns_of(&rig.database), ["id UInt8"]);
 }
 
@@ -160,8 +157,7 @@ fn a_declared_decimal_gets_a_decimal_column() {
     let server = serve(&rig);
     for (format, price) in [("ArrowStream", "10.50"), ("Native", "1234567890123456.78")] {
         let select = format!("SELECT toDecimal64('{price}', 2) AS {format} FORMAT {format}");
-        let reply = chsink_harness::agent().post(chsink_harness::server_url()).send(select);
-        let rows = reply.unwrap().body_mut().read_to_vec().unwrap();
+        let rows = rig.database.bytes(&select);
         let path = format!("/?query=INSERT+INTO+t+FORMAT+{format}");
         server.try_post(&path, &[], &rows).unwrap().is(200);
     }

@@ -23,15 +23,6 @@ fn input_of(case: &Value) -> Vec<u8> {
     (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
 }
 
-/// A rig whose table `t` has these columns, and this entry in the spec.
-fn rig_with(columns: &str, table: &Value) -> Rig {
-    let rig = rig(columns);
-    let mut table = table.clone();
-    table["name"] = "t".into();
-    rig.configure(json!({"tables": [table]}));
-    rig
-}
-
 #[test]
 fn every_reported_case_gives_its_result_from_a_file_and_from_a_request() {
     let cases: Vec<Value> =
@@ -41,7 +32,7 @@ fn every_reported_case_gives_its_result_from_a_file_and_from_a_request() {
         if WIDE.iter().any(|(start, first)| name.starts_with(start) && is_release_before(*first)) {
             continue;
         }
-        let rig = rig_with(&text(&case["columns"]), &case["table"]);
+        let rig = rig_with(&text(&case["columns"]), case["table"].clone());
         rig.configure(json!({"clickhouse": {"insertFormat": insert_format}}));
         let suffix = case["suffix"].as_str().unwrap_or("json");
         let take_stored = || {
@@ -139,15 +130,14 @@ fn far_years_are_stored_exactly_where_the_server_holds_them() {
 
 #[test]
 fn the_closest_name_wins_in_every_format() {
-    let rig = rig_with("id UInt8, user_name String", &json!({"matchFields": "Loose"}));
+    let rig = rig_with("id UInt8, user_name String", json!({"matchFields": "Loose"}));
     let server = serve(&rig);
     let json = r#"{"id":1,"userName":"x","user_name":"a","User_Name":"y"}"#;
     server.accept("t", json);
     server.accept("t?format=csv", "id,user_name,USER_NAME,User Name\n2,a,x,y\n");
     server.accept("t?format=yson", "{id=3;User_Name=a;username=x};");
     let rows = "SELECT 4 AS id, 'a' AS user_name, 'x' AS USER_NAME FORMAT ArrowStream";
-    let arrow = chsink_harness::agent().post(chsink_harness::server_url()).send(rows);
-    server.accept("t?format=arrow", arrow.unwrap().body_mut().read_to_vec().unwrap());
+    server.accept("t?format=arrow", rig.database.bytes(rows));
     server.flush();
     assert_eq!(rig.database.sorted("SELECT * FROM t"), ["1\ta", "2\ta", "3\ta", "4\ta"]);
 }
@@ -170,7 +160,7 @@ fn the_closest_name_wins_in_a_changelog() {
 
 #[test]
 fn a_backlog_of_envelopes_is_stored_and_its_bad_record_is_a_letter_of_its_own() {
-    let rig = rig_with("id UInt8", &json!({"recordsAt": "Records"}));
+    let rig = rig_with("id UInt8", json!({"recordsAt": "Records"}));
     let envelopes = r#"{"Records":[{"id":0},{"id":300},{"id":1}]} {"other":[{"id":9}]}"#;
     leave_backlog(&rig, &[envelopes.into()]);
     rig.run(&format!("drain {SPILL}"));

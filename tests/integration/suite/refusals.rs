@@ -135,7 +135,8 @@ fn a_check_added_after_a_lost_reply_does_not_split_the_stored_batch() {
     deny_examinations(&rig);
     rig.serve().flush();
     assert_stored(&rig, "t", 10..20);
-    assert!(letters(&rig).iter().all(|letter| letter["maybeStored"] == true));
+    let doubts = Vec::from_iter(letters(&rig).iter().map(|letter| letter["maybeStored"].clone()));
+    assert_eq!(doubts, [true; 10]);
 
     rig.database.query("ALTER TABLE t DROP CONSTRAINT unlucky");
     rig.run(&format!("dead-letters replay {SPILL}")).exits(0);

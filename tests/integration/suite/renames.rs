@@ -9,11 +9,6 @@ fn mail_rig() -> Rig {
     rig("id UInt8, mail String, n UInt8")
 }
 
-fn configure_table(rig: &Rig, mut table: Value) -> i64 {
-    table["name"] = "t".into();
-    rig.configure(json!({"tables": [table]}))
-}
-
 fn with_alias() -> Value {
     json!({"columns": [{"name": "email", "aliases": ["mail"]}]})
 }
@@ -27,8 +22,7 @@ fn a_backlog_waits_through_a_restart_and_a_drain_until_an_alias_says_where_it_go
         let message = await_reason(&rig.serve(), "ColumnRenamed");
         assert_mentions(&message, &[r#"{name: "email", aliases: ["mail"]}"#, "ignoreFields"]);
     }
-    let drained = rig.run(&format!("drain {SPILL} --timeout 1s")).exits(1);
-    assert_mentions(&drained.text(), &["aliases"]);
+    await_refusal(&rig, &format!("drain {SPILL} --timeout 1s"), "aliases");
     assert_eq!(rig.database.count("t"), 0);
 
     configure_table(&rig, with_alias());

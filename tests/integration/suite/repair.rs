@@ -107,8 +107,7 @@ fn a_malformed_file_of_edits_changes_nothing_and_names_its_line() {
 fn edits_may_be_saved_as_utf_16_pretty_printed_or_as_an_array() {
     let rig = with_letters();
     let edit = |index: usize| json!({"id": ids(&rig)[0], "record": {"id": index, "s": "é"}});
-    let text = format!("\u{feff}{}\r\n\r\n", edit(1));
-    replay_edits(&rig, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).exits(0);
+    replay_edits(&rig, utf16(&format!("{}\r\n\r\n", edit(1)))).exits(0);
     replay_edits(&rig, format!("{:#}", edit(2))).exits(0);
     replay_edits(&rig, format!("{:#}", json!([edit(3)]))).exits(0);
     assert_eq!(rig.database.numbers("SELECT id FROM t WHERE s = 'é'"), [1, 2, 3]);

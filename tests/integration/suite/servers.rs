@@ -4,7 +4,7 @@ use chsink_crds::report::GuaranteeLevel;
 use chsink_harness::{Node, Proxy, ZooKeeper, is_release_before};
 
 use crate::support::*;
-use crate::values::release_has;
+use crate::values::{FORMATS, release_has};
 
 #[test]
 fn a_low_cardinality_anywhere_in_a_map_is_stored_in_every_format() {
@@ -33,7 +33,7 @@ fn a_low_cardinality_anywhere_in_a_map_is_stored_in_every_format() {
     let fields = (0..).zip(cases).map(|(index, (_, json, _))| format!(r#""c{index}":{json}"#));
     let row = format!("{{{}}}", Vec::from_iter(fields).join(","));
     let stored = cases.map(|(.., stored)| stored).join("\t");
-    for format in ["Native", "RowBinary", "ArrowStream"] {
+    for format in FORMATS {
         rig.configure(json!({"clickhouse": {"insertFormat": format}}));
         assert_eq!(serve(&rig).accept("t?wait=stored", row.repeat(2))["rejected"], 0);
         assert_eq!(rig.database.sorted("SELECT * FROM t"), [stored.as_str(); 2], "{format}");

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use crate::new_columns::columns_of;
 use crate::support::*;
 
 /// Makes the suggested table `t`, loads `paths` into it, and returns the statement.
@@ -15,14 +16,6 @@ fn load(rig: &Rig, paths: &str) -> String {
     assert_mentions(&checked.stdout, &["Deduplicated"]);
     rig.run(&format!("send --config sink.json --table t {paths}")).exits(0);
     statement
-}
-
-fn types(rig: &Rig) -> Vec<String> {
-    let of_t = "FROM system.columns WHERE database = currentDatabase() AND table = 't'";
-    let text = rig
-        .database
-        .query(&format!("SELECT concat(name, ' ', type) {of_t} ORDER BY position FORMAT TSVRaw"));
-    text.lines().map(String::from).collect()
 }
 
 #[test]
@@ -42,7 +35,7 @@ fn json_gets_types_that_hold_every_value() {
     };
     rig.write("a.jsonl", String::from_iter((0..200).map(|n| format!("{}\n", row(n)))));
     assert_mentions(&load(&rig, "a.jsonl"), &["ORDER BY (`level`, `at`)"]);
-    let mut types = types(&rig);
+    let mut types = columns_of(&rig.database);
     types.sort();
     assert_eq!(
         types[..11],
@@ -73,7 +66,7 @@ fn csv_cells_become_numbers_only_where_nothing_is_lost() {
     );
     load(&rig, "a.csv");
     assert_eq!(
-        types(&rig),
+        columns_of(&rig.database),
         [
             "  Int64",
             "Order id Int64",
@@ -107,7 +100,7 @@ pq.write_table(pa.table({"d": [Decimal("1.25")], "u": pa.array([bytes(16)], pa.u
     );
     load(&rig, "a.parquet");
     assert_eq!(
-        types(&rig),
+        columns_of(&rig.database),
         ["d Decimal(38, 2)", "u UUID", "m Map(String, Nullable(Int64))", "on Date32", "b String"]
     );
 }

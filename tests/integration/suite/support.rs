@@ -25,10 +25,30 @@ pub fn rig(columns: &str) -> Rig {
     rig
 }
 
+/// A rig whose table `t` has these columns, and these options in the spec.
+pub fn rig_with(columns: &str, options: Value) -> Rig {
+    let rig = rig(columns);
+    configure_table(&rig, options);
+    rig
+}
+
+/// Makes `t` the spec's only table, with these options. Returns the new generation.
+pub fn configure_table(rig: &Rig, mut options: Value) -> i64 {
+    options["name"] = "t".into();
+    rig.configure(json!({"tables": [options]}))
+}
+
 /// Starts `serve`, and waits until it checks the rows of `t` as they arrive.
 pub fn serve(rig: &Rig) -> Server {
     let server = rig.serve();
     server.await_schema("t");
+    server
+}
+
+/// [`serve`], for every table of the spec.
+pub fn serve_all(rig: &Rig) -> Server {
+    let server = rig.serve();
+    server.status().tables.iter().for_each(|table| server.await_schema(&table.name));
     server
 }
 
@@ -132,6 +152,13 @@ pub fn await_reason(server: &Server, reason: &str) -> String {
     eventually(&format!("the reason is {reason}"), problem).message
 }
 
+/// Runs a command that must fail, until it gets far enough within its `--timeout` to mention `cause`.
+#[track_caller]
+pub fn await_refusal(rig: &Rig, command: &str, cause: &str) -> Outcome {
+    let refusal = || Some(rig.run(command).exits(1)).filter(|it| it.text().contains(cause));
+    eventually(&format!("`{command}` mentions {cause}"), refusal)
+}
+
 /// The dead letters on the spill.
 #[track_caller]
 pub fn letters(rig: &Rig) -> Vec<Value> {
@@ -194,6 +221,11 @@ def batch(**columns):
 pub fn pyarrow(rig: &Rig, script: &str) {
     Outcome::of(python().args(["-c", &format!("{PRELUDE}{script}")]).current_dir(rig.path(".")))
         .exits(0);
+}
+
+/// Text as Windows saves it: UTF-16, after a byte order mark.
+pub fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 pub const ENCODINGS: [&str; 3] = ["gzip", "zstd", "lz4"];

@@ -44,15 +44,13 @@ pub fn check(types: &[(&str, &[(&str, &str)])]) {
 
 /// [`check`], with this entry for the table in the spec. Its columns are `c0`, `c1` and so on.
 #[track_caller]
-pub fn check_with(mut table: Value, types: &[(&str, &[(&str, &str)])]) {
+pub fn check_with(table: Value, types: &[(&str, &[(&str, &str)])]) {
     let types = Vec::from_iter(types.iter().copied().filter(|(name, _)| release_has(name)));
     if types.is_empty() {
         return;
     }
     let columns = types.iter().enumerate().map(|(n, (name, _))| format!(", c{n} {name}"));
-    let rig = rig(&format!("id UInt64{}", columns.collect::<String>()));
-    table["name"] = "t".into();
-    rig.configure(json!({"tables": [table]}));
+    let rig = rig_with(&format!("id UInt64{}", columns.collect::<String>()), table);
     let of_column = |n: usize| types[n].1.iter().map(move |case| (n, case));
     let cases: Vec<_> = (0..types.len()).flat_map(of_column).enumerate().collect();
     let line =

@@ -74,6 +74,12 @@ impl Proxy {
         acceptor.join().unwrap();
     }
 
+    /// Whether it is down, and ClickHouse has answered all that was passed on.
+    pub fn is_idle(&self) -> bool {
+        // The acceptor and each connection's thread hold a clone.
+        Arc::strong_count(&self.shared) == 1
+    }
+
     /// Takes connections again, on the same port.
     pub fn up(&self) {
         self.acceptor.lock().unwrap().get_or_insert_with(|| {

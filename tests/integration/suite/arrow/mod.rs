@@ -268,9 +268,7 @@ fn wide_integers_are_taken_as_clickhouse_writes_them() {
                   reinterpretAsUInt128('1234567890123456') + number AS b, \
                   if(number % 2, NULL, -bitShiftLeft(toInt256(3), 200)) AS c, \
                   [bitNot(toUInt256(number))] AS d, map(a, 1) AS e FROM numbers(100)";
-    let url = chsink_harness::server_url();
-    let reply = chsink_harness::agent().post(url).send(format!("{select} FORMAT ArrowStream"));
-    rig.write("a.arrows", reply.unwrap().body_mut().read_to_vec().unwrap());
+    rig.write("a.arrows", rig.database.bytes(&format!("{select} FORMAT ArrowStream")));
     send(&rig, "a.arrows").exits(0);
     assert_eq!(take(&rig, "*"), rig.database.sorted(select));
 

@@ -4,10 +4,6 @@ use super::*;
 
 const NULL: Value = Value::Null;
 
-fn row(id: u32, val: u32) -> Value {
-    json!({"id": id, "val": val})
-}
-
 /// The events of a snapshot, and changes whose positions equal the snapshot's or one another's.
 fn stream(source: impl Fn(u64, u64) -> Value) -> Vec<Value> {
     let events = [

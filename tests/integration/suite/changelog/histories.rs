@@ -243,7 +243,7 @@ fn run(seed: u64) {
 
 #[test]
 fn final_equals_the_map_for_every_engine_after_any_history() {
-    let first = std::env::var("CHSINK_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let first = setting("CHSINK_TEST_SEED", 0);
     for seed in first..first + 2 {
         run(seed);
     }

@@ -20,6 +20,10 @@ const REPLACING: &str = "ReplacingMergeTree(ver, gone) ORDER BY id";
 /// The columns of a table whose engine is [`REPLACING`].
 const COLUMNS: &str = "id UInt32, val UInt8, ver UInt64, gone UInt8";
 
+fn row(id: u32, val: u32) -> Value {
+    json!({"id": id, "val": val})
+}
+
 fn create(rig: &Rig, table: &str, columns: &str, engine: &str) {
     rig.database.query(&format!(
         "CREATE TABLE {table} ({columns}) ENGINE = {engine} \

@@ -7,10 +7,6 @@ use chsink::{Builder, ChangelogFormat, ZSet};
 
 use super::*;
 
-fn row(id: u32, val: u32) -> Value {
-    json!({"id": id, "val": val})
-}
-
 #[test]
 fn a_record_whose_envelope_is_wrong_is_rejected_with_the_fix() {
     let rig = changelog_rig("ZSet", COLUMNS, REPLACING);
@@ -229,7 +225,8 @@ fn a_changelog_s_backlog_and_dead_letters_are_never_stored_as_plain_rows() {
         "spill export --out exported",
     ] {
         let target = format!("--url {url} --database {database} --table t --spill-dir spill");
-        let refused = rig.run(&format!("{command} {target}")).exits(1);
+        let refused =
+            await_refusal(&rig, &format!("{command} {target}"), "accepted as a changelog");
         assert_mentions(&refused.stderr, &["accepted as a changelog", "--config"]);
     }
     assert_eq!((rig.database.count("t"), letters(&rig).len()), (1, 1));

@@ -170,7 +170,6 @@ fn a_new_column_reaches_every_shard_with_one_type_also_one_that_was_down() {
 fn shards_that_are_renamed_one_by_one_each_hold_only_their_own_rows() {
     let (rig, [a, b]) = two_servers("id UInt64, mail String");
     let server = serve(&rig);
-    wait_until("both shards are read", || server.table("t").problem.is_none());
     server.accept("t?wait=stored", r#"{"id":0} {"id":2}"#);
     a.database.query("ALTER TABLE t RENAME COLUMN mail TO email");
     server.accept("t", r#"{"id":0,"mail":"x"} {"id":2,"mail":"y"}"#);

@@ -166,15 +166,11 @@ fn a_refused_row_costs_only_itself_and_its_letter_goes_to_the_first_shard() {
     assert_eq!((rig.proxy.insert_count(), b.insert_count()), (1, before + 1));
     assert_stored(&rig, "t", 0..20);
 
-    rig.database.create_table(
-        "dead",
-        "rejected_at DateTime64(3, 'UTC'), received_at DateTime64(3, 'UTC'), database String, \
-         table String, column String, cause String, reason String, record String, maybe_stored Bool",
-    );
-    rig.configure(json!({"deadLetters": {"table": "dead"}}));
+    rig.database.create_table("rejects", crate::dead_letters::COLUMNS);
+    rig.configure(json!({"deadLetters": {"table": "rejects"}}));
     server.accept("t", r#"{"id":-1}"#);
-    wait_until("the letter is stored", || rig.database.count("dead") == 1);
-    assert!(b.requests().iter().all(|request| !request.sql.contains("dead")));
+    wait_until("the letter is stored", || rig.database.count("rejects") == 1);
+    assert!(b.requests().iter().all(|request| !request.sql.contains("rejects")));
 }
 
 #[test]

@@ -218,11 +218,11 @@ fn the_resend_of_changes_for_several_tables_completes_what_was_written() {
     let send = |server: &Server, body: &str| {
         server.try_post("/v1/changes", &[("idempotency-key", "k")], body.as_bytes()).unwrap()
     };
-    let first = send(&serve(&rig), &body).is(200).json();
+    let first = send(&serve_all(&rig), &body).is(200).json();
     // The process died when it had written for only one of the tables.
     std::fs::remove_file(&rig.spilled("batch")[0]).unwrap();
 
-    let server = serve(&rig);
+    let server = serve_all(&rig);
     assert_eq!(send(&server, &body).is(200).json(), first);
     let mut again = first;
     again["duplicate"] = true.into();

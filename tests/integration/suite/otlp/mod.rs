@@ -32,12 +32,6 @@ pub fn own_table(kind: &str, columns: &str) -> Rig {
     rig
 }
 
-fn serve_all(rig: &Rig) -> Server {
-    let server = rig.serve();
-    server.status().tables.iter().for_each(|table| server.await_schema(&table.name));
-    server
-}
-
 fn case(signal: &str) -> Vec<u8> {
     std::fs::read(repository().join(format!("tests/cases/otlp/{signal}.json"))).unwrap()
 }

@@ -41,13 +41,13 @@ fn its_dead_letters_push_producers_back_rather_than_being_dropped() {
     let (server, sink) = sink(&rig);
     let statement = format!("INSERT INTO t VALUES ('{}')", "x".repeat(20_000));
     let mut accepted = 0;
-    let full = eventually("the spill is full", || {
+    let full = (0..1000).find_map(|_| {
         let reply = sink.run(&statement);
         accepted += usize::from(reply.status == 200);
         server.flush();
         (reply.status != 200).then_some(reply)
     });
-    assert_exception(full, 503, 243, &[]);
+    assert_exception(full.expect("the spill is full"), 503, 243, &[]);
     assert!(accepted * 20_000 > 1 << 18, "{accepted}");
     drop(server);
     // The sidecar sweeps the dead letters as it starts.
@@ -94,11 +94,7 @@ fn the_dead_letters_of_a_wide_table_do_not_each_take_the_room_of_its_header() {
 #[test]
 fn a_binary_row_reaches_the_table_for_dead_letters_as_json() {
     let rig = rig("id UInt8");
-    rig.database.query(
-        "CREATE TABLE rejects (rejected_at DateTime64(3, 'UTC'), received_at DateTime64(3, 'UTC'),
-            database String, table String, column String, cause String, reason String,
-            record String, maybe_stored Bool) ENGINE = Memory",
-    );
+    rig.database.create_table("rejects", crate::dead_letters::COLUMNS);
     rig.configure(json!({"deadLetters": {"table": "rejects"}}));
     let (_server, sink) = sink(&rig);
     let data = Address::of_clickhouse(&rig.database).bytes("SELECT 300 AS id FORMAT Native");

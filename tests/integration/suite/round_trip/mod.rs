@@ -12,7 +12,7 @@ use fastrand::Rng;
 use formats::Row;
 use model::{Type, Value};
 
-use crate::support::{BINARY, Rig, json, serve};
+use crate::support::{BINARY, Rig, json, serve, setting};
 use crate::values::{release_has, release_takes_as_arrow};
 
 const COLUMNS: usize = 20;
@@ -241,9 +241,8 @@ fn faults(seed: u64, insert_format: &str) -> Vec<String> {
 }
 
 fn round_trip(insert_format: &str) {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = number("CHSINK_TEST_SEED", 1);
-    let count = number("CHSINK_TEST_SCHEMAS", 3);
+    let first = setting("CHSINK_TEST_SEED", 1);
+    let count = setting("CHSINK_TEST_SCHEMAS", 3);
     let faults =
         Vec::from_iter((first..first + count).flat_map(|seed| faults(seed, insert_format)));
     assert!(faults.is_empty(), "{}", faults.join("\n"));

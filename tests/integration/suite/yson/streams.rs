@@ -104,12 +104,11 @@ fn a_pipe_delivers_whole_groups_while_it_is_open() {
 fn text_as_editors_save_it_reads_the_same() {
     let rig = rig("id UInt64, s String");
     let clean = "{id=1; s=\"é\"};\n{\n  id = 2;\n};\n";
-    let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants: [Vec<u8>; 4] = [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         format!("\n\n{}", clean.trim_end_matches([';', '\n'])).into(),
         clean.replace("};", "}").into(),
-        utf16,
+        utf16(clean),
     ];
     let server = serve(&rig);
     for variant in &variants {
