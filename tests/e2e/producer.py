@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SINK = urllib.parse.urlsplit(os.environ.get("CHSINK_URL", "http://127.0.0.1:8124"))
 # With KEEP_CONNECTION, this is used until the sink says to close it. Nothing is ever sent again.
-connection = http.client.HTTPConnection(SINK.netloc, timeout=10)
+connection = http.client.HTTPConnection(SINK.netloc, timeout=20)
 turn = threading.Lock()
 
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::manifests::{list, producer, sink, workload};
-use crate::rig::{Ledger, Site, run, until, until_eq};
+use crate::rig::{Ledger, Site, run, squeeze, until, until_eq};
 
 fn scale(site: &Site, replicas: usize) -> Vec<String> {
     site.kubectl(&format!("scale statefulset web --replicas {replicas}"));
@@ -47,26 +47,34 @@ fn the_budget_follows_the_pods_and_a_pause_holds_rows_until_a_drain_stores_them_
             }
         }
 
-        // A window of two parts is too short for any rate.
-        let post = |pod, path: &str| {
-            until(|| site.post(pod, 8080, path, r#"{"id": 1}"#), |(status, _)| *status == 200)
+        // A window of two parts is too short for any rate. The status says so only while rows flow.
+        let row = r#"{"id": 1}"#;
+        let mut stored = 0;
+        let insert_and_look = || {
+            site.accept("web-0", "/v1/tables/lines?wait=stored", row);
+            stored += 1;
+            site.status("events")
         };
-        post("web-0", "/v1/tables/lines?wait=stored");
-        post("web-0", "/v1/tables/lines?wait=stored");
-        let message = site.await_condition("events", "Delivering", "True/WindowTooShort");
-        assert!(message.contains("maxInsertsPerSecond"), "{message}");
-        assert_eq!(site.status("events")["guarantee"], "AtLeastOnce");
+        let warning = |status: &Value| {
+            let mut conditions = status["conditions"].as_array()?.iter();
+            conditions.find(|condition| condition["reason"] == "WindowTooShort").cloned()
+        };
+        let status = until(insert_and_look, |status| warning(status).is_some());
+        let warning = warning(&status).unwrap();
+        assert_eq!([&warning["type"], &warning["status"]], ["Delivering", "True"]);
+        assert!(warning["message"].to_string().contains("maxInsertsPerSecond"), "{warning}");
+        assert_eq!(status["guarantee"], "AtLeastOnce");
 
         sink["spec"]["paused"] = true.into();
         site.apply(&sink);
         site.await_condition("events", "Delivering", "False/Paused");
         site.await_condition("events", "Ready", "True/Accepting");
-        post("web-1", "/v1/tables/lines");
+        site.accept("web-1", "/v1/tables/lines", row);
         scale(site, 1);
         until_eq(|| site.report("web-0")["maxInsertsPerSecond"].clone(), 6.0);
         until_eq(|| site.status("events")["claims"]["waitingRows"].clone(), 1);
         assert_eq!(site.count_events("DrainStarted"), 0);
-        assert_eq!(site.query("SELECT count() FROM logs.lines"), "2\n");
+        assert_eq!(site.query("SELECT count() FROM logs.lines"), format!("{stored}\n"));
 
         // The drain waits for the table, so that its pod can be seen.
         site.query("DETACH TABLE IF EXISTS logs.lines SYNC");
@@ -127,7 +135,7 @@ fn the_plugin_lists_replays_and_purges_the_dead_letters_of_pods_and_retained_cla
 
         site.send_bad_row("web-0", -1);
         site.send_bad_row("web-1", -2);
-        site.post("web-1", 8080, "/v1/tables/events?wait=stored", r#"{"id": "never"}"#);
+        site.accept("web-1", "/v1/tables/events?wait=stored", r#"{"id": "never"}"#);
         scale(site, 1);
         let retained =
             || site.status("events")["claims"]["retainedNames"][0].as_str().map(String::from);
@@ -140,9 +148,7 @@ fn the_plugin_lists_replays_and_purges_the_dead_letters_of_pods_and_retained_cla
         ] {
             assert!(shown.contains(line), "{shown}");
         }
-        let wide = || {
-            Vec::from_iter(site.kubectl("get chsink events -o wide").split_whitespace()).join(" ")
-        };
+        let wide = || squeeze(&site.kubectl("get chsink events -o wide"));
         until(wide, |wide| {
             wide.contains("DEAD-LETTERS OUTDATED") && wide.contains("Accepting 3 0")
         });
@@ -179,14 +185,14 @@ fn the_plugin_lists_replays_and_purges_the_dead_letters_of_pods_and_retained_cla
         );
         until(|| site.claims(), |claims| !claims.contains(&claim));
 
-        site.post("web-0", 8080, "/v1/tables/events?wait=stored", r#"{"id": "x", "a": 1, "b": 2}"#);
+        site.accept("web-0", "/v1/tables/events?wait=stored", r#"{"id": "x", "a": 1, "b": 2}"#);
         let mut letter: Value = site.plugin("dead-letters list events --json").parse().unwrap();
         letter["record"] = json!({"id": 7, "a": 1, "b": 2});
         let edits = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&edits, letter.to_string()).unwrap();
         site.plugin(&format!("dead-letters replay events --edits {}", edits.path().display()));
         assert_eq!(site.query("SELECT a, b FROM events WHERE id = 7"), "1\t2\n");
-        site.post("web-0", 8080, "/v1/tables/events?wait=stored", r#"{"id": 8}"#);
+        site.accept("web-0", "/v1/tables/events?wait=stored", r#"{"id": 8}"#);
         until(|| site.count_events("ColumnAdded"), |events| *events == 2);
     });
 }

@@ -1,15 +1,11 @@
 //! The alerts and the dashboard against what is really exported.
 
-use crate::rig::{Cluster, Site};
+use crate::rig::Site;
 
 /// Checks that every metric that the chart names is exported by `pod` or by the operator.
 pub fn assert_chart_names_real_metrics(site: &Site, pod: &str) {
-    let scrape = |namespace: &str, pod: &str, port: u16| {
-        let path = format!("{}/{pod}:{port}/proxy/metrics", Cluster::path(namespace, "pods"));
-        site.cluster.request(&path, None).1
-    };
-    let exported = scrape(&site.namespace, pod, 9124)
-        + &scrape(&site.operator_namespace, &site.leader(), 8080);
+    let exported = site.cluster.metrics(&site.namespace, pod, 9124)
+        + &site.cluster.metrics(&site.operator_namespace, &site.leader(), 8080);
     let chart = [
         include_str!("../../../charts/chsink/files/alerts.yaml"),
         include_str!("../../../charts/chsink/files/dashboard.json"),

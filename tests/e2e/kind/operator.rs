@@ -35,13 +35,9 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
         ledger.await_stored_once();
 
         let leader = site.leader();
-        let passes = || {
-            site.operator_metric(&leader, |sample| sample.starts_with("chsink_operator_reconciles"))
-        };
-        let writes_in_passes = |count: f64| {
+        let writes_in_passes = |count| {
             let before = site.api_calls(&leader).writes;
-            let start = passes();
-            until(passes, |now| *now >= start + count);
+            site.await_passes(&leader, count);
             site.api_calls(&leader).writes - before
         };
         for sink in ["shared", "events"] {
@@ -52,10 +48,10 @@ fn the_operator_reads_no_secret_and_writes_nothing_for_settled_sinks() {
         assert_operator_keeps_its_surface(site);
         // A backlog that status still shows is a write to come.
         let backlog = |sink| site.status(sink)["backlogRows"].as_u64();
-        let unsettled = || (writes_in_passes(3.0), ["shared", "events"].map(backlog));
+        let unsettled = || (writes_in_passes(3), ["shared", "events"].map(backlog));
         until_eq(unsettled, (0.0, [Some(0); 2]));
         // Four passes over each sink outlast the 30 s for which figures are held back.
-        assert_eq!(writes_in_passes(8.0), 0.0);
+        assert_eq!(writes_in_passes(8), 0.0);
 
         site.kubectl("delete service shared-chsink");
         site.kubectl("scale statefulset shared-chsink --replicas 2");

@@ -14,12 +14,11 @@ pub fn assert_operator_keeps_its_surface(site: &Site) {
 
     let request = |scheme_and_port: &str, method: &str, path: &str| {
         let (scheme, port) = scheme_and_port.split_once(':').unwrap();
-        let pods = Cluster::path(namespace, "pods");
-        let body = (method == "POST").then_some("");
-        site.cluster.request(&format!("{pods}/{scheme}:{pod}:{port}/proxy{path}"), body)
+        let port = Cluster::proxy_path(namespace, &format!("{scheme}:{pod}:{port}"));
+        site.cluster.request(&format!("{port}{path}"), (method == "POST").then_some(""))
     };
     assert_routes_kept("operator-routes.txt", |port, method, path| request(port, method, path).0);
 
-    let (_, page) = request("http:8080", "GET", "/metrics");
+    let page = site.cluster.metrics(namespace, &pod, 8080);
     assert_kept("operator-metrics.txt", metric_facts(&page));
 }

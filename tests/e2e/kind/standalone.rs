@@ -1,5 +1,8 @@
 //! Scaling and growing a Standalone sink.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
 use serde_json::json;
 
 use crate::rig::manifests::{client, list, sink};
@@ -57,7 +60,8 @@ fn scaling_down_in_an_outage_and_up_during_the_drain_loses_no_row() {
             || site.get("persistentvolumeclaims", claim)["metadata"]["annotations"].clone();
         until(record, |record| record["chsink.dev/last-drain"].is_string());
         assert_eq!(site.count_events("DrainStarted"), drains, "a healthy replica needs no drain");
-        site.kubectl(&format!("delete pvc {claim}"));
+        site.kubectl(&format!("delete pvc {claim} --timeout 4m"));
+        site.await_passes(&site.leader(), 2);
         assert_eq!(site.count_events("ClaimLost"), 0);
     });
 }
@@ -80,10 +84,11 @@ fn a_full_spill_pushes_back_and_grows_without_a_restart_once_its_class_allows() 
         let pod = uid("pods", "events-chsink-0");
 
         site.stop_clickhouse();
+        let mut random = fastrand::Rng::with_seed(1);
         let fill = || {
             // Packing would shrink a message that repeats itself.
             let message: String =
-                std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
+                std::iter::repeat_with(|| random.alphanumeric()).take(20_000).collect();
             ledger.try_send("client", &message);
             site.status("events")["conditions"][0]["reason"].clone()
         };
@@ -127,19 +132,28 @@ fn resends_through_the_service_are_stored_once_although_a_replica_is_killed() {
         site.await_condition("events", "Ready", "True/Accepting");
         until_eq(|| site.running(REPLICAS).len(), 3);
         let ledger = Ledger::new(site, "events");
-        let send = |count| {
-            Vec::from_iter((0..count).flat_map(|_| ledger.send_twice_under_a_key("client")))
+        let sent = AtomicU64::new(0);
+        let send = || {
+            sent.fetch_add(1, SeqCst);
+            ledger.send_twice_under_a_key("client")
         };
-        send(20);
+        (0..20).for_each(|_| drop(send()));
 
-        let refusals = std::thread::scope(|scope| {
-            let producers = [(); 4].map(|()| scope.spawn(|| send(50)));
+        // The pod serves on until its kubelet notices, so the producers go on until one has missed it.
+        let was_missed = AtomicBool::new(false);
+        let produce = || {
+            for _ in (0..2000).take_while(|count| *count < 50 || !was_missed.load(SeqCst)) {
+                let is_missed = send().iter().any(|reply| reply.contains("replica 1 owns"));
+                was_missed.fetch_or(is_missed, SeqCst);
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..4).for_each(|_| drop(scope.spawn(produce)));
             site.kubectl("delete pod events-chsink-1 --force --grace-period 0");
-            producers.map(|producer| producer.join().unwrap()).concat()
         });
-        assert!(refusals.iter().any(|reply| reply.contains("replica 1 owns")), "{refusals:?}");
+        assert!(was_missed.load(SeqCst), "no request found its key's owner gone");
         ledger.await_stored_once();
         let keys = || site.status("events")["keys"].clone();
-        until_eq(keys, json!({"count": 220, "windowSeconds": 3600}));
+        until_eq(keys, json!({"count": sent.load(SeqCst), "windowSeconds": 3600}));
     });
 }

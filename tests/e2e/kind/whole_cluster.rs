@@ -4,7 +4,7 @@
 use crate::monitoring::assert_chart_names_real_metrics;
 use crate::operator::assert_reads_no_secret;
 use crate::rig::manifests::{client, list};
-use crate::rig::{IMAGE_TAG, Ledger, Site, run, until};
+use crate::rig::{IMAGE_TAG, Ledger, Site, run, squeeze, until};
 
 const EXAMPLE: &str = include_str!("../../../examples/standalone.yaml");
 
@@ -34,7 +34,7 @@ fn rows_flow_from_helm_install_through_uninstall_and_the_plain_manifest_back_to_
             site.status("events")["url"],
             format!("http://events-chsink.{}.svc:8124", site.namespace)
         );
-        let glance = || site.kubectl("get chsink").split_whitespace().collect::<Vec<_>>().join(" ");
+        let glance = || squeeze(&site.kubectl("get chsink"));
         let expected = "NAME MODE READY DELIVERING PODS BACKLOG DRAINING GUARANTEE AGE \
                         events Standalone True True 1 0 0 Deduplicated";
         until(glance, |glance| glance.starts_with(expected));

@@ -56,7 +56,7 @@ impl Cluster {
         BufReader::new(proxy.stdout.as_mut().unwrap()).read_line(&mut greeting).unwrap();
         let url = format!("http://{}", greeting.split_whitespace().last().unwrap());
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let agent = config.timeout_global(Some(Duration::from_secs(15))).build().into();
+        let agent = config.timeout_global(Some(Duration::from_secs(30))).build().into();
         Self { proxy, url, agent }
     }
 
@@ -88,6 +88,18 @@ impl Cluster {
         let mut list =
             self.get(&format!("{}?labelSelector={selector}", Self::path(namespace, plural)));
         serde_json::from_value(list["items"].take()).unwrap()
+    }
+
+    /// The metrics on a port of a pod.
+    #[track_caller]
+    pub fn metrics(&self, namespace: &str, pod: &str, port: u16) -> String {
+        let path = Self::proxy_path(namespace, &format!("{pod}:{port}")) + "/metrics";
+        until(|| self.request(&path, None), |(status, _)| *status == 200).1
+    }
+
+    /// Where the API passes requests on to `target`, which is `[SCHEME:]POD:PORT`.
+    pub fn proxy_path(namespace: &str, target: &str) -> String {
+        format!("{}/{target}/proxy", Self::path(namespace, "pods"))
     }
 
     pub fn path(namespace: &str, plural: &str) -> String {

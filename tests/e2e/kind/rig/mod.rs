@@ -3,6 +3,7 @@
 mod clickhouse;
 mod cluster;
 pub mod manifests;
+mod operator;
 mod site;
 mod traffic;
 
@@ -34,4 +35,9 @@ pub fn until<T: Debug>(mut look: impl FnMut() -> T, good: impl Fn(&T) -> bool) -
 #[track_caller]
 pub fn until_eq<T: Debug + PartialEq<U>, U>(look: impl FnMut() -> T, expected: U) {
     until(look, |seen| *seen == expected);
+}
+
+/// The words of a table's text, one space apart.
+pub fn squeeze(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }

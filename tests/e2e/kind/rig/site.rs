@@ -1,12 +1,14 @@
-//! A test's namespace, and the operator that serves it.
+//! A test's namespace, and the objects in it.
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread;
 
 use serde_json::{Value, json};
 
-use super::{Cluster, helm, manifests, name, run, until, until_eq};
+use super::{Cluster, helm, manifests, name, run, squeeze, until, until_eq};
 
 pub const IMAGE_TAG: &str = "e2e";
 
@@ -18,12 +20,6 @@ static CLUSTER: RwLock<()> = RwLock::new(());
 enum ClusterLock {
     Part(RwLockReadGuard<'static, ()>),
     Whole(RwLockWriteGuard<'static, ()>),
-}
-
-/// How many requests an operator has made to the API.
-pub struct ApiCalls {
-    pub all: f64,
-    pub writes: f64,
 }
 
 /// One test's namespace, and the namespace of its operator.
@@ -127,8 +123,7 @@ impl Site {
     pub fn plugin(&self, line: &str) -> String {
         let line = format!("chsink {line} --namespace {}", self.namespace);
         let output = run("kubectl", line.split_whitespace(), "").unwrap();
-        let squeeze = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ") + "\n";
-        output.lines().map(squeeze).collect()
+        output.lines().map(|line| squeeze(line) + "\n").collect()
     }
 
     /// The `/status` of a pod's sidecar.
@@ -140,8 +135,7 @@ impl Site {
     #[track_caller]
     pub fn send_bad_row(&self, pod: &str, id: i64) {
         let row = json!({"id": id}).to_string();
-        let post = || self.post(pod, 8080, "/v1/tables/events?wait=stored", &row);
-        let (_, reply) = until(post, |(status, _)| *status == 200);
+        let reply = self.accept(pod, "/v1/tables/events?wait=stored", &row);
         assert!(reply.contains(r#""rejected":1"#), "{reply}");
     }
 
@@ -235,56 +229,20 @@ impl Site {
         until(look, Option::is_some).unwrap()
     }
 
-    /// Waits until the operator is rolled out and its webhook answers.
-    pub fn await_operator(&self) {
-        let namespace = &self.operator_namespace;
-        self.kubectl(&format!("rollout status deployment --namespace {namespace} --timeout 4m"));
-        self.await_webhook();
-    }
-
-    pub fn await_webhook(&self) {
-        let pod = manifests::pod("probe", manifests::producer("probe", "absent")).to_string();
-        let refusal =
-            || self.try_kubectl("create --dry-run=server -f -", &pod).err().unwrap_or_default();
-        until(refusal, |why| why.contains("does not exist in this"));
-    }
-
-    /// The operator's pod that holds the Lease.
-    pub fn leader(&self) -> String {
-        let leases = Cluster::path(&self.operator_namespace, "leases");
-        let look = || {
-            let holder = self.cluster.get(&format!("{leases}/chsink-operator"));
-            let pods = self.cluster.list(&self.operator_namespace, "pods", "");
-            let mut ready = pods.iter().filter(|pod| ready(pod)).map(name);
-            ready.find(|pod| holder["spec"]["holderIdentity"] == *pod)
-        };
-        until(look, Option::is_some).unwrap()
-    }
-
-    /// The sum of the operator's samples whose name and labels `select` accepts.
-    pub fn operator_metric(&self, pod: &str, select: impl Fn(&str) -> bool) -> f64 {
-        let path =
-            format!("{}/{pod}:8080/proxy/metrics", Cluster::path(&self.operator_namespace, "pods"));
-        let (_, text) = until(|| self.cluster.request(&path, None), |(status, _)| *status == 200);
-        let samples = text.lines().filter(|line| !line.starts_with('#'));
-        let samples =
-            samples.filter_map(|line| line.rsplit_once(' ')).filter(|(name, _)| select(name));
-        samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum::<f64>().abs()
-    }
-
-    /// Counts the operator's requests to the API, apart from those for its Lease.
-    pub fn api_calls(&self, pod: &str) -> ApiCalls {
-        let call = |sample: &str| {
-            sample.starts_with("chsink_operator_api_requests") && !sample.contains("leases")
-        };
-        let write = |sample: &str| call(sample) && !sample.contains("GET");
-        ApiCalls { all: self.operator_metric(pod, call), writes: self.operator_metric(pod, write) }
-    }
-
     /// A POST to a port of one of the test's pods.
     pub fn post(&self, pod: &str, port: u16, path: &str, body: &str) -> (u16, String) {
-        let pods = Cluster::path(&self.namespace, "pods");
-        self.cluster.request(&format!("{pods}/{pod}:{port}/proxy{path}"), Some(body))
+        let port = Cluster::proxy_path(&self.namespace, &format!("{pod}:{port}"));
+        self.cluster.request(&format!("{port}{path}"), Some(body))
+    }
+
+    /// Has a producer send a row until the reply is 200, and returns that. A key keeps the row from
+    /// being stored twice.
+    #[track_caller]
+    pub fn accept(&self, pod: &str, path: &str, row: &str) -> String {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let path = format!("{path}{separator}key=row-{}", NEXT_KEY.fetch_add(1, Relaxed));
+        until(|| self.post(pod, 8080, &path, row), |(status, _)| *status == 200).1
     }
 
     fn describe(&self) {
@@ -303,7 +261,7 @@ impl Site {
     }
 }
 
-fn ready(pod: &Value) -> bool {
+pub(super) fn ready(pod: &Value) -> bool {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     pod["metadata"]["deletionTimestamp"].is_null()
         && conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
