@@ -1,9 +1,12 @@
 //! ClickHouse servers of a test's own, and a ZooKeeper for them.
 
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
 use crate::process::{Port, Process};
-use crate::{Database, python, repository};
+use crate::{Database, python, repository, wait_until};
 
 /// One server. It is killed when dropped.
 pub struct Node {
@@ -75,7 +78,17 @@ impl ZooKeeper {
             command
         });
         process.await_listening();
-        Self(process)
+        let keeper = Self(process);
+        // It listens a moment before it serves, and closes the sessions that come meanwhile.
+        wait_until("ZooKeeper serves", || keeper.state().is_ok_and(|it| it.contains("Mode: ")));
+        keeper
+    }
+
+    fn state(&self) -> io::Result<String> {
+        let mut stream = TcpStream::connect(self.0.port.address())?;
+        stream.set_read_timeout(Some(Duration::from_secs(5)))?;
+        stream.write_all(b"srvr")?;
+        io::read_to_string(stream)
     }
 
     /// `HOST:PORT`.
