@@ -97,7 +97,8 @@ fn a_large_resource_that_many_records_share() {
     server.await_schema("t");
     let resource =
         json!({"attributes": [{"key": "k", "value": {"stringValue": "x".repeat(200_000)}}]});
-    let pairs = scaled(800);
+    // Each bad record's letter holds the resource, and all of them must fit the spill.
+    let pairs = scaled(800).min(2000);
     let records = (0..2 * pairs).map(|n| json!({"body": {"intValue": n % 2 * 300}}));
     otlp::export_json(&server, "logs", otlp::log_request(resource, records)).is(200);
     assert_delivered_within_limit(&server, pairs, pairs);
