@@ -1,4 +1,4 @@
-.PHONY: help demo test test-releases test-memory build-tests build-release lint e2e cluster image soak bench bench-backlog bench-fleet bench-operator fuzz check-library check-install check-upgrade check-debezium manifests
+.PHONY: help demo test test-releases test-memory build-tests build-release lint e2e cluster image soak bench bench-backlog bench-fleet bench-operator fuzz check-library check-install check-upgrade check-debezium check-volumes manifests
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 BENCH := --manifest-path tests/bench/Cargo.toml
@@ -88,6 +88,12 @@ check-upgrade: ## Upgrade the last release on a kind cluster, with a backlog and
 
 check-debezium: build-release ## Hold tables that real Debezium fills to their Postgres and MySQL sources
 	tools/with-clickhouse tools/debezium/check.py $(TARGET)/release/chsink
+
+check-volumes: build-release ## Cut the power of real ext4 and XFS volumes under load. It needs root
+	for kind in ext4 xfs; do \
+		unshare --mount env CHSINK_TEST_FILE_SYSTEM=$$kind CHSINK_TEST_KILLS=2000 $(ON_RELEASE_BUILD) -- \
+			--nocapture stored_exactly_once kills_while_it_packs || exit; \
+	done
 
 manifests: ## Generate the CRD, docs/resource.md and charts/chsink.yaml again
 	tools/build-manifests

@@ -13,6 +13,7 @@ mod proxy;
 pub mod released;
 mod rig;
 mod server;
+mod volume;
 pub mod web_events;
 pub mod wire;
 
@@ -28,6 +29,7 @@ pub use process::Process;
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::{Outcome, Rig};
 pub use server::{Metrics, Reply, Server};
+pub use volume::Volume;
 
 /// How long a test waits for something that should happen at once. Only a failing test waits it
 /// out.

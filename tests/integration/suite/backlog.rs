@@ -141,6 +141,7 @@ fn a_spill_holds_four_times_its_size_of_web_events_and_kills_while_it_packs_cost
     web_events::create_table(&rig.database);
     rig.configure(json!({"tables": [{"name": "events"}], "spill": {"size": "8Mi"}}));
     rig.proxy.down();
+    let volume = Volume::from_environment(&rig);
     let file = web_events::file(85_000, web_events::Keys::Ordered);
     let text = std::fs::read(&file).unwrap();
     assert!(text.len() > 4 * SPILL_BYTES);
@@ -149,6 +150,9 @@ fn a_spill_holds_four_times_its_size_of_web_events_and_kills_while_it_packs_cost
     for request in web_events::chunks(&text, 250) {
         if rng.u8(..20) == 0 {
             drop(server);
+            if let Some(volume) = &volume {
+                volume.cut_power();
+            }
             server = rig.serve();
         }
         // Packing may be behind the producer for a moment.

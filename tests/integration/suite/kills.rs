@@ -2,7 +2,8 @@
 //!
 //! A producer sends a request again, under its key, until it hears a reply.
 //!
-//! `CHSINK_TEST_KILLS` sets the number of kills, and `CHSINK_TEST_SEED` the seed.
+//! `CHSINK_TEST_KILLS` sets the number of kills, and `CHSINK_TEST_SEED` the seed. Under
+//! `make check-volumes`, a power cut follows half of the kills.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -100,6 +101,7 @@ fn run(kills: u64, seed: u64, has_keys: bool) -> Totals {
     ));
     rig.configure(json!({"workers": 2, "batch": {"maxRows": 500}, "retry": {"maxRetries": 2, "baseDelay": "1ms"}}));
     rig.proxy.set_rule(faults(seed));
+    let volume = Volume::from_environment(&rig);
 
     let mut rng = Rng::with_seed(seed);
     let next_id = AtomicU64::new(0);
@@ -129,6 +131,11 @@ fn run(kills: u64, seed: u64, has_keys: bool) -> Totals {
                 kill_under_load(&rig, &mut producers, &mut rng);
             }
         });
+        if let Some(volume) = &volume
+            && rng.bool()
+        {
+            volume.cut_power();
+        }
         if kill == kills {
             let server = rig.serve();
             assert!(producers.iter_mut().all(|producer| producer.send(&server)));

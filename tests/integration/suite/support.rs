@@ -7,7 +7,7 @@ use std::process::Command;
 
 use chsink_harness::wire::Message;
 use chsink_harness::{Authority, Outcome, python};
-pub use chsink_harness::{Fault, PATIENCE, Rig, Server, eventually, wait_until};
+pub use chsink_harness::{Fault, PATIENCE, Rig, Server, Volume, eventually, wait_until};
 pub use serde_json::{Value, json};
 
 pub const BINARY: &str = match option_env!("CHSINK_TEST_BINARY") {
