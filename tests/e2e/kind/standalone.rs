@@ -135,23 +135,32 @@ fn resends_through_the_service_are_stored_once_although_a_replica_is_killed() {
         let sent = AtomicU64::new(0);
         let send = || {
             sent.fetch_add(1, SeqCst);
-            ledger.send_twice_under_a_key("client")
+            ledger.send_twice_under_a_key("client");
         };
-        (0..20).for_each(|_| drop(send()));
+        (0..20).for_each(|_| send());
 
-        // The pod serves on until its kubelet notices, so the producers go on until one has missed it.
-        let was_missed = AtomicBool::new(false);
-        let produce = || {
-            for _ in (0..2000).take_while(|count| *count < 50 || !was_missed.load(SeqCst)) {
-                let is_missed = send().iter().any(|reply| reply.contains("replica 1 owns"));
-                was_missed.fetch_or(is_missed, SeqCst);
-            }
-        };
+        let is_over = AtomicBool::new(false);
+        let produce = || (0..10_000).take_while(|_| !is_over.load(SeqCst)).for_each(|_| send());
+        let kill = || site.kubectl("delete pod events-chsink-1 --force --grace-period 0");
         std::thread::scope(|scope| {
             (0..4).for_each(|_| drop(scope.spawn(produce)));
-            site.kubectl("delete pod events-chsink-1 --force --grace-period 0");
+            // The new pod may start while the old one still serves, and take over before a request misses it.
+            kill();
+            until_eq(|| site.running(REPLICAS).len(), 3);
+
+            // So the next pod is held back until a request has found its key's owner gone.
+            site.kubectl("create quota no-pods --hard pods=0");
+            until_eq(
+                || site.get("resourcequotas", "no-pods")["status"]["hard"]["pods"].clone(),
+                "0",
+            );
+            ledger.take_failures("client");
+            kill();
+            let is_missed = |it: &String| it.starts_with("503") && it.contains("replica 1 owns");
+            until(|| ledger.take_failures("client"), |failures| failures.iter().any(is_missed));
+            site.kubectl("delete quota no-pods");
+            is_over.store(true, SeqCst);
         });
-        assert!(was_missed.load(SeqCst), "no request found its key's owner gone");
         ledger.await_stored_once();
         let keys = || site.status("events")["keys"].clone();
         until_eq(keys, json!({"count": sent.load(SeqCst), "windowSeconds": 3600}));

@@ -56,27 +56,30 @@ impl<'a> Ledger<'a> {
             );
             self.acknowledged.lock().unwrap().extend(ids.map(|id| (id, pod.to_owned())));
         } else {
-            self.failures.lock().unwrap().push((pod.into(), format!("{status}: {reply}")));
+            self.note_failure(pod, status, &reply);
         }
         status
     }
 
-    /// Sends new rows under a key, until they have been acknowledged twice. Returns the bodies of the
-    /// replies with status 503.
-    pub fn send_twice_under_a_key(&self, pod: &str) -> Vec<String> {
+    /// Sends new rows under a key, until they have been acknowledged twice.
+    pub fn send_twice_under_a_key(&self, pod: &str) {
         let id = self.next.fetch_add(1, SeqCst);
         let path = format!("/v1/tables/{}?key={id}", self.table);
-        let refusals = Mutex::new(Vec::new());
         let send = || {
             let (status, reply) = self.site.post(pod, 8080, &path, &json!({"id": id}).to_string());
-            refusals.lock().unwrap().extend((status == 503).then(|| reply.clone()));
+            if status != 200 {
+                self.note_failure(pod, status, &reply);
+            }
             (status, reply)
         };
         until(send, |(status, _)| *status == 200);
         self.acknowledged.lock().unwrap().insert(id, pod.into());
         let (_, reply) = until(send, |(status, _)| *status == 200);
         assert!(reply.contains(r#""duplicate":true"#), "{reply}");
-        refusals.into_inner().unwrap()
+    }
+
+    fn note_failure(&self, pod: &str, status: u16, reply: &str) {
+        self.failures.lock().unwrap().push((pod.into(), format!("{status}: {reply}")));
     }
 
     /// The replies to `pod`'s requests that have failed since the last call.
