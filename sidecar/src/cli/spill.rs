@@ -54,21 +54,12 @@ pub async fn run(command: SpillCommand) -> anyhow::Result<Finished> {
     }
 }
 
-/// Reads the files of these kinds one at a time, oldest first, without a lock. A file that is
-/// empty, or that has gone by the time it is reached, is skipped.
+/// [`Spill::peek_all`], for a command's directory.
 pub fn peek_all(
     spill_dir: &Path,
-    kinds: &[FileKind],
+    kinds: &'static [FileKind],
 ) -> anyhow::Result<impl Iterator<Item = (FileName, Result<BatchFile, UnreadableFile>)> + use<>> {
-    let spill = Spill::new(existing(spill_dir)?);
-    let names = kinds.iter().map(|&kind| spill.list(kind)).collect::<io::Result<Vec<_>>>();
-    let mut names = names.with_context(|| cannot_use(spill_dir))?.concat();
-    names.sort();
-    Ok(names.into_iter().filter_map(move |name| match spill.peek(&name) {
-        Err(UnreadableFile::Empty) => None,
-        Err(UnreadableFile::Io(error)) if error.kind() == io::ErrorKind::NotFound => None,
-        batch => Some((name, batch)),
-    }))
+    Spill::new(existing(spill_dir)?).peek_all(kinds).with_context(|| cannot_use(spill_dir))
 }
 
 fn list(spill_dir: &Path) -> anyhow::Result<Finished> {

@@ -30,6 +30,8 @@ pub struct BatchFile {
     /// About how much memory it takes to read the largest entry.
     pub(super) reading_bytes: u64,
     file: Option<Box<dyn File>>,
+    /// The file that a peek read. Its writer may since have renamed, replaced or deleted it.
+    pub(super) peeked: Option<Arc<dyn File>>,
     /// Whether this process has synced the file's name. An earlier process may have died before it did.
     pub(super) is_name_synced: bool,
 }
@@ -66,7 +68,16 @@ impl BatchFile {
         len: u64,
     ) -> Self {
         let spill = Arc::clone(spill);
-        Self { spill, name, progress, len, reading_bytes: 0, file: None, is_name_synced: false }
+        Self {
+            spill,
+            name,
+            progress,
+            len,
+            reading_bytes: 0,
+            file: None,
+            peeked: None,
+            is_name_synced: false,
+        }
     }
 
     pub fn summary(&self) -> FileSummary {
@@ -230,8 +241,11 @@ impl BatchFile {
         Ok(frames)
     }
 
-    pub(super) fn open_to_read(&self) -> io::Result<Box<dyn File>> {
-        self.spill.disk.open(&self.name.to_string(), Access::Read)
+    pub(super) fn open_to_read(&self) -> io::Result<Arc<dyn File>> {
+        match &self.peeked {
+            Some(file) => Ok(Arc::clone(file)),
+            None => Ok(self.spill.disk.open(&self.name.to_string(), Access::Read)?.into()),
+        }
     }
 
     /// Hands `each` the requests that have some of the `wanted` records, with their bodies, in order.

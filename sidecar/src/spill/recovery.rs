@@ -17,8 +17,32 @@ use super::{BatchFile, FileKind, FileName, Spill, UnreadableFile};
 
 impl Spill {
     /// Reads a file's state and changes nothing, so another process may be writing the spill.
+    /// The result holds the file open, and so goes on showing it as it was.
     pub fn peek(self: &Arc<Self>, name: &FileName) -> Result<BatchFile, UnreadableFile> {
-        Ok(self.open_and_scan(name)?.0)
+        let file = self.disk.open(&name.to_string(), Access::Read)?;
+        let (mut batch, _) = self.scan(name, &*file)?;
+        batch.peeked = Some(file.into());
+        Ok(batch)
+    }
+
+    /// Peeks at the files of these kinds one at a time, oldest first. A file that changes from one
+    /// kind to a later one meanwhile is given once. One that is empty or has gone is skipped.
+    pub fn peek_all(
+        self: Arc<Self>,
+        kinds: &'static [FileKind],
+    ) -> io::Result<impl Iterator<Item = (FileName, Result<BatchFile, UnreadableFile>)>> {
+        let names = kinds.iter().map(|&kind| self.list(kind)).collect::<io::Result<Vec<_>>>()?;
+        let mut names = names.concat();
+        names.sort();
+        names.dedup_by(|name, earlier| name.as_kind(earlier.kind) == *earlier);
+        let peek = move |name: FileName| match self.peek(&name) {
+            Err(UnreadableFile::Empty) => None,
+            Err(UnreadableFile::Io(error)) if error.kind() == io::ErrorKind::NotFound => None,
+            batch => Some((name, batch)),
+        };
+        Ok(names
+            .into_iter()
+            .filter_map(move |name| kinds.iter().find_map(|&kind| peek(name.as_kind(kind)))))
     }
 
     fn open_and_scan(

@@ -215,6 +215,35 @@ fn parked_rows_are_replayed_under_their_token_and_no_other_row_joins_them() {
     );
 }
 
+#[test]
+fn another_process_sees_every_letter_of_a_batch_that_finishes_while_it_reads() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut batch = noted(&open(directory.path()));
+    batch.note(&Entry::Stored(ALL_RECORDS)).unwrap();
+    let before = letters(&batch);
+    let list = || open(directory.path()).peek_all(&[FileKind::Batch, FileKind::Dead]).unwrap();
+    let listed = list();
+    let (_, peeked) = list().next().unwrap();
+
+    batch.finish().unwrap();
+    assert_eq!(letters(&peeked.unwrap()), before);
+    let listed = Vec::from_iter(listed.flat_map(|(_, batch)| letters(&batch.unwrap())));
+    // The first record was only skipped, and left with its batch.
+    assert_eq!((listed.len(), &listed[..]), (3, &before[1..]));
+}
+
+#[test]
+fn a_batch_that_is_listed_under_both_its_names_is_read_once() {
+    let directory = tempfile::tempdir().unwrap();
+    let spill = open(directory.path());
+    let name = noted(&spill).name;
+    let path = |name: &FileName| directory.path().join(name.to_string());
+    fs::copy(path(&name), path(&name.as_kind(FileKind::Dead))).unwrap();
+    let listed = spill.peek_all(&[FileKind::Batch, FileKind::Dead]).unwrap();
+    fs::remove_file(path(&name)).unwrap();
+    assert_eq!(Vec::from_iter(listed.map(|(name, _)| name.kind)), [FileKind::Dead]);
+}
+
 /// These files stand for what a release wrote. They are never written again.
 #[test]
 fn files_of_format_version_1_open_whole() {

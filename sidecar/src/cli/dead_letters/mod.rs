@@ -134,11 +134,7 @@ impl LetterChoice {
         batch: &BatchFile,
         mut each: impl FnMut(&RejectedRecord) -> io::Result<()>,
     ) -> io::Result<()> {
-        match batch.rejected(|letter| if self.has(&letter) { each(&letter) } else { Ok(()) }) {
-            // The spill may not be locked, so the file may have gone since it was listed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            read => read.map(drop),
-        }
+        batch.rejected(|letter| if self.has(&letter) { each(&letter) } else { Ok(()) }).map(drop)
     }
 
     /// Counts the chosen letters of a file.
@@ -152,7 +148,7 @@ impl LetterChoice {
     }
 
     /// The chosen tables' files of these kinds, read without a lock. An unreadable file gets a warning.
-    fn peek(&self, kinds: &[FileKind]) -> anyhow::Result<impl Iterator<Item = BatchFile>> {
+    fn peek(&self, kinds: &'static [FileKind]) -> anyhow::Result<impl Iterator<Item = BatchFile>> {
         Ok(peek_all(&self.spill_dir, kinds)?.filter_map(|(name, batch)| {
             let batch =
                 batch.inspect_err(|why| note(format_args!("warning: cannot read {name}: {why}")));

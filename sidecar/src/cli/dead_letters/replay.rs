@@ -71,7 +71,7 @@ pub async fn run(
         let rehearsal = Rehearsal { plan, edits: own_edits.as_ref(), doubt };
         match &replayer {
             Some(replayer) => {
-                replayer.replay(&batch, destination, choice, &rehearsal, &mut totals).await?;
+                replayer.replay(batch, destination, choice, &rehearsal, &mut totals).await?;
             }
             None => {
                 let mut rehearsed = rehearsal.of(&batch, |letter| choice.has(letter))?;
@@ -119,15 +119,17 @@ impl Replayer {
     /// Replays the chosen letters of one file.
     async fn replay(
         &self,
-        peeked: &BatchFile,
+        peeked: BatchFile,
         destination: &Arc<Destination>,
         choice: &LetterChoice,
         rehearsal: &Rehearsal<'_>,
         totals: &mut ReplayTotals,
     ) -> anyhow::Result<()> {
         let LockedSpill { spill, lock } = &self.locked;
-        let name = &peeked.name;
-        let table = &peeked.progress.header.table;
+        let name = &peeked.name.clone();
+        let table = &peeked.progress.header.table.clone();
+        // It would keep the file's room on the volume after the file is replaced.
+        drop(peeked);
         let started = Timestamp::now();
         let stored_before = spill.inventory().totals(table).rows.stored;
 
